@@ -1,0 +1,65 @@
+//! What reading one file may cost.
+
+use serde::{Deserialize, Serialize};
+
+const MIB: u64 = 1 << 20;
+
+/// The limits for one file and everything inside it. Past any of them, the reading has a
+/// [`LimitExceeded`](crate::GapReason::LimitExceeded) gap.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    /// Width times height of one picture or frame.
+    pub max_pixels: u64,
+    /// Distinct pictures and frames delivered.
+    pub max_pictures: u32,
+    /// Frames taken from one video stream. A longer video is sampled more thinly, which is no gap.
+    pub max_video_frames: u32,
+    /// Containers inside one another.
+    pub max_depth: u32,
+    /// Archive members, attachments and other embedded files.
+    pub max_members: u32,
+    /// Bytes that come out of decompression.
+    pub max_expanded_bytes: u64,
+    /// Time spent decoding, without the time that the caller spends on the results.
+    pub max_decode_secs: u64,
+    /// Memory of one decoder process, and of each helper program that it runs.
+    pub max_decoder_memory_bytes: u64,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self {
+            max_pixels: 300_000_000,
+            max_pictures: 5_000,
+            max_video_frames: 600,
+            max_depth: 16,
+            max_members: 200_000,
+            max_expanded_bytes: 8192 * MIB,
+            max_decode_secs: 600,
+            max_decoder_memory_bytes: 3072 * MIB,
+        }
+    }
+}
+
+impl Budget {
+    /// Refuses limits under which nothing could be read, or which the decoder cannot honour.
+    pub fn validate(&self) -> Result<(), String> {
+        let ranges = [
+            ("max_pixels", self.max_pixels, 1, 1 << 32),
+            ("max_pictures", self.max_pictures.into(), 1, 10_000_000),
+            ("max_video_frames", self.max_video_frames.into(), 1, 10_000_000),
+            ("max_depth", self.max_depth.into(), 1, 64),
+            ("max_members", self.max_members.into(), 1, u32::MAX.into()),
+            ("max_expanded_bytes", self.max_expanded_bytes, 1, 1 << 50),
+            ("max_decode_secs", self.max_decode_secs, 1, 86_400),
+            ("max_decoder_memory_bytes", self.max_decoder_memory_bytes, 64 * MIB, 1 << 50),
+        ];
+        for (key, value, least, most) in ranges {
+            if !(least..=most).contains(&value) {
+                return Err(format!("{key} must be between {least} and {most}, not {value}"));
+            }
+        }
+        Ok(())
+    }
+}

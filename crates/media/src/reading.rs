@@ -1,0 +1,66 @@
+//! What goes into a reading, and what comes out beside the pictures.
+
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// The file to read.
+#[derive(Debug, Clone, Copy)]
+pub enum Source<'a> {
+    Bytes(&'a [u8]),
+    File(&'a Path),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum GapReason {
+    Encrypted,
+    LimitExceeded,
+    Undecodable,
+    HelperMissing,
+}
+
+/// A part of the file that was not read.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    pub reason: GapReason,
+    /// Names the place and the cause.
+    pub message: String,
+}
+
+/// How completely a file was read.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Reading {
+    /// At most [`Reading::MAX_GAPS`], with at least one of each reason that occurred.
+    pub gaps: Vec<Gap>,
+    /// Pictures not delivered because they are blank, tiny, or repeat an earlier one.
+    pub skipped: u32,
+    /// Whether the file holds video, of which only some frames were taken.
+    pub sampled: bool,
+}
+
+impl Reading {
+    pub const MAX_GAPS: usize = 20;
+
+    pub(crate) fn add_gap(&mut self, gap: Gap) {
+        // The last three places are kept for the three reasons that may not have occurred yet.
+        let has_room = self.gaps.len() < Self::MAX_GAPS - 3;
+        let is_new_reason = self.gaps.iter().all(|known| known.reason != gap.reason);
+        if is_new_reason || (has_room && !self.gaps.contains(&gap)) {
+            self.gaps.push(gap);
+        }
+    }
+}
+
+/// A failure that says nothing about the file.
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("decoding was cancelled")]
+    Cancelled,
+    #[error("the file could not be read: {0}")]
+    InputLost(io::Error),
+    /// No decoder could be started, the scratch disk is full, or the decoder was killed from
+    /// outside. Worth retrying.
+    #[error("no decoder is available: {0}")]
+    WorkerUnavailable(String),
+}

@@ -1,0 +1,3 @@
+pub fn run_worker() -> std::process::ExitCode {
+    std::process::ExitCode::FAILURE
+}
