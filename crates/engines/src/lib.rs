@@ -1,5 +1,22 @@
 //! ClamAV and the picture classifier, behind one blocking interface.
 
+mod background;
+mod check;
+mod context;
+mod decoding;
 mod engine;
+mod fingerprint;
+mod https;
+mod nsfw;
+mod virus;
 
+pub use check::{Check, Outcome};
+pub use context::{EngineContext, StartError};
+pub use cordon_media::{
+    Budget, Decoders, FileType, MissingHelper, SNIFF_BYTES, WorkerCommand, missing_helpers,
+    run_worker, sniff,
+};
 pub use engine::{Availability, CacheRule, Engine, EngineError, EngineStatus, Input};
+pub use https::{CaError, https_agent};
+pub use nsfw::{NsfwEngine, NsfwSettings};
+pub use virus::{TestSignatures, VirusEngine, VirusSettings};

@@ -1,0 +1,26 @@
+//! What the engines are started with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cordon_media::{Budget, Decoders};
+
+#[derive(Clone)]
+pub struct EngineContext {
+    pub data_dir: PathBuf,
+    pub decoders: Arc<Decoders>,
+    pub budget: Budget,
+    pub max_upload_bytes: u64,
+    /// The most calls to `scan` that run at once.
+    pub workers: usize,
+}
+
+/// A fault that waiting cannot mend. Anything else shows in the engine's status instead.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The message names the key.
+    #[error("{0}")]
+    Setting(String),
+    #[error("could not start a thread: {0}")]
+    Thread(#[from] std::io::Error),
+}

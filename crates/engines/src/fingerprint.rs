@@ -1,0 +1,23 @@
+//! Digests that stay the same from one run to the next.
+
+use cordon_domain::Fingerprint;
+use sha2::{Digest, Sha256};
+
+/// Covers Cordon's version too, since a new release may read more of a file.
+pub(crate) fn fingerprint(parts: &[&str]) -> Fingerprint {
+    let mut hasher = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION"));
+    for part in parts {
+        hasher.update((part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    let digest = hasher.finalize();
+    Fingerprint(digest.iter().take(8).fold(0, |value, &byte| value << 8 | u64::from(byte)))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
+}

@@ -1,0 +1,147 @@
+//! Checks the virus engine's surroundings without starting it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::Access;
+
+use super::connection::Address;
+use super::external::examine;
+use super::probe::Unfit;
+use super::process::{CLAMD, FRESHCLAM, Program};
+use super::protocol::Patience;
+use super::settings::{TestSignatures, VirusSettings};
+use super::signatures;
+use crate::Check;
+
+const DAY_SECS: u64 = 86_400;
+const STALE_DAYS: u64 = 7;
+const EXTERNAL_TIMEOUT: Duration = Duration::from_secs(5);
+const SAFE_CONFIG: &str = "use the clamd.conf in docs/engines.md, and restart that clamd";
+
+pub(super) fn diagnose(settings: &VirusSettings, data_dir: &Path) -> Vec<Check> {
+    let addresses = match settings.validate().and_then(|()| settings.addresses()) {
+        Ok(addresses) => addresses,
+        Err(problem) => {
+            return vec![Check::fault("virus settings", problem, "correct that setting")];
+        }
+    };
+    if !addresses.is_empty() {
+        return addresses.iter().map(check_external).collect();
+    }
+    let mut checks = vec![check_program(CLAMD)];
+    checks.extend(settings.runs_freshclam().then(|| check_program(FRESHCLAM)));
+    checks.push(check_temp_dir(&settings.temp_dir));
+    checks.push(check_signatures(settings, &settings.database_dir(data_dir)));
+    checks
+}
+
+fn check_external(address: &Address) -> Check {
+    let subject = format!("clamd at {address}");
+    let patience = Patience::new(EXTERNAL_TIMEOUT);
+    match examine(address, &|| patience.tick()) {
+        Err(Unfit::Fault(fault)) => {
+            Check::fault(subject, fault.to_string(), "start it, or correct virus.clamd")
+        }
+        Err(unfit) => Check::fault(subject, unfit.to_string(), SAFE_CONFIG),
+        Ok(found) => match found.silent_member_limit {
+            Some(bytes) => {
+                let problem = format!("its MaxFileSize ({bytes} bytes) is below its MaxScanSize");
+                Check::warning(subject, problem, SAFE_CONFIG)
+            }
+            None => check_age(
+                subject,
+                found.version.text,
+                found.version.built_at,
+                "run freshclam for that clamd",
+            ),
+        },
+    }
+}
+
+fn check_program(program: Program) -> Check {
+    match program.find() {
+        Ok(path) => Check::ok(program.name, path.display().to_string()),
+        Err(_) => Check::fault(
+            program.name,
+            "it is not installed",
+            format!("install the {} package", program.package),
+        ),
+    }
+}
+
+fn check_temp_dir(temp_dir: &Path) -> Check {
+    let (subject, shown) = ("virus.temp_dir", temp_dir.display());
+    match rustix::fs::access(temp_dir, Access::WRITE_OK | Access::EXEC_OK) {
+        Ok(()) => Check::ok(subject, format!("{shown} is writable")),
+        Err(error) => Check::fault(
+            subject,
+            format!("cannot write in {shown}: {error}"),
+            "choose a writable folder",
+        ),
+    }
+}
+
+fn check_signatures(settings: &VirusSettings, database_dir: &Path) -> Check {
+    let (subject, shown) = ("signatures", database_dir.display());
+    let files = match signatures::list(database_dir) {
+        Ok(files) => files,
+        Err(error) => {
+            return Check::fault(
+                subject,
+                format!("cannot read {shown}: {error}"),
+                "correct virus.database_dir",
+            );
+        }
+    };
+    let fetch = format!("let virus.update fetch them, or put main.cvd and daily.cvd in {shown}");
+    let daily =
+        signatures::find_official(&files, "daily").filter(|_| signatures::has_official(&files));
+    match (settings.test_signatures, daily) {
+        (TestSignatures::Always, _) => Check::warning(
+            subject,
+            "the test signatures find no real malware",
+            "unset virus.test_signatures",
+        ),
+        (_, Some(daily)) => match read_header(&daily.path) {
+            Some((number, built_at)) => {
+                check_age(subject.into(), format!("daily {number}"), Some(built_at), &fetch)
+            }
+            None => Check::fault(
+                subject,
+                format!("{} is damaged", daily.path.display()),
+                format!("delete it, and {fetch}"),
+            ),
+        },
+        (_, None) if settings.update => {
+            let fix = "start the server, which downloads them; set virus.mirror if ClamAV's cannot be reached";
+            Check::warning(subject, format!("{shown} has no official signatures yet"), fix)
+        }
+        (TestSignatures::Never, None) if files.is_empty() => {
+            Check::fault(subject, format!("{shown} holds none"), fetch)
+        }
+        (_, None) => Check::warning(subject, format!("{shown} has no official signatures"), fetch),
+    }
+}
+
+fn check_age(subject: String, version: String, built_at: Option<SystemTime>, fix: &str) -> Check {
+    match built_at.map(|time| time.elapsed().unwrap_or_default().as_secs() / DAY_SECS) {
+        None => Check::warning(subject, format!("{version} reports no official signatures"), fix),
+        Some(days) if days >= STALE_DAYS => {
+            Check::warning(subject, format!("{version} is {days} days old"), fix)
+        }
+        Some(days) => Check::ok(subject, format!("{version}, {days} days old")),
+    }
+}
+
+/// A database starts with `ClamAV-VDB:date:number:...`, whose ninth field is a Unix time.
+fn read_header(path: &Path) -> Option<(u64, SystemTime)> {
+    let mut header = [0; 512];
+    File::open(path).ok()?.read_exact(&mut header).ok()?;
+    let mut fields = str::from_utf8(&header).ok()?.strip_prefix("ClamAV-VDB:")?.split(':');
+    let number = fields.nth(1)?.parse().ok()?;
+    let built_at_secs = fields.nth(5)?.trim().parse().ok()?;
+    Some((number, SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(built_at_secs))?))
+}

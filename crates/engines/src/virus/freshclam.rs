@@ -1,0 +1,199 @@
+//! Runs freshclam on a schedule.
+//!
+//! It works on a copy in a temporary folder, where AppArmor lets it write, and what it changed
+//! is then moved into `database_dir`.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags};
+
+use super::pool::Pool;
+use super::process::{FRESHCLAM, Process};
+use super::scratch::Scratch;
+use super::settings::{TestSignatures, VirusSettings};
+use super::signatures::{self, SignatureFile};
+use crate::background::backoff;
+
+/// freshclam notes here until when the mirror has told it to stay away. Its modification time
+/// is that of the last run, so that restarts do not add requests.
+const STATE_FILE: &str = "freshclam.dat";
+const FIRST_RETRY: Duration = Duration::from_secs(60);
+const RUN_TIMEOUT: Duration = Duration::from_secs(3600);
+/// How long a trial waits for the first byte before it falls back to the test signatures.
+const FALLBACK_TIMEOUT: Duration = Duration::from_secs(8);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) enum UpdateState {
+    FirstRun,
+    Idle,
+    Failed(String),
+}
+
+pub(super) struct Updater {
+    pub pool: Arc<Pool>,
+    pub settings: VirusSettings,
+    pub database_dir: PathBuf,
+    pub state: Arc<Mutex<UpdateState>>,
+}
+
+impl Updater {
+    pub fn run(self) {
+        let interval = Duration::from_secs(self.settings.update_interval_secs);
+        let mut due = Instant::now()
+            + self.time_since_last_run().map_or(Duration::ZERO, |age| interval.saturating_sub(age));
+        if due > Instant::now() {
+            *self.state.lock() = UpdateState::Idle;
+        }
+        let mut failures = 0;
+        while self.pool.signal.pause(due.saturating_duration_since(Instant::now())) {
+            if Instant::now() < due {
+                continue;
+            }
+            let outcome = self.update();
+            failures = if outcome.is_ok() { 0 } else { failures + 1 };
+            due = Instant::now()
+                + if failures == 0 { interval } else { backoff(failures, FIRST_RETRY, interval) };
+            *self.state.lock() = match outcome {
+                Ok(()) => UpdateState::Idle,
+                Err(_) if self.pool.signal.is_stopped() => return,
+                Err(error) => UpdateState::Failed(error.to_string()),
+            };
+            self.pool.signal.wake();
+        }
+    }
+
+    /// `None` if there is nothing to scan with, which cannot wait.
+    fn time_since_last_run(&self) -> Option<Duration> {
+        signatures::has_official(&signatures::list(&self.database_dir).ok()?).then_some(())?;
+        self.database_dir.join(STATE_FILE).metadata().ok()?.modified().ok()?.elapsed().ok()
+    }
+
+    fn update(&self) -> io::Result<()> {
+        let in_database_dir = |error: io::Error| {
+            io::Error::other(format!(
+                "{} (virus.database_dir): {error}",
+                self.database_dir.display()
+            ))
+        };
+        let folder = Scratch::create(&self.settings.temp_dir)?;
+        self.copy_into(&folder).map_err(in_database_dir)?;
+        let before = signatures::list(folder.path())?;
+        let config = self.config(&folder);
+        let mut process = Process::spawn(FRESHCLAM, folder, &config)?;
+        let outcome = self.wait(&mut process, signatures::has_official(&before));
+        let complaints = process.finish();
+        // freshclam puts a database in place only once it has tested it, so a run that failed
+        // half way still has something worth keeping.
+        self.publish(process.folder.path(), &before).map_err(in_database_dir)?;
+        outcome.map_err(|cause| {
+            io::Error::other(if complaints.is_empty() {
+                cause
+            } else {
+                format!("{cause}: {complaints}")
+            })
+        })
+    }
+
+    fn copy_into(&self, folder: &Scratch) -> io::Result<()> {
+        fs::create_dir_all(&self.database_dir)?;
+        // Better to learn now than after the download that it could not be kept.
+        tempfile::tempfile_in(&self.database_dir)?;
+        for file in signatures::list(&self.database_dir)?.iter().filter(|file| file.is_official()) {
+            io::copy(&mut File::open(&file.path)?, &mut folder.create_file(file.name())?)?;
+        }
+        if let Ok(mut state) = File::open(self.database_dir.join(STATE_FILE)) {
+            io::copy(&mut state, &mut folder.create_file(STATE_FILE)?)?;
+        }
+        Ok(())
+    }
+
+    fn config(&self, folder: &Scratch) -> String {
+        let source = match &self.settings.mirror {
+            Some(url) => format!("PrivateMirror {}", url.trim_end_matches('/')),
+            None => "DatabaseMirror database.clamav.net".into(),
+        };
+        // freshclam heeds DatabaseOwner only as root, which it is only where no other user can be had.
+        format!(
+            "DatabaseDirectory {}\nDatabaseOwner root\n{source}\n\
+             Foreground yes\nMaxAttempts 1\nConnectTimeout 15\nReceiveTimeout 60\n",
+            folder.path().display()
+        )
+    }
+
+    fn wait(&self, process: &mut Process, has_official: bool) -> Result<(), String> {
+        let started = Instant::now();
+        let mut may_fall_back =
+            !has_official && self.settings.test_signatures == TestSignatures::Fallback;
+        while self.pool.signal.pause(POLL_INTERVAL) && started.elapsed() < RUN_TIMEOUT {
+            match process.exit_status() {
+                Some(status)
+                    if status.success()
+                        && signatures::has_official(
+                            &signatures::list(process.folder.path()).unwrap_or_default(),
+                        ) =>
+                {
+                    return Ok(());
+                }
+                Some(status) => return Err(format!("freshclam ended with {status}")),
+                None => {}
+            }
+            may_fall_back &= !is_receiving(process.folder.path());
+            if may_fall_back && started.elapsed() > FALLBACK_TIMEOUT {
+                return Err("the mirror does not answer".into());
+            }
+        }
+        Err("freshclam did not finish in time".into())
+    }
+
+    fn publish(&self, folder: &Path, before: &[SignatureFile]) -> io::Result<()> {
+        let after = signatures::list(folder)?;
+        let changed = after.iter().filter(|file| file.is_official() && !before.contains(file));
+        let state = Some(Path::new(STATE_FILE)).filter(|name| folder.join(name).exists());
+        // Everything is copied before anything is renamed, so that clamd reloads once.
+        let copies = changed
+            .map(SignatureFile::name)
+            .chain(state)
+            .map(|name| Ok((name, self.copy_back(&folder.join(name))?)));
+        for (name, copy) in copies.collect::<io::Result<Vec<_>>>()? {
+            copy.persist(self.database_dir.join(name))?;
+        }
+        // A patched daily.cvd becomes daily.cld, for one.
+        for old in before.iter().filter(|old| after.iter().all(|new| new.path != old.path)) {
+            let is_replaced = after.iter().any(|new| new.path.file_stem() == old.path.file_stem());
+            if is_replaced || old.path.extension().is_some_and(|extension| extension == "sign") {
+                fs::remove_file(self.database_dir.join(old.name()))?;
+            }
+        }
+        File::open(&self.database_dir)?.sync_all()
+    }
+
+    fn copy_back(&self, path: &Path) -> io::Result<tempfile::NamedTempFile> {
+        let mut content =
+            File::from(rustix::fs::open(path, OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?);
+        // A fixed name, so that a copy cut short by a crash is replaced rather than left.
+        let name = format!(".{}.part", path.file_name().unwrap_or_default().display());
+        let _ = fs::remove_file(self.database_dir.join(&name));
+        let mut copy = tempfile::Builder::new()
+            .prefix(&name)
+            .rand_bytes(0)
+            .permissions(Permissions::from_mode(0o644))
+            .tempfile_in(&self.database_dir)?;
+        io::copy(&mut content, copy.as_file_mut())?;
+        copy.as_file().sync_all()?;
+        Ok(copy)
+    }
+}
+
+/// freshclam downloads into a folder inside its database folder.
+fn is_receiving(folder: &Path) -> bool {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    entries(folder)
+        .flat_map(|inner| entries(&inner.path()))
+        .any(|file| file.metadata().is_ok_and(|found| found.len() > 0))
+}

@@ -1,0 +1,121 @@
+//! Starts Cordon's own clamd on a snapshot of signatures, and waits until it answers.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::connection::{Address, TICK};
+use super::pool::{Clamd, Identity};
+use super::process::{CLAMD, Process};
+use super::protocol::{self, Patience, Version};
+use super::scratch::Scratch;
+use super::signatures::Snapshot;
+use crate::background::Signal;
+use crate::fingerprint::fingerprint;
+
+/// The settings that shape a verdict. docs/engines.md offers the same text for external clamds.
+const SCAN_SETTINGS: &str = include_str!("clamd.conf");
+const LOAD_TIMEOUT: Duration = Duration::from_secs(900);
+
+pub(super) struct Launcher {
+    pub temp_dir: PathBuf,
+    pub workers: usize,
+    pub hang_timeout: Duration,
+    /// Everything on Cordon's side that shapes a result.
+    pub policy: String,
+}
+
+pub(super) struct Running {
+    pub process: Process,
+    pub clamd: Arc<Clamd>,
+    pub since: Instant,
+}
+
+pub(super) struct LaunchFailure {
+    pub reason: String,
+    /// clamd gave up by itself, as it does over a malformed database.
+    pub is_refusal: bool,
+}
+
+impl From<std::io::Error> for LaunchFailure {
+    fn from(error: std::io::Error) -> Self {
+        Self { reason: error.to_string(), is_refusal: false }
+    }
+}
+
+impl Launcher {
+    pub fn launch(&self, snapshot: &Snapshot, signal: &Signal) -> Result<Running, LaunchFailure> {
+        let folder = Scratch::create(&self.temp_dir)?;
+        let address = Address::Unix(folder.path().join("socket"));
+        let config = self.config(&folder, snapshot);
+        let mut process = Process::spawn(CLAMD, folder, &config)?;
+        let mut version =
+            self.await_answer(&mut process, &address, signal).map_err(|mut failure| {
+                // The operator knows the files by their names, not by the copy's path.
+                let complaints =
+                    process.finish().replace(&format!("{}/", snapshot.folder.path().display()), "");
+                if !complaints.is_empty() {
+                    failure.reason = format!("{}: {complaints}", failure.reason);
+                }
+                failure
+            })?;
+        let fingerprint =
+            fingerprint(&[&self.policy, SCAN_SETTINGS, &snapshot.digest, &version.text]);
+        if snapshot.with_test_signatures {
+            version.text.push_str(" (test signatures)");
+        }
+        let identity =
+            Identity { version, fingerprint, test_signatures: snapshot.with_test_signatures };
+        Ok(Running { process, clamd: Clamd::new(address, identity, None), since: Instant::now() })
+    }
+
+    fn config(&self, folder: &Scratch, snapshot: &Snapshot) -> String {
+        let (folder, database) = (folder.path().display(), snapshot.folder.path().display());
+        // clamd finishes a cancelled scan all the same, so it needs threads to spare.
+        let threads = self.workers.max(1) * 2 + 2;
+        let queue = threads * 2;
+        format!(
+            "Foreground yes\nLocalSocket {folder}/socket\nLocalSocketMode 600\nTemporaryDirectory {folder}\n\
+             DatabaseDirectory {database}\nSelfCheck 0\nExitOnOOM yes\nMaxThreads {threads}\nMaxQueue {queue}\n\
+             {SCAN_SETTINGS}"
+        )
+    }
+
+    fn await_answer(
+        &self,
+        process: &mut Process,
+        address: &Address,
+        signal: &Signal,
+    ) -> Result<Version, LaunchFailure> {
+        let started = Instant::now();
+        let (idleness, mut cpu_ticks) = (Patience::new(self.hang_timeout), None);
+        loop {
+            if let Some(status) = process.exit_status() {
+                let reason = format!("clamd ended while loading ({status})");
+                return Err(LaunchFailure { reason, is_refusal: status.signal().is_none() });
+            }
+            let keep_waiting = || idleness.tick() && !signal.is_stopped();
+            let answer = protocol::ping(address, &keep_waiting)
+                .and_then(|()| protocol::version(address, &keep_waiting));
+            if let Ok(version) = answer {
+                return Ok(version);
+            }
+            // A small database loads within a tick or two, so look more often at first.
+            let pause = (started.elapsed() / 8).clamp(TICK / 10, TICK);
+            let ticks_now = process.cpu_ticks();
+            if pause < TICK
+                || ticks_now.is_none()
+                || std::mem::replace(&mut cpu_ticks, ticks_now) != ticks_now
+            {
+                idleness.renew();
+            }
+            if !signal.pause(pause) || !idleness.tick() || started.elapsed() > LOAD_TIMEOUT {
+                return Err(LaunchFailure {
+                    reason: "clamd hung while loading".into(),
+                    is_refusal: false,
+                });
+            }
+        }
+    }
+}

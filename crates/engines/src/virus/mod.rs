@@ -1,0 +1,148 @@
+//! The virus engine: ClamAV's clamd, either Cordon's own or a pool of external ones.
+
+mod connection;
+mod diagnose;
+mod external;
+mod freshclam;
+mod launch;
+mod pool;
+mod probe;
+mod process;
+mod protocol;
+mod scan;
+mod scratch;
+mod settings;
+mod signatures;
+mod supervisor;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use cordon_domain::EngineResult;
+use parking_lot::Mutex;
+
+use self::external::Watcher;
+use self::freshclam::{UpdateState, Updater};
+use self::launch::Launcher;
+use self::pool::Pool;
+use self::scan::Scanner;
+pub use self::settings::{TestSignatures, VirusSettings};
+use self::supervisor::Supervisor;
+use crate::{
+    Availability, CacheRule, Check, Engine, EngineContext, EngineError, EngineStatus, Input,
+    StartError, background,
+};
+
+/// clamd's MaxScanTime, and time to send a large file.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(600 + 120);
+
+pub struct VirusEngine {
+    scanner: Scanner,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl VirusEngine {
+    /// Returns at once. The engine is `Starting` until a clamd answers.
+    pub fn start(
+        settings: &VirusSettings,
+        context: &EngineContext,
+    ) -> Result<Arc<Self>, StartError> {
+        settings.validate().map_err(StartError::Setting)?;
+        let addresses = settings.addresses().map_err(StartError::Setting)?;
+        let cache_lifetime =
+            (!addresses.is_empty()).then(|| Duration::from_secs(settings.external_cache_secs));
+        let pool = Arc::new(Pool::new(addresses.len().max(1), cache_lifetime));
+        let hang_timeout = settings.hang_timeout();
+        let decoders = context.decoders.clone();
+        let scanner =
+            Scanner { pool: pool.clone(), decoders, hang_timeout, reply_timeout: REPLY_TIMEOUT };
+        let engine = Self { scanner, threads: Mutex::default() };
+        let policy = format!("{:?} {:?}", context.budget, settings.clamd);
+        if addresses.is_empty() {
+            engine.start_own(settings, context, policy.clone())?;
+        }
+        for (slot, address) in addresses.into_iter().enumerate() {
+            let watcher =
+                Watcher { pool: pool.clone(), slot, address, hang_timeout, policy: policy.clone() };
+            engine.spawn("clamd-watcher", move || watcher.run())?;
+        }
+        Ok(Arc::new(engine))
+    }
+
+    /// Needs no running server, and changes nothing.
+    pub fn diagnose(settings: &VirusSettings, data_dir: &Path) -> Vec<Check> {
+        diagnose::diagnose(settings, data_dir)
+    }
+
+    fn start_own(
+        &self,
+        settings: &VirusSettings,
+        context: &EngineContext,
+        policy: String,
+    ) -> std::io::Result<()> {
+        let pool = &self.scanner.pool;
+        let database_dir = settings.database_dir(&context.data_dir);
+        // So that an operator finds a place for custom signatures. Reading it reports any fault.
+        let _ = std::fs::create_dir_all(&database_dir);
+        let state = Arc::new(Mutex::new(UpdateState::Idle));
+        if settings.runs_freshclam() {
+            *state.lock() = UpdateState::FirstRun;
+            let (pool, settings) = (pool.clone(), settings.clone());
+            let updater = Updater {
+                pool,
+                settings,
+                database_dir: database_dir.clone(),
+                state: state.clone(),
+            };
+            self.spawn("freshclam", move || updater.run())?;
+        }
+        let (temp_dir, hang_timeout) = (settings.temp_dir.clone(), settings.hang_timeout());
+        let launcher = Launcher { temp_dir, workers: context.workers, hang_timeout, policy };
+        let supervisor =
+            Supervisor::new(pool.clone(), launcher, settings.clone(), database_dir, state);
+        self.spawn("clamd-supervisor", move || supervisor.run())
+    }
+
+    fn spawn(&self, name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+        self.threads.lock().push(background::spawn(name, work)?);
+        Ok(())
+    }
+}
+
+impl Engine for VirusEngine {
+    fn availability(&self) -> Availability {
+        self.scanner.pool.availability()
+    }
+
+    fn status(&self) -> EngineStatus {
+        self.scanner.pool.status()
+    }
+
+    fn cache_rule(&self) -> Option<CacheRule> {
+        self.scanner.pool.cache_rule()
+    }
+
+    fn scan(&self, input: Input<'_>, cancel: &AtomicBool) -> Result<EngineResult, EngineError> {
+        self.scanner.scan(input, cancel)
+    }
+
+    fn shut_down(&self) {
+        let pool = &self.scanner.pool;
+        pool.signal.stop();
+        for thread in self.threads.lock().drain(..) {
+            let _ = thread.join();
+        }
+        for slot in 0..pool.size() {
+            pool.set_down(slot, Instant::now(), "the engine has been shut down".into());
+        }
+    }
+}
+
+impl Drop for VirusEngine {
+    fn drop(&mut self) {
+        self.shut_down();
+    }
+}

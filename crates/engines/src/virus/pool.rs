@@ -1,0 +1,260 @@
+//! The clamds that can take a scan, as their supervisors last published them.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use cordon_domain::Fingerprint;
+use parking_lot::RwLock;
+
+use super::connection::{Address, Fault};
+use super::protocol::{self, Patience, Version};
+use crate::background::Signal;
+use crate::{Availability, CacheRule, EngineStatus};
+
+/// What a clamd has loaded.
+#[derive(Clone)]
+pub(super) struct Identity {
+    pub version: Version,
+    pub fingerprint: Fingerprint,
+    pub test_signatures: bool,
+}
+
+/// One clamd, from when it was found fit until it is lost or its signatures change.
+pub(super) struct Clamd {
+    pub address: Address,
+    pub identity: Identity,
+    /// The size at which it cuts a zip's member short without a word, if there is one.
+    pub silent_member_limit: Option<u64>,
+    replies: AtomicU64,
+    in_flight: AtomicUsize,
+    lost: AtomicBool,
+}
+
+impl Clamd {
+    pub fn new(
+        address: Address,
+        identity: Identity,
+        silent_member_limit: Option<u64>,
+    ) -> Arc<Self> {
+        let (replies, in_flight, lost) = Default::default();
+        Arc::new(Self { address, identity, silent_member_limit, replies, in_flight, lost })
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.lost.load(Ordering::SeqCst)
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.load(Ordering::SeqCst)
+    }
+
+    pub fn note_reply(&self) {
+        self.replies.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Runs a health check. A busy clamd may keep it waiting for as long as scans still finish.
+    pub fn check<R>(
+        &self,
+        hang_timeout: Duration,
+        still_wanted: &dyn Fn() -> bool,
+        command: impl FnOnce(&Address, &dyn Fn() -> bool) -> R,
+    ) -> R {
+        let patience = Patience::new(hang_timeout);
+        let replies_seen = Cell::new(self.replies.load(Ordering::Relaxed));
+        command(&self.address, &|| {
+            let replies = self.replies.load(Ordering::Relaxed);
+            if replies_seen.replace(replies) != replies {
+                patience.renew();
+            }
+            patience.tick() && !self.is_lost() && still_wanted()
+        })
+    }
+
+    pub fn ping(
+        &self,
+        hang_timeout: Duration,
+        still_wanted: &dyn Fn() -> bool,
+    ) -> Result<(), Fault> {
+        match self.check(hang_timeout, still_wanted, protocol::ping) {
+            Err(Fault::Local(_)) => Ok(()),
+            other => other,
+        }
+    }
+}
+
+/// A clamd, counted as having one more scan until this is dropped.
+pub(super) struct Lease(pub Arc<Clamd>);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.in_flight.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+enum Slot {
+    Starting(String),
+    Ready(Arc<Clamd>),
+    Down { since: Instant, reason: String },
+}
+
+struct State {
+    slots: Vec<Slot>,
+    /// The newest signatures in use. It outlasts an outage, but not the start of a reload.
+    current: Option<Identity>,
+    /// What is amiss even though scans run.
+    warning: Option<String>,
+}
+
+pub(super) struct Pool {
+    state: RwLock<State>,
+    /// Set for external clamds.
+    cache_lifetime: Option<Duration>,
+    next_slot: AtomicUsize,
+    pub signal: Signal,
+}
+
+impl Pool {
+    pub fn new(size: usize, cache_lifetime: Option<Duration>) -> Self {
+        let slots = (0..size).map(|_| Slot::Starting("clamd is starting".into())).collect();
+        let state = RwLock::new(State { slots, current: None, warning: None });
+        Self { state, cache_lifetime, next_slot: AtomicUsize::new(0), signal: Signal::default() }
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.cache_lifetime.is_none()
+    }
+
+    pub fn size(&self) -> usize {
+        self.state.read().slots.len()
+    }
+
+    /// The least busy clamd, taking equals in turn.
+    pub fn lease(&self) -> Option<Lease> {
+        let state = self.state.read();
+        let first = self.next_slot.fetch_add(1, Ordering::Relaxed) % state.slots.len();
+        let (before, after) = state.slots.split_at(first);
+        let clamd = after
+            .iter()
+            .chain(before)
+            .filter_map(Slot::clamd)
+            .min_by_key(|clamd| clamd.in_flight())?;
+        // Counted under the lock, so that a clamd taken out of its slot gains no scan.
+        clamd.in_flight.fetch_add(1, Ordering::SeqCst);
+        Some(Lease(clamd.clone()))
+    }
+
+    pub fn set_ready(&self, slot: usize, clamd: Arc<Clamd>) {
+        self.state.write().set(slot, Slot::Ready(clamd));
+    }
+
+    pub fn set_starting(&self, slot: usize, reason: &str) {
+        self.state.write().set(slot, Slot::Starting(reason.into()));
+    }
+
+    /// Holds back new scans and the cache, until the new signatures are loaded.
+    pub fn begin_reload(&self, slot: usize) {
+        let mut state = self.state.write();
+        state.set(slot, Slot::Starting("clamd is loading its signatures".into()));
+        state.current = None;
+    }
+
+    /// An outage that is already under way keeps its start.
+    pub fn set_down(&self, slot: usize, since: Instant, reason: String) {
+        let mut state = self.state.write();
+        let (since, is_news) = match state.slots.get(slot) {
+            Some(Slot::Down { since, reason: known }) => (*since, *known != reason),
+            _ => (since, true),
+        };
+        if is_news && !self.signal.is_stopped() {
+            tracing::error!("{reason}");
+        }
+        state.set(slot, Slot::Down { since, reason });
+    }
+
+    pub fn set_warning(&self, warning: Option<String>) {
+        self.state.write().warning = warning;
+    }
+
+    /// Takes a clamd out of use, aborts the scans on it, and wakes its supervisor.
+    pub fn lose(&self, clamd: &Arc<Clamd>, reason: String) {
+        let mut state = self.state.write();
+        let holds_it = |slot: &Slot| slot.clamd().is_some_and(|held| Arc::ptr_eq(held, clamd));
+        if let Some(slot) = state.slots.iter().position(holds_it) {
+            tracing::warn!("{reason}");
+            let next = match self.is_own() {
+                true => Slot::Starting(format!("{reason}; it is being restarted")),
+                false => Slot::Down { since: Instant::now(), reason },
+            };
+            state.set(slot, next);
+        }
+        clamd.lost.store(true, Ordering::SeqCst);
+        drop(state);
+        self.signal.wake();
+    }
+
+    pub fn availability(&self) -> Availability {
+        self.state.read().availability()
+    }
+
+    pub fn cache_rule(&self) -> Option<CacheRule> {
+        let fingerprint = self.state.read().current.as_ref()?.fingerprint;
+        Some(CacheRule { fingerprint, max_age: self.cache_lifetime })
+    }
+
+    pub fn status(&self) -> EngineStatus {
+        let state = self.state.read();
+        let reasons: Vec<&str> =
+            state.slots.iter().filter_map(Slot::reason).chain(state.warning.as_deref()).collect();
+        let current = state.current.as_ref();
+        EngineStatus {
+            availability: state.availability(),
+            reason: (!reasons.is_empty()).then(|| reasons.join(". ")),
+            version: current.map(|identity| identity.version.text.clone()),
+            signatures_built_at: current.and_then(|identity| identity.version.built_at),
+            test_signatures: current.is_some_and(|identity| identity.test_signatures),
+        }
+    }
+}
+
+impl Slot {
+    fn clamd(&self) -> Option<&Arc<Clamd>> {
+        match self {
+            Self::Ready(clamd) => Some(clamd),
+            _ => None,
+        }
+    }
+
+    fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Ready(_) => None,
+            Self::Starting(reason) | Self::Down { reason, .. } => Some(reason),
+        }
+    }
+}
+
+impl State {
+    fn set(&mut self, slot: usize, next: Slot) {
+        if let Some(slot) = self.slots.get_mut(slot) {
+            *slot = next;
+        }
+        let ready = self.slots.iter().filter_map(Slot::clamd);
+        if let Some(newest) = ready.max_by_key(|clamd| clamd.identity.version.daily) {
+            self.current = Some(newest.identity.clone());
+        }
+    }
+
+    fn availability(&self) -> Availability {
+        let mut shortest_outage = Duration::MAX;
+        let mut is_starting = false;
+        for slot in &self.slots {
+            match slot {
+                Slot::Ready(_) => return Availability::Ready,
+                Slot::Starting(_) => is_starting = true,
+                Slot::Down { since, .. } => shortest_outage = shortest_outage.min(since.elapsed()),
+            }
+        }
+        if is_starting { Availability::Starting } else { Availability::Down(shortest_outage) }
+    }
+}

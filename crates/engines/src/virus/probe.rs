@@ -1,0 +1,83 @@
+//! Finds out, with small harmless files, whether a clamd admits what it has not read.
+
+use std::io::{Cursor, Write};
+
+use zip::unstable::write::FileOptionsExt;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
+
+use super::connection::{Address, Fault};
+use super::protocol::{self, Reply};
+use crate::Input;
+
+const CONTENT: &[u8] = b"A harmless file with which Cordon checks clamd's settings.\n";
+/// Far past any sensible MaxRecursion.
+const NESTING: usize = 200;
+/// libclamav reads no file larger than this, whatever its settings.
+const LARGEST_FILE_BYTES: u64 = 1 << 31;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unfit {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error("it answers OK to files that it has not read; set {} in its clamd.conf", .0.join(" and "))]
+    Silent(Vec<&'static str>),
+    #[error("it answers \"{0}\" to a harmless file")]
+    Erring(String),
+    #[error("the probe could not be built: {0}")]
+    Unbuilt(#[from] zip::result::ZipError),
+}
+
+/// Refuses a clamd that stays silent about encryption or limits.
+pub(super) fn require_alerts(
+    address: &Address,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<(), Unfit> {
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    let encrypted = zip_of(CONTENT, stored.with_deprecated_encryption(b"cordon")?)?;
+    let nested = (0..NESTING).try_fold(CONTENT.to_vec(), |inner, _| zip_of(&inner, stored))?;
+    let mut missing = Vec::new();
+    for (probe, setting) in [(encrypted, "`AlertEncrypted yes`"), (nested, "`AlertExceedsMax yes`")]
+    {
+        match protocol::scan(address, Input::Bytes(&probe), keep_waiting)? {
+            Reply::Clean => missing.push(setting),
+            Reply::Other(text) => return Err(Unfit::Erring(text)),
+            Reply::Encrypted(_) | Reply::OverLimit(_) | Reply::Infected(_) => {}
+        }
+    }
+    if missing.is_empty() { Ok(()) } else { Err(Unfit::Silent(missing)) }
+}
+
+fn zip_of(content: &[u8], options: SimpleFileOptions) -> zip::result::ZipResult<Vec<u8>> {
+    let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
+    writer.start_file("probe", options)?;
+    writer.write_all(content)?;
+    Ok(writer.finish()?.into_inner())
+}
+
+/// Where MaxFileSize is below MaxScanSize, clamd cuts a zip's member at the former and raises no
+/// alert. It does raise one for a tar header that merely claims such a size, so a search over
+/// claimed sizes finds the limit that is met first.
+pub(super) fn silent_member_limit(
+    address: &Address,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<Option<u64>, Fault> {
+    let (mut fits, mut too_large, mut first_limit) = (0, LARGEST_FILE_BYTES * 2, None);
+    while too_large - fits > 1 {
+        let claimed = fits + (too_large - fits) / 2;
+        match protocol::scan(address, Input::Bytes(&tar_claiming(claimed)), keep_waiting)? {
+            Reply::OverLimit(option) => (too_large, first_limit) = (claimed, Some(option)),
+            _ => fits = claimed,
+        }
+    }
+    Ok((first_limit.as_deref() == Some("MaxFileSize")).then_some(fits))
+}
+
+fn tar_claiming(size: u64) -> Vec<u8> {
+    let mut header = tar::Header::new_ustar();
+    header.as_old_mut().name[..5].copy_from_slice(b"probe");
+    header.set_size(size);
+    header.set_entry_type(tar::EntryType::Regular);
+    header.set_cksum();
+    [header.as_bytes(), &[0; 512][..]].concat()
+}

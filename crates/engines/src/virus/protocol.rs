@@ -1,0 +1,169 @@
+//! clamd's commands, and a strict reading of its replies.
+
+use std::cell::Cell;
+use std::io::{self, Read, Write};
+use std::time::{Duration, SystemTime};
+
+use clamav_client::TransportProtocol;
+
+use super::connection::{Address, Exchange, Fault, TICK};
+use crate::Input;
+
+const CHUNK_BYTES: usize = 64 * 1024;
+const MAX_NAME_BYTES: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Reply {
+    Clean,
+    Infected(String),
+    /// Something of this kind, such as `Zip`, needs a password.
+    Encrypted(String),
+    /// The clamd.conf option of this name kept something from being read.
+    OverLimit(String),
+    /// An error, or nonsense.
+    Other(String),
+}
+
+impl Reply {
+    fn parse(raw: &[u8]) -> Result<Self, Fault> {
+        let text = String::from_utf8_lossy(raw);
+        let Some(line) = text.strip_suffix('\0') else { return Err(Fault::Dropped) };
+        if line == "stream: OK" {
+            return Ok(Self::Clean);
+        }
+        if line.starts_with("INSTREAM size limit exceeded. ERROR") {
+            return Ok(Self::OverLimit("StreamMaxLength".into()));
+        }
+        let name = line.strip_prefix("stream: ").and_then(|rest| rest.strip_suffix(" FOUND"));
+        let Some(name) = name.filter(|name| !name.is_empty() && !name.contains(char::is_control))
+        else {
+            return Ok(Self::Other(shorten(line).escape_debug().to_string()));
+        };
+        // ExtendedDetectionInfo appends "(hash:size)" to an alert's name.
+        let alert = name.split('(').next().unwrap_or(name);
+        Ok(if let Some(kind) = alert.strip_prefix("Heuristics.Encrypted.") {
+            Self::Encrypted(shorten(kind).into())
+        } else if let Some(option) = alert.strip_prefix("Heuristics.Limits.Exceeded") {
+            Self::OverLimit(shorten(option.strip_prefix('.').unwrap_or("scan")).into())
+        } else {
+            Self::Infected(shorten(name).into())
+        })
+    }
+}
+
+fn shorten(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_NAME_BYTES)]
+}
+
+pub(super) fn scan(
+    address: &Address,
+    input: Input<'_>,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<Reply, Fault> {
+    let raw = Exchange::run(address, keep_waiting, |exchange| match input {
+        Input::Bytes(bytes) => {
+            clamav_client::scan_buffer(bytes, exchange, Some(bytes.len().clamp(1, CHUNK_BYTES)))
+        }
+        Input::File(path) => clamav_client::scan_file(path, exchange, Some(CHUNK_BYTES)),
+    })?;
+    Reply::parse(&raw)
+}
+
+/// clamav-client takes only files and buffers, and an unpacked member is neither.
+pub(super) fn scan_reader(
+    address: &Address,
+    content: &mut dyn Read,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<Reply, Fault> {
+    let raw = Exchange::run(address, keep_waiting, |exchange| {
+        let mut stream = exchange.connect()?;
+        stream.write_all(b"zINSTREAM\0")?;
+        let mut chunk = Vec::new();
+        loop {
+            chunk.clear();
+            content.take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
+            stream.write_all(&(chunk.len() as u32).to_be_bytes())?;
+            if chunk.is_empty() {
+                break;
+            }
+            stream.write_all(&chunk)?;
+        }
+        stream.flush()?;
+        stream.read_to_end(&mut chunk)?;
+        Ok(chunk)
+    })?;
+    Reply::parse(&raw)
+}
+
+pub(super) fn ping(address: &Address, keep_waiting: &dyn Fn() -> bool) -> Result<(), Fault> {
+    let reply = Exchange::run(address, keep_waiting, |exchange| clamav_client::ping(exchange))?;
+    if reply == clamav_client::PONG {
+        Ok(())
+    } else {
+        Err(Fault::Refused(io::Error::other("what answers there is not a clamd")))
+    }
+}
+
+/// What `VERSION` tells. Custom signatures do not show in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Version {
+    /// Such as `ClamAV 1.4.3/27700`.
+    pub text: String,
+    /// The daily database's number.
+    pub daily: Option<u64>,
+    pub built_at: Option<SystemTime>,
+}
+
+pub(super) fn version(
+    address: &Address,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<Version, Fault> {
+    // A clamd can be set to refuse the command.
+    let raw =
+        match Exchange::run(address, keep_waiting, |exchange| clamav_client::get_version(exchange))
+        {
+            Err(Fault::Dropped) => Vec::new(),
+            other => other?,
+        };
+    let text = String::from_utf8_lossy(&raw);
+    let mut fields = text.trim_end_matches(['\0', '\n']).split('/');
+    let is_program = |name: &&str| {
+        name.starts_with("ClamAV ") && name.len() <= 40 && !name.contains(char::is_control)
+    };
+    let program = fields.next().filter(is_program).unwrap_or("ClamAV");
+    let daily = fields.next().and_then(|number| number.parse().ok());
+    Ok(Version {
+        text: daily.map_or_else(|| program.into(), |number: u64| format!("{program}/{number}")),
+        daily,
+        built_at: fields.next().and_then(parse_date),
+    })
+}
+
+/// The date is in clamd's own time zone, which is taken for UTC.
+fn parse_date(text: &str) -> Option<SystemTime> {
+    let date = jiff::civil::DateTime::strptime("%a %b %e %H:%M:%S %Y", text).ok()?;
+    let unix_secs = jiff::tz::Offset::UTC.to_timestamp(date).ok()?.as_second();
+    Some(SystemTime::UNIX_EPOCH + Duration::from_secs(unix_secs.try_into().ok()?))
+}
+
+/// A time limit counted in the connection's ticks. Unlike a clock it stands still while this
+/// process is suspended or starved, which is no fault of clamd's.
+pub(super) struct Patience {
+    limit: Duration,
+    waited: Cell<Duration>,
+}
+
+impl Patience {
+    pub fn new(limit: Duration) -> Self {
+        Self { limit, waited: Cell::default() }
+    }
+
+    pub fn tick(&self) -> bool {
+        self.waited.set(self.waited.get() + TICK);
+        self.waited.get() <= self.limit
+    }
+
+    pub fn renew(&self) {
+        self.waited.take();
+    }
+}

@@ -1,0 +1,183 @@
+//! One file's scan: clamd first, then whatever clamd cannot see into.
+
+use std::io::Read;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use cordon_domain::{EngineResult, Evidence, Gap, GapReason, Threat};
+use cordon_media::{Decoders, Place};
+
+use super::connection::{Address, Fault};
+use super::pool::{Clamd, Pool};
+use super::protocol::{self, Reply};
+use crate::{EngineError, Input, decoding};
+
+pub(super) struct Scanner {
+    pub pool: Arc<Pool>,
+    pub decoders: Arc<Decoders>,
+    pub hang_timeout: Duration,
+    /// For one stream. clamd's own time limit comes first, and gives a gap.
+    pub reply_timeout: Duration,
+}
+
+impl Scanner {
+    pub fn scan(&self, input: Input<'_>, cancel: &AtomicBool) -> Result<EngineResult, EngineError> {
+        if cancel.load(Ordering::Relaxed) {
+            return Err(EngineError::Cancelled);
+        }
+        let mut interruption = None;
+        // Bounded, since a file that crashes one clamd may crash each that comes back.
+        for _ in 0..=self.pool.size() {
+            let Some(lease) = self.pool.lease() else { break };
+            let attempt =
+                Attempt { scanner: self, clamd: &lease.0, cancel, threat: None, gaps: Vec::new() };
+            match attempt.run(input) {
+                Err(EngineError::Unavailable(_)) => {}
+                Err(error @ EngineError::Interrupted(_)) if lease.0.is_lost() => {
+                    interruption = Some(error)
+                }
+                finished => return finished,
+            }
+        }
+        let reason =
+            || self.pool.status().reason.unwrap_or_else(|| "clamd keeps going away".into());
+        Err(interruption.unwrap_or_else(|| match self.pool.availability() {
+            crate::Availability::Ready => EngineError::Interrupted(reason()),
+            _ => EngineError::Unavailable(reason()),
+        }))
+    }
+}
+
+/// A scan on one clamd, so that one set of signatures judges every part.
+struct Attempt<'a> {
+    scanner: &'a Scanner,
+    clamd: &'a Arc<Clamd>,
+    cancel: &'a AtomicBool,
+    threat: Option<Threat>,
+    gaps: Vec<Gap>,
+}
+
+impl Attempt<'_> {
+    fn run(mut self, input: Input<'_>) -> Result<EngineResult, EngineError> {
+        let reply =
+            self.ask(|address, keep_waiting| protocol::scan(address, input, keep_waiting))?;
+        self.record(reply, &Place::default())?;
+        if self.threat.is_none() && decoding::file_type(input)?.may_hide_from_clamav() {
+            self.scan_hidden_parts(input)?;
+        }
+        let identity = &self.clamd.identity;
+        let current = self.scanner.pool.cache_rule().map(|rule| rule.fingerprint);
+        Ok(EngineResult {
+            evidence: Evidence::Virus(self.threat),
+            gaps: self.gaps,
+            version: identity.version.text.clone(),
+            fingerprint: current.filter(|current| *current == identity.fingerprint),
+        })
+    }
+
+    fn scan_hidden_parts(&mut self, input: Input<'_>) -> Result<(), EngineError> {
+        let (decoders, cancel) = (&self.scanner.decoders, self.cancel);
+        let mut outcome = Ok(());
+        let reading =
+            decoders.hidden_parts(decoding::source(input), cancel, &mut |place, content| {
+                outcome = self.scan_part(place, content);
+                if outcome.is_ok() && self.threat.is_none() {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                }
+            });
+        outcome?;
+        for gap in reading.map_err(decoding::error)?.gaps {
+            decoding::add_gap(&mut self.gaps, decoding::gap(gap));
+        }
+        Ok(())
+    }
+
+    fn scan_part(&mut self, place: &Place, content: &mut dyn Read) -> Result<(), EngineError> {
+        match self
+            .ask(|address, keep_waiting| protocol::scan_reader(address, content, keep_waiting))
+        {
+            Err(EngineError::InputLost(cause)) => Err(EngineError::Interrupted(cause)),
+            reply => self.record(reply?, place),
+        }
+    }
+
+    fn record(&mut self, reply: Reply, place: &Place) -> Result<(), EngineError> {
+        let (reason, message) = match reply {
+            Reply::Clean => return Ok(()),
+            Reply::Infected(signature) => {
+                self.threat =
+                    Some(Threat { signature, location: decoding::location(place.clone()) });
+                return Ok(());
+            }
+            Reply::Other(text) => {
+                return Err(EngineError::Failed(format!("clamd answered \"{text}\"")));
+            }
+            Reply::Encrypted(kind) => {
+                (GapReason::Encrypted, format!("{place} holds encrypted content ({kind})"))
+            }
+            Reply::OverLimit(option) => {
+                (GapReason::LimitExceeded, format!("{place} exceeds ClamAV's {option} limit"))
+            }
+        };
+        decoding::add_gap(&mut self.gaps, Gap { reason, message });
+        Ok(())
+    }
+
+    /// Sends one stream, and works out whose fault a missing reply is.
+    fn ask(
+        &self,
+        command: impl FnOnce(&Address, &dyn Fn() -> bool) -> Result<Reply, Fault>,
+    ) -> Result<Reply, EngineError> {
+        let Scanner { pool, hang_timeout, reply_timeout, .. } = self.scanner;
+        let started = Instant::now();
+        let is_wanted = || !self.cancel.load(Ordering::Relaxed) && !pool.signal.is_stopped();
+        let keep_waiting =
+            || is_wanted() && !self.clamd.is_lost() && started.elapsed() < *reply_timeout;
+        let fault = match command(&self.clamd.address, &keep_waiting) {
+            Ok(reply) => {
+                self.clamd.note_reply();
+                return Ok(reply);
+            }
+            Err(fault) => fault,
+        };
+        let lose = |fault: &Fault| {
+            pool.lose(self.clamd, format!("clamd at {}: {fault}", self.clamd.address))
+        };
+        // Unlike the pool's reasons, this reaches the uploader, so it names no address.
+        let message = format!("clamd: {fault}");
+        let is_alive =
+            matches!(fault, Fault::Dropped) && self.clamd.ping(*hang_timeout, &is_wanted).is_ok();
+        Err(match fault {
+            _ if self.cancel.load(Ordering::Relaxed) => EngineError::Cancelled,
+            _ if pool.signal.is_stopped() => {
+                EngineError::Interrupted("the engine is shutting down".into())
+            }
+            Fault::Input(cause) => decoding::input_lost(cause),
+            Fault::Local(_) => EngineError::Interrupted(message),
+            Fault::Refused(_) => {
+                lose(&fault);
+                EngineError::Unavailable(message)
+            }
+            Fault::Dropped if is_alive => EngineError::Failed(message),
+            Fault::Dropped => {
+                lose(&fault);
+                EngineError::Interrupted(message)
+            }
+            Fault::GaveUp if self.clamd.is_lost() => EngineError::Interrupted(message),
+            Fault::GaveUp => {
+                // A thread that ignores clamd's own time limit is stuck for good.
+                if pool.is_own() {
+                    lose(&fault);
+                }
+                EngineError::Timeout(format!(
+                    "clamd gave no verdict within {} s",
+                    reply_timeout.as_secs()
+                ))
+            }
+        })
+    }
+}
