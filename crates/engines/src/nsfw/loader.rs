@@ -78,7 +78,6 @@ impl ModelSource {
         format!("put the model{} at {}", from.unwrap_or_default(), self.path.display())
     }
 
-    /// Checks the file, and proves on one picture that it works as the manifest says.
     pub fn load(&self) -> Result<Model, String> {
         let (shown, manifest) = (self.path.display(), &self.manifest);
         let onnx =
@@ -87,10 +86,7 @@ impl ModelSource {
         if found != manifest.sha256 {
             return Err(format!("{shown} has the SHA-256 {found}, not {}", manifest.sha256));
         }
-        let grey = vec![128; manifest.input.width as usize * manifest.input.height as usize * 3];
-        let load =
-            || Model::load(&onnx, manifest).and_then(|model| model.classify(&grey).map(|_| model));
-        match catch_unwind(AssertUnwindSafe(load)) {
+        match catch_unwind(AssertUnwindSafe(|| Model::load(&onnx, manifest))) {
             Ok(loaded) => loaded
                 .map_err(|error| format!("{shown} does not work as its manifest says: {error:#}")),
             Err(_) => Err(format!("tract crashed while loading {shown}")),

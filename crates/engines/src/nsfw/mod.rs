@@ -6,6 +6,7 @@ mod loader;
 mod manifest;
 mod model;
 mod policy;
+mod rewrite;
 mod settings;
 
 use std::collections::VecDeque;
@@ -76,10 +77,11 @@ impl NsfwEngine {
                 Check::warning(subject, "it has not been downloaded yet", fix)
             }
             Ok(source) => match source.load() {
-                Ok(_) => Check::ok(
-                    subject,
-                    format!("{} at {}", source.manifest.version(), source.path.display()),
-                ),
+                Ok(model) => {
+                    let kernels = if model.is_rewritten { "Cordon's" } else { "tract's" };
+                    let (version, path) = (source.manifest.version(), source.path.display());
+                    Check::ok(subject, format!("{version} at {path}, on {kernels} kernels"))
+                }
                 Err(problem) => Check::fault(subject, problem, source.remedy()),
             },
         }]

@@ -1,18 +1,25 @@
 //! An ONNX classifier on tract.
 
+use cordon_kernels::InstructionSet;
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::{TractErrorContext, ensure};
 
 use super::manifest::{Activation, Channels, InputSpec, Layout, Manifest, OutputSpec};
+use super::rewrite::rewrite;
+
+/// As a share of each score.
+const REWRITE_TOLERANCE: f32 = 0.001;
 
 /// One optimised plan, shared by all threads.
 pub(super) struct Model {
     plan: Arc<TypedRunnableModel>,
     input: InputSpec,
     output: OutputSpec,
+    pub is_rewritten: bool,
 }
 
 impl Model {
+    /// Also proves, on one picture, that the model works as the manifest says.
     pub fn load(onnx: &[u8], manifest: &Manifest) -> TractResult<Self> {
         let (input, output) = (manifest.input.clone(), manifest.output.clone());
         // The file's own shapes have a free batch size, which conflicts with a fixed one.
@@ -30,7 +37,51 @@ impl Model {
             scores == labels.to_string(),
             "it gives {scores} scores, but output.labels has {labels}"
         );
-        Ok(Self { plan: graph.into_optimized()?.into_runnable()?, input, output })
+        let graph = graph.into_decluttered()?;
+        let rewritten = InstructionSet::available().first().map(|&set| rewrite(&graph, set));
+        let standard = Self {
+            plan: graph.into_optimized()?.into_runnable()?,
+            input,
+            output,
+            is_rewritten: false,
+        };
+        let expected = standard.classify(&standard.test_card())?;
+        match rewritten.map(|graph| standard.with_graph(graph?, &expected)) {
+            Some(Ok(faster)) => return Ok(faster),
+            Some(Err(error)) => {
+                tracing::warn!("the model runs on tract's slower kernels: {error:#}")
+            }
+            None => {}
+        }
+        Ok(standard)
+    }
+
+    /// A manifest can bring any graph, so a rewrite has to show that it kept the scores.
+    fn with_graph(&self, graph: TypedModel, expected: &[f32]) -> TractResult<Self> {
+        let plan = graph.into_optimized()?.into_runnable()?;
+        let model = Self {
+            plan,
+            input: self.input.clone(),
+            output: self.output.clone(),
+            is_rewritten: true,
+        };
+        let scores = model.classify(&self.test_card())?;
+        let agree = |(score, expected): (&f32, &f32)| {
+            (score - expected).abs() <= expected * REWRITE_TOLERANCE + f32::EPSILON
+        };
+        ensure!(
+            scores.iter().zip(expected).all(agree),
+            "rewritten, it gives {scores:?}, not {expected:?}"
+        );
+        Ok(model)
+    }
+
+    /// Coloured stripes that no transposition or mirroring leaves the same.
+    fn test_card(&self) -> Vec<u8> {
+        let (width, height) = (self.input.width, self.input.height);
+        let pixel =
+            |index: u32| [index % width * 3, index / width * 7, index / 5].map(|level| level as u8);
+        (0..width * height).flat_map(pixel).collect()
     }
 
     /// One score from 0 to 1 for each label.

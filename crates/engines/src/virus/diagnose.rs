@@ -9,7 +9,7 @@ use rustix::fs::Access;
 
 use super::connection::Address;
 use super::external::examine;
-use super::probe::Unfit;
+use super::probe::{Unfit, describe_member_limit};
 use super::process::{CLAMD, FRESHCLAM, Program};
 use super::protocol::Patience;
 use super::settings::{TestSignatures, VirusSettings};
@@ -47,10 +47,7 @@ fn check_external(address: &Address) -> Check {
         }
         Err(unfit) => Check::fault(subject, unfit.to_string(), SAFE_CONFIG),
         Ok(found) => match found.silent_member_limit {
-            Some(bytes) => {
-                let problem = format!("its MaxFileSize ({bytes} bytes) is below its MaxScanSize");
-                Check::warning(subject, problem, SAFE_CONFIG)
-            }
+            Some(bytes) => Check::warning(subject, describe_member_limit(bytes), SAFE_CONFIG),
             None => check_age(
                 subject,
                 found.version.text,

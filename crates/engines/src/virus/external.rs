@@ -78,6 +78,13 @@ impl Watcher {
                 let patience = Patience::new(self.hang_timeout);
                 let found = examine(&self.address, &|| patience.tick() && is_running())?;
                 tracing::info!(address = %self.address, version = found.version.text, "clamd is ready");
+                if let Some(bytes) = found.silent_member_limit {
+                    tracing::warn!(
+                        "clamd at {}: {}",
+                        self.address,
+                        probe::describe_member_limit(bytes)
+                    );
+                }
                 found
             }
         };

@@ -19,9 +19,9 @@ use super::scratch::Scratch;
 use super::settings::{TestSignatures, VirusSettings};
 use super::signatures::{self, SignatureFile};
 use crate::background::backoff;
+use crate::fingerprint::sha256_hex;
 
-/// freshclam notes here until when the mirror has told it to stay away. Its modification time
-/// is that of the last run, so that restarts do not add requests.
+/// freshclam notes here until when the mirror has told it to stay away.
 const STATE_FILE: &str = "freshclam.dat";
 const FIRST_RETRY: Duration = Duration::from_secs(60);
 const RUN_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -68,10 +68,19 @@ impl Updater {
         }
     }
 
+    /// One file for each mirror, so that a ban by one does not keep freshclam from another. Its
+    /// modification time is that of the last run, so that restarts do not add requests.
+    fn kept_state(&self) -> PathBuf {
+        self.database_dir.join(match &self.settings.mirror {
+            Some(url) => format!("freshclam-{:.8}.dat", sha256_hex(url.as_bytes())),
+            None => STATE_FILE.into(),
+        })
+    }
+
     /// `None` if there is nothing to scan with, which cannot wait.
     fn time_since_last_run(&self) -> Option<Duration> {
         signatures::has_official(&signatures::list(&self.database_dir).ok()?).then_some(())?;
-        self.database_dir.join(STATE_FILE).metadata().ok()?.modified().ok()?.elapsed().ok()
+        self.kept_state().metadata().ok()?.modified().ok()?.elapsed().ok()
     }
 
     fn update(&self) -> io::Result<()> {
@@ -91,13 +100,20 @@ impl Updater {
         // freshclam puts a database in place only once it has tested it, so a run that failed
         // half way still has something worth keeping.
         self.publish(process.folder.path(), &before).map_err(in_database_dir)?;
-        outcome.map_err(|cause| {
-            io::Error::other(if complaints.is_empty() {
-                cause
-            } else {
-                format!("{cause}: {complaints}")
-            })
-        })
+        let cause = match outcome {
+            // freshclam exits with 0 when the mirror has told it to stay away.
+            Ok(()) if complaints.contains("cool-down") => "the mirror has asked for a pause".into(),
+            Ok(()) if signatures::has_official(&signatures::list(&self.database_dir)?) => {
+                return Ok(());
+            }
+            Ok(()) => "freshclam fetched no signatures".into(),
+            Err(cause) => cause,
+        };
+        Err(io::Error::other(if complaints.is_empty() {
+            cause
+        } else {
+            format!("{cause}: {complaints}")
+        }))
     }
 
     fn copy_into(&self, folder: &Scratch) -> io::Result<()> {
@@ -107,7 +123,7 @@ impl Updater {
         for file in signatures::list(&self.database_dir)?.iter().filter(|file| file.is_official()) {
             io::copy(&mut File::open(&file.path)?, &mut folder.create_file(file.name())?)?;
         }
-        if let Ok(mut state) = File::open(self.database_dir.join(STATE_FILE)) {
+        if let Ok(mut state) = File::open(self.kept_state()) {
             io::copy(&mut state, &mut folder.create_file(STATE_FILE)?)?;
         }
         Ok(())
@@ -132,14 +148,7 @@ impl Updater {
             !has_official && self.settings.test_signatures == TestSignatures::Fallback;
         while self.pool.signal.pause(POLL_INTERVAL) && started.elapsed() < RUN_TIMEOUT {
             match process.exit_status() {
-                Some(status)
-                    if status.success()
-                        && signatures::has_official(
-                            &signatures::list(process.folder.path()).unwrap_or_default(),
-                        ) =>
-                {
-                    return Ok(());
-                }
+                Some(status) if status.success() => return Ok(()),
                 Some(status) => return Err(format!("freshclam ended with {status}")),
                 None => {}
             }
@@ -154,14 +163,13 @@ impl Updater {
     fn publish(&self, folder: &Path, before: &[SignatureFile]) -> io::Result<()> {
         let after = signatures::list(folder)?;
         let changed = after.iter().filter(|file| file.is_official() && !before.contains(file));
-        let state = Some(Path::new(STATE_FILE)).filter(|name| folder.join(name).exists());
+        let moves = changed.map(|file| (file.path.clone(), self.database_dir.join(file.name())));
+        let state =
+            Some((folder.join(STATE_FILE), self.kept_state())).filter(|(from, _)| from.exists());
         // Everything is copied before anything is renamed, so that clamd reloads once.
-        let copies = changed
-            .map(SignatureFile::name)
-            .chain(state)
-            .map(|name| Ok((name, self.copy_back(&folder.join(name))?)));
-        for (name, copy) in copies.collect::<io::Result<Vec<_>>>()? {
-            copy.persist(self.database_dir.join(name))?;
+        let copies = moves.chain(state).map(|(from, to)| Ok((self.copy_back(&from)?, to)));
+        for (copy, to) in copies.collect::<io::Result<Vec<_>>>()? {
+            copy.persist(to)?;
         }
         // A patched daily.cvd becomes daily.cld, for one.
         for old in before.iter().filter(|old| after.iter().all(|new| new.path != old.path)) {

@@ -14,6 +14,7 @@ mod scratch;
 mod settings;
 mod signatures;
 mod supervisor;
+mod zip_members;
 
 use std::path::Path;
 use std::sync::Arc;

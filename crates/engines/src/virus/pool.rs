@@ -9,6 +9,7 @@ use cordon_domain::Fingerprint;
 use parking_lot::RwLock;
 
 use super::connection::{Address, Fault};
+use super::probe;
 use super::protocol::{self, Patience, Version};
 use crate::background::Signal;
 use crate::{Availability, CacheRule, EngineStatus};
@@ -205,8 +206,8 @@ impl Pool {
 
     pub fn status(&self) -> EngineStatus {
         let state = self.state.read();
-        let reasons: Vec<&str> =
-            state.slots.iter().filter_map(Slot::reason).chain(state.warning.as_deref()).collect();
+        let reasons: Vec<String> =
+            state.slots.iter().filter_map(Slot::reason).chain(state.warning.clone()).collect();
         let current = state.current.as_ref();
         EngineStatus {
             availability: state.availability(),
@@ -226,10 +227,13 @@ impl Slot {
         }
     }
 
-    fn reason(&self) -> Option<&str> {
+    fn reason(&self) -> Option<String> {
         match self {
-            Self::Ready(_) => None,
-            Self::Starting(reason) | Self::Down { reason, .. } => Some(reason),
+            Self::Ready(clamd) => {
+                let problem = probe::describe_member_limit(clamd.silent_member_limit?);
+                Some(format!("clamd at {}: {problem}; make the two equal", clamd.address))
+            }
+            Self::Starting(reason) | Self::Down { reason, .. } => Some(reason.clone()),
         }
     }
 }

@@ -62,7 +62,7 @@ pub(super) fn silent_member_limit(
     address: &Address,
     keep_waiting: &dyn Fn() -> bool,
 ) -> Result<Option<u64>, Fault> {
-    let (mut fits, mut too_large, mut first_limit) = (0, LARGEST_FILE_BYTES * 2, None);
+    let (mut fits, mut too_large, mut first_limit) = (0, LARGEST_FILE_BYTES, None);
     while too_large - fits > 1 {
         let claimed = fits + (too_large - fits) / 2;
         match protocol::scan(address, Input::Bytes(&tar_claiming(claimed)), keep_waiting)? {
@@ -71,6 +71,13 @@ pub(super) fn silent_member_limit(
         }
     }
     Ok((first_limit.as_deref() == Some("MaxFileSize")).then_some(fits))
+}
+
+pub(super) fn describe_member_limit(bytes: u64) -> String {
+    format!(
+        "its MaxFileSize ({bytes} bytes) is below its MaxScanSize, so it can pass over the end of \
+         a larger member in a nested zip"
+    )
 }
 
 fn tar_claiming(size: u64) -> Vec<u8> {

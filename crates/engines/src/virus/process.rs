@@ -149,12 +149,15 @@ fn collect_complaints(program: Program, output: PipeReader) -> String {
         let line = String::from_utf8_lossy(&line);
         let line = hide_credentials(line.trim());
         tracing::debug!(program = program.name, "{}", line.escape_debug());
-        let is_complaint = ["ERROR", "Error", "Download failed", "cool-down", "received error"]
+        let is_complaint = ["ERROR", "Error", "Download failed", "cool-down"]
             .iter()
             .any(|mark| line.contains(mark));
         let line: String =
             line.chars().filter(|c| !c.is_control()).take(MAX_COMPLAINT_CHARS).collect();
-        if is_complaint && complaints.len() < KEPT_COMPLAINTS && !complaints.contains(&line) {
+        if is_complaint
+            && (complaints.len() < KEPT_COMPLAINTS || line.contains("cool-down"))
+            && !complaints.contains(&line)
+        {
             complaints.push(line);
         }
     }

@@ -12,6 +12,7 @@ use cordon_media::{Decoders, Place};
 use super::connection::{Address, Fault};
 use super::pool::{Clamd, Pool};
 use super::protocol::{self, Reply};
+use super::zip_members;
 use crate::{EngineError, Input, decoding};
 
 pub(super) struct Scanner {
@@ -66,6 +67,7 @@ impl Attempt<'_> {
         self.record(reply, &Place::default())?;
         if self.threat.is_none() && decoding::file_type(input)?.may_hide_from_clamav() {
             self.scan_hidden_parts(input)?;
+            self.check_member_sizes(input)?;
         }
         let identity = &self.clamd.identity;
         let current = self.scanner.pool.cache_rule().map(|rule| rule.fingerprint);
@@ -89,20 +91,38 @@ impl Attempt<'_> {
                     ControlFlow::Break(())
                 }
             });
-        outcome?;
-        for gap in reading.map_err(decoding::error)?.gaps {
+        let gaps = match (outcome, reading.map_err(decoding::error)) {
+            // A part broke off because the decoder was stopped, which its gap explains.
+            (Err(EngineError::InputLost(_)), Ok(reading)) if !reading.gaps.is_empty() => {
+                reading.gaps
+            }
+            (Err(EngineError::InputLost(cause)), reading) => {
+                return reading.and(Err(EngineError::Interrupted(cause)));
+            }
+            (Err(error), _) | (_, Err(error)) => return Err(error),
+            (Ok(()), Ok(reading)) => reading.gaps,
+        };
+        for gap in gaps {
             decoding::add_gap(&mut self.gaps, decoding::gap(gap));
         }
         Ok(())
     }
 
-    fn scan_part(&mut self, place: &Place, content: &mut dyn Read) -> Result<(), EngineError> {
-        match self
-            .ask(|address, keep_waiting| protocol::scan_reader(address, content, keep_waiting))
-        {
-            Err(EngineError::InputLost(cause)) => Err(EngineError::Interrupted(cause)),
-            reply => self.record(reply?, place),
+    /// Raises the alert that a clamd with too low a MaxFileSize leaves out.
+    fn check_member_sizes(&mut self, input: Input<'_>) -> Result<(), EngineError> {
+        let is_otherwise_clean = self.threat.is_none() && self.gaps.is_empty();
+        match self.clamd.silent_member_limit.filter(|_| is_otherwise_clean) {
+            Some(limit) if zip_members::largest_bytes(input) > Some(limit) => {
+                self.record(Reply::OverLimit("MaxFileSize".into()), &Place::default())
+            }
+            _ => Ok(()),
         }
+    }
+
+    fn scan_part(&mut self, place: &Place, content: &mut dyn Read) -> Result<(), EngineError> {
+        let reply = self
+            .ask(|address, keep_waiting| protocol::scan_reader(address, content, keep_waiting))?;
+        self.record(reply, place)
     }
 
     fn record(&mut self, reply: Reply, place: &Place) -> Result<(), EngineError> {

@@ -181,7 +181,9 @@ impl Supervisor {
             }
             Err(Lack::Missing(reason)) => self.pool.set_down(SLOT, Instant::now(), reason.clone()),
         }
-        self.publish_warning(wanted.err());
+        if self.unsettled.is_none() {
+            self.publish_warning(wanted.err());
+        }
         if self.running.is_none() && self.unsettled.is_none() && Instant::now() >= self.next_launch
         {
             self.restart();

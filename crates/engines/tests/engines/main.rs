@@ -1,1 +1,16 @@
+//! The engines, with real clamd, real freshclam and real weights.
 
+#![allow(clippy::unwrap_used)]
+
+mod classifier;
+mod diagnosis;
+mod external_clamd;
+mod manifests;
+mod model_download;
+mod own_clamd;
+mod replies;
+mod settings;
+mod signature_changes;
+mod support;
+mod updates;
+mod verdicts;

@@ -1,0 +1,181 @@
+//! Pools of clamds that someone else runs.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use cordon_domain::GapReason::{Encrypted, LimitExceeded};
+use cordon_engines::{Availability, Engine, EngineError, VirusSettings};
+use rustix::process::Signal;
+
+use crate::support::Verdict::{Clean, Gap, Infected};
+use crate::support::clamd::*;
+use crate::support::files::*;
+use crate::support::*;
+
+#[test]
+fn the_documented_configuration_is_safe_and_is_the_one_that_cordon_uses() {
+    assert_eq!(documented_config(), include_str!("../../src/virus/clamd.conf"));
+    let (clamd, site) = (RealClamd::start(&documented_config()), Site::new());
+    let engine = site.ready(&pool_of(&[clamd.address()]));
+    assert_eq!(engine.status().reason, None);
+    assert_eq!(verdict(&*engine, HARMLESS), Clean);
+    assert_eq!(verdict(&*engine, &tar_zst(&marked())), Infected);
+    assert_eq!(verdict(&*engine, &encrypted_zip(&marked())), Gap(Encrypted));
+    assert_eq!(verdict(&*engine, &nested(&marked(), 20)), Gap(LimitExceeded));
+    let rule = engine.cache_rule().unwrap();
+    assert_eq!(rule.max_age, Some(Duration::from_secs(3600)));
+    assert_eq!(scan(&*engine, HARMLESS).unwrap().fingerprint, Some(rule.fingerprint));
+}
+
+#[test]
+fn a_clamd_without_alerts_is_refused_with_the_setting_to_change() {
+    for (config, missing, present) in [
+        ("AlertEncrypted yes\n", "AlertExceedsMax yes", "AlertEncrypted"),
+        ("AlertExceedsMax yes\n", "AlertEncrypted yes", "AlertExceedsMax"),
+    ] {
+        let (clamd, site) = (RealClamd::start(config), Site::new());
+        let engine = site.start(&pool_of(&[clamd.address()]));
+        let reason = await_down(&*engine);
+        assert!(reason.contains(missing) && !reason.contains(present), "{reason}");
+        assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Unavailable(_))));
+    }
+}
+
+#[test]
+fn a_clamd_that_comes_back_is_probed_again() {
+    let (mut clamd, site) = (RealClamd::start(ALERTS), Site::new());
+    let engine = site.ready(&pool_of(&[clamd.address()]));
+    clamd.restart("");
+    await_reason(&*engine, "AlertEncrypted");
+    clamd.restart(ALERTS);
+    await_ready(&*engine);
+}
+
+#[test]
+fn whatever_exceeds_its_limits_is_a_gap() {
+    let large = vec![1; 3 << 20];
+    let many: Vec<_> =
+        (0..60).map(|index| format!("member {index}").into_bytes()).chain([marked()]).collect();
+    let many = zip(&many.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    for (limits, name, bytes) in [
+        (
+            "StreamMaxLength 1M",
+            "a stream that clamd hangs up on",
+            [vec![1; 20 << 20], eicar()].concat(),
+        ),
+        ("StreamMaxLength 1M", "an unpacked member", tar_zst(&large)),
+        ("MaxFileSize 1M", "a file", large.clone()),
+        ("MaxFileSize 1M\nMaxScanSize 1M", "a zip's member", zip(&[&large])),
+        ("MaxFileSize 1M", "a zip's member, which clamd cuts short in silence", zip(&[&large])),
+        ("MaxFiles 50", "61 members", many),
+        ("MaxScanTime 1", "a slow scan", zip(&[&vec![1; 40 << 20], &marked()])),
+    ] {
+        let (clamd, site) = (RealClamd::start(&format!("{ALERTS}{limits}\n")), Site::new());
+        let engine = site.ready(&pool_of(&[clamd.address()]));
+        assert_eq!(verdict(&*engine, &bytes), Gap(LimitExceeded), "{name}");
+        assert_eq!(engine.availability(), Availability::Ready);
+    }
+}
+
+#[test]
+fn a_low_file_size_limit_is_pointed_out_and_spares_smaller_members() {
+    let (clamd, site) = (RealClamd::start(&format!("{ALERTS}MaxFileSize 1M\n")), Site::new());
+    let engine = site.ready(&pool_of(&[clamd.address()]));
+    assert_mentions(&engine.status().reason.unwrap(), "MaxFileSize (1048576 bytes)");
+    assert_eq!(verdict(&*engine, &zip(&[&vec![1; 900_000], &vec![2; 900_000]])), Clean);
+}
+
+#[test]
+fn scans_fail_over_until_no_clamd_is_left() {
+    let (mut first, mut second, site) =
+        (RealClamd::start(ALERTS), RealClamd::start(ALERTS), Site::new());
+    let engine = site.start(&pool_of(&[first.address(), second.address()]));
+    await_status(&*engine, |status| {
+        !status.reason.as_ref().is_some_and(|reason| reason.contains("starting"))
+    });
+    let rule = engine.cache_rule().unwrap();
+    first.kill();
+    (0..4).for_each(|_| assert_eq!(verdict(&*engine, &eicar()), Infected));
+    assert_mentions(&engine.status().reason.unwrap(), &first.address());
+    second.kill();
+    assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Unavailable(_))));
+    assert!(matches!(engine.availability(), Availability::Down(_)));
+    assert_eq!(engine.cache_rule(), Some(rule));
+    first.restart(ALERTS);
+    await_ready(&*engine);
+    assert_eq!(verdict(&*engine, &eicar()), Infected);
+}
+
+#[test]
+fn a_scan_stuck_on_a_hung_clamd_moves_to_another() {
+    let (hung, sound, site) = (RealClamd::start(ALERTS), RealClamd::start(ALERTS), Site::new());
+    let engine = site.start(&VirusSettings {
+        hang_timeout_secs: 3,
+        ..pool_of(&[hung.address(), sound.address()])
+    });
+    await_status(&*engine, |status| {
+        !status.reason.as_ref().is_some_and(|reason| reason.contains("starting"))
+    });
+    signal(hung.pid(), Signal::STOP);
+    (0..4).for_each(|_| assert_eq!(verdict(&*engine, &eicar()), Infected));
+    await_reason(&*engine, "does not answer");
+    signal(hung.pid(), Signal::CONT);
+    await_status(&*engine, |status| {
+        !status.reason.as_ref().is_some_and(|reason| reason.contains("does not answer"))
+    });
+}
+
+#[test]
+fn a_clamd_that_dies_with_the_file_interrupts_the_scan() {
+    let (is_dead, site) = (AtomicBool::new(false), Site::new());
+    let engine = site.ready(&pool_of(&[fake_clamd(move |request| {
+        is_dead.fetch_or(matches!(request, Request::Scan(_)), Ordering::SeqCst);
+        if is_dead.load(Ordering::SeqCst) { Vec::new() } else { b"PONG\0".to_vec() }
+    })]));
+    assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Interrupted(_))));
+    assert!(matches!(engine.availability(), Availability::Down(_)));
+}
+
+#[test]
+fn a_clamd_too_busy_for_health_checks_is_kept_while_scans_finish() {
+    let (is_busy, site) = (Arc::new(AtomicBool::new(false)), Site::new());
+    let stalls = is_busy.clone();
+    let address = fake_clamd(move |request| match request {
+        Request::Scan(_) => b"stream: OK\0".to_vec(),
+        Request::Ping => {
+            while stalls.load(Ordering::SeqCst) {
+                std::thread::park();
+            }
+            b"PONG\0".to_vec()
+        }
+    });
+    let engine = site.ready(&VirusSettings { hang_timeout_secs: 2, ..pool_of(&[address]) });
+    is_busy.store(true, Ordering::SeqCst);
+    let started = Instant::now();
+    while started.elapsed() < Duration::from_secs(5) {
+        assert_eq!(verdict(&*engine, HARMLESS), Clean);
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    assert_mentions(&await_down(&*engine), "does not answer");
+}
+
+#[test]
+fn a_new_daily_database_changes_the_rule_and_a_laggard_is_not_cached() {
+    let (mut updated, laggard, site) =
+        (RealClamd::start(ALERTS), RealClamd::start(ALERTS), Site::new());
+    let engine = site.ready(&pool_of(&[updated.address(), laggard.address()]));
+    let old = engine.cache_rule().unwrap();
+    updated.site.add_signatures("daily.cud", official("daily", 7, b"official find"));
+    updated.restart(ALERTS);
+    wait_until("a new rule", || engine.cache_rule() != Some(old));
+    let new = engine.cache_rule().unwrap().fingerprint;
+    for is_from_updated in [true, false] {
+        let result = wait_for("each clamd's turn", || {
+            scan(&*engine, b"an official find")
+                .ok()
+                .filter(|result| result.found_something() == is_from_updated)
+        });
+        assert_eq!(result.fingerprint, is_from_updated.then_some(new));
+    }
+}

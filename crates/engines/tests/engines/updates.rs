@@ -1,0 +1,151 @@
+//! freshclam against mirrors on loopback, and what happens without official signatures.
+//!
+//! freshclam accepts only databases that Cisco has signed, so a script stands in for it where a
+//! download has to succeed.
+
+use cordon_engines::{Availability, Engine, TestSignatures, VirusSettings};
+
+use crate::support::Verdict::{Clean, Infected};
+use crate::support::files::*;
+use crate::support::host::{Host, stand_in};
+use crate::support::web::{Web, response};
+use crate::support::*;
+
+fn updating_from(mirror: &Web, site: &Site) -> VirusSettings {
+    VirusSettings { update: true, mirror: Some(mirror.url.clone()), ..site.settings() }
+}
+
+/// Announces a new database in every answer, under this status.
+fn mirror(status: u16) -> Web {
+    Web::serve(move |_, _| {
+        response(status, "Retry-After: 3600\r\n", &official("daily", 9, b"forged find"))
+    })
+}
+
+fn add_official(site: &Site) {
+    site.add_signatures("main.cud", official("main", 1, b"main find"));
+    site.add_signatures("daily.cud", official("daily", 1, b"daily find"));
+}
+
+#[test]
+fn a_plain_start_is_down_without_official_signatures_even_with_custom_ones() {
+    let (site, mirror) = (Site::new(), mirror(404));
+    site.add_signatures("marked.hsb", hash_signature(&marked()));
+    let engine = site.start(&updating_from(&mirror, &site));
+    assert_mentions(&await_down(&*engine), "could not be downloaded");
+    assert!(mirror.requests() > 0);
+    assert_eq!(engine.cache_rule(), None);
+    add_official(&site);
+    await_ready(&*engine);
+    assert_eq!(verdict(&*engine, &eicar()), Clean);
+}
+
+#[test]
+fn a_trial_falls_back_without_touching_database_dir_and_moves_on_to_real_signatures() {
+    let (site, mirror) = (Site::new(), mirror(403));
+    let engine = site.ready(&VirusSettings {
+        test_signatures: TestSignatures::Fallback,
+        ..updating_from(&mirror, &site)
+    });
+    assert!(engine.status().test_signatures);
+    assert_mentions(&scan(&*engine, HARMLESS).unwrap().version, "test signatures");
+    assert_eq!(verdict(&*engine, &eicar()), Infected);
+    assert_mentions(&await_down(&*site.start(&site.settings())), "lacks the signatures");
+    add_official(&site);
+    await_status(&*engine, |status| {
+        status.availability == Availability::Ready && !status.test_signatures
+    });
+    assert_eq!(verdict(&*engine, &eicar()), Clean);
+    assert_eq!(verdict(&*engine, b"a daily find"), Infected);
+}
+
+#[test]
+fn a_trial_does_not_wait_for_a_silent_mirror() {
+    let (site, mirror) = (Site::new(), Web::silent());
+    let engine = site.ready(&VirusSettings {
+        test_signatures: TestSignatures::Fallback,
+        ..updating_from(&mirror, &site)
+    });
+    await_reason(&*engine, "the mirror does not answer");
+    assert_eq!(site.processes("freshclam"), []);
+}
+
+#[test]
+fn a_forged_database_is_not_installed() {
+    let (site, mirror) = (Site::new(), mirror(200));
+    add_official(&site);
+    let engine = site.ready(&updating_from(&mirror, &site));
+    await_reason(&*engine, "could not be updated");
+    assert!(!names_in(&site.database_dir()).contains(&"daily.cld".into()));
+    assert_eq!(verdict(&*engine, b"a daily find"), Infected);
+}
+
+#[test]
+fn a_rate_limit_outlasts_a_restart_but_binds_only_that_mirror() {
+    let (site, limiting, other) = (Site::new(), mirror(429), mirror(404));
+    let first_run = |mirror: &Web| await_down(&*site.start(&updating_from(mirror, &site)));
+    assert_mentions(&first_run(&limiting), "asked for a pause");
+    let requests = limiting.requests();
+    assert_mentions(&first_run(&limiting), "asked for a pause");
+    assert_eq!(limiting.requests(), requests);
+    first_run(&other);
+    assert!(other.requests() > 0);
+}
+
+#[test]
+fn a_mirrors_password_is_not_shown() {
+    let (site, mirror) = (Site::new(), mirror(429));
+    let url = mirror.url.replace("://", "://user:hunter2@");
+    let reason = await_down(
+        &*site.start(&VirusSettings { mirror: Some(url), ..updating_from(&mirror, &site) }),
+    );
+    assert!(reason.contains("127.0.0.1") && !reason.contains("hunter2"), "{reason}");
+}
+
+#[test]
+fn downloads_are_installed_and_loaded_on_schedule_and_a_restart_adds_none() {
+    let (site, mirror) = (Site::new(), mirror(404));
+    let offer = |name: &str, number, finds: &[u8]| {
+        std::fs::rename(
+            site.write("offer", official(name, number, finds)),
+            site.path(&format!("{name}.cud")),
+        )
+        .unwrap();
+    };
+    let (root, runs) = (site.path("").display().to_string(), site.data_dir().join("runs"));
+    stand_in(
+        &site,
+        "freshclam",
+        &format!("cd \"${{2%/*}}\"; cp {root}*.cud .; : >freshclam.dat; echo >>{root}data/runs"),
+    );
+    offer("main", 1, b"main find");
+    offer("daily", 1, b"first find");
+    let mut host = Host::start(
+        &site,
+        &VirusSettings { update_interval_secs: 1, ..updating_from(&mirror, &site) },
+    );
+    host.await_answer(b"a first find", "Test.Official");
+    offer("daily", 2, b"second find");
+    assert_mentions(&host.await_answer(b"a second find", "Test.Official"), "/2\"");
+    host.stop();
+    assert_eq!(
+        std::fs::read(site.database_dir().join("daily.cud")).unwrap(),
+        official("daily", 2, b"second find")
+    );
+    std::fs::remove_file(&runs).unwrap();
+    let mut host = Host::start(&site, &updating_from(&mirror, &site));
+    host.await_answer(b"a second find", "Test.Official");
+    host.stop();
+    assert!(!runs.exists());
+}
+
+#[test]
+fn freshclam_dies_with_cordon() {
+    let (site, mirror) = (Site::new(), Web::silent());
+    let mut host = Host::start(&site, &updating_from(&mirror, &site));
+    wait_until("a request", || mirror.requests() > 0);
+    assert_mentions(&host.await_answer(b"text", "downloading"), "Starting");
+    assert_eq!(site.processes("freshclam").len(), 1);
+    drop(host);
+    wait_until("freshclam to die", || site.processes("freshclam").is_empty());
+}
