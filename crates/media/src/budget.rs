@@ -11,6 +11,8 @@ const MIB: u64 = 1 << 20;
 pub struct Budget {
     /// Width times height of one picture or frame.
     pub max_pixels: u64,
+    /// Width times height times frames of one animation.
+    pub max_animation_pixels: u64,
     /// Distinct pictures and frames delivered.
     pub max_pictures: u32,
     /// Frames taken from one video stream. A longer video is sampled more thinly, which is no gap.
@@ -31,11 +33,12 @@ impl Default for Budget {
     fn default() -> Self {
         Self {
             max_pixels: 300_000_000,
-            max_pictures: 5_000,
+            max_animation_pixels: 5_000_000_000,
+            max_pictures: 10_000,
             max_video_frames: 600,
             max_depth: 16,
             max_members: 200_000,
-            max_expanded_bytes: 8192 * MIB,
+            max_expanded_bytes: 4096 * MIB,
             max_decode_secs: 600,
             max_decoder_memory_bytes: 3072 * MIB,
         }
@@ -47,6 +50,7 @@ impl Budget {
     pub fn validate(&self) -> Result<(), String> {
         let ranges = [
             ("max_pixels", self.max_pixels, 1, 1 << 32),
+            ("max_animation_pixels", self.max_animation_pixels, 1, 1 << 50),
             ("max_pictures", self.max_pictures.into(), 1, 10_000_000),
             ("max_video_frames", self.max_video_frames.into(), 1, 10_000_000),
             ("max_depth", self.max_depth.into(), 1, 64),

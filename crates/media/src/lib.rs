@@ -1,12 +1,21 @@
 //! Bytes in, pictures out.
+//!
+//! The server only [`sniff`]s. All parsing happens in the child processes of [`Decoders`], where a
+//! walk through the file either reads each thing that it meets or reports a [`Gap`].
 
 mod budget;
+mod bytes;
 mod file_type;
+mod formats;
 mod helpers;
 mod picture;
+mod pixels;
 mod pool;
+mod protocol;
 mod reading;
+mod scratch;
 mod sniff;
+mod walk;
 mod worker;
 
 pub use budget::Budget;

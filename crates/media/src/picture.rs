@@ -12,6 +12,50 @@ pub struct PictureShape {
     pub resize: Resize,
 }
 
+impl PictureShape {
+    const MAX_SIDE: u32 = 4096;
+
+    /// Refuses an empty or huge shape, and a crop larger than what it is cut from.
+    pub fn validate(&self) -> Result<(), String> {
+        let (width, height) = self.least_source_size();
+        if (1..=width).contains(&self.width)
+            && (1..=height).contains(&self.height)
+            && width.max(height) <= Self::MAX_SIDE
+        {
+            return Ok(());
+        }
+        Err(format!(
+            "pictures of {} × {} cannot be cut from {width} × {height} (sides run from 1 to {})",
+            self.width,
+            self.height,
+            Self::MAX_SIDE
+        ))
+    }
+
+    pub fn rgb_bytes(&self) -> usize {
+        self.width as usize * self.height as usize * 3
+    }
+
+    /// The smallest picture that need not be enlarged.
+    pub(crate) fn least_source_size(&self) -> (u32, u32) {
+        match self.resize {
+            Resize::Stretch => (self.width, self.height),
+            Resize::StretchThenCentreCrop { width, height } => (width, height),
+            Resize::ShortSideThenCentreCrop { short_side } => (short_side, short_side),
+        }
+    }
+
+    pub(crate) fn transposed(&self) -> Self {
+        let resize = match self.resize {
+            Resize::StretchThenCentreCrop { width, height } => {
+                Resize::StretchThenCentreCrop { width: height, height: width }
+            }
+            symmetric => symmetric,
+        };
+        Self { width: self.height, height: self.width, resize }
+    }
+}
+
 /// All three use antialiased bilinear scaling.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Resize {

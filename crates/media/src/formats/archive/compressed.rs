@@ -1,0 +1,109 @@
+//! Compressed streams. Their content is one member without a name.
+
+use std::io::{self, Read};
+
+use liblzma::stream::Stream;
+
+use super::read_trailing;
+use crate::bytes::Fields;
+use crate::file_type::Compression;
+use crate::helpers::Helper;
+use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Walker};
+
+/// The largest window that `zstd --long` writes. The decoder's memory limit still applies.
+const ZSTD_MAX_WINDOW_LOG: u32 = 31;
+
+pub(in crate::formats) fn read(walker: &mut Walker, method: Compression, content: Blob) -> Outcome {
+    // ClamAV stops after the first of several bzip2 streams, lacks some of xz's filters, and
+    // does not know the other methods.
+    let reach = if method == Compression::Gzip { Reach::Scanned } else { Reach::Hidden };
+    if method.needs_helper() {
+        let file = content.to_file(walker.scratch_dir)?;
+        let mut bsdcat = walker.run(Helper::Bsdcat, &[INPUT_PATH], file)?;
+        let mut has_ended = false;
+        walker.enter("", |walker| {
+            walker.read_stream(reach, &mut bsdcat)?;
+            has_ended = true;
+            Ok(())
+        })?;
+        return if has_ended { bsdcat.finish() } else { Ok(()) };
+    }
+    let first = Decoder::new(method, content.bytes).map_err(Fault::broken("packed data"))?;
+    let mut streams = Streams { method, current: first, trailing: None };
+    walker.enter("", |walker| walker.read_stream(reach, &mut streams))?;
+    read_trailing(walker, streams.trailing.unwrap_or_default())
+}
+
+/// Streams written one after the other, as parallel compressors do, read as one.
+struct Streams<'a> {
+    method: Compression,
+    current: Decoder<'a>,
+    /// Set when the last stream has ended.
+    trailing: Option<&'a [u8]>,
+}
+
+impl Read for Streams<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.trailing.is_none() && !buffer.is_empty() {
+            let (length, rest) = self.current.read(buffer)?;
+            if length > 0 {
+                return Ok(length);
+            }
+            let rest = rest.after(rest.iter().take_while(|&&byte| byte == 0).count());
+            if begins_stream(self.method, rest) {
+                self.current = Decoder::new(self.method, rest)?;
+            } else {
+                self.trailing = Some(rest);
+            }
+        }
+        Ok(0)
+    }
+}
+
+fn begins_stream(method: Compression, bytes: &[u8]) -> bool {
+    matches!(
+        (method, bytes),
+        (Compression::Gzip, [0x1f, 0x8b, ..])
+            | (Compression::Bzip2, [b'B', b'Z', b'h', ..])
+            | (Compression::Xz, [0xfd, b'7', b'z', ..])
+            | (
+                Compression::Zstd,
+                [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]
+            )
+    )
+}
+
+enum Decoder<'a> {
+    Gzip(flate2::bufread::GzDecoder<&'a [u8]>),
+    Bzip2(bzip2::bufread::BzDecoder<&'a [u8]>),
+    Lzma(liblzma::bufread::XzDecoder<&'a [u8]>),
+    Zstd(zstd::Decoder<'static, &'a [u8]>),
+}
+
+impl<'a> Decoder<'a> {
+    fn new(method: Compression, bytes: &'a [u8]) -> io::Result<Self> {
+        Ok(match method {
+            Compression::Gzip => Self::Gzip(flate2::bufread::GzDecoder::new(bytes)),
+            Compression::Bzip2 => Self::Bzip2(bzip2::bufread::BzDecoder::new(bytes)),
+            Compression::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(bytes)?.single_frame();
+                decoder.window_log_max(ZSTD_MAX_WINDOW_LOG)?;
+                Self::Zstd(decoder)
+            }
+            _ => {
+                let xz_or_lzma = Stream::new_auto_decoder(u64::MAX, 0)?;
+                Self::Lzma(liblzma::bufread::XzDecoder::new_stream(bytes, xz_or_lzma))
+            }
+        })
+    }
+
+    /// Also gives the input that is left.
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<(usize, &'a [u8])> {
+        Ok(match self {
+            Self::Gzip(decoder) => (decoder.read(buffer)?, decoder.get_ref()),
+            Self::Bzip2(decoder) => (decoder.read(buffer)?, decoder.get_ref()),
+            Self::Lzma(decoder) => (decoder.read(buffer)?, decoder.get_ref()),
+            Self::Zstd(decoder) => (decoder.read(buffer)?, decoder.get_ref()),
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! Archives inside or behind a file of another type: self-extractors and polyglots.
+//!
+//! Unknown wrappers leave scraps of archives visible too, broken up by their own framing. Those
+//! must cause no gap, so an archive counts only if its two ends agree.
+
+use super::{libarchive, zip};
+use crate::bytes::{Fields, crc32};
+use crate::file_type::Format;
+use crate::sniff::embedded::{rars, seven_zips};
+use crate::walk::{Outcome, Walker};
+
+const RAR_ENDS: [&[u8]; 2] = [b"\xc4\x3d\x7b\0\x40\x07\0", b"\x1d\x77\x56\x51\x03\x05\x04\0"];
+
+pub(crate) fn read(walker: &mut Walker, host: Format, bytes: &[u8]) -> Outcome {
+    match host {
+        // Their readers account for every byte.
+        Format::Zip(_) | Format::Tar => return Ok(()),
+        Format::Compressed(method) if !method.needs_helper() => return Ok(()),
+        // Their members may be stored as they are, and have been read as members.
+        Format::SevenZip | Format::Rar | Format::OtherArchive(_) | Format::Compound => {
+            return walker.attempt(|walker| zip::read_appended(walker, bytes));
+        }
+        _ => walker.attempt(|walker| zip::read_embedded(walker, bytes))?,
+    }
+    read_others(walker, host, bytes)
+}
+
+/// Reads 7z and RAR archives.
+pub(super) fn read_others(walker: &mut Walker, host: Format, bytes: &[u8]) -> Outcome {
+    let mut read_up_to = 0;
+    for start in seven_zips(bytes) {
+        if let Some(archive) = whole_seven_zip(bytes.after(start)).filter(|_| start >= read_up_to) {
+            read_up_to = start + archive.len();
+            walker
+                .enter("", |walker| libarchive::read(walker, Format::SevenZip, archive.into()))?;
+        }
+    }
+    // A signed program has its certificate after the archive.
+    if (host == Format::WindowsProgram || RAR_ENDS.iter().any(|end| bytes.ends_with(end)))
+        && let Some(start) = rars(bytes).next()
+    {
+        let archive = bytes.after(start).into();
+        walker.enter("", |walker| libarchive::read(walker, Format::Rar, archive))?;
+    }
+    Ok(())
+}
+
+fn whole_seven_zip(bytes: &[u8]) -> Option<&[u8]> {
+    let index_start = bytes.le64(12)?.checked_add(32)?;
+    let index = bytes.span(index_start, bytes.le64(20)?)?;
+    (bytes.le32(28)? == crc32(index)).then(|| bytes.up_to(index_start + index.len()))
+}

@@ -1,0 +1,139 @@
+//! Zip archives, and with them Office Open XML, OpenDocument and EPUB.
+
+mod layout;
+mod member;
+
+use std::ops::Range;
+
+use self::layout::{Directory, Header, directories, local_header};
+use super::embedded;
+use crate::bytes::Fields;
+use crate::file_type::Format;
+use crate::sniff::embedded::zip_members;
+use crate::walk::{Fault, Outcome, Reach, Walker};
+
+/// Reads a file that begins as a zip: what its directories list, and whatever lies in between.
+pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let mut accounted_for = Vec::new();
+    let mut is_start_listed = false;
+    for (index, directory) in directories(bytes).enumerate() {
+        let start = directory.members.first().map_or(directory.own_span.start, |(at, _)| *at);
+        // A split archive's mark may come before the first member.
+        is_start_listed |= start <= 4;
+        // ClamAV follows only the last directory, and only if its offsets are right.
+        let reach = if index == 0 && directory.is_plain { Reach::Scanned } else { Reach::Hidden };
+        read_listed(walker, bytes, &directory, reach, &mut accounted_for)?;
+        accounted_for.push(directory.own_span);
+    }
+    let has_directory = !accounted_for.is_empty();
+    accounted_for.sort_by_key(|span| span.start);
+    accounted_for.push(bytes.len()..bytes.len());
+    let mut position = 0;
+    for span in accounted_for {
+        if position < span.start {
+            position = read_unlisted(walker, bytes, position..span.start)?;
+        }
+        position = position.max(span.end);
+    }
+    // Without its own directory, the one found belongs to a zip stored inside.
+    let ends_as_zip =
+        || memchr::memmem::rfind(bytes, b"PK\x05\x06").is_some_and(|at| at + 22 == bytes.len());
+    if has_directory && (is_start_listed || ends_as_zip()) {
+        Ok(())
+    } else {
+        Err(Fault::undecodable("the zip's directory is missing: it is cut short or damaged"))
+    }
+}
+
+/// Reads the zips inside a file of another type.
+pub(super) fn read_embedded(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    directories(bytes).try_for_each(|directory| read_whole_members(walker, bytes, &directory))
+}
+
+/// Reads a zip that ends where the file does, as unzip would.
+pub(super) fn read_appended(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let Some(last) = directories(bytes).next() else { return Ok(()) };
+    let comment_bytes = bytes.le16(last.own_span.end - 2).unwrap_or(0);
+    if last.own_span.end + comment_bytes != bytes.len() {
+        return Ok(());
+    }
+    read_whole_members(walker, bytes, &last)
+}
+
+fn read_whole_members(walker: &mut Walker, bytes: &[u8], directory: &Directory) -> Outcome {
+    // A wrapper's framing moves the members before it away from their offsets, and leaves those
+    // after it whole. Unpackers skip the former too.
+    let members = directory.members.iter().filter(|(at, _)| local_header(bytes, *at).is_some());
+    let whole = Directory { members: members.copied().collect(), ..directory.clone() };
+    read_listed(walker, bytes, &whole, Reach::Hidden, &mut Vec::new())
+}
+
+fn read_listed(
+    walker: &mut Walker,
+    bytes: &[u8],
+    directory: &Directory,
+    mut reach: Reach,
+    accounted_for: &mut Vec<Range<usize>>,
+) -> Outcome {
+    let mut previous: Option<(Range<usize>, &Header)> = None;
+    for (at, listed) in &directory.members {
+        let fail = |walker: &mut Walker, fault| {
+            walker.enter(&String::from_utf8_lossy(listed.name), |_| Err(fault))
+        };
+        let Some((local, data)) = local_header(bytes, *at) else {
+            fail(walker, Fault::undecodable("it is not where the zip's directory says"))?;
+            continue;
+        };
+        let span = *at..data.saturating_add(listed.packed_size).min(bytes.len());
+        match &previous {
+            // Some packers store equal files once.
+            Some((same, header)) if *same == span && header.method == listed.method => {
+                reach = Reach::Hidden;
+                continue;
+            }
+            Some((before, _)) if span.start < before.end => {
+                fail(walker, Fault::over_limit("it overlaps another member, as in a zip bomb"))?;
+                continue;
+            }
+            _ => {}
+        }
+        let agree = local.method == listed.method
+            && local.is_encrypted() == listed.is_encrypted()
+            && (local.is_streamed()
+                || (local.packed_size, local.size) == (listed.packed_size, listed.size));
+        let is_plain = agree && !local.is_zip64;
+        member::read(
+            walker,
+            listed,
+            bytes.after(data),
+            if is_plain { reach } else { Reach::Hidden },
+        )?;
+        if !agree && !local.is_streamed() {
+            member::read(walker, &local, bytes.after(data), Reach::Hidden)?;
+        }
+        accounted_for.push(span.clone());
+        previous = Some((span, listed));
+    }
+    Ok(())
+}
+
+/// Reads the members that begin in a stretch that no directory accounts for, and any other
+/// archive there. Returns where the last of them ends.
+fn read_unlisted(walker: &mut Walker, bytes: &[u8], stretch: Range<usize>) -> Outcome<usize> {
+    let mut position = stretch.start;
+    loop {
+        let rest = bytes.up_to(stretch.end).after(position);
+        let next = zip_members(rest).next();
+        let filler = rest.up_to(next.unwrap_or(rest.len()));
+        embedded::read_others(walker, Format::Zip(""), filler)?;
+        let Some((mut header, data)) = next.and_then(|at| local_header(bytes, position + at))
+        else {
+            return Ok(position.max(stretch.end));
+        };
+        if header.is_streamed() && header.packed_size == 0 {
+            member::measure(walker, &mut header, bytes.after(data))?;
+        }
+        member::read(walker, &header, bytes.after(data), Reach::Hidden)?;
+        position = data.saturating_add(header.packed_size).min(bytes.len());
+    }
+}

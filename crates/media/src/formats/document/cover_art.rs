@@ -1,0 +1,74 @@
+//! Cover art in the tags of MP3 and FLAC files.
+
+use crate::bytes::Fields;
+use crate::walk::{Outcome, Reach, Walker};
+
+const FLAC_PICTURE_BLOCK: u8 = 6;
+
+pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let rest = if bytes.starts_with(b"ID3") { read_id3(walker, bytes)? } else { bytes };
+    let Some(mut blocks) = rest.strip_prefix(b"fLaC") else { return Ok(()) };
+    while let (Some(kind), Some(header)) = (blocks.byte(0), blocks.be32(0)) {
+        let length = header & 0xff_ffff;
+        let block = blocks.after(4).up_to(length);
+        if let Some(picture) = flac_picture(block).filter(|_| kind & 0x7f == FLAC_PICTURE_BLOCK) {
+            walker.member("cover art", Reach::Scanned, picture)?;
+        }
+        let is_last = kind & 0x80 != 0;
+        blocks = if is_last { &[] } else { blocks.after(4 + length) };
+    }
+    Ok(())
+}
+
+fn flac_picture(block: &[u8]) -> Option<&[u8]> {
+    let description = 8 + block.be32(4)?;
+    Some(block.after(description + 4 + block.be32(description)? + 20))
+}
+
+/// Returns what follows the tag.
+fn read_id3<'a>(walker: &mut Walker, bytes: &'a [u8]) -> Outcome<&'a [u8]> {
+    let (Some([version, _, flags]), Some(size)) = (bytes.array(3), seven_bit_size(bytes, 6)) else {
+        return Ok(&[]);
+    };
+    let is_escaped = flags & 0x80 != 0;
+    let tag = unescaped(bytes.after(10).up_to(size), is_escaped && version < 4);
+    let extension = match version {
+        _ if flags & 0x40 == 0 => None,
+        3 => tag.be32(0).map(|size| size + 4),
+        _ => seven_bit_size(&tag, 0),
+    };
+    let mut frames = tag.after(extension.unwrap_or(0));
+    loop {
+        let (header_bytes, size) = match version {
+            2 => (6, frames.be32(2).map(|field| field & 0xff_ffff)),
+            3 => (10, frames.be32(4)),
+            _ => (10, seven_bit_size(frames, 4)),
+        };
+        let Some(size) = size.filter(|_| !frames.starts_with(&[0])) else { break };
+        if frames.starts_with(b"APIC") || (version == 2 && frames.starts_with(b"PIC")) {
+            let is_escaped = version == 4 && (is_escaped || frames.byte(9).unwrap_or(0) & 2 != 0);
+            let frame = unescaped(frames.after(header_bytes).up_to(size), is_escaped);
+            walker.member("cover art", Reach::Scanned, from_first_picture_mark(&frame))?;
+        }
+        frames = frames.after(header_bytes + size);
+    }
+    Ok(bytes.after(10 + size))
+}
+
+/// Taggers disagree about how the description before the picture ends.
+fn from_first_picture_mark(frame: &[u8]) -> &[u8] {
+    const MARKS: [&[u8]; 5] = [b"\0\xff\xd8\xff", b"\0\x89PNG", b"\0GIF8", b"\0RIFF", b"\0BM"];
+    let first = MARKS.iter().filter_map(|mark| memchr::memmem::find(frame, mark)).min();
+    first.map_or(&[], |at| frame.after(at + 1))
+}
+
+fn seven_bit_size(bytes: &[u8], at: usize) -> Option<usize> {
+    Some(bytes.span(at, 4)?.iter().fold(0, |size, byte| size << 7 | usize::from(byte & 0x7f)))
+}
+
+/// Tags may put a zero after each 0xFF, so that players do not take it for audio.
+fn unescaped(bytes: &[u8], is_escaped: bool) -> Vec<u8> {
+    let previous = [0].iter().chain(bytes);
+    let kept = bytes.iter().zip(previous).filter(|pair| !is_escaped || *pair != (&0, &0xff));
+    kept.map(|(byte, _)| *byte).collect()
+}

@@ -1,0 +1,97 @@
+//! PDF: its pictures, its attachments, and whether it opens without a password.
+
+mod pictures;
+mod raster;
+mod streams;
+
+use std::sync::Arc;
+
+use hayro_syntax::object::{Dict, MaybeRef, Object};
+use hayro_syntax::{LoadPdfError, Pdf};
+use memchr::memmem;
+
+use crate::bytes::Fields;
+use crate::walk::{Blob, Fault, Outcome, Walker};
+
+/// Deeper dictionaries than this occur in no real document.
+const MAX_NESTING: u32 = 32;
+
+pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+    let bytes = content.bytes;
+    // The parser wants to own its input.
+    let owned = Arc::new(content.to_content(walker.scratch_dir)?);
+    let last_stream = last_stream_start(bytes);
+    let pdf = match Pdf::new(owned) {
+        Ok(pdf) => pdf,
+        Err(LoadPdfError::Decryption(_)) => return Err(Fault::encrypted("PDF")),
+        // Pictures and attachments are streams. Without one, this is at most a stub.
+        Err(LoadPdfError::Invalid) if last_stream.is_none() => return Ok(()),
+        Err(LoadPdfError::Invalid) if names_encryption(bytes) => {
+            return Err(Fault::encrypted("PDF"));
+        }
+        Err(LoadPdfError::Invalid) => return Err(Fault::undecodable("the PDF cannot be parsed")),
+    };
+    if walker.wants_pictures() {
+        walker.attempt(|walker| pictures::read(walker, &pdf))?;
+    }
+    streams::read(walker, &pdf, names_encryption(bytes))?;
+    // The parser repairs a file by dropping what it cannot read, where a viewer may show half.
+    if last_stream.is_some_and(|at| !bytes.after(at).holds(b"endstream")) {
+        return Err(Fault::undecodable("the PDF is cut short"));
+    }
+    Ok(())
+}
+
+fn last_stream_start(bytes: &[u8]) -> Option<usize> {
+    memmem::rfind_iter(bytes, b"stream").find(|&at| {
+        matches!(bytes.byte(at + 6), Some(b'\r' | b'\n'))
+            && bytes.up_to(at).trim_ascii_end().ends_with(b">>")
+    })
+}
+
+/// Whether the name `/Encrypt` occurs, however it is escaped.
+fn names_encryption(bytes: &[u8]) -> bool {
+    let starts = memmem::find_iter(bytes, b"/E").chain(memmem::find_iter(bytes, b"/#45"));
+    starts.into_iter().any(|at| {
+        let mut name = bytes.after(at + 1);
+        b"Encrypt".iter().all(|&letter| {
+            let escaped = name.starts_with(b"#")
+                && name.up_to(3).eq_ignore_ascii_case(format!("#{letter:02x}").as_bytes());
+            let matches = escaped || name.starts_with(&[letter]);
+            name = name.after(if escaped { 3 } else { 1 });
+            matches
+        })
+    })
+}
+
+/// Visits the dictionaries that are written inside an object, its own included.
+fn each_dict<'a>(
+    object: &Object<'a>,
+    depth: u32,
+    visit: &mut dyn FnMut(&Dict<'a>) -> Outcome,
+) -> Outcome {
+    let inside: Vec<MaybeRef<Object>> = match object {
+        _ if depth > MAX_NESTING => {
+            return Err(Fault::over_limit(format!(
+                "PDF objects are nested over {MAX_NESTING} deep"
+            )));
+        }
+        Object::Array(array) => array.raw_iter().collect(),
+        Object::Stream(stream) => {
+            return each_dict(&Object::Dict(stream.dict().clone()), depth, visit);
+        }
+        Object::Dict(dict) => {
+            visit(dict)?;
+            dict.entries().map(|(_, value)| value).collect()
+        }
+        _ => return Ok(()),
+    };
+    inside.iter().try_for_each(|value| match value {
+        MaybeRef::NotRef(object) => each_dict(object, depth + 1, visit),
+        MaybeRef::Ref(_) => Ok(()),
+    })
+}
+
+fn has_name(dict: &Dict<'_>, key: &str, value: &str) -> bool {
+    dict.get::<hayro_syntax::object::Name>(key).is_some_and(|name| *name == *value.as_bytes())
+}

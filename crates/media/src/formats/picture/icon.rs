@@ -1,0 +1,39 @@
+//! Windows icons and cursors. Each size is a picture of its own, and they need not look alike.
+
+use std::io::Cursor;
+
+use image::codecs::ico::IcoDecoder;
+
+use super::web;
+use crate::bytes::Fields;
+use crate::walk::{Fault, Outcome, Walker};
+
+pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    for index in 0..bytes.le16(4).unwrap_or(0) {
+        walker.enter(&format!("icon {}", index + 1), |walker| {
+            let picture = entry(bytes, index).ok_or(Fault::undecodable("the icon is cut short"))?;
+            if picture.starts_with(b"\x89PNG") {
+                return web::read_png(walker, picture);
+            }
+            let alone = alone(picture).ok_or(Fault::undecodable("the icon has no header"))?;
+            walker.spend_expanded(alone.len() as u64)?;
+            let decoder = IcoDecoder::new(Cursor::new(alone)).map_err(Fault::broken("icon"))?;
+            web::still(walker, decoder, "icon")
+        })?;
+    }
+    Ok(())
+}
+
+fn entry(icon: &[u8], index: usize) -> Option<&[u8]> {
+    let entry = icon.span(6 + 16 * index, 16)?;
+    Some(icon.get(entry.le32(12)?..)?.up_to(entry.le32(8)?))
+}
+
+/// An icon file of this one bitmap: the decoder reads only the entry that it likes best.
+fn alone(bitmap: &[u8]) -> Option<Vec<u8>> {
+    // The stated height counts the mask's rows too, and 0 stands for 256.
+    let [width, height] = [bitmap.le32(4)?, bitmap.le32(8)? / 2].map(|side| side.min(256) as u8);
+    let directory = [0, 0, 1, 0, 1, 0, width, height, 0, 0, 1, 0, 32, 0];
+    let [size, offset] = [bitmap.len() as u32, 22].map(u32::to_le_bytes);
+    Some([&directory[..], &size, &offset, bitmap].concat())
+}

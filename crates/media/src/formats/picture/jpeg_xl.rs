@@ -1,0 +1,64 @@
+//! JPEG XL, still or animated.
+
+use image::metadata::Orientation;
+use jxl_oxide::{EnumColourEncoding, JxlImage, PixelFormat, Render, RenderingIntent};
+
+use super::check_animation;
+use crate::pixels::{Channels, Raster};
+use crate::walk::{Fault, Outcome, Spot, Walker, catching};
+
+pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let broken = Fault::broken("JPEG XL picture");
+    let opened = catching(|| JxlImage::builder().read(bytes).map_err(&broken));
+    // The bare form's mark has two bytes, so one file of random data in 65,536 begins with it.
+    // It counts as a picture only if it also has the header of a frame.
+    let is_bare = bytes.starts_with(b"\xff");
+    if is_bare && !opened.as_ref().is_ok_and(|image| image.frame(0).is_some()) {
+        return Ok(());
+    }
+    let mut image = opened?;
+    let (width, height) = (image.width(), image.height());
+    if !walker.admits(width, height)? {
+        return Ok(());
+    }
+    // Otherwise the samples are those of the original, and need no conversion.
+    if image.image_header().metadata.xyb_encoded {
+        image.request_color_encoding(EnumColourEncoding::srgb(RenderingIntent::Relative));
+    }
+    let format = image.pixel_format();
+    let frames = image.num_loaded_keyframes();
+    for (number, index) in (1..).zip(0..frames) {
+        check_animation(walker, width, height, number)?;
+        let raster = to_raster(&image.render_frame(index).map_err(&broken)?, format)?;
+        let spot = if frames > 1 { Spot::frame(number) } else { Spot::default() };
+        walker.picture(&raster, Orientation::NoTransforms, spot)?;
+    }
+    if image.is_loading_done() {
+        return Ok(());
+    }
+    if let Ok(partial) = image.render_loading_frame() {
+        walker.picture(
+            &to_raster(&partial, format)?,
+            Orientation::NoTransforms,
+            Spot::default(),
+        )?;
+    }
+    Err(Fault::undecodable("the JPEG XL picture is cut short"))
+}
+
+/// The stream is upright already.
+fn to_raster(frame: &Render, format: PixelFormat) -> Outcome<Raster> {
+    let mut stream = if format.has_black() { frame.stream_no_alpha() } else { frame.stream() };
+    let channels = match stream.channels() {
+        1 => Channels::Grey,
+        2 => Channels::GreyAlpha,
+        3 => Channels::Rgb,
+        4 if format.has_black() => Channels::InvertedCmyk,
+        4 => Channels::Rgba,
+        other => return Err(Fault::undecodable(format!("JPEG XL with {other} channels"))),
+    };
+    let (width, height) = (stream.width(), stream.height());
+    let mut samples = vec![0_u8; width as usize * height as usize * channels.count()];
+    stream.write_to_buffer(&mut samples);
+    Raster::new(width, height, channels, samples)
+}

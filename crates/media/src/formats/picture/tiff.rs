@@ -1,0 +1,152 @@
+//! TIFF, page by page. ffmpeg takes the kinds that the tiff crate lacks, such as palettes and
+//! Group 3 faxes.
+
+use std::fs::File;
+use std::io::Cursor;
+use std::os::unix::fs::FileExt;
+
+use image::metadata::Orientation;
+use tiff::ColorType;
+use tiff::decoder::{Decoder, DecodingResult, Limits};
+use tiff::tags::Tag;
+
+use crate::formats::video;
+use crate::pixels::{Channels, Raster};
+use crate::walk::{Blob, Fault, Outcome, Spot, Walker, catching};
+
+type Tiff<'a> = Decoder<Cursor<&'a [u8]>>;
+
+/// The bit of NewSubfileType that marks a page as another page's transparency mask.
+const IS_MASK: u32 = 4;
+
+pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let tiff = Decoder::new(Cursor::new(bytes)).map_err(Fault::broken("TIFF picture"))?;
+    let mut tiff = tiff.with_limits(Limits::unlimited());
+    let mut copy_for_ffmpeg = None;
+    for page in 1.. {
+        let spot = Spot::page(page);
+        walker.attempt_at(spot, |walker| {
+            let (width, height) = tiff.dimensions().map_err(Fault::broken("TIFF page"))?;
+            if tag(&mut tiff, Tag::NewSubfileType) & IS_MASK != 0
+                || !walker.admits(width, height)?
+            {
+                return Ok(());
+            }
+            let orientation = Orientation::from_exif(tag(&mut tiff, Tag::Orientation) as u8);
+            match catching(|| decode(&mut tiff, width, height)) {
+                Ok(raster) => {
+                    walker.picture(&raster, orientation.unwrap_or(Orientation::NoTransforms), spot)
+                }
+                Err(fault) => match page_first(walker, &mut tiff, &mut copy_for_ffmpeg)? {
+                    Some(file) => video::read_still(walker, file, "tiff_pipe", spot),
+                    None => Err(fault),
+                },
+            }
+        })?;
+        if !tiff.more_images() {
+            break;
+        }
+        tiff.next_image().map_err(Fault::broken(&format!("TIFF page {}", page + 1)))?;
+    }
+    Ok(())
+}
+
+fn tag(tiff: &mut Tiff, tag: Tag) -> u32 {
+    tiff.find_tag_unsigned(tag).ok().flatten().unwrap_or(0)
+}
+
+/// A copy of the file whose header points at the current page. `None` for BigTIFF.
+fn page_first(walker: &Walker, tiff: &mut Tiff, copy: &mut Option<File>) -> Outcome<Option<File>> {
+    let bytes: &[u8] = tiff.inner().get_ref();
+    let pointer = match (bytes, tiff.ifd_pointer().and_then(|at| u32::try_from(at.0).ok())) {
+        ([b'I', b'I', 42, ..], Some(offset)) => offset.to_le_bytes(),
+        ([b'M', b'M', 0, 42, ..], Some(offset)) => offset.to_be_bytes(),
+        _ => return Ok(None),
+    };
+    let file = match copy {
+        Some(file) => file,
+        None => copy.insert(Blob::from(bytes).to_file(walker.scratch_dir)?),
+    };
+    file.write_all_at(&pointer, 4).and_then(|()| file.try_clone()).map(Some).map_err(Fault::scratch)
+}
+
+fn decode(tiff: &mut Tiff, width: u32, height: u32) -> Outcome<Raster> {
+    let broken = Fault::broken("TIFF page");
+    let colour = tiff.colortype().map_err(&broken)?;
+    let (channels, stored_channels) = match colour {
+        ColorType::Gray(_) => (Channels::Grey, 1),
+        ColorType::GrayA(_) | ColorType::Multiband { num_samples: 2, .. } => {
+            (Channels::GreyAlpha, 2)
+        }
+        ColorType::Multiband { num_samples, .. } => (Channels::Grey, usize::from(num_samples)),
+        ColorType::RGB(_) | ColorType::YCbCr(8) => (Channels::Rgb, 3),
+        ColorType::RGBA(_) => (Channels::Rgba, 4),
+        ColorType::CMYK(_) => (Channels::Cmyk, 4),
+        ColorType::CMYKA(_) => (Channels::Cmyk, 5),
+        _ => {
+            return Err(Fault::undecodable(format!("TIFF colours of type {colour:?} are not read")));
+        }
+    };
+    let mut decoded = DecodingResult::U8(Vec::new());
+    let planes = tiff.read_image_to_buffer(&mut decoded).map_err(&broken)?.planes;
+    let mut samples = to_bytes(decoded, colour.bit_depth(), width as usize, stored_channels)?;
+
+    if planes > 1 || stored_channels != channels.count() {
+        let pixels = width as usize * height as usize;
+        let (pixel_step, channel_step) =
+            if planes > 1 { (1, pixels) } else { (stored_channels, 1) };
+        let positions = (0..pixels).flat_map(|pixel| {
+            (0..channels.count()).map(move |channel| pixel * pixel_step + channel * channel_step)
+        });
+        samples = positions.map_while(|at| samples.get(at).copied()).collect();
+    }
+    if matches!(colour, ColorType::YCbCr(_)) {
+        samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ycbcr_to_rgb(*pixel));
+    }
+    Raster::new(width, height, channels, samples)
+}
+
+fn to_bytes(decoded: DecodingResult, bits: u8, width: usize, channels: usize) -> Outcome<Vec<u8>> {
+    Ok(match (decoded, bits) {
+        (DecodingResult::U8(samples), 8) => samples,
+        (DecodingResult::U8(packed), 1 | 2 | 4) if channels == 1 => unpack(&packed, bits, width),
+        (DecodingResult::U16(samples), 16) => samples.iter().map(|it| (it >> 8) as u8).collect(),
+        (DecodingResult::U32(samples), 32) => stretch(&samples, f64::from),
+        (DecodingResult::I8(samples), 8) => stretch(&samples, f64::from),
+        (DecodingResult::I16(samples), 16) => stretch(&samples, f64::from),
+        (DecodingResult::I32(samples), 32) => stretch(&samples, f64::from),
+        (DecodingResult::F16(samples), 16) => stretch(&samples, f64::from),
+        (DecodingResult::F32(samples), 32) => stretch(&samples, f64::from),
+        (DecodingResult::F64(samples), 64) => stretch(&samples, f64::from),
+        _ => return Err(Fault::undecodable(format!("TIFF samples of {bits} bits are not read"))),
+    })
+}
+
+fn unpack(packed: &[u8], bits: u8, width: usize) -> Vec<u8> {
+    let (most, per_byte) = ((1 << bits) - 1, usize::from(8 / bits));
+    let mut samples = Vec::with_capacity(packed.len() * per_byte);
+    for row in packed.chunks(width.div_ceil(per_byte).max(1)) {
+        let end = samples.len() + width;
+        for byte in row {
+            samples
+                .extend((0..8 / bits).rev().map(|at| (byte >> (at * bits) & most) * (255 / most)));
+        }
+        samples.truncate(end);
+    }
+    samples
+}
+
+/// Such samples have no agreed range, so viewers spread the one that occurs.
+fn stretch<T: Copy>(samples: &[T], value: impl Fn(T) -> f64) -> Vec<u8> {
+    let values = || samples.iter().map(|sample| value(*sample));
+    let (least, most) = values()
+        .filter(|value| value.is_finite())
+        .fold((f64::MAX, f64::MIN), |(least, most), value| (least.min(value), most.max(value)));
+    values().map(|value| ((value - least) / (most - least) * 255.0).round() as u8).collect()
+}
+
+fn ycbcr_to_rgb([luma, blue, red]: [u8; 3]) -> [u8; 3] {
+    let (luma, blue, red) =
+        (f32::from(luma) + 0.5, f32::from(blue) - 128.0, f32::from(red) - 128.0);
+    [luma + 1.402 * red, luma - 0.344 * blue - 0.714 * red, luma + 1.772 * blue].map(|it| it as u8)
+}

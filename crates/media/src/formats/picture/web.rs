@@ -1,0 +1,165 @@
+//! PNG, GIF, WebP and BMP, with their animations.
+
+use std::borrow::Cow;
+use std::io::Cursor;
+
+use image::codecs::{bmp::BmpDecoder, gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
+use image::metadata::Orientation;
+use image::{AnimationDecoder, DynamicImage, Frames, ImageDecoder, ImageError, Limits};
+
+use super::check_animation;
+use crate::bytes::Fields;
+use crate::pixels::{Channels, Raster};
+use crate::walk::{Fault, Outcome, Spot, Walker};
+
+const GIF_TRAILER: u8 = b';';
+
+pub(in crate::formats) fn read_png(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let broken = Fault::broken("PNG picture");
+    if let (true, Some(width), Some(height)) =
+        (bytes.has(12, b"IHDR"), bytes.be32(16), bytes.be32(20))
+        && !walker.admits(width as u32, height as u32)?
+    {
+        return Ok(());
+    }
+    let open = || PngDecoder::with_limits(Cursor::new(bytes), Limits::no_limits()).map_err(&broken);
+    let mut decoder = open()?;
+    if !decoder.is_apng().map_err(&broken)? {
+        return still(walker, decoder, "PNG picture");
+    }
+    // Viewers that cannot animate show a picture that need not be one of the frames.
+    let (size, orientation) = (decoder.dimensions(), orientation_of(&mut decoder));
+    let frames = decoder.apng().map_err(&broken)?.into_frames();
+    walker.attempt(|walker| animation(walker, size, orientation, frames, "PNG animation"))?;
+    still(walker, open()?, "PNG picture")
+}
+
+/// For a helper's output, which is upright but may still carry the original's EXIF orientation.
+pub(super) fn read_upright_png(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let decoder = PngDecoder::with_limits(Cursor::new(bytes), Limits::no_limits());
+    let decoder = decoder.map_err(Fault::broken("converted picture"))?;
+    turned_still(walker, decoder, Orientation::NoTransforms, "converted picture")
+}
+
+pub(in crate::formats) fn read_gif(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    // Some encoders leave the trailer out, and no viewer minds.
+    let mut bytes = Cow::Borrowed(bytes);
+    if !bytes.ends_with(&[0, GIF_TRAILER]) {
+        bytes.to_mut().push(GIF_TRAILER);
+    }
+    enlarge_gif_canvas(&mut bytes);
+    let stated = |at| bytes.le16(at).map(|side| side as u32);
+    if let (Some(width), Some(height)) = (stated(6), stated(8))
+        && !walker.admits(width, height)?
+    {
+        return Ok(());
+    }
+    let decoder = GifDecoder::new(Cursor::new(&*bytes)).map_err(Fault::broken("GIF picture"))?;
+    let size = decoder.dimensions();
+    animation(walker, size, Orientation::NoTransforms, decoder.into_frames(), "GIF picture")
+}
+
+/// Browsers enlarge a canvas that is too small for the first frame, where the decoder would crop.
+fn enlarge_gif_canvas(gif: &mut Cow<'_, [u8]>) -> Option<()> {
+    let flags = gif.byte(10)?;
+    let mut at = 13 + if flags & 0x80 == 0 { 0 } else { 6 << (flags & 7) };
+    while gif.byte(at)? == b'!' {
+        at += 2;
+        while gif.byte(at)? != 0 {
+            at += 1 + usize::from(gif.byte(at)?);
+        }
+        at += 1;
+    }
+    if !gif.has(at, b",") {
+        return None;
+    }
+    for axis in [0, 2] {
+        let needed = u16::try_from(gif.le16(at + 1 + axis)? + gif.le16(at + 5 + axis)?).ok()?;
+        if usize::from(needed) > gif.le16(6 + axis)? {
+            gif.to_mut().get_mut(6 + axis..8 + axis)?.copy_from_slice(&needed.to_le_bytes());
+        }
+    }
+    Some(())
+}
+
+pub(in crate::formats) fn read_webp(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let mut decoder =
+        WebPDecoder::new(Cursor::new(bytes)).map_err(Fault::broken("WebP picture"))?;
+    if !decoder.has_animation() {
+        return still(walker, decoder, "WebP picture");
+    }
+    let (size, orientation) = (decoder.dimensions(), orientation_of(&mut decoder));
+    // Browsers ignore the file's background colour.
+    decoder.set_background_color([0; 4].into()).map_err(Fault::broken("WebP animation"))?;
+    animation(walker, size, orientation, decoder.into_frames(), "WebP animation")
+}
+
+pub(in crate::formats) fn read_bmp(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let side =
+        |at| bytes.array(at).map(|field| u64::from(i32::from_le_bytes(field).unsigned_abs()));
+    if let (Some(40..), Some(width), Some(height)) = (bytes.le32(14), side(18), side(22)) {
+        walker.check_pixels(width, height)?;
+    }
+    let decoder = BmpDecoder::new(Cursor::new(bytes)).map_err(Fault::broken("BMP picture"))?;
+    still(walker, decoder, "BMP picture")
+}
+
+pub(super) fn still(walker: &mut Walker, mut decoder: impl ImageDecoder, name: &str) -> Outcome {
+    let orientation = orientation_of(&mut decoder);
+    turned_still(walker, decoder, orientation, name)
+}
+
+/// A viewer shows the rows before any damage, so those are judged even though there is a gap.
+fn turned_still(
+    walker: &mut Walker,
+    decoder: impl ImageDecoder,
+    orientation: Orientation,
+    name: &str,
+) -> Outcome {
+    use image::ColorType::*;
+    let (width, height) = decoder.dimensions();
+    if !walker.admits(width, height)? {
+        return Ok(());
+    }
+    let channels = match decoder.color_type() {
+        L8 => Channels::Grey,
+        La8 => Channels::GreyAlpha,
+        Rgb8 => Channels::Rgb,
+        Rgba8 => Channels::Rgba,
+        _ => {
+            let deep = DynamicImage::from_decoder(decoder).map_err(Fault::broken(name))?;
+            return walker.picture(&deep.try_into()?, orientation, Spot::default());
+        }
+    };
+    let mut samples = vec![0; decoder.total_bytes() as usize];
+    let decoded = decoder.read_image(&mut samples);
+    let raster = Raster::new(width, height, channels, samples)?;
+    walker.picture(&raster, orientation, Spot::default())?;
+    decoded.map_err(Fault::broken(name))
+}
+
+fn animation(
+    walker: &mut Walker,
+    (width, height): (u32, u32),
+    orientation: Orientation,
+    frames: Frames<'_>,
+    name: &str,
+) -> Outcome {
+    if !walker.admits(width, height)? {
+        return Ok(());
+    }
+    for (number, frame) in (1..).zip(frames) {
+        check_animation(walker, width, height, number)?;
+        let canvas = frame.map_err(|error| match error {
+            ImageError::Limits(_) => Fault::over_limit(format!("frame {number} is too large")),
+            _ => Fault::broken(&format!("{name}'s frame {number}"))(error),
+        })?;
+        let raster = DynamicImage::from(canvas.into_buffer()).try_into()?;
+        walker.picture(&raster, orientation, Spot::frame(number))?;
+    }
+    Ok(())
+}
+
+fn orientation_of(decoder: &mut impl ImageDecoder) -> Orientation {
+    decoder.orientation().unwrap_or(Orientation::NoTransforms)
+}

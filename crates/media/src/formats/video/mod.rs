@@ -1,0 +1,127 @@
+//! Video through ffmpeg. The demuxer is always named, so a file cannot pass itself off as a
+//! playlist and have other files or addresses opened.
+
+mod frames;
+mod probe;
+
+use std::fs::File;
+
+use self::frames::{Request, Selection};
+use self::probe::Stream;
+use crate::walk::{Blob, Fault, Outcome, Spot, Walker};
+
+/// Each stream costs a run of ffmpeg.
+const MAX_STREAMS: usize = 64;
+/// A clip of a few seconds still gives this many frames.
+const LEAST_FRAMES: f64 = 4.0;
+
+pub(super) fn read(walker: &mut Walker, content: Blob<'_>, demuxer: &str) -> Outcome {
+    read_streams(walker, content, demuxer, 1)
+}
+
+/// An AVIF or HEIC sequence: every frame, unless it is as long as a video.
+pub(super) fn read_animation(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+    read_streams(walker, content, "mov", walker.budget.max_video_frames.into())
+}
+
+/// A single picture of a kind that the built-in decoders lack.
+pub(super) fn read_still(walker: &mut Walker, file: File, demuxer: &str, spot: Spot) -> Outcome {
+    let request = Request { demuxer, stream: 0, selection: Selection::First };
+    match frames::decode(walker, file, &request, |_, _| spot)? {
+        0 => Err(Fault::undecodable("the picture cannot be decoded")),
+        _ => Ok(()),
+    }
+}
+
+/// Streams of up to `whole_up_to` frames are not sampled.
+fn read_streams(
+    walker: &mut Walker,
+    content: Blob<'_>,
+    demuxer: &str,
+    whole_up_to: u64,
+) -> Outcome {
+    let file = content.to_file(walker.scratch_dir)?;
+    let copy = || file.try_clone().map_err(Fault::scratch);
+    let streams = probe::video_streams(walker, copy()?, demuxer)?;
+    for stream in streams.iter().take(MAX_STREAMS) {
+        let read = |walker: &mut Walker| read_stream(walker, copy()?, demuxer, stream, whole_up_to);
+        if streams.len() > 1 {
+            walker.enter(&format!("stream {}", stream.index), read)?;
+        } else {
+            walker.attempt(read)?;
+        }
+    }
+    if streams.len() > MAX_STREAMS {
+        return Err(Fault::over_limit(format!("it has over {MAX_STREAMS} video streams")));
+    }
+    Ok(())
+}
+
+fn read_stream(
+    walker: &mut Walker,
+    file: File,
+    demuxer: &str,
+    stream: &Stream,
+    whole_up_to: u64,
+) -> Outcome {
+    walker.check_pixels(stream.width, stream.height)?;
+    if stream.is_encrypted {
+        return Err(Fault::encrypted("video"));
+    }
+    if stream.packets == 0 {
+        return Err(Fault::undecodable("the video has no frames"));
+    }
+    let is_whole = stream.packets <= whole_up_to;
+    let (selection, expected) = if is_whole {
+        (Selection::All, stream.packets)
+    } else {
+        walker.note_sampling()?;
+        sampling(stream, walker.budget.max_video_frames.into())
+    };
+    let request = Request { demuxer, stream: stream.index, selection };
+    let decoded = frames::decode(walker, file, &request, |number, time| match stream.packets {
+        1 => Spot::default(),
+        _ if is_whole => Spot::frame(number),
+        _ => {
+            let since_start = time.map_or(0.0, |time| (time - stream.start()).max(0.0));
+            Spot { second: Some((since_start * 1000.0).round() / 1000.0), ..Spot::default() }
+        }
+    })?;
+    // ffmpeg passes over frames that it cannot decode, and still reports success. A few go
+    // missing in sound files too, such as those before the first key frame of a recording.
+    if decoded == 0 || u64::from(decoded) + 2 + expected / 10 < expected {
+        let cause = format!("only {decoded} of the {expected} frames sought can be decoded");
+        return Err(Fault::undecodable(cause));
+    }
+    Ok(())
+}
+
+/// Which frames to take, and how many that makes.
+fn sampling(stream: &Stream, max_frames: u64) -> (Selection, u64) {
+    let start = stream.start();
+    let span = stream.end() - start;
+    if stream.seconds.is_empty() {
+        let step = stream.packets.div_ceil(max_frames);
+        return (Selection::EveryNth(step), stream.packets / step);
+    }
+    if span < LEAST_FRAMES && max_frames as f64 > LEAST_FRAMES {
+        let interval = (span / LEAST_FRAMES).max(0.001);
+        return (Selection::Timed { start, interval, key_frames_only: false }, 1);
+    }
+    // Counting only the intervals that have frames keeps one stray timestamp, hours after the
+    // rest, from thinning out the sample.
+    let start = start.floor();
+    let count = |seconds: &[i64], interval: u64| {
+        let slot = |second: i64| second.abs_diff(start as i64) / interval;
+        seconds.chunk_by(|a, b| slot(*a) == slot(*b)).count() as u64
+    };
+    let mut interval = (stream.seconds.len() as u64).div_ceil(max_frames);
+    while count(&stream.seconds, interval) > max_frames {
+        interval += interval.div_ceil(16);
+    }
+    let (all, with_key_frame) =
+        (count(&stream.seconds, interval), count(&stream.key_seconds, interval));
+    // Decoding only key frames is many times faster. The last, short interval may lack one.
+    let key_frames_only = interval > 1 && with_key_frame + 1 >= all;
+    (Selection::Timed { start, interval: interval as f64, key_frames_only }, all)
+}

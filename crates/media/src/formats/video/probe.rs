@@ -1,0 +1,88 @@
+//! What video a file holds, learnt from its packets: the stated duration may be absent or false.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+use super::frames::input_options;
+use crate::helpers::Helper;
+use crate::walk::{Fault, INPUT_PATH, Outcome, Walker};
+
+/// Later timestamps are nonsense, and would overflow the arithmetic on them.
+const MAX_SECONDS: f64 = 1e12;
+
+#[derive(Default)]
+pub(super) struct Stream {
+    pub index: u64,
+    pub width: u64,
+    pub height: u64,
+    pub packets: u64,
+    pub is_encrypted: bool,
+    /// The whole seconds in which a frame, or a key frame, begins. In order.
+    pub seconds: Vec<i64>,
+    pub key_seconds: Vec<i64>,
+    times: Option<(f64, f64)>,
+}
+
+impl Stream {
+    pub fn start(&self) -> f64 {
+        self.times.map_or(0.0, |(start, _)| start)
+    }
+
+    pub fn end(&self) -> f64 {
+        self.times.map_or(0.0, |(_, end)| end)
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    stream: Stream,
+    seconds: BTreeSet<i64>,
+    key_seconds: BTreeSet<i64>,
+}
+
+/// Cover art counts as a stream of one frame.
+pub(super) fn video_streams(walker: &Walker, file: File, demuxer: &str) -> Outcome<Vec<Stream>> {
+    const ENTRIES: &str = "packet=stream_index,pts_time,dts_time,flags\
+        :packet_side_data=side_data_type:stream=index,width,height";
+    let mut ffprobe = walker.run_with(Helper::Ffprobe, file.into(), |command| {
+        command.args(input_options(walker, demuxer));
+        command.args(["-select_streams", "v", "-show_entries", ENTRIES, "-of", "compact"]);
+        command.arg(format!("file:{INPUT_PATH}"))
+    })?;
+    let mut tallies = BTreeMap::new();
+    for line in BufReader::new(&mut ffprobe).lines() {
+        note(&mut tallies, &line.map_err(Fault::broken("video"))?);
+    }
+    ffprobe.finish()?;
+    let streams = tallies.into_iter().map(|(index, tally)| Stream {
+        index,
+        seconds: tally.seconds.into_iter().collect(),
+        key_seconds: tally.key_seconds.into_iter().collect(),
+        ..tally.stream
+    });
+    Ok(streams.collect())
+}
+
+fn note(tallies: &mut BTreeMap<u64, Tally>, line: &str) -> Option<()> {
+    let field =
+        |name: &str| line.split('|').find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+    let number = |name| field(name)?.parse::<u64>().ok();
+    let Some(index) = number("stream_index") else {
+        let stream = &mut tallies.entry(number("index")?).or_default().stream;
+        (stream.width, stream.height) = (number("width")?, number("height")?);
+        return Some(());
+    };
+    let tally = tallies.entry(index).or_default();
+    tally.stream.packets += 1;
+    tally.stream.is_encrypted |= line.contains("Encryption info");
+    let time = |name| field(name)?.parse::<f64>().ok().filter(|time| time.abs() < MAX_SECONDS);
+    let time = time("pts_time").or_else(|| time("dts_time"))?;
+    let (start, end) = tally.stream.times.unwrap_or((time, time));
+    tally.stream.times = Some((start.min(time), end.max(time)));
+    tally.seconds.insert(time.floor() as i64);
+    if field("flags")?.contains('K') {
+        tally.key_seconds.insert(time.floor() as i64);
+    }
+    Some(())
+}

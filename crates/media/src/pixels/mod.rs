@@ -1,0 +1,9 @@
+//! From a decoder's samples to the picture that the server gets.
+
+mod fit;
+mod raster;
+mod sieve;
+
+pub(crate) use self::fit::Fitter;
+pub(crate) use self::raster::{Channels, Raster};
+pub(crate) use self::sieve::Sieve;

@@ -1,0 +1,99 @@
+//! An opaque RGB picture of any size.
+
+use image::DynamicImage;
+
+use crate::walk::{Fault, Outcome};
+
+const WHITE: u8 = 255;
+/// Behind a picture that white would hide. Black would make the classifier misfire.
+const DARK_GREY: u8 = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Channels {
+    Grey,
+    GreyAlpha,
+    Rgb,
+    Rgba,
+    Cmyk,
+    /// As JPEG stores it: 255 means no ink.
+    InvertedCmyk,
+}
+
+impl Channels {
+    pub fn count(self) -> usize {
+        match self {
+            Self::Grey => 1,
+            Self::GreyAlpha => 2,
+            Self::Rgb => 3,
+            Self::Rgba | Self::Cmyk | Self::InvertedCmyk => 4,
+        }
+    }
+}
+
+pub(crate) struct Raster {
+    pub width: u32,
+    pub height: u32,
+    pub rgb: Vec<u8>,
+}
+
+impl Raster {
+    /// Takes rows of interleaved 8-bit samples.
+    pub fn new(width: u32, height: u32, channels: Channels, mut samples: Vec<u8>) -> Outcome<Self> {
+        let needed = (width as usize * height as usize).saturating_mul(channels.count());
+        if needed == 0 || samples.len() < needed {
+            return Err(Fault::undecodable("the picture has fewer pixels than it states"));
+        }
+        samples.truncate(needed);
+        let rgb = match channels {
+            Channels::Rgb => samples,
+            Channels::Grey => convert(&samples, |[grey]| [grey; 3]),
+            Channels::GreyAlpha => flatten(&samples, |[grey, alpha]| ([grey; 3], alpha)),
+            Channels::Rgba => flatten(&samples, |[r, g, b, alpha]| ([r, g, b], alpha)),
+            Channels::Cmyk => convert(&samples, |[c, m, y, k]| [c, m, y].map(|it| times(!it, !k))),
+            Channels::InvertedCmyk => {
+                convert(&samples, |[c, m, y, k]| [c, m, y].map(|it| times(it, k)))
+            }
+        };
+        Ok(Self { width, height, rgb })
+    }
+}
+
+impl TryFrom<DynamicImage> for Raster {
+    type Error = Fault;
+
+    fn try_from(image: DynamicImage) -> Outcome<Self> {
+        let (width, height) = (image.width(), image.height());
+        if image.color().has_alpha() {
+            Self::new(width, height, Channels::Rgba, image.into_rgba8().into_raw())
+        } else {
+            Self::new(width, height, Channels::Rgb, image.into_rgb8().into_raw())
+        }
+    }
+}
+
+fn convert<const N: usize>(samples: &[u8], to_rgb: impl Fn([u8; N]) -> [u8; 3]) -> Vec<u8> {
+    let pixels: Vec<[u8; 3]> = samples.as_chunks().0.iter().map(|pixel| to_rgb(*pixel)).collect();
+    pixels.into_flattened()
+}
+
+/// Onto white, as most pages show it. A white picture drawn in its alpha channel appears only on
+/// a dark page, so it gets one.
+fn flatten<const N: usize>(samples: &[u8], split: impl Fn([u8; N]) -> ([u8; 3], u8)) -> Vec<u8> {
+    let (mut seen_on_white, mut lost_on_white) = (0_u64, 0_u64);
+    for pixel in samples.as_chunks().0 {
+        let ([r, g, b], alpha) = split(*pixel);
+        let is_seen = times(!r.min(g).min(b), alpha) > 8;
+        seen_on_white += u64::from(is_seen);
+        lost_on_white += u64::from(!is_seen && (16..240).contains(&alpha));
+    }
+    let backdrop = if lost_on_white > 20 * seen_on_white { DARK_GREY } else { WHITE };
+    convert(samples, |pixel| match split(pixel) {
+        (rgb, 255) => rgb,
+        (rgb, alpha) => rgb.map(|it| times(it, alpha).saturating_add(times(backdrop, !alpha))),
+    })
+}
+
+/// The product of two fractions of 255.
+fn times(a: u8, b: u8) -> u8 {
+    ((u32::from(a) * u32::from(b) + 127) / 255) as u8
+}

@@ -1,0 +1,139 @@
+//! The server's side: a pool of decoder processes.
+
+mod conversation;
+mod process;
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::ops::ControlFlow;
+use std::path::{self, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use self::conversation::{Conversation, Ending, Receiver};
+use self::process::Process;
+use crate::protocol::{Goal, Input, Job};
+use crate::{
+    Budget, DecodeError, Picture, PictureShape, Place, Reading, Source, scratch, sniff_source,
+};
+
+/// How to start a process that calls [`run_worker`](crate::run_worker).
+#[derive(Debug, Clone)]
+pub struct WorkerCommand {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+}
+
+/// Decoder processes, started when needed and kept for the next file.
+///
+/// Each call has a process to itself, so callers bound the number of processes.
+pub struct Decoders {
+    command: WorkerCommand,
+    scratch_dir: PathBuf,
+    budget: Budget,
+    idle: Mutex<Vec<Process>>,
+    max_idle: usize,
+}
+
+impl Decoders {
+    pub fn new(command: WorkerCommand, scratch_dir: PathBuf, budget: Budget) -> Self {
+        let scratch_dir = path::absolute(&scratch_dir).unwrap_or(scratch_dir);
+        scratch::remove_abandoned_folders(&scratch_dir);
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        Self { command, scratch_dir, budget, idle: Mutex::default(), max_idle: (2 * cores).min(32) }
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    /// Hands each distinct picture in the file to `on_picture`, as it is decoded.
+    pub fn pictures(
+        &self,
+        source: Source<'_>,
+        shape: &PictureShape,
+        cancel: &AtomicBool,
+        on_picture: &mut dyn FnMut(Picture) -> ControlFlow<()>,
+    ) -> Result<Reading, DecodeError> {
+        shape.validate().map_err(DecodeError::WorkerUnavailable)?;
+        if !sniff_source(source).map_err(DecodeError::InputLost)?.may_hold_pictures() {
+            return Ok(Reading::default());
+        }
+        let receiver = Receiver::Pictures { rgb_bytes: shape.rgb_bytes(), on_picture };
+        self.run(source, Goal::Pictures(*shape), cancel, receiver)
+    }
+
+    /// Hands `on_part` the content, at any depth, that ClamAV may not reach when it scans the
+    /// file itself. A part need not be read to its end. If reading one fails, this call's result
+    /// says why.
+    pub fn hidden_parts(
+        &self,
+        source: Source<'_>,
+        cancel: &AtomicBool,
+        on_part: &mut dyn FnMut(&Place, &mut dyn Read) -> ControlFlow<()>,
+    ) -> Result<Reading, DecodeError> {
+        if !sniff_source(source).map_err(DecodeError::InputLost)?.may_hide_from_clamav() {
+            return Ok(Reading::default());
+        }
+        self.run(source, Goal::HiddenParts, cancel, Receiver::Parts(on_part))
+    }
+
+    fn run(
+        &self,
+        source: Source<'_>,
+        goal: Goal,
+        cancel: &AtomicBool,
+        mut receiver: Receiver<'_>,
+    ) -> Result<Reading, DecodeError> {
+        let (input, inline) = match source {
+            Source::Bytes(bytes) => (Input::Inline { bytes: bytes.len() as u64 }, bytes),
+            Source::File(path) => {
+                let path = path::absolute(path).map_err(DecodeError::InputLost)?;
+                (Input::Path(path.into()), &[][..])
+            }
+        };
+        let scratch_dir = self.scratch_dir.clone().into();
+        let job = Job { goal, input, budget: self.budget.clone(), scratch_dir };
+        loop {
+            if cancel.load(Ordering::Relaxed) {
+                return Err(DecodeError::Cancelled);
+            }
+            let waiting = self.idle().pop();
+            let was_idle = waiting.is_some();
+            let mut process = match waiting {
+                Some(process) => process,
+                None => self.start()?,
+            };
+            match Conversation::new(&mut process, &job, cancel).hold(inline, &mut receiver)? {
+                Ending::Read { reading, is_reusable } => {
+                    if is_reusable {
+                        self.keep(process);
+                    }
+                    return Ok(reading);
+                }
+                // It died while it was idle, which says nothing about a new one.
+                Ending::NeverStarted(_) if was_idle => {}
+                Ending::NeverStarted(why) => return Err(DecodeError::WorkerUnavailable(why)),
+            }
+        }
+    }
+
+    fn start(&self) -> Result<Process, DecodeError> {
+        Process::start(&self.command, &self.scratch_dir).map_err(|error| {
+            let program = self.command.program.display();
+            DecodeError::WorkerUnavailable(format!("{program} could not be started: {error}"))
+        })
+    }
+
+    fn keep(&self, process: Process) {
+        let mut idle = self.idle();
+        if idle.len() < self.max_idle {
+            idle.push(process);
+        }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Process>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,78 @@
+//! The messages between the server and a decoder process.
+//!
+//! Each is a little-endian length and a MessagePack body. Bulk data follows its message raw.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Budget, Gap, PictureShape, Place};
+
+/// The status with which a decoder ends itself when it outgrows its memory.
+pub(crate) const EXIT_OUT_OF_MEMORY: i32 = 86;
+
+/// A decoder that a file has taken over must not make the server allocate much.
+const MAX_MESSAGE_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub goal: Goal,
+    pub input: Input,
+    pub budget: Budget,
+    pub scratch_dir: OsString,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Goal {
+    Pictures(PictureShape),
+    HiddenParts,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Input {
+    Path(OsString),
+    /// The file follows.
+    Inline {
+        bytes: u64,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Event {
+    /// The decoder has the job. Only from here on can its death be the file's fault.
+    Started,
+    /// The pixels follow.
+    Picture(Place),
+    /// The content follows.
+    Part {
+        place: Place,
+        bytes: u64,
+    },
+    Gap(Gap),
+    Sampled,
+    Finished {
+        skipped: u32,
+        is_reusable: bool,
+    },
+    InputLost(String),
+    Unavailable(String),
+}
+
+pub(crate) fn send(out: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let body = rmp_serde::to_vec(message).map_err(io::Error::other)?;
+    out.write_all(&[&(body.len() as u32).to_le_bytes(), body.as_slice()].concat())
+}
+
+pub(crate) fn receive<T: DeserializeOwned>(input: &mut impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    input.read_exact(&mut length)?;
+    let length = u32::from_le_bytes(length) as usize;
+    if length > MAX_MESSAGE_BYTES {
+        return Err(io::Error::new(io::ErrorKind::InvalidData, "oversized message"));
+    }
+    let mut body = vec![0; length];
+    input.read_exact(&mut body)?;
+    rmp_serde::from_slice(&body).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}

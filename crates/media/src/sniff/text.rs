@@ -1,0 +1,130 @@
+//! Formats that are text: SVG, HTML, XML and e-mail.
+
+use std::borrow::Cow;
+
+use memchr::memmem::find;
+
+use crate::bytes::Fields;
+use crate::file_type::Format;
+
+/// The elements in which single-file office documents keep pictures as base64.
+pub(crate) const BINARY_ELEMENTS: [&[u8]; 3] =
+    [b"<office:binary-data", b"<pkg:binaryData", b"<w:binData"];
+
+const MAIL_HEADERS: &str = "arc-seal authentication-results cc content-transfer-encoding \
+    content-type date delivered-to dkim-signature from message-id mime-version received reply-to \
+    return-path sender subject to";
+
+/// In any ASCII-based encoding.
+pub(crate) fn is_text(head: &[u8]) -> bool {
+    head.iter().all(|byte| matches!(byte, 0x07..=0x0d | 0x1b | 0x20..))
+}
+
+pub(super) fn format(head: &[u8]) -> Option<Format> {
+    if is_mail(head) { Some(Format::Mail) } else { markup(&without_byte_order_mark(head)) }
+}
+
+/// Whether this part of an HTML or XML file shows that it is worth a decoder's time.
+pub(crate) fn holds_pictures(format: Format, window: &[u8]) -> bool {
+    // An SVG passes for XML when its comments outlast the head.
+    let xml_marks = BINARY_ELEMENTS.into_iter().chain([b"w3.org/2000/svg".as_slice()]);
+    window.holds(b"data:image/")
+        || (format == Format::Xml && xml_marks.into_iter().any(|mark| window.holds(mark)))
+}
+
+/// Also turns UTF-16 into UTF-8.
+pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let (units, unit): (_, fn([u8; 2]) -> u16) = match bytes {
+        [0xef, 0xbb, 0xbf, rest @ ..] => return rest.into(),
+        [0xff, 0xfe, rest @ ..] => (rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => (rest, u16::from_be_bytes),
+        [b'<', 0, b'?', 0, ..] => (bytes, u16::from_le_bytes),
+        [0, b'<', 0, b'?', ..] => (bytes, u16::from_be_bytes),
+        _ => return bytes.into(),
+    };
+    let units = units.as_chunks().0.iter().copied().map(unit);
+    let text = char::decode_utf16(units).map(|it| it.unwrap_or(char::REPLACEMENT_CHARACTER));
+    text.collect::<String>().into_bytes().into()
+}
+
+/// Decides by the root element. Text that ends before its root counts as XML.
+pub(crate) fn markup(text: &[u8]) -> Option<Format> {
+    let mut rest = text.trim_ascii_start();
+    let mut has_prolog = rest.is_empty() && text.len() > 1000;
+    loop {
+        let closer: &[u8] = match rest {
+            [b'<', b'!', b'-', b'-', ..] => b"-->",
+            [b'<', b'?', ..] => b"?>",
+            _ if rest.up_to(14).eq_ignore_ascii_case(b"<!doctype html") => {
+                return Some(Format::Html);
+            }
+            [b'<', b'!', ..] => {
+                match memchr::memchr2(b'[', b'>', rest).and_then(|at| rest.byte(at)) {
+                    Some(b'[') => b"[",
+                    _ => b">",
+                }
+            }
+            // Between and after the declarations inside a DOCTYPE.
+            [b']' | b'"' | b'\'' | b'%', ..] if has_prolog => b">",
+            _ => break,
+        };
+        let end = if closer == b">" { declaration_end(rest) } else { find(rest, closer) };
+        let Some(end) = end else { return Some(Format::Xml) };
+        rest = rest.after(end + closer.len()).trim_ascii_start();
+        has_prolog = true;
+    }
+    let Some(tag) = rest.strip_prefix(b"<") else {
+        return (has_prolog && rest.is_empty()).then_some(Format::Xml);
+    };
+    let name = tag.split(|byte| byte.is_ascii_whitespace() || b"/>".contains(byte)).next()?;
+    let is_html = |root: &str| name.eq_ignore_ascii_case(root.as_bytes());
+    if name == b"svg" || name.ends_with(b":svg") {
+        Some(Format::Svg)
+    } else if ["html", "head", "body", "div", "p", "img", "meta"].into_iter().any(is_html) {
+        Some(Format::Html)
+    } else {
+        (has_prolog || tag.up_to(200).holds(b"xmlns")).then_some(Format::Xml)
+    }
+}
+
+/// The first `>` outside quotes: an entity's value may hold markup.
+fn declaration_end(declaration: &[u8]) -> Option<usize> {
+    let mut quote = None;
+    declaration.iter().position(|&byte| {
+        match quote {
+            None if matches!(byte, b'"' | b'\'') => quote = Some(byte),
+            Some(open) if open == byte => quote = None,
+            _ => {}
+        }
+        byte == b'>' && quote.is_none()
+    })
+}
+
+/// A message or an mbox: a block of header lines, of which two are usual in mail.
+pub(crate) fn is_mail(head: &[u8]) -> bool {
+    let head = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
+    let lines = head.split_inclusive(|&byte| byte == b'\n');
+    let (mut usual, mut all) = (0, 0);
+    for line in lines.skip(usize::from(head.starts_with(b"From "))) {
+        if line.trim_ascii().is_empty() {
+            return usual >= 2;
+        }
+        if line.starts_with(b" ") || line.starts_with(b"\t") || !line.ends_with(b"\n") {
+            continue;
+        }
+        let name = memchr::memchr(b':', line).map(|colon| line.up_to(colon));
+        let Some(name) = name.filter(|name| name.iter().all(u8::is_ascii_graphic)) else {
+            return usual >= 2;
+        };
+        let is_usual = MAIL_HEADERS.split(' ').any(|it| name.eq_ignore_ascii_case(it.as_bytes()));
+        if name.eq_ignore_ascii_case(b"content-type")
+            && line.to_ascii_lowercase().holds(b"multipart/")
+        {
+            return true;
+        }
+        usual += usize::from(is_usual);
+        all += usize::from(is_usual || name.up_to(2).eq_ignore_ascii_case(b"x-"));
+    }
+    // The headers outlast the head, as relays' and filters' additions often do.
+    usual >= 2 || (all > 0 && head.len() > super::SNIFF_BYTES / 2)
+}

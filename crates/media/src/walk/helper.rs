@@ -1,0 +1,138 @@
+//! Running a helper program under the decoder's limits.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{self, Resource, Rlimit, Signal};
+
+use super::{Fault, Outcome, Walker};
+use crate::helpers::Helper;
+use crate::{GapReason, MissingHelper, scratch};
+
+/// The name under which a helper finds its standard input. It never learns another path.
+pub(crate) const INPUT_PATH: &str = "/proc/self/fd/0";
+
+/// Enough for the last few lines, which say why a helper failed.
+const LOG_TAIL_BYTES: u64 = 2048;
+
+/// A running helper, killed when dropped. Reading it gives its standard output.
+pub(crate) struct Running {
+    program: &'static str,
+    child: Child,
+    log: File,
+    log_read_bytes: u64,
+}
+
+impl Walker<'_> {
+    pub fn run(&self, helper: Helper, args: &[&str], input: impl Into<Stdio>) -> Outcome<Running> {
+        self.run_with(helper, input.into(), |command| command.args(args))
+    }
+
+    pub fn run_with(
+        &self,
+        helper: Helper,
+        input: Stdio,
+        prepare: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Outcome<Running> {
+        let MissingHelper { program, needed_for, package } = helper.description();
+        // A file, unlike a pipe, cannot fill up and stall the helper while its output is read.
+        let log = scratch::unnamed_file(self.scratch_dir).map_err(Fault::scratch)?;
+        let mut command = Command::new(program);
+        prepare(&mut command).stdin(input).stdout(Stdio::piped());
+        command.stderr(log.try_clone().map_err(Fault::scratch)?);
+        let limit = |bytes| Rlimit { current: Some(bytes), maximum: Some(bytes) };
+        let memory = limit(self.budget.max_decoder_memory_bytes);
+        let file_size = limit(self.budget.max_expanded_bytes.max(1 << 20));
+        let decoder = process::getpid();
+        let confine = move || {
+            // This thread lasts as long as the decoder, so the signal comes when the decoder ends.
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            if process::getppid() != Some(decoder) {
+                return Err(io::ErrorKind::BrokenPipe.into());
+            }
+            // These fail only where the operator's own limit is lower already.
+            let _ = process::setrlimit(Resource::Data, memory);
+            let _ = process::setrlimit(Resource::Fsize, file_size);
+            Ok(())
+        };
+        // SAFETY: the closure only makes system calls; it neither allocates nor takes a lock.
+        unsafe { command.pre_exec(confine) };
+        let child = command.spawn().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => Fault::Gap(
+                GapReason::HelperMissing,
+                format!("{program} is needed for {needed_for}: install the package {package}"),
+            ),
+            _ => Fault::Unavailable(format!("{program} could not be started: {error}")),
+        })?;
+        Ok(Running { program, child, log, log_read_bytes: 0 })
+    }
+}
+
+impl Running {
+    /// What the helper has written to its standard error since the last call.
+    pub fn new_log(&mut self) -> String {
+        let end = self.log_bytes();
+        let text = self.log_between(self.log_read_bytes.max(end.saturating_sub(1 << 20)), end);
+        self.log_read_bytes = end;
+        text
+    }
+
+    /// Whether its output has ended. Uses up a byte if not.
+    pub fn has_no_more(&mut self) -> bool {
+        matches!(self.read(&mut [0]), Ok(0))
+    }
+
+    /// Waits for the helper, and explains a failure by its last words.
+    pub fn finish(mut self) -> Outcome {
+        let program = self.program;
+        let drained = io::copy(&mut self, &mut io::sink());
+        let status = drained.and_then(|_| self.child.wait());
+        let status = status.map_err(|error| Fault::Unavailable(format!("{program}: {error}")))?;
+        if status.success() {
+            return Ok(());
+        }
+        let end = self.log_bytes();
+        let log = self.log_between(end.saturating_sub(LOG_TAIL_BYTES), end).replace(INPUT_PATH, "");
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| log.contains(phrase));
+        let died_of = |signal: Signal| status.signal() == Some(signal.as_raw());
+        Err(if died_of(Signal::KILL) || died_of(Signal::TERM) {
+            Fault::Unavailable(format!("{program} was killed ({status})"))
+        } else if died_of(Signal::XFSZ) {
+            Fault::over_limit(format!("{program} wrote too much (max_expanded_bytes)"))
+        } else if says(&["Cannot allocate memory", "bad_alloc", "failed to map segment"]) {
+            Fault::over_limit(format!("{program} ran out of memory (max_decoder_memory_bytes)"))
+        } else {
+            let is_telling = |line: &&str| !line.is_empty() && !line.contains("Error exit delayed");
+            let last = log.lines().map(str::trim).rfind(is_telling);
+            let why = last.map_or(status.to_string(), str::to_owned);
+            let why = why.trim_start_matches("file:").trim_start_matches([':', ' ']);
+            Fault::undecodable(format!("{program} cannot read it ({why})"))
+        })
+    }
+
+    fn log_bytes(&self) -> u64 {
+        self.log.metadata().map_or(0, |file| file.len())
+    }
+
+    fn log_between(&self, start: u64, end: u64) -> String {
+        let mut bytes = vec![0; end.saturating_sub(start) as usize];
+        let read = self.log.read_exact_at(&mut bytes, start);
+        read.map(|()| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default()
+    }
+}
+
+impl Read for Running {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.child.stdout.as_mut().map_or(Ok(0), |output| output.read(buffer))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,152 @@
+//! Stepping into a container's members.
+
+use std::io::{self, Read};
+
+use super::content::{IN_MEMORY_BYTES, Spill};
+use super::{Blob, Content, Fault, Outcome, Spot, Walker};
+use crate::formats;
+use crate::protocol::Event;
+use crate::sniff::{self, embedded};
+
+const CHUNK_BYTES: u64 = 256 << 10;
+
+/// Whether ClamAV, given a container, is known to scan this member of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Scanned,
+    Hidden,
+}
+
+impl Walker<'_> {
+    /// Runs `read` one level down. A gap in it is reported under the member's name.
+    pub fn enter(&mut self, name: &str, read: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+        let (max_members, max_depth) = (self.budget.max_members, self.budget.max_depth);
+        if self.members == max_members {
+            let cause = format!("it has over {max_members} members (max_members)");
+            return Err(Fault::Exhausted(cause));
+        }
+        self.members += 1;
+        if self.path.len() >= max_depth as usize {
+            let cause = format!("containers are nested over {max_depth} deep (max_depth)");
+            return Err(Fault::over_limit(cause));
+        }
+        self.path.push(name.trim_start_matches("./").to_owned());
+        let outcome = self.attempt(read);
+        self.path.pop();
+        outcome
+    }
+
+    pub fn member(&mut self, name: &str, reach: Reach, bytes: &[u8]) -> Outcome {
+        self.enter(name, |walker| walker.read_content(reach, bytes.into()))
+    }
+
+    /// Reads the content of the member that was entered.
+    pub fn read_content(&mut self, reach: Reach, content: Blob<'_>) -> Outcome {
+        self.hand_over(reach, content.bytes)?;
+        formats::read(self, content)
+    }
+
+    /// Gives hidden content to the virus engine, without looking into it.
+    pub fn hand_over(&mut self, reach: Reach, content: &[u8]) -> Outcome {
+        if !self.hands_over(reach) || content.is_empty() {
+            return Ok(());
+        }
+        let place = self.place(Spot::default());
+        self.send(&Event::Part { place, bytes: content.len() as u64 }, content)
+    }
+
+    /// Like [`Self::read_content`], for what a decompressor gives. If the stream breaks, the part
+    /// before the break is still read.
+    pub fn read_stream(&mut self, reach: Reach, stream: &mut dyn Read) -> Outcome {
+        let mut stream = Expansion { stream, error: None };
+        let mut window = Vec::new();
+        if stream.read_into(self, &mut window, IN_MEMORY_BYTES)? < IN_MEMORY_BYTES {
+            self.read_content(reach, window.as_slice().into())?;
+            return stream.finish();
+        }
+        let (format, others) = sniff::formats(&window);
+        if self.hands_over(reach) || !others.is_empty() || formats::is_read(self, format) {
+            let content = stream.spill(self, window)?;
+            self.read_content(reach, content.blob())?;
+            return stream.finish();
+        }
+        // Nothing of this member matters, unless an archive begins somewhere in it.
+        while !embedded::holds_archive(&window) {
+            window.drain(..window.len().saturating_sub(embedded::OVERLAP_BYTES));
+            if stream.read_into(self, &mut window, CHUNK_BYTES)? == 0 {
+                return stream.finish();
+            }
+        }
+        let rest = stream.spill(self, window)?;
+        formats::read_embedded(self, format, rest.blob().bytes)?;
+        stream.finish()
+    }
+
+    /// All that a stream gives, for a reader that looks at it before passing it on.
+    pub fn collect(&mut self, stream: &mut dyn Read) -> Outcome<Content> {
+        let mut stream = Expansion { stream, error: None };
+        let mut start = Vec::new();
+        let content = if stream.read_into(self, &mut start, IN_MEMORY_BYTES)? < IN_MEMORY_BYTES {
+            Content::Memory(start)
+        } else {
+            stream.spill(self, start)?
+        };
+        stream.finish().map(|()| content)
+    }
+
+    /// Refuses a member by its stated size, before any time goes into it.
+    pub fn check_stated_size(&self, bytes: u64) -> Outcome {
+        let limit = self.budget.max_expanded_bytes;
+        if bytes > limit.saturating_sub(self.expanded_bytes) {
+            let cause =
+                format!("its {bytes} bytes take the file past {limit} (max_expanded_bytes)");
+            return Err(Fault::over_limit(cause));
+        }
+        Ok(())
+    }
+
+    pub fn spend_expanded(&mut self, bytes: u64) -> Outcome {
+        self.expanded_bytes = self.expanded_bytes.saturating_add(bytes);
+        let limit = self.budget.max_expanded_bytes;
+        if self.expanded_bytes > limit {
+            let cause = format!("it expands to over {limit} bytes (max_expanded_bytes)");
+            return Err(Fault::Exhausted(cause));
+        }
+        Ok(())
+    }
+
+    fn hands_over(&self, reach: Reach) -> bool {
+        reach == Reach::Hidden && !self.wants_pictures()
+    }
+}
+
+/// A stream that is charged to the budget, and that ends at its first error.
+struct Expansion<'a> {
+    stream: &'a mut dyn Read,
+    error: Option<io::Error>,
+}
+
+impl Expansion<'_> {
+    fn read_into(&mut self, walker: &mut Walker, buffer: &mut Vec<u8>, most: u64) -> Outcome<u64> {
+        let before = buffer.len();
+        if self.error.is_none() {
+            self.error = (&mut self.stream).take(most).read_to_end(buffer).err();
+        }
+        let added = (buffer.len() - before) as u64;
+        walker.spend_expanded(added).map(|()| added)
+    }
+
+    fn spill(&mut self, walker: &mut Walker, mut chunk: Vec<u8>) -> Outcome<Content> {
+        let mut spill = Spill::new(walker.scratch_dir)?;
+        while !chunk.is_empty() {
+            spill.append(&chunk)?;
+            chunk.clear();
+            self.read_into(walker, &mut chunk, CHUNK_BYTES)?;
+        }
+        spill.finish()
+    }
+
+    fn finish(self) -> Outcome {
+        self.error.map_or(Ok(()), |error| Err(Fault::broken("packed data")(error)))
+    }
+}

@@ -1,3 +1,0 @@
-pub fn run_worker() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
-}
