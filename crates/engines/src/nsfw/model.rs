@@ -1,5 +1,7 @@
 //! An ONNX classifier on tract.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use cordon_kernels::InstructionSet;
 use tract_onnx::prelude::*;
 use tract_onnx::tract_core::internal::{TractErrorContext, ensure};
@@ -38,27 +40,30 @@ impl Model {
             "it gives {scores} scores, but output.labels has {labels}"
         );
         let graph = graph.into_decluttered()?;
-        let rewritten = InstructionSet::available().first().map(|&set| rewrite(&graph, set));
-        let standard = Self {
-            plan: graph.into_optimized()?.into_runnable()?,
-            input,
-            output,
-            is_rewritten: false,
-        };
+        let plan = graph.clone().into_optimized()?.into_runnable()?;
+        let standard = Self { plan, input, output, is_rewritten: false };
         let expected = standard.classify(&standard.test_card())?;
-        match rewritten.map(|graph| standard.with_graph(graph?, &expected)) {
-            Some(Ok(faster)) => return Ok(faster),
-            Some(Err(error)) => {
-                tracing::warn!("the model runs on tract's slower kernels: {error:#}")
-            }
-            None => {}
-        }
-        Ok(standard)
+        let Some(&set) = InstructionSet::available().first() else { return Ok(standard) };
+        let faster = catch_unwind(AssertUnwindSafe(|| standard.rewritten(&graph, set, &expected)));
+        Ok(faster.unwrap_or_else(|_| Err(TractError::msg("the rewrite crashed"))).unwrap_or_else(
+            |error| {
+                tracing::warn!("the model runs on tract's slower kernels: {error:#}");
+                standard
+            },
+        ))
     }
 
     /// A manifest can bring any graph, so a rewrite has to show that it kept the scores.
-    fn with_graph(&self, graph: TypedModel, expected: &[f32]) -> TractResult<Self> {
-        let plan = graph.into_optimized()?.into_runnable()?;
+    fn rewritten(
+        &self,
+        graph: &TypedModel,
+        set: InstructionSet,
+        expected: &[f32],
+    ) -> TractResult<Self> {
+        let mut graph = rewrite(graph, set)?;
+        // Not decluttered again: tract trips over the changes of layout.
+        graph.optimize()?;
+        let plan = graph.into_runnable()?;
         let model = Self {
             plan,
             input: self.input.clone(),

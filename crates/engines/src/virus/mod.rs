@@ -37,6 +37,8 @@ use crate::{
     StartError, background,
 };
 
+/// clamd's MaxFileSize, which cannot be raised.
+const LARGEST_FILE_BYTES: u64 = 2047 << 20;
 /// clamd's MaxScanTime, and time to send a large file.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(600 + 120);
 
@@ -61,6 +63,11 @@ impl VirusEngine {
         let scanner =
             Scanner { pool: pool.clone(), decoders, hang_timeout, reply_timeout: REPLY_TIMEOUT };
         let engine = Self { scanner, threads: Mutex::default() };
+        if context.max_upload_bytes > LARGEST_FILE_BYTES {
+            tracing::warn!(
+                "ClamAV reads at most 2047 MiB; larger uploads will fail the virus scan"
+            );
+        }
         let policy = format!("{:?} {:?}", context.budget, settings.clamd);
         if addresses.is_empty() {
             engine.start_own(settings, context, policy.clone())?;

@@ -27,8 +27,12 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// Deaths in quick succession that make a crash loop, although each clamd came up.
 const LOOP_DEATHS: u32 = 5;
-/// Signatures that would not load get another try, in case the cause lay elsewhere.
-const REFUSAL_LIFETIME: Duration = Duration::from_secs(1800);
+/// Signatures that would not load get further tries, in case the cause lay elsewhere. Each one
+/// holds up scans, so they become rare.
+const FIRST_RELOAD_RETRY: Duration = Duration::from_secs(2);
+const LONGEST_RELOAD_RETRY: Duration = Duration::from_secs(1800);
+/// How long the old clamd gets to finish its scans before the new one competes for its memory.
+const DRAIN_TIME: Duration = Duration::from_secs(1);
 
 /// Why there is nothing to load.
 enum Lack {
@@ -39,7 +43,8 @@ enum Lack {
 struct Refusal {
     selection: Selection,
     reason: String,
-    at: Instant,
+    tries: u32,
+    retry_at: Instant,
 }
 
 pub(super) struct Supervisor {
@@ -160,16 +165,13 @@ impl Supervisor {
 
     fn follow_signatures(&mut self) {
         let wanted = self.select();
-        self.refusal.take_if(|refusal| {
-            wanted.as_ref().ok() != Some(&refusal.selection)
-                || refusal.at.elapsed() > REFUSAL_LIFETIME
-        });
+        self.refusal.take_if(|refusal| wanted.as_ref().ok() != Some(&refusal.selection));
+        let is_refused =
+            self.refusal.as_ref().is_some_and(|refusal| Instant::now() < refusal.retry_at);
         let is_loaded =
             |selection: &Selection| self.good.as_ref().is_some_and(|(good, _)| good == selection);
         match &wanted {
-            Ok(selection) if is_loaded(selection) || self.refusal.is_some() => {
-                self.unsettled = None
-            }
+            Ok(selection) if is_loaded(selection) || is_refused => self.unsettled = None,
             Ok(selection) => {
                 if self.has_settled(selection) {
                     self.load(selection);
@@ -238,38 +240,38 @@ impl Supervisor {
         if self.running.is_none() && Instant::now() < self.next_launch {
             return;
         }
-        let launched = Snapshot::take(selection, &self.settings.temp_dir)
-            .map_err(LaunchFailure::from)
-            .and_then(|snapshot| {
-                let is_same =
-                    self.good.as_ref().is_some_and(|(_, good)| good.digest == snapshot.digest);
-                if !is_same || self.running.is_none() {
-                    if self.failures.is_none() || self.good.is_some() {
-                        self.pool.begin_reload(SLOT);
-                    }
-                    self.retiring.extend(
-                        self.running.take().filter(|running| running.clamd.in_flight() > 0),
-                    );
-                    self.launch(&snapshot)?;
-                }
-                Ok(snapshot)
-            });
-        match launched {
-            Ok(snapshot) => self.good = Some((selection.clone(), snapshot)),
-            Err(failure)
-                if self.good.is_some()
-                    && (failure.is_refusal
-                        || self.running.is_some()
-                        || self.failures.is_some()) =>
-            {
-                self.refusal = Some(Refusal {
-                    selection: selection.clone(),
-                    reason: failure.reason,
-                    at: Instant::now(),
-                });
+        match self.switch_to(selection) {
+            Ok(snapshot) => (self.good, self.refusal) = (Some((selection.clone(), snapshot)), None),
+            Err(failure) if self.good.is_none() => self.fail(failure),
+            Err(LaunchFailure { reason, is_refusal }) => {
+                let tries = self.refusal.as_ref().map_or(0, |refusal| refusal.tries) + 1;
+                let first = if is_refusal { LONGEST_RELOAD_RETRY } else { FIRST_RELOAD_RETRY };
+                let retry_at = Instant::now() + backoff(tries, first, LONGEST_RELOAD_RETRY);
+                self.refusal =
+                    Some(Refusal { selection: selection.clone(), reason, tries, retry_at });
             }
-            Err(failure) => self.fail(failure),
         }
+    }
+
+    fn switch_to(&mut self, selection: &Selection) -> Result<Snapshot, LaunchFailure> {
+        let snapshot = Snapshot::take(selection, &self.settings.temp_dir)?;
+        let is_same = self.good.as_ref().is_some_and(|(_, good)| good.digest == snapshot.digest);
+        if is_same && self.running.is_some() {
+            return Ok(snapshot);
+        }
+        // Another try at a first start that has failed is part of the same outage.
+        if self.good.is_some() || self.failures.is_none() {
+            self.pool.begin_reload(SLOT);
+        }
+        if let Some(old) = self.running.take() {
+            let deadline = Instant::now() + DRAIN_TIME;
+            while old.clamd.in_flight() > 0 && Instant::now() < deadline {
+                std::thread::sleep(DRAIN_TIME / 200);
+            }
+            self.retiring.extend(Some(old).filter(|old| old.clamd.in_flight() > 0));
+        }
+        self.launch(&snapshot)?;
+        Ok(snapshot)
     }
 
     /// Goes back to the last signatures that loaded.
