@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 /// A picture is blank if no channel varies by more than this: the noise of a lossy encoder.
-const BLANK_RANGE: u8 = 6;
+const BLANK_RANGE: usize = 6;
 /// A frame repeats the one before if no sample differs by more than this.
 const REPEAT_DIFFERENCE: u8 = 8;
 /// A picture is dim if nearly all its samples are below this.
-const DIM_LEVEL: usize = 96;
+const DIM_LEVEL: usize = 128;
 /// The level to which a dim picture's highlights are raised.
 const BRIGHT_LEVEL: usize = 224;
 /// More gain would only blow up noise.
@@ -26,10 +26,16 @@ pub(crate) struct Sieve {
 
 impl Sieve {
     pub fn keeps(&mut self, rgb: &mut [u8], is_frame: bool) -> bool {
-        if is_blank(rgb) {
+        let (histogram, pixels) = (Histogram::of(rgb), rgb.len() / 3);
+        // A speck or a timecode does not make a picture.
+        if histogram.ranges(pixels / 2000).iter().all(|(low, high)| *high <= low + BLANK_RANGE) {
             return false;
         }
-        brighten_if_dim(rgb);
+        // Nor does a caption or a lamp make it bright.
+        let highlight = histogram.ranges(pixels / 200).into_iter().map(|(_, high)| high).max();
+        if let Some(highlight) = highlight.filter(|level| *level < DIM_LEVEL) {
+            brighten(rgb, highlight);
+        }
         if is_frame && self.repeats_last_frame(rgb) {
             return false;
         }
@@ -46,32 +52,40 @@ impl Sieve {
     }
 }
 
-fn is_blank(rgb: &[u8]) -> bool {
-    let (mut least, mut most) = ([u8::MAX; 3], [0; 3]);
-    rgb.as_chunks::<3>().0.iter().all(|pixel| {
-        pixel.iter().zip(&mut least).zip(&mut most).all(|((&sample, least), most)| {
-            (*least, *most) = (sample.min(*least), sample.max(*most));
-            *most - *least <= BLANK_RANGE
+/// How often each level occurs in each channel.
+struct Histogram([[usize; 256]; 3]);
+
+impl Histogram {
+    fn of(rgb: &[u8]) -> Self {
+        let mut counts = [[0; 256]; 3];
+        for &[red, green, blue] in rgb.as_chunks().0 {
+            counts[0][usize::from(red)] += 1;
+            counts[1][usize::from(green)] += 1;
+            counts[2][usize::from(blue)] += 1;
+        }
+        Self(counts)
+    }
+
+    /// Each channel's lowest and highest level, leaving out `outliers` pixels at either end.
+    fn ranges(&self, outliers: usize) -> [(usize, usize); 3] {
+        let past_outliers = || {
+            let mut passed = 0;
+            move |count: &usize| {
+                passed += count;
+                passed > outliers
+            }
+        };
+        self.0.each_ref().map(|counts| {
+            let low = counts.iter().position(past_outliers());
+            (low.unwrap_or(0), counts.iter().rposition(past_outliers()).unwrap_or(0))
         })
-    })
+    }
 }
 
 /// Classifiers guess on dim pictures, in both directions. Brightened, a fade-in raises no alarm,
 /// and a picture that was darkened to slip through is seen for what it is.
-fn brighten_if_dim(rgb: &mut [u8]) {
-    // A few bright samples, such as a caption or a lamp, do not make a picture bright.
-    let ignored = rgb.len() / 200;
-    if rgb.iter().filter(|&&sample| usize::from(sample) >= DIM_LEVEL).nth(ignored).is_some() {
-        return;
-    }
-    let mut counts = [0; 256];
-    rgb.iter().for_each(|&sample| counts[usize::from(sample)] += 1);
-    let mut brighter = 0;
-    let highlight = counts.iter().rposition(|count| {
-        brighter += count;
-        brighter > ignored
-    });
-    let highlight = highlight.unwrap_or(0).max(BRIGHT_LEVEL / MAX_GAIN);
+fn brighten(rgb: &mut [u8], highlight: usize) {
+    let highlight = highlight.max(BRIGHT_LEVEL / MAX_GAIN);
     for sample in rgb {
         *sample = (usize::from(*sample) * BRIGHT_LEVEL / highlight).min(255) as u8;
     }

@@ -62,7 +62,7 @@ fn note_contents(file_type: &mut FileType, window: &[u8]) {
 /// not claim a file's first bytes, so each can share a file with a format that does.
 pub(crate) fn formats(bytes: &[u8]) -> (Format, Vec<Format>) {
     let head = bytes.up_to(SNIFF_BYTES);
-    let leading = magic::format(head).or_else(|| text::format(head));
+    let leading = magic::format(head).or_else(|| text::format(bytes));
     let is_tar = magic::is_tar(head);
     // In an archive, the mark belongs to a member that was stored as it is.
     let is_archive = is_tar || leading.is_some_and(|it| it.is_container() && it != Format::Mail);

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use memchr::memmem::find;
 
+use super::{CHUNK_BYTES, SNIFF_BYTES};
 use crate::bytes::Fields;
 use crate::file_type::Format;
 
@@ -20,8 +21,11 @@ pub(crate) fn is_text(head: &[u8]) -> bool {
     head.iter().all(|byte| matches!(byte, 0x07..=0x0d | 0x1b | 0x20..))
 }
 
-pub(super) fn format(head: &[u8]) -> Option<Format> {
-    if is_mail(head) { Some(Format::Mail) } else { markup(&without_byte_order_mark(head)) }
+pub(super) fn format(bytes: &[u8]) -> Option<Format> {
+    if is_mail(bytes.up_to(CHUNK_BYTES)) {
+        return Some(Format::Mail);
+    }
+    markup(&without_byte_order_mark(bytes.up_to(SNIFF_BYTES)))
 }
 
 /// Whether this part of an HTML or XML file shows that it is worth a decoder's time.
@@ -100,14 +104,15 @@ fn declaration_end(declaration: &[u8]) -> Option<usize> {
     })
 }
 
-/// A message or an mbox: a block of header lines, of which two are usual in mail.
+/// A message or an mbox: a block of header lines, of which two are usual in mail or one
+/// announces content that mail programs would show.
 pub(crate) fn is_mail(head: &[u8]) -> bool {
     let head = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
     let lines = head.split_inclusive(|&byte| byte == b'\n');
-    let (mut usual, mut all) = (0, 0);
+    let (mut usual, mut all, mut has_media_type) = (0, 0, false);
     for line in lines.skip(usize::from(head.starts_with(b"From "))) {
         if line.trim_ascii().is_empty() {
-            return usual >= 2;
+            return usual >= 2 || has_media_type;
         }
         if line.starts_with(b" ") || line.starts_with(b"\t") || !line.ends_with(b"\n") {
             continue;
@@ -117,14 +122,13 @@ pub(crate) fn is_mail(head: &[u8]) -> bool {
             return usual >= 2;
         };
         let is_usual = MAIL_HEADERS.split(' ').any(|it| name.eq_ignore_ascii_case(it.as_bytes()));
-        if name.eq_ignore_ascii_case(b"content-type")
-            && line.to_ascii_lowercase().holds(b"multipart/")
-        {
-            return true;
-        }
+        has_media_type |= name.eq_ignore_ascii_case(b"content-type") && {
+            let line = line.to_ascii_lowercase();
+            line.holds(b"multipart/") || line.holds(b"image/") || line.holds(b"message/")
+        };
         usual += usize::from(is_usual);
         all += usize::from(is_usual || name.up_to(2).eq_ignore_ascii_case(b"x-"));
     }
     // The headers outlast the head, as relays' and filters' additions often do.
-    usual >= 2 || (all > 0 && head.len() > super::SNIFF_BYTES / 2)
+    usual >= 2 || (all >= 2 && head.len() >= SNIFF_BYTES)
 }

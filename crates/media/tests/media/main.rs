@@ -1,1 +1,14 @@
+#![allow(clippy::unwrap_used)]
 
+mod archives;
+mod documents;
+mod formats;
+mod forms;
+mod hidden_parts;
+mod limits;
+mod mutations;
+mod processes;
+mod sniffing;
+mod stills;
+mod support;
+mod video;

@@ -49,8 +49,11 @@ impl Read for Streams<'_> {
             if length > 0 {
                 return Ok(length);
             }
-            let rest = rest.after(rest.iter().take_while(|&&byte| byte == 0).count());
-            if begins_stream(self.method, rest) {
+            let padding = rest.iter().take_while(|&&byte| byte == 0).count();
+            let rest = rest.after(padding);
+            // Only xz defines padding between streams. After gzip's, ClamAV stops.
+            if begins_stream(self.method, rest) && (padding == 0 || self.method == Compression::Xz)
+            {
                 self.current = Decoder::new(self.method, rest)?;
             } else {
                 self.trailing = Some(rest);

@@ -4,12 +4,17 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::thread;
 
+use super::rar;
 use crate::GapReason;
 use crate::file_type::Format;
 use crate::helpers::Helper;
 use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Running, Walker};
 
 pub(in crate::formats) fn read(walker: &mut Walker, format: Format, content: Blob) -> Outcome {
+    if format == Format::Rar && rar::is_encrypted(content.bytes) {
+        // Other members may be open, and a finding in them outranks the gap.
+        walker.attempt(|_| Err(Fault::encrypted("archive")))?;
+    }
     // libarchive picks the format itself. Given a file, it would prefer a zip at the end to a RAR
     // at the start; given a pipe, it cannot look there. 7z needs a file, and outranks zip.
     let file = (format == Format::SevenZip).then(|| content.to_file(walker.scratch_dir));

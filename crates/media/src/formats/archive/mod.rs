@@ -3,6 +3,7 @@
 pub(super) mod compressed;
 pub(super) mod embedded;
 pub(super) mod libarchive;
+mod rar;
 pub(super) mod tar;
 pub(super) mod zip;
 

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::iter;
+use std::os::unix::fs::FileExt;
 
 use image::metadata::Orientation;
 use memchr::memmem::find_iter;
@@ -52,7 +53,7 @@ fn read_stills(walker: &mut Walker, content: Blob<'_>, description: &[u8]) -> Ou
     }
     let as_jpeg = most_pixels > LARGE_PIXELS && survives_jpeg(description);
     let folder = Folder::create(walker.scratch_dir).map_err(Fault::scratch)?;
-    let input = content.to_file(walker.scratch_dir)?.into();
+    let input = with_known_brand(walker, content)?.into();
     let converted = walker
         .run_with(Helper::HeifConvert, input, |command| {
             let output = if as_jpeg { "picture.jpg" } else { "picture.png" };
@@ -75,13 +76,27 @@ fn read_stills(walker: &mut Walker, content: Blob<'_>, description: &[u8]) -> Ou
                 walker.picture(&it.raster, Orientation::NoTransforms, Spot::default())
             })
         };
-        if count > 1 { walker.enter(&format!("picture {number}"), read) } else { read(walker) }?;
+        if count > 1 {
+            walker.enter(&format!("picture {number}"), read)?;
+        } else {
+            walker.attempt(read)?;
+        }
     }
     converted?;
     if count == 0 {
         return Err(Fault::undecodable("heif-convert found no picture in it"));
     }
     Ok(())
+}
+
+/// The helper refuses a file whose main brand is a sequence's, even though it has stills too.
+fn with_known_brand(walker: &Walker, content: Blob<'_>) -> Outcome<File> {
+    if matches!(content.bytes.span(8, 4), Some(b"heic" | b"heix" | b"avif" | b"mif1")) {
+        return content.to_file(walker.scratch_dir);
+    }
+    let copy = Blob::from(content.bytes).to_file(walker.scratch_dir)?;
+    copy.write_all_at(b"mif1", 8).map_err(Fault::scratch)?;
+    Ok(copy)
 }
 
 /// The helper copies YCbCr samples into a JPEG as they are, and drops transparency.

@@ -84,7 +84,9 @@ fn decode(tiff: &mut Tiff, width: u32, height: u32) -> Outcome<Raster> {
         ColorType::CMYK(_) => (Channels::Cmyk, 4),
         ColorType::CMYKA(_) => (Channels::Cmyk, 5),
         _ => {
-            return Err(Fault::undecodable(format!("TIFF colours of type {colour:?} are not read")));
+            return Err(Fault::undecodable(format!(
+                "TIFF colours of type {colour:?} are not read"
+            )));
         }
     };
     let mut decoded = DecodingResult::U8(Vec::new());

@@ -64,10 +64,7 @@ fn unpack(walker: &mut Walker, header: &Header, packed: &[u8], reach: Reach) -> 
     let decoder: Box<dyn Read> = if header.method == DEFLATE {
         Box::new(DeflateDecoder::new(packed))
     } else {
-        let options = ZipReadOptions::new()
-            .ignore_crc32(true)
-            .override_compressed_size(packed.len() as u64)
-            .override_uncompressed_size(header.size as u64);
+        let options = ZipReadOptions::new().ignore_crc32(true);
         let Ok(Some(member)) = read_zipfile_from_stream_with_options(&mut with_header, options)
         else {
             let method = header.method;
@@ -93,7 +90,10 @@ fn unpack(walker: &mut Walker, header: &Header, packed: &[u8], reach: Reach) -> 
 fn bare_local_header(header: &Header) -> Vec<u8> {
     // One flag says whether LZMA data ends with a marker.
     let fields = [63, header.flags as u16 & 6, header.method as u16].map(u16::to_le_bytes);
-    [ZIP_MEMBER_MARK, fields.as_flattened(), &[0; 20]].concat()
+    // A member too large for these fields is cut short, and fails the check on its size.
+    let sizes = [header.packed_size, header.size].map(|size| size.min(0xffff_fffe) as u32);
+    let sizes = sizes.map(u32::to_le_bytes);
+    [ZIP_MEMBER_MARK, fields.as_flattened(), &[0; 8], sizes.as_flattened(), &[0; 4]].concat()
 }
 
 fn is_manifest(header: &Header) -> bool {

@@ -1,0 +1,71 @@
+//! Types by content, without mistaking ordinary files for something that would then fail.
+
+use cordon_media::{FileType, SNIFF_BYTES, Source, sniff, sniff_source};
+
+use crate::forms;
+use crate::support::*;
+
+fn type_of(file: &[u8]) -> FileType {
+    sniff_source(Source::Bytes(file)).unwrap()
+}
+
+#[test]
+fn types_are_named() {
+    let word = "application/vnd.openxmlformats-officedocument.wordprocessingml.document";
+    for (file, mime, is_picture_or_video, may_hide) in [
+        (sample("picture-named.txt"), "image/jpeg", true, false),
+        (sample("photo.avif"), "image/avif", true, false),
+        (sample("photo.heic"), "image/heic", true, false),
+        (sample("fifth-second.mp4"), "video/mp4", true, false),
+        (forms::svg(""), "image/svg+xml", true, false),
+        (sample("third-page.pdf"), "application/pdf", false, true),
+        (sample("report.docx"), word, false, true),
+        (forms::zip(&[("mimetype", b"application/epub+zip")]), "application/epub+zip", false, true),
+        (forms::bsdtar("", &sample("third-page.pdf")), "application/x-tar", false, true),
+        (forms::mail("text/plain", b""), "message/rfc822", false, true),
+        (forms::windows_program(), "application/vnd.microsoft.portable-executable", false, false),
+        (std::fs::read("/bin/sh").unwrap(), "application/x-elf", false, false),
+        (b"<!doctype html><p>".to_vec(), "text/html", false, false),
+        (Vec::new(), "application/x-empty", false, false),
+    ] {
+        let found = sniff(&file[..file.len().min(SNIFF_BYTES)]);
+        assert_eq!(
+            (found.mime(), found.is_picture_or_video(), found.may_hide_from_clamav()),
+            (mime, is_picture_or_video, may_hide)
+        );
+    }
+}
+
+#[test]
+fn text_that_begins_like_a_format_is_text() {
+    let starts = "BMW|MZ|GIF89a|The free|The ftyp|ID3|BZh91AY&SY|Rar!|PK|RIFF....WEBP|FLV|OggS|\
+        From here|Subject: one header|<svgs>|G|070701";
+    for start in starts.split('|') {
+        let found = type_of(format!("{start} and so on\n{}", "G".repeat(5000)).as_bytes());
+        assert_eq!((found.mime(), found.may_hold_pictures()), ("text/plain", false), "{start}");
+    }
+}
+
+#[test]
+fn an_archive_anywhere_in_a_file_is_noticed_and_a_bare_mark_is_not() {
+    let polyglot = type_of(&[HARMLESS.clone(), forms::zip(&[("a", b"b")])].concat());
+    assert_eq!((polyglot.mime(), polyglot.may_hide_from_clamav()), ("image/png", true));
+    let marks = b"PK\x03\x04\0PK\x01\x02\0PK\x05\x06\0Rar!\x1a\x07\x01\0\x007z\xbc\xaf\x27\x1c\0";
+    assert!(!type_of(&[forms::windows_program(), marks.repeat(9)].concat()).may_hold_pictures());
+}
+
+#[test]
+fn random_data_that_begins_with_a_short_mark_is_seldom_a_gap() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for mark in [&b"\xff\x0a"[..], b"\x1f\x9d", b"\x1f\x8b", b"BM", b"\0\0", b"\x5d\0", b"MZ", b"G"]
+    {
+        let mut has_gap = || {
+            let mut file = vec![0; 4096];
+            random.fill(&mut file);
+            file[..mark.len()].copy_from_slice(mark);
+            !see(&file).reading.gaps.is_empty()
+        };
+        let gaps = (0..500).filter(|_| has_gap()).count();
+        assert!(gaps <= 3, "{mark:x?}: {gaps} of 500");
+    }
+}

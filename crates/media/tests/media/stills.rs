@@ -1,0 +1,212 @@
+//! How pictures are shaped, flattened and sifted.
+
+use cordon_media::{GapReason, PictureShape, Resize, Source};
+use image::codecs::gif::GifEncoder;
+use image::imageops::{self, FilterType};
+use image::metadata::Orientation;
+use image::{DynamicImage, Frame, Rgb, RgbImage, Rgba, RgbaImage};
+
+use crate::forms;
+use crate::support::*;
+
+fn with_orientation(jpeg: &[u8], orientation: u8) -> Vec<u8> {
+    let exif = b"\xff\xe1\0\x22Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0";
+    [&jpeg[..2], exif, &[orientation, 0, 0, 0, 0, 0, 0, 0], &jpeg[2..]].concat()
+}
+
+fn gif_of(frames: impl IntoIterator<Item = RgbaImage>) -> Vec<u8> {
+    let mut gif = Vec::new();
+    GifEncoder::new_with_speed(&mut gif, 30)
+        .encode_frames(frames.into_iter().map(Frame::new))
+        .unwrap();
+    gif
+}
+
+#[test]
+fn resizing_is_antialiased_bilinear() {
+    assert!(difference(&see(&FLAGGED).pictures[0].rgb, &fitted(&decode(&FLAGGED))) < 0.5);
+}
+
+#[test]
+fn crops_keep_the_middle_of_stills_and_video() {
+    let wide = imageops::resize(&decode(&HARMLESS), 600, 300, FilterType::Triangle);
+    let cases = [
+        (Resize::StretchThenCentreCrop { width: 256, height: 240 }, (256, 240)),
+        (Resize::ShortSideThenCentreCrop { short_side: 256 }, (512, 256)),
+    ];
+    let png = encode(wide.clone());
+    for (resize, (width, height)) in cases {
+        let shape = PictureShape { width: 224, height: 200, resize };
+        let scaled = imageops::resize(&wide, width, height, FilterType::Triangle);
+        let wanted = imageops::crop_imm(&scaled, (width - 224) / 2, (height - 200) / 2, 224, 200);
+        let turned = with_orientation(&forms::jpeg(&encode(imageops::rotate270(&wide))), 6);
+        for (file, tolerance) in [(png.clone(), 0.5), (turned, 3.0), (forms::mp4(&png), 5.0)] {
+            let seen = see_with(&DECODERS, &shape, Source::Bytes(&file));
+            let difference = difference(&seen.pictures[0].rgb, &wanted.to_image());
+            assert!(difference < tolerance, "{resize:?}: {difference}");
+        }
+    }
+}
+
+#[test]
+fn every_exif_orientation_is_applied() {
+    for orientation in 1..=8 {
+        let mut wanted = DynamicImage::from(decode(&HARMLESS));
+        wanted.apply_orientation(Orientation::from_exif(orientation).unwrap());
+        see(&with_orientation(&forms::jpeg(&HARMLESS), orientation)).shows(&encode(wanted));
+    }
+}
+
+#[test]
+fn large_photos_take_the_fast_paths_and_look_the_same() {
+    let jpeg = forms::ffmpeg(&FLAGGED, "-s 4000x3000 -q:v 4", "jpg");
+    see(&jpeg).shows(&FLAGGED);
+    see(&forms::heic(&[&forms::ffmpeg(&FLAGGED, "-s 1200x900", "png")])).shows(&FLAGGED);
+}
+
+#[test]
+fn transparency_is_flattened_onto_white() {
+    let picture =
+        RgbaImage::from_fn(224, 224, |x, _| Rgba([200, 0, 0, if x < 112 { 255 } else { 0 }]));
+    let rgb = &see(&encode(picture)).pictures[0].rgb;
+    assert_eq!((&rgb[..3], &rgb[rgb.len() - 3..]), (&[200, 0, 0][..], &[255; 3][..]));
+}
+
+#[test]
+fn a_white_picture_drawn_in_its_alpha_channel_is_seen() {
+    let grey = imageops::grayscale(&decode(&HARMLESS));
+    let veiled = RgbaImage::from_fn(256, 256, |x, y| Rgba([255, 255, 255, grey[(x, y)][0]]));
+    let on_grey = RgbImage::from_fn(256, 256, |x, y| Rgb([64 + grey[(x, y)][0] / 4 * 3; 3]));
+    see(&encode(veiled)).shows(&encode(on_grey));
+}
+
+#[test]
+fn blank_and_tiny_pictures_are_skipped() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise = RgbImage::from_fn(300, 300, |_, _| Rgb([random.u8(0..5); 3]));
+    let icon = imageops::resize(&decode(&FLAGGED), 32, 32, FilterType::Triangle);
+    let rule = imageops::resize(&decode(&FLAGGED), 900, 4, FilterType::Triangle);
+    let spacer = b"GIF89a\x01\0\x01\0\0\0\0;".to_vec();
+    let mut speck = RgbImage::new(300, 300);
+    speck[(9, 9)] = Rgb([255; 3]);
+    let clear = encode(RgbaImage::new(99, 99));
+    for file in [
+        sample("black.png"),
+        encode(noise),
+        encode(icon),
+        encode(rule),
+        spacer,
+        clear,
+        encode(speck),
+    ] {
+        let seen = see(&file);
+        seen.is_empty_and_complete();
+        assert_eq!(seen.reading.skipped, 1);
+    }
+}
+
+#[test]
+fn a_dim_picture_is_brightened_and_not_skipped() {
+    let mut dim = decode(&FLAGGED);
+    dim.iter_mut().for_each(|sample| *sample /= 12);
+    let rgb = &see(&encode(dim)).pictures[0].rgb;
+    assert!(difference(rgb, &fitted(&decode(&FLAGGED))) < 25.0);
+}
+
+#[test]
+fn repeated_frames_are_dropped_and_small_changes_kept() {
+    let frame = |png: &[u8]| DynamicImage::from(fitted(&decode(png))).into_rgba8();
+    let (first, second) = (frame(&HARMLESS), frame(&FLAGGED));
+    let mut marked = first.clone();
+    imageops::overlay(&mut marked, &RgbaImage::from_pixel(6, 6, Rgba([0, 255, 0, 255])), 9, 9);
+    let seen = see(&gif_of([first.clone(), first.clone(), second, first, marked]));
+    let frames: Vec<_> = seen.pictures.iter().map(|picture| picture.place.frame.unwrap()).collect();
+    assert_eq!((frames, seen.reading.skipped, seen.reading.sampled), (vec![1, 3, 5], 2, false));
+}
+
+#[test]
+fn frames_are_composed_as_a_viewer_shows_them() {
+    // This encoder makes each pixel that does not change transparent.
+    let halves = "loop=1:1,setpts=N/TB,drawbox=w=iw/2:t=fill:c=blue:enable='eq(n,0)'";
+    let palette = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none";
+    let gif = forms::ffmpeg(&FLAGGED, &format!("-vf {halves},{palette} -r 1"), "gif");
+    assert_eq!(see(&gif).shows(&FLAGGED).frame, Some(2));
+}
+
+#[test]
+fn sloppy_gifs_are_read_as_browsers_read_them() {
+    let gif = forms::gif(&FLAGGED);
+    see(&gif[..gif.len() - 1]).shows(&FLAGGED);
+    see(&patched(&gif, b"GIF89a", 6, &[1, 0, 1, 0])).shows(&FLAGGED);
+}
+
+#[test]
+fn an_animated_pngs_fallback_picture_is_seen() {
+    let apng = forms::movie(&HARMLESS, "-f apng -pix_fmt rgb24", "png");
+    let still = forms::ffmpeg(&FLAGGED, "-s 256x256 -pix_fmt rgb24", "png");
+    let chunk = |png: &[u8], kind: &[u8]| position(png, kind) - 4;
+    // Renumber the later frames, and put the other picture's data where the first one was.
+    let mut file =
+        [&apng[..chunk(&apng, b"fcTL")], &still[chunk(&still, b"IDAT")..chunk(&still, b"IEND")]]
+            .concat();
+    let mut at = chunk(&apng, b"IDAT");
+    while at < apng.len() {
+        let length = u32::from_be_bytes(apng[at..][..4].try_into().unwrap()) as usize;
+        let mut body = apng[at + 4..][..4 + length].to_vec();
+        if !body.starts_with(b"IDAT") {
+            if length > 0 {
+                body[7] -= 1;
+            }
+            file.extend(
+                [&apng[at..][..4], &body, &(forms::crc32(&body) as u32).to_be_bytes()].concat(),
+            );
+        }
+        at += 12 + length;
+    }
+    let seen = see(&file);
+    assert_eq!(seen.find(&FLAGGED).unwrap().frame, None);
+    assert!(seen.find(&HARMLESS).unwrap().frame.is_some());
+}
+
+#[test]
+fn a_damaged_picture_is_a_gap_and_its_visible_part_is_judged() {
+    let seen = see(&FLAGGED[..FLAGGED.len() - 100]);
+    assert_gap(&seen.reading, GapReason::Undecodable, "PNG");
+    seen.find(&FLAGGED).unwrap();
+    for (name, build) in forms::STILLS.iter().filter(|(name, _)| !name.contains("jpeg")) {
+        let file = build(&FLAGGED);
+        let reading = see(&file[..file.len() / 2]).reading;
+        assert!(reading.gaps.iter().any(|gap| gap.reason == GapReason::Undecodable), "{name}");
+    }
+    let jpeg_xl = forms::ffmpeg(&FLAGGED, "-c:v libjxl -effort 3 -pix_fmt rgb24", "jxl");
+    assert_gap(&see(&jpeg_xl[..jpeg_xl.len() / 2]).reading, GapReason::Undecodable, "JPEG XL");
+    assert_gap(&see(b"\xff\xd8\xff\xe0 not a picture").reading, GapReason::Undecodable, "");
+}
+
+#[test]
+fn an_svg_is_drawn_and_opens_nothing_else() {
+    let drawing = forms::svg(r#"<rect width="4.5" height="9" fill="blue"/>"#);
+    let wanted =
+        RgbImage::from_fn(8 * 28, 224, |x, _| Rgb(if x < 112 { [0, 0, 255] } else { [255; 3] }));
+    let utf16 =
+        String::from_utf8_lossy(&drawing).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let long_comment = format!("<?xml version='1.0'?><!--{}-->", " ".repeat(9000)).into_bytes();
+    let entities = br#"<!DOCTYPE svg [<!ENTITY a "<g>b</g>"> <!ENTITY c 'd'>]>"#.to_vec();
+    for file in [
+        drawing.clone(),
+        gzip(&drawing),
+        [vec![0xff, 0xfe], utf16].concat(),
+        [long_comment, drawing.clone()].concat(),
+        [entities, drawing].concat(),
+    ] {
+        see(&file).shows(&encode(wanted.clone()));
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    let outside = folder.path().join("outside.png");
+    std::fs::write(&outside, &*FLAGGED).unwrap();
+    let link = format!(r#"<image width="9" height="9" href="{}"/>"#, outside.display());
+    see(&forms::svg(&link)).is_empty_and_complete();
+    see(br#"<svg xmlns="http://www.w3.org/2000/svg" width="0" height="0"/>"#)
+        .is_empty_and_complete();
+}

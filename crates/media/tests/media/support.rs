@@ -1,0 +1,192 @@
+//! Decoders to test with, and checks on what they deliver.
+
+use std::io::{Cursor, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use cordon_media::{
+    Budget, Decoders, GapReason, Picture, PictureShape, Place, Reading, Resize, Source,
+    WorkerCommand,
+};
+use image::imageops::{self, FilterType};
+use image::{DynamicImage, ImageFormat, RgbImage};
+
+pub const WORKER: &str = env!("CARGO_BIN_EXE_cordon-media-worker");
+pub const SHAPE: PictureShape = PictureShape { width: 224, height: 224, resize: Resize::Stretch };
+pub static NEVER: AtomicBool = AtomicBool::new(false);
+pub static DECODERS: LazyLock<Decoders> = LazyLock::new(|| decoders(Budget::default()));
+
+/// The picture that the classifier flags, as PNG.
+pub static FLAGGED: LazyLock<Vec<u8>> = LazyLock::new(|| sample("explicit.png"));
+pub static HARMLESS: LazyLock<Vec<u8>> =
+    LazyLock::new(|| crate::forms::ffmpeg(&sample("benign.jpg"), "-s 256x256", "png"));
+
+/// Lossy encoders stay below this mean difference; another picture, or a turned one, is far above.
+const SAME_PICTURE: f64 = 12.0;
+
+pub fn sample(name: &str) -> Vec<u8> {
+    fs::read(crate_dir().join("../../tests/fixtures/samples").join(name)).unwrap()
+}
+
+pub fn fixture(name: &str) -> Vec<u8> {
+    fs::read(crate_dir().join("tests/fixtures").join(name)).unwrap()
+}
+
+fn crate_dir() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+pub fn scratch_dir() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("media-scratch")
+}
+
+pub fn decoders(budget: Budget) -> Decoders {
+    Decoders::new(WorkerCommand { program: WORKER.into(), args: Vec::new() }, scratch_dir(), budget)
+}
+
+/// Decoders that look for helpers in `path` alone.
+pub fn decoders_with_path(path: &str, scratch_dir: &Path, budget: Budget) -> Decoders {
+    let args = vec![format!("PATH={path}").into(), WORKER.into()];
+    Decoders::new(WorkerCommand { program: "env".into(), args }, scratch_dir.into(), budget)
+}
+
+pub struct Seen {
+    pub pictures: Vec<Picture>,
+    pub reading: Reading,
+}
+
+pub fn see(file: &[u8]) -> Seen {
+    see_with(&DECODERS, &SHAPE, Source::Bytes(file))
+}
+
+pub fn see_within(budget: Budget, file: &[u8]) -> Seen {
+    see_with(&decoders(budget), &SHAPE, Source::Bytes(file))
+}
+
+pub fn see_with(decoders: &Decoders, shape: &PictureShape, source: Source) -> Seen {
+    let mut pictures = Vec::new();
+    let mut keep = |picture| {
+        pictures.push(picture);
+        ControlFlow::Continue(())
+    };
+    let reading = decoders.pictures(source, shape, &NEVER, &mut keep).unwrap();
+    Seen { pictures, reading }
+}
+
+impl Seen {
+    /// Where the picture closest to `png` was found, if it is close enough.
+    pub fn find(&self, png: &[u8]) -> Result<&Place, String> {
+        let wanted = fitted(&decode(png));
+        let differences = self.pictures.iter().map(|it| (difference(&it.rgb, &wanted), &it.place));
+        match differences.min_by(|a, b| a.0.total_cmp(&b.0)) {
+            Some((difference, place)) if difference < SAME_PICTURE => Ok(place),
+            nearest => Err(format!("the nearest picture is {nearest:?}; {:?}", self.reading)),
+        }
+    }
+
+    /// Asserts that the file was read in full and shows `png`.
+    #[track_caller]
+    pub fn shows(&self, png: &[u8]) -> &Place {
+        assert_eq!(self.reading.gaps, []);
+        self.find(png).unwrap()
+    }
+
+    #[track_caller]
+    pub fn is_empty_and_complete(&self) {
+        assert_eq!((self.pictures.len(), &self.reading.gaps), (0, &Vec::new()));
+    }
+}
+
+#[track_caller]
+pub fn assert_gap(reading: &Reading, reason: GapReason, words: &str) {
+    let is_it = |gap: &cordon_media::Gap| gap.reason == reason && gap.message.contains(words);
+    assert!(reading.gaps.iter().any(is_it), "no {reason:?} gap with {words:?} in {reading:?}");
+}
+
+pub fn parts(file: &[u8]) -> (Vec<(Place, Vec<u8>)>, Reading) {
+    parts_with(&DECODERS, file)
+}
+
+pub fn parts_with(decoders: &Decoders, file: &[u8]) -> (Vec<(Place, Vec<u8>)>, Reading) {
+    let mut parts = Vec::new();
+    let reading = decoders.hidden_parts(Source::Bytes(file), &NEVER, &mut |place, part| {
+        let mut content = Vec::new();
+        let _ = part.read_to_end(&mut content);
+        parts.push((place.clone(), content));
+        ControlFlow::Continue(())
+    });
+    (parts, reading.unwrap())
+}
+
+/// The text that the ClamAV tests' signature matches. The fixtures' attachments hold it too.
+pub const MARKER: &str = "cordon-test-marker-0123456789";
+
+/// Repetitive, so that no compressor leaves the marker readable.
+pub fn marked() -> Vec<u8> {
+    ["a".repeat(3000), MARKER.repeat(3), "b".repeat(3000)].concat().into()
+}
+
+pub fn decode(png: &[u8]) -> RgbImage {
+    image::load_from_memory(png).unwrap().into_rgb8()
+}
+
+pub fn encode(picture: impl Into<DynamicImage>) -> Vec<u8> {
+    let mut png = Cursor::new(Vec::new());
+    picture.into().write_to(&mut png, ImageFormat::Png).unwrap();
+    png.into_inner()
+}
+
+/// By another implementation than the one under test.
+pub fn fitted(picture: &RgbImage) -> RgbImage {
+    imageops::resize(picture, SHAPE.width, SHAPE.height, FilterType::Triangle)
+}
+
+pub fn difference(a: &[u8], b: &[u8]) -> f64 {
+    assert_eq!(a.len(), b.len());
+    a.iter().zip(b).map(|(a, b)| u64::from(a.abs_diff(*b))).sum::<u64>() as f64 / a.len() as f64
+}
+
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub fn compound(streams: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut file = cfb::CompoundFile::create(Cursor::new(Vec::new())).unwrap();
+    for (name, content) in streams {
+        file.create_stream(name).unwrap().write_all(content).unwrap();
+    }
+    file.flush().unwrap();
+    file.into_inner().into_inner()
+}
+
+pub fn position(bytes: &[u8], needle: &[u8]) -> usize {
+    memchr::memmem::find(bytes, needle).unwrap()
+}
+
+/// A copy with `new` written `offset` bytes after each `mark`.
+pub fn patched(bytes: &[u8], mark: &[u8], offset: usize, new: &[u8]) -> Vec<u8> {
+    let mut copy = bytes.to_vec();
+    for at in memchr::memmem::find_iter(bytes, mark) {
+        copy[at + offset..][..new.len()].copy_from_slice(new);
+    }
+    assert_ne!(copy, bytes);
+    copy
+}
+
+#[track_caller]
+pub fn wait_until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}

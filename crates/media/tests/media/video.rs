@@ -1,0 +1,107 @@
+//! Sampling, and what ffmpeg is allowed to do.
+
+use cordon_media::{Budget, GapReason};
+
+use crate::forms::{self, H264};
+use crate::support::*;
+
+/// Every frame differs from the one before.
+fn test_pattern(source: &str, options: &str, extension: &str) -> Vec<u8> {
+    let command = format!("ffmpeg -v error -f lavfi -i {source} {options} out.{extension}");
+    forms::run(&command, &[], &format!("out.{extension}"))
+}
+
+fn seconds(seen: &Seen) -> Vec<f64> {
+    assert_eq!((&seen.reading.gaps, seen.reading.sampled), (&Vec::new(), true));
+    seen.pictures.iter().map(|picture| picture.place.second.unwrap()).collect()
+}
+
+#[test]
+fn a_frame_is_taken_each_second() {
+    let video = test_pattern("testsrc2=s=96x96:r=10:d=6", H264, "mp4");
+    assert_eq!(seconds(&see(&video)), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+}
+
+#[test]
+fn a_clip_under_a_second_gives_more_than_its_first_frame() {
+    assert!(seconds(&see(&test_pattern("testsrc2=s=96x96:r=10:d=0.9", H264, "mp4"))).len() >= 4);
+}
+
+#[test]
+fn two_hours_are_sampled_evenly_with_dense_or_sparse_key_frames() {
+    for key_interval in [5, 9999] {
+        let options = format!("{H264} -g {key_interval} -sc_threshold 0");
+        let video = test_pattern("testsrc2=s=64x64:r=0.5:d=7200", &options, "mkv");
+        let taken =
+            seconds(&see_within(Budget { max_video_frames: 40, ..Budget::default() }, &video));
+        assert!((36..=40).contains(&taken.len()) && taken[taken.len() - 1] > 6900.0, "{taken:?}");
+        assert!(taken.windows(2).all(|pair| (160.0..220.0).contains(&(pair[1] - pair[0]))));
+    }
+}
+
+#[test]
+fn a_stray_timestamp_does_not_thin_the_sample() {
+    let options = format!("-vf setpts='if(eq(N,9),90000/TB,PTS)' -vsync passthrough {H264}");
+    let video = test_pattern("testsrc2=s=96x96:r=1:d=10", &options, "mkv");
+    assert_eq!(seconds(&see(&video)).len(), 10);
+}
+
+#[test]
+fn a_rotated_recording_is_turned_upright() {
+    let sideways = encode(image::imageops::rotate90(&decode(&HARMLESS)));
+    let matrix = [0, 0xffff_0000_u32, 0, 0x1_0000, 0].map(u32::to_be_bytes).concat();
+    see(&patched(&forms::mp4(&sideways), b"tkhd", 44, &matrix)).shows(&HARMLESS);
+}
+
+#[test]
+fn a_picture_after_a_change_of_size_keeps_its_detail() {
+    let small = test_pattern("color=black:s=16x16:r=1:d=2", H264, "ts");
+    let large = forms::movie(&FLAGGED, &format!("{H264} -output_ts_offset 2"), "ts");
+    see(&[small, large].concat()).shows(&FLAGGED);
+}
+
+#[test]
+fn sound_alone_is_no_gap() {
+    for extension in ["mp4", "m4a", "webm", "ogg", "mp3", "flac"] {
+        let seen = see(&test_pattern("sine=d=1", "", extension));
+        seen.is_empty_and_complete();
+        assert!(!seen.reading.sampled);
+    }
+}
+
+#[test]
+fn black_lead_ins_are_skipped() {
+    let seen = see(&forms::mp4(&HARMLESS));
+    assert_eq!((seen.pictures.len(), seen.shows(&HARMLESS).second), (1, Some(2.0)));
+}
+
+#[test]
+fn video_that_cannot_be_decoded_is_a_gap() {
+    let video = test_pattern("testsrc2=s=96x96:r=2:d=30", H264, "mp4");
+    assert_gap(&see(&video[..video.len() / 2]).reading, GapReason::Undecodable, "ffprobe");
+    assert_gap(&see(&patched(&video, b"stsd", 16, b"what")).reading, GapReason::Undecodable, "");
+    let (start, end) = (position(&video, b"mdat"), position(&video, b"moov"));
+    let mut wiped = video.clone();
+    wiped[(start + end) / 2..end - 8].fill(0xff);
+    assert_gap(&see(&wiped).reading, GapReason::Undecodable, "");
+
+    let key = "0123456789abcdef0123456789abcdef";
+    let options = format!(
+        "{H264} -encryption_scheme cenc-aes-ctr -encryption_key {key} -encryption_kid {key}"
+    );
+    let protected = test_pattern("testsrc2=s=96x96:r=2:d=3", &options, "mp4");
+    assert_gap(&see(&protected).reading, GapReason::Encrypted, "video");
+}
+
+#[test]
+fn a_playlist_cannot_have_another_file_opened() {
+    let folder = tempfile::tempdir().unwrap();
+    let outside = folder.path().join("outside.ts");
+    std::fs::write(&outside, forms::movie(&FLAGGED, H264, "ts")).unwrap();
+    let outside = outside.display();
+    let hls = format!("#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\n{outside}\n#EXT-X-ENDLIST\n");
+    for playlist in [hls, format!("ffconcat version 1.0\nfile '{outside}'\n")] {
+        see(playlist.as_bytes()).is_empty_and_complete();
+        assert!(see(&[b"RIFF\0\0\0\0AVI ", playlist.as_bytes()].concat()).pictures.is_empty());
+    }
+}
