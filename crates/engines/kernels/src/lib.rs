@@ -4,6 +4,9 @@
 //! This is a crate of its own so that it is optimised even where the rest is built for tests, and
 //! so that the classifier's unsafe code has one home, behind checked shapes.
 
+// Other processors have no `InstructionSet`, and so no convolutions.
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+
 mod convolution;
 mod matrix;
 #[cfg(target_arch = "x86_64")]
