@@ -1,1 +1,7 @@
+//! Cordon as its users meet it: the real binary, clamd, model and an HTTPS receiver, on loopback.
 
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod first_verdict;

@@ -8,7 +8,7 @@ macro_rules! named_enum {
     }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize)]
+        #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         $visibility enum $name {
             $($(#[$variant_doc])* #[serde(rename = $text)] $variant),+
         }

@@ -1,6 +1,4 @@
 //! What one engine reports about one file.
-//!
-//! These types are stored by position: add fields only at the end, with `#[serde(default)]`.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,0 +1,69 @@
+use cordon_store::{Refusal, StoreError};
+
+/// Why a request was not carried out. The messages are fit to show to a client.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("Scan not found")]
+    ScanNotFound,
+    #[error("Account not found")]
+    AccountNotFound,
+    #[error("Actor not found")]
+    ActorNotFound,
+    #[error("Quota exceeded")]
+    QuotaExceeded,
+    #[error("Scan engine unavailable")]
+    EngineUnavailable,
+    #[error("File is too large: the limit is {0} bytes")]
+    TooLarge(u64),
+    #[error("Too many {0}; try again shortly")]
+    Overloaded(&'static str),
+    #[error("The server's disk is full; try again shortly")]
+    DiskFull,
+    /// The cause is for the log, not the client.
+    #[error("The server could not use its storage; try again shortly")]
+    Storage(String),
+    #[error("This Idempotency-Key was already used for a different request")]
+    IdempotencyConflict,
+    #[error("The upload URL is not valid")]
+    UploadUrlInvalid,
+    #[error("The upload URL has expired")]
+    UploadUrlExpired,
+    #[error("A file was already uploaded for this scan")]
+    AlreadyUploaded,
+    #[error("This scan has no webhook to send: it is unfinished, or has no file or webhook_url")]
+    NoWebhook,
+    #[error("This link has expired or was already used")]
+    InvitationInvalid,
+    #[error("Another account already signs in with this e-mail address")]
+    EmailTaken,
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::DiskFull => Self::DiskFull,
+            other => Self::Storage(other.to_string()),
+        }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        StoreError::from(error).into()
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::NotFound => Self::ScanNotFound,
+            Refusal::QuotaExceeded => Self::QuotaExceeded,
+            Refusal::IdempotencyConflict | Refusal::Replay(_) => Self::IdempotencyConflict,
+            Refusal::NoWebhook => Self::NoWebhook,
+            Refusal::InvitationInvalid => Self::InvitationInvalid,
+            Refusal::EmailTaken => Self::EmailTaken,
+            Refusal::Stale => Self::Storage("a stale snapshot was refused".to_owned()),
+            Refusal::Unreadable(cause) => Self::Storage(cause),
+        }
+    }
+}

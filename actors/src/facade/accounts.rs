@@ -1,0 +1,142 @@
+//! Accounts, their credentials and their usage.
+
+use std::time::Duration;
+
+use cordon_domain::{
+    Account, AccountChange, AccountId, Day, DayTally, Hash, Invitation, KeyRecord, Login, Plan,
+    Secret, SigningKey, Subscription, Timestamp, Usage,
+};
+use cordon_store::{Commit, Refusal};
+
+use super::Cordon;
+use crate::{Error, random_bytes};
+
+const INVITATION_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub struct NewAccount {
+    pub account: Account,
+    /// Only its hash is stored, so this is the one chance to show it.
+    pub api_key: Secret,
+}
+
+impl Cordon {
+    pub async fn create_account(
+        &self,
+        name: String,
+        plan: Plan,
+        quota: Option<u64>,
+    ) -> Result<NewAccount, Error> {
+        let now: Timestamp = self.now();
+        let api_key = Secret::api_key(random_bytes());
+        let account = Account {
+            id: AccountId(self.system.ids.next(now)),
+            name,
+            created_at: now,
+            disabled: false,
+            subscription: Subscription::new(plan, quota, now.day()),
+            key: KeyRecord::new(&api_key, now),
+            webhook_key: SigningKey::new(random_bytes()),
+            retiring_webhook_key: None,
+            login: None,
+            invitation: None,
+        };
+        self.system.commit(Commit::CreateAccount(Box::new(account.clone()))).await??;
+        tracing::info!(account_id = %account.id, %plan, "account created");
+        Ok(NewAccount { account, api_key })
+    }
+
+    pub fn account(&self, id: AccountId) -> Result<Account, Error> {
+        self.system.store.account(id)?.ok_or(Error::AccountNotFound)
+    }
+
+    /// Oldest first.
+    pub fn accounts(&self) -> Result<Vec<Account>, Error> {
+        Ok(self.system.store.accounts()?)
+    }
+
+    /// The enabled account that has this key. Only hashes are compared, so timing tells
+    /// nothing about any key.
+    pub fn authenticate(&self, api_key: &[u8]) -> Result<Option<Account>, Error> {
+        let hash = Hash::of(api_key);
+        let account: Option<Account> = self.system.store.account_by_key(&hash)?;
+        Ok(account.filter(|account| account.key.hash.matches(&hash) && !account.disabled))
+    }
+
+    /// All changes apply, or none.
+    pub async fn change_account(
+        &self,
+        id: AccountId,
+        changes: Vec<AccountChange>,
+    ) -> Result<Account, Error> {
+        match self.system.commit(Commit::ChangeAccount { id, changes, now: self.now() }).await? {
+            Ok(_) => self.account(id),
+            Err(Refusal::NotFound) => Err(Error::AccountNotFound),
+            Err(refusal) => Err(refusal.into()),
+        }
+    }
+
+    /// The old key stops working in the same commit.
+    pub async fn regenerate_key(&self, id: AccountId) -> Result<Secret, Error> {
+        let key = Secret::api_key(random_bytes());
+        self.change_account(id, vec![AccountChange::Key(KeyRecord::new(&key, self.now()))]).await?;
+        tracing::info!(account_id = %id, "API key regenerated");
+        Ok(key)
+    }
+
+    pub async fn rotate_webhook_secret(&self, id: AccountId) -> Result<Secret, Error> {
+        let key = SigningKey::new(random_bytes());
+        self.change_account(id, vec![AccountChange::WebhookKey(key.clone())]).await?;
+        tracing::info!(account_id = %id, "webhook secret rotated");
+        Ok(key.webhook_secret())
+    }
+
+    /// A token that sets the account's dashboard login once, and when it expires. It replaces
+    /// any earlier token.
+    pub async fn invite(&self, id: AccountId) -> Result<(Secret, Timestamp), Error> {
+        let (token, expires_at) = (Secret::token(random_bytes()), self.now() + INVITATION_LIFETIME);
+        let invitation = Invitation { token_hash: token.hash(), expires_at };
+        self.change_account(id, vec![AccountChange::Invite(invitation)]).await?;
+        Ok((token, expires_at))
+    }
+
+    pub fn invited_account(&self, token: &str) -> Result<Account, Error> {
+        let hash = Hash::of(token.as_bytes());
+        let account: Option<Account> = self.system.store.account_by_invitation(&hash)?;
+        account
+            .filter(|account| account.is_invited(&hash, self.now()))
+            .ok_or(Error::InvitationInvalid)
+    }
+
+    pub async fn accept_invitation(&self, token: &str, login: Login) -> Result<Account, Error> {
+        let accept =
+            AccountChange::AcceptInvitation { token_hash: Hash::of(token.as_bytes()), login };
+        self.change_account(self.invited_account(token)?.id, vec![accept]).await
+    }
+
+    pub fn account_by_email(&self, email: &str) -> Result<Option<Account>, Error> {
+        Ok(self.system.store.account_by_email(email)?)
+    }
+
+    pub fn usage(&self, account: &Account) -> Result<Usage, Error> {
+        Ok(self.system.store.usage(account, self.now().day())?)
+    }
+
+    /// Every period so far, newest first.
+    pub fn usage_history(&self, account: &Account) -> Result<Vec<Usage>, Error> {
+        let usage = |period: cordon_domain::Period| {
+            let days = self.daily_tallies(account.id, period.start, period.end)?;
+            Ok(Usage { period, scans_used: days.iter().map(|(_, tally)| tally.charged).sum() })
+        };
+        account.subscription.periods(self.now().day()).map(usage).collect()
+    }
+
+    /// The days from `start` up to `end` on which the account submitted anything.
+    pub fn daily_tallies(
+        &self,
+        account: AccountId,
+        start: Day,
+        end: Day,
+    ) -> Result<Vec<(Day, DayTally)>, Error> {
+        Ok(self.system.store.tallies(account, start, end)?)
+    }
+}

@@ -1,0 +1,186 @@
+//! Counters, gauges and histograms, in the Prometheus text format.
+
+use std::time::Duration;
+
+use cordon_domain::{EngineKind, GapReason, Phase, Scan, Track, Verdict};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::ActorKind;
+
+/// Label values come from fixed sets, never from a user, which keeps the series bounded.
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Family<Labels<3>, Counter>,
+    request_seconds: Histograms,
+    verdicts: Family<Labels<1>, Counter>,
+    failures: Family<Labels<1>, Counter>,
+    gaps: Family<Labels<2>, Counter>,
+    cache_lookups: Family<Labels<2>, Counter>,
+    stage_seconds: Histograms,
+    commit_failures: Counter,
+    restarts: Family<Labels<2>, Counter>,
+    webhook_attempts: Family<Labels<1>, Counter>,
+    pub(crate) queue_depth: Family<Labels<1>, Gauge>,
+    pub(crate) engine_ready: Family<Labels<1>, Gauge>,
+    pub(crate) signature_age: Family<Labels<1>, Gauge>,
+    pub(crate) test_signatures: Gauge,
+    pub(crate) spool_bytes: Gauge,
+    pub(crate) disk_free_bytes: Gauge,
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    add(registry, name, help, M::default())
+}
+
+/// From half a millisecond to about 15 minutes.
+fn histograms() -> Histograms {
+    Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0005, 3.0, 14)))
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let mut registry = Registry::with_prefix("cordon");
+        let r: &mut Registry = &mut registry;
+        let metrics = Self {
+            requests: new(r, "http_requests", "HTTP requests answered"),
+            request_seconds: add(
+                r,
+                "http_request_seconds",
+                "Time to answer a request",
+                histograms(),
+            ),
+            verdicts: new(r, "verdicts", "Scans that completed"),
+            failures: new(r, "scan_failures", "Scans that ended with the status failed"),
+            gaps: new(r, "gaps", "Parts of files that an engine did not read"),
+            cache_lookups: new(r, "cache_lookups", "Engine results by whether the cache gave them"),
+            stage_seconds: add(
+                r,
+                "stage_seconds",
+                "Time spent in each stage of a scan",
+                histograms(),
+            ),
+            commit_failures: new(r, "commit_failures", "Group commits that did not reach the disk"),
+            restarts: new(r, "actor_restarts", "Actors rebuilt by their supervisor"),
+            webhook_attempts: new(r, "webhook_attempts", "Webhook deliveries tried"),
+            queue_depth: new(r, "queue_depth", "Work waiting in each queue"),
+            engine_ready: new(r, "engine_ready", "Whether an engine can scan"),
+            signature_age: new(r, "signature_age_seconds", "Age of the official signatures"),
+            test_signatures: new(r, "test_signatures", "Whether only test signatures are loaded"),
+            spool_bytes: new(r, "spool_bytes", "Bytes of uploads that wait to be scanned"),
+            disk_free_bytes: new(r, "disk_free_bytes", "Free space on the data directory's disk"),
+            registry,
+        };
+        metrics.start_series_at_zero();
+        metrics
+    }
+
+    /// `increase()` misses the first event of a series that did not exist before it.
+    fn start_series_at_zero(&self) {
+        for verdict in Verdict::ALL {
+            drop(self.verdicts.get_or_create(&[("verdict", verdict.as_str())]));
+        }
+        for engine in EngineKind::ALL.map(|engine| ("engine", engine.as_str())) {
+            for reason in GapReason::ALL {
+                drop(self.gaps.get_or_create(&[engine, ("reason", reason.as_str())]));
+            }
+            for outcome in ["hit", "miss"] {
+                drop(self.cache_lookups.get_or_create(&[engine, ("outcome", outcome)]));
+            }
+        }
+        for kind in ActorKind::ALL {
+            drop(self.restarts.get_or_create(&[("kind", kind.as_str()), ("cause", "panic")]));
+        }
+        for outcome in ["delivered", "retrying", "failed"] {
+            drop(self.webhook_attempts.get_or_create(&[("outcome", outcome)]));
+        }
+    }
+
+    pub fn observe_request(
+        &self,
+        method: &'static str,
+        route: &'static str,
+        status: &'static str,
+        time: Duration,
+    ) {
+        self.requests
+            .get_or_create(&[("method", method), ("route", route), ("status", status)])
+            .inc();
+        self.request_seconds.get_or_create(&[("route", route)]).observe(time.as_secs_f64());
+    }
+
+    pub(crate) fn observe_stage(&self, stage: &'static str, time: Duration) {
+        self.stage_seconds.get_or_create(&[("stage", stage)]).observe(time.as_secs_f64());
+    }
+
+    pub(crate) fn observe_commit(&self, time: Duration, succeeded: bool) {
+        self.observe_stage("commit", time);
+        self.commit_failures.inc_by(u64::from(!succeeded));
+    }
+
+    pub(crate) fn observe_webhook(&self, outcome: &'static str, time: Duration) {
+        self.observe_stage("webhook", time);
+        self.webhook_attempts.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
+    pub(crate) fn count_restart(&self, kind: ActorKind, cause: &'static str) {
+        self.restarts.get_or_create(&[("kind", kind.as_str()), ("cause", cause)]).inc();
+    }
+
+    pub(crate) fn observe_scan(&self, scan: &Scan) {
+        match scan.phase {
+            Phase::Complete { verdict, .. } => {
+                self.verdicts.get_or_create(&[("verdict", verdict.as_str())]).inc();
+            }
+            Phase::Failed { failure, .. } => {
+                self.failures.get_or_create(&[("cause", failure.as_str())]).inc();
+            }
+            _ => {}
+        }
+        for (engine, gap) in scan.gaps() {
+            let labels = [("engine", engine.as_str()), ("reason", gap.reason.as_str())];
+            self.gaps.get_or_create(&labels).inc();
+        }
+        for (engine, track) in scan.tracks.iter() {
+            if let Track::Done { cached, .. } = track {
+                let outcome: &str = if *cached { "hit" } else { "miss" };
+                self.cache_lookups
+                    .get_or_create(&[("engine", engine.as_str()), ("outcome", outcome)])
+                    .inc();
+            }
+        }
+        let Some(file) = &scan.file else { return };
+        for (stage, until) in [("queue", scan.started_at), ("total", scan.finished_at())] {
+            until.inspect(|until| self.observe_stage(stage, until.since(file.received_at)));
+        }
+    }
+
+    /// The library writes OpenMetrics. The classic format differs in naming a counter's family
+    /// with its `_total`, and in having no end marker.
+    pub(crate) fn render(&self) -> String {
+        let mut open_metrics = String::new();
+        let _ = encode(&mut open_metrics, &self.registry);
+        let counters: Vec<&str> = (open_metrics.lines())
+            .filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"))
+            .collect();
+        let classic = |line: &str| match line.split(' ').nth(2) {
+            Some(name) if line.starts_with('#') && counters.contains(&name) => {
+                line.replacen(name, &format!("{name}_total"), 1) + "\n"
+            }
+            _ => format!("{line}\n"),
+        };
+        open_metrics.lines().filter(|line| *line != "# EOF").map(classic).collect()
+    }
+}

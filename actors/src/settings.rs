@@ -1,0 +1,19 @@
+use std::time::Duration;
+
+use cordon_domain::{PerEngine, RetrySchedule, UnreadablePolicy};
+
+use crate::Limits;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub max_upload_bytes: u64,
+    pub upload_url_ttl: Duration,
+    pub unreadable: UnreadablePolicy,
+    pub workers: PerEngine<usize>,
+    /// How long one engine may take over one file before its worker is replaced.
+    pub engine_timeout: Duration,
+    /// How long an engine may be down before scans stop waiting for it.
+    pub outage_grace: Duration,
+    pub webhook_retries: RetrySchedule,
+    pub limits: Limits,
+}

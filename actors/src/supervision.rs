@@ -1,0 +1,200 @@
+//! Rebuilding actors. actix's own `Supervisor` does not survive a panic, so each actor runs
+//! inside a loop that catches one. Start-up, a crash and an operator's restart all take this path.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
+use futures_util::FutureExt;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use crate::observe::Cell;
+use crate::system::System;
+
+/// The process exits when one actor panics more often than this within the window.
+const RESTART_BUDGET: usize = 10;
+const BUDGET_WINDOW: Duration = Duration::from_secs(60);
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
+
+/// How one incarnation of an actor ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Stopped,
+    Panicked(String),
+    RestartRequested,
+}
+
+/// What its supervisor does about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ruling {
+    Retire,
+    RebuildNow,
+    BackOff,
+    BackOffAndSpendBudget,
+}
+
+/// The ruling for an actor that must always run, and whose panics no file can be blamed for.
+pub(crate) fn permanent(exit: &Exit) -> Ruling {
+    match exit {
+        Exit::RestartRequested => Ruling::RebuildNow,
+        Exit::Stopped | Exit::Panicked(_) => Ruling::BackOffAndSpendBudget,
+    }
+}
+
+/// An address that follows an actor through its restarts.
+pub(crate) struct Link<A: Actor>(watch::Sender<Option<Addr<A>>>);
+
+impl<A: Actor> Default for Link<A> {
+    fn default() -> Self {
+        Self(watch::Sender::new(None))
+    }
+}
+
+impl<A: Actor> Clone for Link<A> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<A: Actor<Context = Context<A>>> Link<A> {
+    /// The message is lost if the actor dies first, so use this only for news that a new
+    /// incarnation finds out by itself.
+    pub(crate) fn tell<M: Message<Result = ()> + Send + 'static>(&self, message: M)
+    where
+        A: Handler<M>,
+    {
+        if let Some(address) = &*self.0.borrow() {
+            address.do_send(message);
+        }
+    }
+
+    /// Asks each incarnation in turn until one replies. An answer from before a restart cannot
+    /// be mistaken for a new one: every try has a channel of its own.
+    pub(crate) async fn ask<M, T>(&self, mut message: impl FnMut(oneshot::Sender<T>) -> M) -> T
+    where
+        M: Message<Result = ()> + Send + 'static,
+        A: Handler<M>,
+    {
+        let mut incarnations = self.0.subscribe();
+        loop {
+            let (reply, answer) = oneshot::channel();
+            let address: Option<Addr<A>> = incarnations.borrow_and_update().clone();
+            if let Some(address) = address {
+                address.do_send(message(reply));
+                if let Ok(answer) = answer.await {
+                    return answer;
+                }
+            }
+            // This cannot fail, since `self` holds the sender.
+            let _ = incarnations.changed().await;
+        }
+    }
+}
+
+/// Ends the actor when dropped, so that children go down with their parent.
+pub(crate) struct Child(JoinHandle<()>);
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+pub(crate) fn supervise<A: Actor<Context = Context<A>>>(
+    system: Arc<System>,
+    cell: Arc<Cell>,
+    link: Link<A>,
+    mut build: impl FnMut() -> A + 'static,
+    mut judge: impl FnMut(&Exit) -> Ruling + 'static,
+) -> Child {
+    Child(actix::spawn(async move {
+        let mut history = History::default();
+        let mut pause = Duration::ZERO;
+        // A link that is already set means that this actor's parent was rebuilt.
+        if link.0.borrow().is_some() {
+            cell.count_restart();
+        }
+        loop {
+            // The mailbox opens before the pause, so that nothing sent meanwhile is lost.
+            let context: Context<A> = Context::new();
+            link.0.send_replace(Some(context.address()));
+            if !pause.is_zero() {
+                tokio::time::sleep(pause).await;
+            }
+            let life = AssertUnwindSafe(async { context.into_future(build()).await });
+            let exit: Exit = tokio::select! {
+                biased;
+                () = cell.restart_requested.notified() => Exit::RestartRequested,
+                ended = life.catch_unwind() => match ended {
+                    Ok(()) => Exit::Stopped,
+                    Err(panic) => Exit::Panicked(panic_message(&*panic)),
+                },
+            };
+            let ruling: Ruling = judge(&exit);
+            if ruling == Ruling::Retire {
+                return;
+            }
+            report(&system, &cell, &exit);
+            let Some(backoff) = history.backoff(ruling) else {
+                cell.set_state("failed", system.now());
+                let id: String = cell.read(|view| view.id.clone());
+                return system.fail(format!(
+                    "the actor {id} crashed more than {RESTART_BUDGET} times in {} s",
+                    BUDGET_WINDOW.as_secs()
+                ));
+            };
+            pause = backoff;
+        }
+    }))
+}
+
+fn report(system: &System, cell: &Cell, exit: &Exit) {
+    let actor: String = cell.read(|view| view.id.clone());
+    let cause: &'static str = match exit {
+        Exit::Panicked(message) => {
+            tracing::error!(actor, panic = message, "an actor panicked; rebuilding it");
+            cell.set_error(format!("panicked: {message}"), system.now());
+            "panic"
+        }
+        Exit::RestartRequested => {
+            tracing::info!(actor, "restarting an actor at an operator's request");
+            "operator"
+        }
+        Exit::Stopped => {
+            tracing::warn!(actor, "replacing an actor that stopped");
+            "replaced"
+        }
+    };
+    cell.count_restart();
+    cell.set_state("restarting", system.now());
+    system.metrics.count_restart(cell.kind, cause);
+}
+
+/// One actor's recent crashes, and whether each spent budget.
+#[derive(Default)]
+struct History(VecDeque<(Instant, bool)>);
+
+impl History {
+    /// `None` once the budget is spent.
+    fn backoff(&mut self, ruling: Ruling) -> Option<Duration> {
+        if ruling == Ruling::RebuildNow {
+            return Some(Duration::ZERO);
+        }
+        self.0.retain(|(at, _)| at.elapsed() < BUDGET_WINDOW);
+        let doublings = u32::try_from(self.0.len()).unwrap_or(u32::MAX).min(16);
+        self.0.push_back((Instant::now(), ruling == Ruling::BackOffAndSpendBudget));
+        let spent: usize = self.0.iter().filter(|(_, spends)| *spends).count();
+        (spent <= RESTART_BUDGET).then(|| MAX_BACKOFF.min(FIRST_BACKOFF * (1 << doublings)))
+    }
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<&str>().copied();
+    text.or(panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("no message").to_owned()
+}

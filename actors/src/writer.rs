@@ -1,0 +1,128 @@
+//! The only actor that changes the store. Whatever arrives during one sync shares the next.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
+use cordon_store::{Commit, Outcome};
+use tokio::sync::oneshot;
+
+use crate::Error;
+use crate::system::System;
+use crate::webhook::Due;
+
+const MAX_GROUP: usize = 512;
+
+/// The reply is dropped unanswered only if the commit took no effect, so it is safe to ask again.
+pub(crate) struct Write {
+    pub(crate) commit: Commit,
+    pub(crate) reply: oneshot::Sender<Result<Outcome, Error>>,
+}
+
+impl Message for Write {
+    type Result = ();
+}
+
+pub(crate) struct Writer {
+    system: Arc<System>,
+    queue: VecDeque<Write>,
+    busy: bool,
+}
+
+impl Writer {
+    pub(crate) fn new(system: Arc<System>) -> Self {
+        Self { system, queue: VecDeque::new(), busy: false }
+    }
+
+    /// The group is taken only when its turn comes, after the mailbox has been emptied into it.
+    fn schedule_group(&mut self, context: &mut Context<Self>) {
+        self.busy = true;
+        let turn = Arc::clone(&self.system.commit_turn).lock_owned().into_actor(self);
+        let group = turn.then(|turn, writer, _| {
+            let group: Vec<Write> = writer.take_group();
+            let (system, on_thread) = (Arc::clone(&writer.system), Arc::clone(&writer.system));
+            let commit = move || {
+                let _turn = turn;
+                commit_group(&on_thread, group)
+            };
+            async move { system.offload(commit).await }.into_actor(writer)
+        });
+        context.spawn(group.map(|result, writer, context| writer.finish_group(result, context)));
+    }
+
+    fn take_group(&mut self) -> Vec<Write> {
+        let size: usize = self.queue.len().min(MAX_GROUP);
+        tracing::trace!(size, "committing a group");
+        let (cell, now) = (&self.system.writer.cell, self.system.now());
+        cell.set_state("committing", now);
+        cell.begin_work(format!("{size} commits"), now);
+        cell.set_queue_depth(self.queue.len() - size);
+        self.queue.drain(..size).collect()
+    }
+
+    fn finish_group(&mut self, result: Result<(), Error>, context: &mut Context<Self>) {
+        let (cell, now) = (&self.system.writer.cell, self.system.now());
+        cell.end_work();
+        cell.set_state(if result.is_ok() { "idle" } else { "failing" }, now);
+        if let Err(error) = result {
+            let cause: String = match error {
+                Error::Storage(cause) => cause,
+                other => other.to_string(),
+            };
+            tracing::error!(cause, "a commit failed");
+            cell.set_error(cause, now);
+        }
+        self.busy = false;
+        if !self.queue.is_empty() {
+            self.schedule_group(context);
+        }
+    }
+}
+
+/// Replies and announcements go out from here, not from the actor, so that they follow every
+/// commit that reaches the disk even if the actor is gone by then.
+fn commit_group(system: &System, group: Vec<Write>) -> Result<(), Error> {
+    let (commits, replies): (Vec<Commit>, Vec<_>) =
+        group.into_iter().map(|write| (write.commit, write.reply)).unzip();
+    let started = Instant::now();
+    let result = system.disk.commit(&system.store, &commits).map_err(Error::from);
+    system.metrics.observe_commit(started.elapsed(), result.is_ok());
+    match result {
+        Ok(outcomes) => {
+            for (reply, outcome) in replies.into_iter().zip(outcomes) {
+                if let Ok(Some(entry)) = outcome {
+                    system.webhook.link.tell(Due(entry));
+                }
+                let _ = reply.send(Ok(outcome));
+            }
+            Ok(())
+        }
+        Err(error) => {
+            for reply in replies {
+                let _ = reply.send(Err(error.clone()));
+            }
+            Err(error)
+        }
+    }
+}
+
+impl Actor for Writer {
+    type Context = Context<Self>;
+
+    fn started(&mut self, _: &mut Context<Self>) {
+        self.system.writer.cell.set_state("idle", self.system.now());
+    }
+}
+
+impl Handler<Write> for Writer {
+    type Result = ();
+
+    fn handle(&mut self, write: Write, context: &mut Context<Self>) {
+        self.queue.push_back(write);
+        self.system.writer.cell.set_queue_depth(self.queue.len());
+        if !self.busy {
+            self.schedule_group(context);
+        }
+    }
+}

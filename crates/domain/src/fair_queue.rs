@@ -1,0 +1,55 @@
+//! A queue that serves its owners in turn.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::Hash;
+
+/// First in, first out for each owner; round robin between owners. One owner's backlog
+/// therefore delays another by at most one item a turn.
+#[derive(Debug)]
+pub struct FairQueue<Owner, Item> {
+    turns: VecDeque<Owner>,
+    /// No queue here is empty, and each owner stands once in `turns`.
+    queues: HashMap<Owner, VecDeque<Item>>,
+    len: usize,
+}
+
+impl<Owner, Item> Default for FairQueue<Owner, Item> {
+    fn default() -> Self {
+        Self { turns: VecDeque::new(), queues: HashMap::new(), len: 0 }
+    }
+}
+
+impl<Owner: Copy + Eq + Hash, Item> FairQueue<Owner, Item> {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn push(&mut self, owner: Owner, item: Item) {
+        let queue: &mut VecDeque<Item> = self.queues.entry(owner).or_default();
+        if queue.is_empty() {
+            self.turns.push_back(owner);
+        }
+        queue.push_back(item);
+        self.len += 1;
+    }
+
+    /// Takes the oldest item of the first owner in line that `may_take` accepts. Owners that
+    /// are passed over keep their place.
+    pub fn pop(&mut self, may_take: impl Fn(Owner) -> bool) -> Option<(Owner, Item)> {
+        let place: usize = self.turns.iter().position(|owner| may_take(*owner))?;
+        let owner: Owner = self.turns.remove(place)?;
+        let queue: &mut VecDeque<Item> = self.queues.get_mut(&owner)?;
+        let item: Item = queue.pop_front()?;
+        if queue.is_empty() {
+            self.queues.remove(&owner);
+        } else {
+            self.turns.push_back(owner);
+        }
+        self.len -= 1;
+        Some((owner, item))
+    }
+}

@@ -1,0 +1,110 @@
+//! A scan's result as clients see it, in a poll and in the `scan.complete` webhook alike.
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::{Category, Scan, Track, Verdict};
+
+const VIRUS_ENGINE_NAME: &str = "clamav";
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct VirusSummary {
+    pub engine: &'static str,
+    pub clean: bool,
+    #[schema(required)]
+    pub signature: Option<String>,
+    /// Present, and true, only if this type of scan was not requested.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct NsfwSummary {
+    pub clean: bool,
+    pub categories: Vec<Category>,
+    /// The highest unsafe score over the file's pictures; 0 if it has none.
+    #[schema(minimum = 0, maximum = 1)]
+    pub confidence: f64,
+    /// Present, and true, only if this type of scan was not requested.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skipped: bool,
+}
+
+/// All present if the scan ran to a result, and all absent otherwise.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub virus: Option<VirusSummary>,
+    pub nsfw: Option<NsfwSummary>,
+    pub file_hash: Option<String>,
+}
+
+/// The body of the `scan.complete` webhook. With the verdict `failed`, it has no results.
+#[derive(Serialize, ToSchema)]
+pub struct WebhookBody<'a> {
+    event: &'static str,
+    scan_id: String,
+    verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    virus: Option<VirusSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nsfw: Option<NsfwSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file_hash: Option<String>,
+    #[schema(value_type = Object)]
+    metadata: &'a RawValue,
+    completed_at: String,
+}
+
+/// Scores are shown to four places; further digits are noise.
+pub fn rounded_score(score: f32) -> f64 {
+    (f64::from(score) * 1e4).round() / 1e4
+}
+
+impl Scan {
+    pub fn summary(&self) -> Summary {
+        if self.verdict().is_none_or(|verdict| verdict == Verdict::Failed) {
+            return Summary::default();
+        }
+        let threat = self.tracks.virus.result().and_then(|result| result.threat());
+        let pictures = self.tracks.nsfw.result().and_then(|result| result.pictures());
+        let categories: Vec<Category> =
+            pictures.map(|pictures| pictures.categories.clone()).unwrap_or_default();
+        Summary {
+            virus: Some(VirusSummary {
+                engine: VIRUS_ENGINE_NAME,
+                clean: threat.is_none(),
+                signature: threat.map(|threat| threat.signature.clone()),
+                skipped: self.tracks.virus == Track::Skipped,
+            }),
+            nsfw: Some(NsfwSummary {
+                clean: categories.is_empty(),
+                categories,
+                confidence: pictures.map_or(0.0, |pictures| rounded_score(pictures.confidence)),
+                skipped: self.tracks.nsfw == Track::Skipped,
+            }),
+            file_hash: self.file.as_ref().map(|file| file.hash.to_string()),
+        }
+    }
+
+    /// The `webhook-id`, which like the body is the same for every attempt.
+    pub fn webhook_id(&self) -> String {
+        self.key.scan.to_string().replacen("scn_", "msg_", 1)
+    }
+
+    /// `None` until the scan has finished.
+    pub fn webhook_body(&self) -> Option<String> {
+        let Summary { virus, nsfw, file_hash } = self.summary();
+        let body = WebhookBody {
+            event: "scan.complete",
+            scan_id: self.key.scan.to_string(),
+            verdict: self.verdict().unwrap_or(Verdict::Failed),
+            virus,
+            nsfw,
+            file_hash,
+            metadata: self.metadata.as_raw(),
+            completed_at: self.finished_at()?.to_string(),
+        };
+        serde_json::to_string(&body).ok()
+    }
+}

@@ -1,0 +1,96 @@
+//! Listing an account's scans, newest first.
+
+use cordon_domain::{AccountId, Hash, Scan, ScanId, Status, Verdict, WebhookState};
+
+use crate::keys::{self, Key};
+use crate::view::{Order, View, decode};
+use crate::{Store, StoreError, index};
+
+const RECORDS_PER_READ: usize = 128;
+/// A filter that almost nothing matches returns a short page and a cursor after this many.
+const MAX_EXAMINED: usize = 100_000;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ScanFilter {
+    pub verdict: Option<Verdict>,
+    pub status: Option<Status>,
+    pub webhook: Option<WebhookState>,
+    pub hash: Option<Hash>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ScanPage {
+    pub scans: Vec<Scan>,
+    /// Pass it as `before` to get the next page.
+    pub next: Option<ScanId>,
+}
+
+impl ScanFilter {
+    fn matches(&self, scan: &Scan) -> bool {
+        self.verdict.is_none_or(|verdict| scan.verdict() == Some(verdict))
+            && self.status.is_none_or(|status| scan.status() == status)
+            && self.webhook.is_none_or(|state| scan.webhook_state() == Some(state))
+            && self.hash.is_none_or(|hash| scan.file.as_ref().is_some_and(|file| file.hash == hash))
+    }
+
+    /// The prefix of the narrowest set of records that holds every match.
+    fn source(&self, account: AccountId) -> Key {
+        let facet: Option<u8> = (self.verdict.and_then(index::verdict_facet))
+            .or(self.status.and_then(index::status_facet))
+            .or(self.webhook.and_then(index::webhook_facet));
+        match (self.hash, facet, self.status, self.webhook) {
+            (Some(hash), ..) => keys::file(account, &hash),
+            (_, Some(facet), ..) => keys::facet(account, facet),
+            (_, _, Some(Status::AwaitingUpload | Status::Pending | Status::Scanning), _) => {
+                keys::of_account(keys::UNFINISHED, account)
+            }
+            (.., Some(WebhookState::Pending)) => keys::of_account(keys::OUTBOX, account),
+            _ => keys::of_account(keys::SCAN, account),
+        }
+    }
+}
+
+impl Store {
+    /// `refresh` adds what is known about a scan but not stored, before the filter sees it.
+    pub fn list_scans(
+        &self,
+        account: AccountId,
+        filter: &ScanFilter,
+        before: Option<ScanId>,
+        limit: usize,
+        refresh: impl Fn(&mut Scan),
+    ) -> Result<ScanPage, StoreError> {
+        let source: Key = filter.source(account);
+        let mut cursor: ScanId = before.unwrap_or(ScanId(u128::MAX));
+        let mut scans: Vec<Scan> = Vec::new();
+        for _ in 0..MAX_EXAMINED / RECORDS_PER_READ {
+            let older: Vec<Scan> = self.database.read(|view| read_before(view, &source, cursor))?;
+            if older.is_empty() {
+                return Ok(ScanPage { scans, next: None });
+            }
+            for mut scan in older {
+                refresh(&mut scan);
+                let matches: bool = filter.matches(&scan);
+                if matches && scans.len() == limit {
+                    return Ok(ScanPage { scans, next: Some(cursor) });
+                }
+                cursor = scan.key.scan;
+                scans.extend(matches.then_some(scan));
+            }
+        }
+        Ok(ScanPage { scans, next: Some(cursor) })
+    }
+}
+
+fn read_before(view: View<'_>, source: &[u8], cursor: ScanId) -> Result<Vec<Scan>, StoreError> {
+    let range = keys::with_scan(source, ScanId(0))..keys::with_scan(source, cursor);
+    let mut scans: Vec<Scan> = Vec::new();
+    for (key, value) in view.range(range, Order::Descending, RECORDS_PER_READ)? {
+        if key.first() == Some(&keys::SCAN) {
+            scans.push(decode(&value)?);
+        } else {
+            scans.extend(view.get::<Scan>(&keys::of_scan(keys::SCAN, index::scan_key(&key)?))?);
+        }
+    }
+    Ok(scans)
+}

@@ -1,0 +1,235 @@
+//! Uploaded bytes, from their arrival to the end of their scan.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use cordon_domain::{FileInfo, Hash, UploadId};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+
+use crate::files::{create_private, create_private_dir, free_bytes};
+
+/// Unlinking a file above this size can take long enough to stall the caller's thread.
+const SLOW_TO_DELETE_BYTES: u64 = 16 << 20;
+
+pub struct Spool {
+    dir: PathBuf,
+    dir_handle: File,
+    held: Mutex<Held>,
+}
+
+#[derive(Default)]
+struct Held {
+    holders: usize,
+    deletions: Vec<PathBuf>,
+}
+
+/// Postpones deletions, so that a backup finds every file that its snapshot names.
+pub(crate) struct Hold<'a>(&'a Spool);
+
+impl Spool {
+    pub(crate) fn open(dir: PathBuf) -> io::Result<Arc<Self>> {
+        create_private_dir(&dir)?;
+        Ok(Arc::new(Self { dir_handle: File::open(&dir)?, dir, held: Mutex::default() }))
+    }
+
+    pub fn free_bytes(&self) -> io::Result<u64> {
+        free_bytes(&self.dir_handle)
+    }
+
+    pub fn writer(self: &Arc<Self>, id: UploadId) -> SpoolWriter {
+        SpoolWriter { content: self.content(id, 0), file: None, hasher: Sha256::new() }
+    }
+
+    /// The file of a stored scan. It stays on disk unless it is discarded.
+    pub fn reopen(self: &Arc<Self>, file: &FileInfo) -> Content {
+        let content: Content = self.content(file.upload, file.size_bytes);
+        content.keep();
+        content
+    }
+
+    /// Deletes what a crash left behind. Call it before any upload starts.
+    pub fn remove_all_except(&self, wanted: &HashSet<UploadId>) -> io::Result<usize> {
+        let mut removed: usize = 0;
+        for entry in fs::read_dir(&self.dir)? {
+            let entry: fs::DirEntry = entry?;
+            let id: Option<UploadId> = entry.file_name().to_str().and_then(UploadId::parse);
+            if entry.file_type()?.is_file() && !id.is_some_and(|id| wanted.contains(&id)) {
+                fs::remove_file(entry.path())?;
+                removed += 1;
+            }
+        }
+        Ok(removed)
+    }
+
+    pub(crate) fn path(&self, id: UploadId) -> PathBuf {
+        self.dir.join(id.to_string())
+    }
+
+    pub(crate) fn sync_names(&self) -> io::Result<()> {
+        self.dir_handle.sync_all()
+    }
+
+    pub(crate) fn hold(&self) -> Hold<'_> {
+        self.held.lock().holders += 1;
+        Hold(self)
+    }
+
+    fn content(self: &Arc<Self>, id: UploadId, size_bytes: u64) -> Content {
+        Content {
+            spool: Arc::clone(self),
+            id,
+            path: self.path(id),
+            size_bytes,
+            memory: Mutex::new(None),
+            may_be_on_disk: AtomicBool::new(false),
+            kept: AtomicBool::new(false),
+            discarded: AtomicBool::new(false),
+        }
+    }
+
+    fn delete(&self, path: PathBuf, size_bytes: u64) {
+        let mut held = self.held.lock();
+        if held.holders > 0 {
+            return held.deletions.push(path);
+        }
+        drop(held);
+        let in_background =
+            |path: PathBuf| std::thread::Builder::new().spawn(move || remove(&path));
+        if size_bytes < SLOW_TO_DELETE_BYTES || in_background(path.clone()).is_err() {
+            remove(&path);
+        }
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        let mut held = self.0.held.lock();
+        held.holders -= 1;
+        let due = if held.holders == 0 { std::mem::take(&mut held.deletions) } else { Vec::new() };
+        drop(held);
+        due.iter().for_each(|path| remove(path));
+    }
+}
+
+fn remove(path: &Path) {
+    if let Err(error) = fs::remove_file(path)
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::error!(%error, "could not delete a spool file; the next start will try again");
+    }
+}
+
+/// Receives an upload and hashes it on the way. Dropping it deletes what it wrote.
+pub struct SpoolWriter {
+    content: Content,
+    file: Option<File>,
+    hasher: Sha256,
+}
+
+impl SpoolWriter {
+    /// Blocks on the disk.
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.hasher.update(bytes);
+        self.content.size_bytes += bytes.len() as u64;
+        match &mut self.file {
+            Some(file) => file.write_all(bytes),
+            None => self.file.insert(self.content.create_file()?).write_all(bytes),
+        }
+    }
+
+    /// An upload that arrives whole in `last` stays in memory until it must be persisted.
+    /// Otherwise this blocks on the disk.
+    pub fn finish(mut self, last: Bytes) -> io::Result<(Content, Hash)> {
+        if self.file.is_some() {
+            self.append(&last)?;
+        } else {
+            self.hasher.update(&last);
+            self.content.size_bytes = last.len() as u64;
+            *self.content.memory.get_mut() = Some(last);
+        }
+        Ok((self.content, Hash(self.hasher.finalize().into())))
+    }
+}
+
+/// One upload's bytes. When the last handle goes they are deleted, unless a stored scan still
+/// needs them: see [`Self::keep`] and [`Self::discard`].
+pub struct Content {
+    spool: Arc<Spool>,
+    id: UploadId,
+    path: PathBuf,
+    size_bytes: u64,
+    memory: Mutex<Option<Bytes>>,
+    may_be_on_disk: AtomicBool,
+    kept: AtomicBool,
+    discarded: AtomicBool,
+}
+
+impl Content {
+    pub fn id(&self) -> UploadId {
+        self.id
+    }
+
+    pub fn size_bytes(&self) -> u64 {
+        self.size_bytes
+    }
+
+    /// If this is `None`, the bytes are at [`Self::path`].
+    pub fn in_memory(&self) -> Option<Bytes> {
+        self.memory.lock().clone()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether the bytes are all still there.
+    pub fn is_intact(&self) -> bool {
+        self.in_memory().is_some()
+            || fs::metadata(&self.path).is_ok_and(|file| file.len() == self.size_bytes)
+    }
+
+    /// Puts the bytes on disk and syncs them. The commit that names the file syncs its name.
+    pub fn persist(&self) -> io::Result<()> {
+        let Some(bytes) = self.in_memory() else { return File::open(&self.path)?.sync_data() };
+        let mut file: File = self.create_file()?;
+        file.write_all(&bytes)?;
+        file.sync_data()?;
+        *self.memory.lock() = None;
+        Ok(())
+    }
+
+    /// Lets the file outlive this process. Call it before the commit that names the file.
+    pub fn keep(&self) {
+        self.may_be_on_disk.store(true, Ordering::SeqCst);
+        self.kept.store(true, Ordering::SeqCst);
+    }
+
+    /// Overrides [`Self::keep`], whether that comes before or after.
+    pub fn discard(&self) {
+        self.discarded.store(true, Ordering::SeqCst);
+    }
+
+    fn create_file(&self) -> io::Result<File> {
+        self.may_be_on_disk.store(true, Ordering::SeqCst);
+        // No truncation: a rebuilt actor may write the same bytes again while an engine reads them.
+        if self.path.exists() {
+            return fs::OpenOptions::new().write(true).open(&self.path);
+        }
+        create_private(&self.path)
+    }
+}
+
+impl Drop for Content {
+    fn drop(&mut self) {
+        let wanted: bool = *self.kept.get_mut() && !*self.discarded.get_mut();
+        if *self.may_be_on_disk.get_mut() && !wanted {
+            self.spool.delete(std::mem::take(&mut self.path), self.size_bytes);
+        }
+    }
+}

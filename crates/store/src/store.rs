@@ -1,0 +1,152 @@
+//! The open data directory.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cordon_domain::{
+    Account, AccountId, CacheEntry, Day, DayTally, Hash, Scan, ScanKey, SigningKey, Timestamp,
+    Usage,
+};
+
+use crate::database::{Database, Snapshot};
+use crate::files::{self, DATABASE_DIR, SPOOL_DIR};
+use crate::keys::{self, Credential};
+use crate::view::decode;
+use crate::{
+    Commit, Idempotency, OutboxEntry, Outcome, Refusal, Spool, StoreError, commit, format, index,
+};
+
+pub struct Store {
+    pub(crate) database: Database,
+    pub(crate) spool: Arc<Spool>,
+    pub(crate) data_dir: PathBuf,
+    // Dropped last, so that the next process finds the database closed.
+    _lock: File,
+}
+
+impl Store {
+    /// Creates the directory if need be, locks it, and brings its format up to date.
+    pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
+        let lock: File = files::lock(data_dir)?;
+        let database = Database::open(&data_dir.join(DATABASE_DIR))?;
+        format::migrate(&database)?;
+        let spool: Arc<Spool> = Spool::open(data_dir.join(SPOOL_DIR))?;
+        Ok(Self { database, spool, data_dir: data_dir.to_owned(), _lock: lock })
+    }
+
+    /// For commands that only inspect, where a mistyped path must not look like a healthy store.
+    pub fn open_existing(data_dir: &Path) -> Result<Self, StoreError> {
+        if !data_dir.join(DATABASE_DIR).is_dir() {
+            return Err(StoreError::Missing(data_dir.to_owned()));
+        }
+        Self::open(data_dir)
+    }
+
+    pub fn spool(&self) -> &Arc<Spool> {
+        &self.spool
+    }
+
+    /// Applies a group of commits in order, with one sync. An error means that none took effect.
+    pub fn commit(&self, commits: &[Commit]) -> Result<Vec<Outcome>, StoreError> {
+        // A record must never outlive a power cut that its file's name does not.
+        if commits.iter().any(Commit::relies_on_spool) {
+            self.spool.sync_names()?;
+        }
+        self.database.write(|transaction| {
+            let staged = |commit: &Commit| transaction.atomically(|inner| commit.stage(inner));
+            Ok(commits.iter().map(staged).collect())
+        })
+    }
+
+    pub fn upload_key(&self) -> Result<Option<SigningKey>, StoreError> {
+        self.database.read(|view| view.get(keys::UPLOAD_KEY))
+    }
+
+    pub fn account(&self, id: AccountId) -> Result<Option<Account>, StoreError> {
+        self.database.read(|view| view.get(&keys::of_account(keys::ACCOUNT, id)))
+    }
+
+    /// Oldest first.
+    pub fn accounts(&self) -> Result<Vec<Account>, StoreError> {
+        collect(&self.database.snapshot(), keys::ACCOUNT, |_, value| decode(value))
+    }
+
+    pub fn account_by_key(&self, key_hash: &Hash) -> Result<Option<Account>, StoreError> {
+        self.account_by(&keys::credential(Credential::ApiKey, key_hash))
+    }
+
+    pub fn account_by_email(&self, email: &str) -> Result<Option<Account>, StoreError> {
+        self.account_by(&index::email_key(email))
+    }
+
+    pub fn account_by_invitation(&self, token_hash: &Hash) -> Result<Option<Account>, StoreError> {
+        self.account_by(&keys::credential(Credential::Invitation, token_hash))
+    }
+
+    fn account_by(&self, credential: &[u8]) -> Result<Option<Account>, StoreError> {
+        self.database.read(|view| match view.get(credential)? {
+            Some(id) => view.get(&keys::of_account(keys::ACCOUNT, id)),
+            None => Ok(None),
+        })
+    }
+
+    /// The usage of the period that holds `day`.
+    pub fn usage(&self, account: &Account, day: Day) -> Result<Usage, StoreError> {
+        self.database.read(|view| commit::usage(view, account, day))
+    }
+
+    /// The days from `start` up to `end` on which the account submitted anything.
+    pub fn tallies(
+        &self,
+        account: AccountId,
+        start: Day,
+        end: Day,
+    ) -> Result<Vec<(Day, DayTally)>, StoreError> {
+        self.database.read(|view| commit::tallies(view, account, start, end))
+    }
+
+    pub fn scan(&self, key: ScanKey) -> Result<Option<Scan>, StoreError> {
+        self.database.read(|view| view.get(&keys::of_scan(keys::SCAN, key)))
+    }
+
+    pub fn cache_entry(&self, account: AccountId, file: &Hash) -> Result<CacheEntry, StoreError> {
+        Ok(self.database.read(|view| view.get(&keys::file(account, file)))?.unwrap_or_default())
+    }
+
+    /// What [`Commit::Admit`] would say about the key right now.
+    pub fn check_idempotency(
+        &self,
+        account: AccountId,
+        idempotency: Idempotency,
+        now: Timestamp,
+    ) -> Result<(), Refusal> {
+        self.database.read(|view| Ok(commit::check_idempotency(view, account, idempotency, now)))?
+    }
+
+    pub fn unfinished_scans(&self) -> Result<Vec<Scan>, StoreError> {
+        unfinished_scans(&self.database.snapshot())
+    }
+
+    pub fn outbox(&self) -> Result<Vec<OutboxEntry>, StoreError> {
+        collect(&self.database.snapshot(), keys::OUTBOX, OutboxEntry::decode)
+    }
+}
+
+pub(crate) fn unfinished_scans(snapshot: &Snapshot<'_>) -> Result<Vec<Scan>, StoreError> {
+    collect(snapshot, keys::UNFINISHED, |key, _| {
+        let key: ScanKey = index::scan_key(key)?;
+        let scan: Option<Scan> = snapshot.read(|view| view.get(&keys::of_scan(keys::SCAN, key)))?;
+        scan.ok_or_else(|| StoreError::Damaged(format!("{} is listed but not stored", key.scan)))
+    })
+}
+
+fn collect<T>(
+    snapshot: &Snapshot<'_>,
+    kind: u8,
+    read: impl Fn(&[u8], &[u8]) -> Result<T, StoreError>,
+) -> Result<Vec<T>, StoreError> {
+    let mut items: Vec<T> = Vec::new();
+    snapshot.for_each(&[kind], |key, value| read(key, value).map(|item| items.push(item)))?;
+    Ok(items)
+}

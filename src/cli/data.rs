@@ -1,0 +1,90 @@
+//! `backup`, `restore` and `check`. The database is locked to one process, so while a server
+//! has it, the work is done through that server.
+
+use std::fs::{self, File, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use cordon_store::{BackupSummary, CheckReport, Store, StoreError};
+
+use super::admin_client::AdminClient;
+use crate::config::Config;
+
+enum Access {
+    Direct(Box<Store>),
+    Server(AdminClient),
+}
+
+fn access(config: &Config) -> anyhow::Result<Access> {
+    match Store::open_existing(&config.data_dir) {
+        Ok(store) => Ok(Access::Direct(Box::new(store))),
+        Err(StoreError::InUse(_)) => Ok(Access::Server(AdminClient::local(config)?)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The file appears under its name only once it has been read back and found whole.
+pub fn backup(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
+    let access: Access = access(config)?;
+    let partial: PathBuf = file.with_added_extension("partial");
+    let summary = write_backup(&access, &partial).and_then(|summary| {
+        fs::rename(&partial, file)?;
+        File::open(std::path::absolute(file)?.parent().unwrap_or(file))?.sync_all()?;
+        Ok(summary)
+    });
+    if summary.is_err() {
+        let _ = fs::remove_file(&partial);
+    }
+    let summary = summary.with_context(|| format!("could not write {}", file.display()))?;
+    println!("Wrote {}: {}.", file.display(), describe(summary));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_backup(access: &Access, path: &Path) -> anyhow::Result<BackupSummary> {
+    let mut output: File =
+        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    match access {
+        Access::Direct(store) => store.back_up(&mut output)?,
+        Access::Server(server) => {
+            std::io::copy(&mut server.get("/admin/backup")?.into_reader(), &mut output)?;
+        }
+    }
+    output.sync_all()?;
+    Ok(BackupSummary::verify(File::open(path)?)?)
+}
+
+pub fn restore(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
+    let input: File =
+        File::open(file).with_context(|| format!("could not read {}", file.display()))?;
+    let summary: BackupSummary = cordon_store::restore(input, &config.data_dir)?;
+    println!("Restored {} into {}.", describe(summary), config.data_dir.display());
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(BackupSummary { accounts, scans, uploads }: BackupSummary) -> String {
+    format!("{accounts} accounts, {scans} scans and {uploads} files still to scan")
+}
+
+pub fn check(config: &Config) -> anyhow::Result<ExitCode> {
+    let report: CheckReport = match access(config)? {
+        Access::Direct(store) => store.check()?,
+        Access::Server(server) => {
+            serde_json::from_reader(server.get("/admin/check")?.into_reader())?
+        }
+    };
+    println!(
+        "{} accounts, {} scans ({} unfinished), {} charges, {} pending webhooks.",
+        report.accounts,
+        report.scans,
+        report.unfinished_scans,
+        report.charged,
+        report.pending_webhooks
+    );
+    for problem in &report.problems {
+        println!("  {problem}");
+    }
+    println!("{} problems.", report.problem_count);
+    Ok(if report.problem_count == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

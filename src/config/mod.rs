@@ -1,0 +1,271 @@
+//! The settings, their defaults and their limits. `config.toml` documents each one.
+
+mod sources;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail, ensure};
+use cordon_actors::{Limits, Settings};
+use cordon_domain::{
+    DestinationGuard, PerEngine, RetrySchedule, Secret, UnreadablePolicy, named_enum,
+};
+use cordon_engines::{Budget, NsfwSettings, VirusSettings};
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+const DAY_SECS: u64 = 24 * 3600;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub server: ServerConfig,
+    pub tls: TlsConfig,
+    pub admin: AdminConfig,
+    pub log: LogConfig,
+    pub upload: UploadConfig,
+    pub scan: ScanConfig,
+    pub virus: VirusSettings,
+    pub nsfw: NsfwSettings,
+    pub limits: Budget,
+    pub webhook: WebhookConfig,
+    pub capacity: Limits,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerConfig {
+    pub listen: SocketAddr,
+    pub base_url: Option<String>,
+    pub upload_url: Option<String>,
+    pub trusted_proxies: Vec<IpNet>,
+    pub shutdown_secs: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TlsConfig {
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AdminConfig {
+    pub token: Option<Secret>,
+}
+
+named_enum! {
+    pub enum LogFormat { Text = "text", Json = "json" }
+}
+
+named_enum! {
+    pub enum LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug", Trace = "trace" }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogConfig {
+    pub level: LogLevel,
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UploadConfig {
+    pub max_bytes: u64,
+    pub url_ttl_secs: u64,
+    pub stall_secs: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ScanConfig {
+    pub unreadable: UnreadablePolicy,
+    pub virus_workers: usize,
+    pub nsfw_workers: usize,
+    pub timeout_secs: u64,
+    pub outage_grace_secs: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebhookConfig {
+    pub retry_delays_secs: Vec<u64>,
+    pub timeout_secs: u64,
+    pub allow_networks: Vec<IpNet>,
+    pub extra_ca_file: Option<PathBuf>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            data_dir: "data".into(),
+            server: ServerConfig::default(),
+            tls: TlsConfig::default(),
+            admin: AdminConfig::default(),
+            log: LogConfig::default(),
+            upload: UploadConfig::default(),
+            scan: ScanConfig::default(),
+            virus: VirusSettings::default(),
+            nsfw: NsfwSettings::default(),
+            limits: Budget::default(),
+            webhook: WebhookConfig::default(),
+            capacity: Limits::default(),
+        }
+    }
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8443).into(),
+            base_url: None,
+            upload_url: None,
+            trusted_proxies: Vec::new(),
+            shutdown_secs: 8,
+        }
+    }
+}
+
+impl Default for LogConfig {
+    fn default() -> Self {
+        Self { level: LogLevel::Info, format: LogFormat::Text }
+    }
+}
+
+impl Default for UploadConfig {
+    fn default() -> Self {
+        Self { max_bytes: 1 << 30, url_ttl_secs: 900, stall_secs: 30 }
+    }
+}
+
+impl Default for ScanConfig {
+    fn default() -> Self {
+        Self {
+            unreadable: UnreadablePolicy::Fail,
+            virus_workers: 0,
+            nsfw_workers: 0,
+            timeout_secs: 1800,
+            outage_grace_secs: 30,
+        }
+    }
+}
+
+impl Default for WebhookConfig {
+    fn default() -> Self {
+        Self {
+            retry_delays_secs: vec![10, 60, 300],
+            timeout_secs: 15,
+            allow_networks: Vec::new(),
+            extra_ca_file: None,
+        }
+    }
+}
+
+impl Config {
+    /// The address that clients use, without a trailing slash, given the one being listened on.
+    pub fn base_url(&self, bound: SocketAddr) -> String {
+        match &self.server.base_url {
+            Some(url) => url.trim_end_matches('/').to_owned(),
+            None if bound.ip().is_unspecified() => format!("https://localhost:{}", bound.port()),
+            None => format!("https://{bound}"),
+        }
+    }
+
+    pub fn upload_url(&self, bound: SocketAddr) -> String {
+        let own = self.server.upload_url.as_deref().map(|url| url.trim_end_matches('/').to_owned());
+        own.unwrap_or_else(|| self.base_url(bound))
+    }
+
+    pub fn destination_guard(&self) -> DestinationGuard {
+        DestinationGuard { allowed_networks: self.webhook.allow_networks.clone() }
+    }
+
+    pub fn actor_settings(&self) -> Settings {
+        // One account may use half of a pool, and that half should be able to fill every core.
+        let cores: usize = std::thread::available_parallelism().map_or(2, usize::from);
+        let or_automatic =
+            |workers: usize| if workers == 0 { (cores * 4).clamp(8, 128) } else { workers };
+        let delays = self.webhook.retry_delays_secs.iter().copied().map(Duration::from_secs);
+        Settings {
+            max_upload_bytes: self.upload.max_bytes,
+            upload_url_ttl: Duration::from_secs(self.upload.url_ttl_secs),
+            unreadable: self.scan.unreadable,
+            workers: PerEngine {
+                virus: or_automatic(self.scan.virus_workers),
+                nsfw: or_automatic(self.scan.nsfw_workers),
+            },
+            engine_timeout: Duration::from_secs(self.scan.timeout_secs),
+            outage_grace: Duration::from_secs(self.scan.outage_grace_secs),
+            webhook_retries: RetrySchedule { delays: delays.collect() },
+            limits: self.capacity.clone(),
+        }
+    }
+
+    fn validate(&self) -> anyhow::Result<()> {
+        ensure!(!self.data_dir.as_os_str().is_empty(), "data_dir: must not be empty");
+        require_https("server.base_url", self.server.base_url.as_deref())?;
+        require_https("server.upload_url", self.server.upload_url.as_deref())?;
+        ensure!(
+            self.tls.cert_file.is_some() == self.tls.key_file.is_some(),
+            "tls.cert_file and tls.key_file: set both, or neither"
+        );
+        if let Some(token) = self.admin.token.as_ref().map(Secret::expose) {
+            let fits_header =
+                !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+            ensure!(fits_header, "admin.token: must be printable ASCII, with no spaces");
+        }
+        let capacity: &Limits = &self.capacity;
+        let delays = self.webhook.retry_delays_secs.iter();
+        let ranges = [
+            ("server.shutdown_secs", self.server.shutdown_secs, 0, DAY_SECS),
+            ("upload.max_bytes", self.upload.max_bytes, 1, 1 << 50),
+            ("upload.url_ttl_secs", self.upload.url_ttl_secs, 1, 30 * DAY_SECS),
+            ("upload.stall_secs", self.upload.stall_secs, 1, DAY_SECS),
+            ("scan.virus_workers", self.scan.virus_workers as u64, 0, 200),
+            ("scan.nsfw_workers", self.scan.nsfw_workers as u64, 0, 200),
+            ("scan.timeout_secs", self.scan.timeout_secs, 1, DAY_SECS),
+            ("scan.outage_grace_secs", self.scan.outage_grace_secs, 0, DAY_SECS),
+            ("webhook.timeout_secs", self.webhook.timeout_secs, 1, 600),
+        ]
+        .into_iter()
+        .chain(delays.map(|delay| ("webhook.retry_delays_secs", *delay, 0, 30 * DAY_SECS)))
+        .chain(
+            [
+                ("capacity.unfinished_scans", capacity.unfinished_scans),
+                ("capacity.unfinished_scans_per_account", capacity.unfinished_scans_per_account),
+                ("capacity.spool_bytes", capacity.spool_bytes),
+                ("capacity.spool_bytes_per_account", capacity.spool_bytes_per_account),
+                ("capacity.uploads", capacity.uploads),
+                ("capacity.uploads_per_account", capacity.uploads_per_account),
+                ("capacity.waiting_requests", capacity.waiting_requests),
+                ("capacity.waiting_requests_per_account", capacity.waiting_requests_per_account),
+            ]
+            .map(|(key, value)| (key, value, 1, 1 << 60)),
+        );
+        for (key, value, least, most) in ranges {
+            ensure!(
+                (least..=most).contains(&value),
+                "{key}: must be from {least} to {most}, not {value}"
+            );
+        }
+        self.limits.validate().map_err(|problem| anyhow!("limits.{problem}"))?;
+        self.virus.validate().and(self.nsfw.validate()).map_err(anyhow::Error::msg)
+    }
+}
+
+fn require_https(key: &str, value: Option<&str>) -> anyhow::Result<()> {
+    let Some(text) = value else { return Ok(()) };
+    match Url::parse(text) {
+        Ok(url) if text.starts_with("https://") && url.query().or(url.fragment()).is_none() => {
+            Ok(())
+        }
+        _ => {
+            bail!("{key}: must be an https:// URL with no query, such as https://scan.example.com")
+        }
+    }
+}

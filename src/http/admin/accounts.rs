@@ -1,0 +1,318 @@
+//! Creating, reading and changing accounts.
+
+use actix_web::web::{self, Data, Json, Path};
+use actix_web::{HttpRequest, HttpResponse};
+use cordon_actors::{Cordon, Error, NewAccount};
+use cordon_domain::{Account, AccountChange, AccountId, Plan, Secret, Usage};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+use crate::http::AppState;
+use crate::http::auth::Operator;
+use crate::http::body::{has_media_type, read_json};
+use crate::http::error::ApiError;
+use crate::http::wire::UsageBody;
+
+const MAX_NAME_CHARS: usize = 200;
+/// The largest whole number that every JSON reader holds exactly.
+const MAX_QUOTA: u64 = (1 << 53) - 1;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::http) struct CreateAccount {
+    #[schema(min_length = 1, max_length = 200)]
+    name: String,
+    plan: Plan,
+    /// Scans a period, in place of the plan's.
+    #[schema(maximum = 9007199254740991_u64)]
+    quota: Option<u64>,
+}
+
+/// Fields that are left out stay as they are.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::http) struct ChangeAccount {
+    #[schema(min_length = 1, max_length = 200)]
+    name: Option<String>,
+    /// An upgrade applies at once, a downgrade when the period ends.
+    plan: Option<Plan>,
+    /// `null` returns to the plan's own quota.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Option<u64>, maximum = 9007199254740991_u64)]
+    quota: Option<Option<u64>>,
+    /// A disabled account's key, upload URLs and dashboard login stop working.
+    disabled: Option<bool>,
+}
+
+fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<u64>>, D::Error> {
+    Option::deserialize(value).map(Some)
+}
+
+#[derive(Serialize, ToSchema)]
+pub(in crate::http) struct CreatedAccount {
+    account_id: String,
+    /// Shown only here.
+    #[schema(value_type = String)]
+    api_key: Secret,
+    #[schema(value_type = String)]
+    webhook_secret: Secret,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Account)]
+pub(in crate::http) struct AccountBody {
+    account_id: String,
+    name: String,
+    plan: Plan,
+    /// The override, or else the plan's.
+    quota: u64,
+    quota_override: Option<u64>,
+    /// The plan that takes over when the period ends.
+    pending_plan: Option<Plan>,
+    disabled: bool,
+    #[schema(format = DateTime)]
+    created_at: String,
+    key_prefix: String,
+    #[schema(format = DateTime)]
+    key_created_at: String,
+    /// The dashboard login, once one is set.
+    email: Option<String>,
+    /// Newest first. The list of accounts gives only the current one.
+    periods: Vec<PeriodBody>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Period)]
+struct PeriodBody {
+    #[schema(format = Date)]
+    period_starts: String,
+    #[serde(flatten)]
+    usage: UsageBody,
+    overage_cents: u64,
+    /// The same in dollars.
+    overage_cost_usd: f64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(in crate::http) struct AccountList {
+    accounts: Vec<AccountBody>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(in crate::http) struct NewKey {
+    #[schema(value_type = String)]
+    api_key: Secret,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(in crate::http) struct NewWebhookSecret {
+    #[schema(value_type = String)]
+    webhook_secret: Secret,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(in crate::http) struct InvitationLink {
+    url: String,
+    #[schema(format = DateTime)]
+    expires_at: String,
+}
+
+impl AccountBody {
+    fn of(cordon: &Cordon, account: Account, periods: &[Usage]) -> Self {
+        let (today, subscription) = (cordon.now().day(), &account.subscription);
+        let period = |usage: &Usage| PeriodBody {
+            period_starts: usage.period.start.to_string(),
+            usage: UsageBody::of(usage),
+            overage_cents: usage.overage_cents(),
+            overage_cost_usd: usage.overage_cents() as f64 / 100.0,
+        };
+        Self {
+            account_id: account.id.to_string(),
+            plan: subscription.plan(today),
+            quota: subscription.period(today).quota,
+            quota_override: subscription.quota_override(today),
+            pending_plan: subscription.pending_downgrade(today).map(|(plan, _)| plan),
+            name: account.name,
+            disabled: account.disabled,
+            created_at: account.created_at.to_string(),
+            key_prefix: account.key.prefix,
+            key_created_at: account.key.created_at.to_string(),
+            email: account.login.map(|login| login.email),
+            periods: periods.iter().map(period).collect(),
+        }
+    }
+
+    fn with_history(cordon: &Cordon, account: Account) -> Result<Json<Self>, ApiError> {
+        let periods: Vec<Usage> = cordon.usage_history(&account)?;
+        Ok(Json(Self::of(cordon, account, &periods)))
+    }
+}
+
+fn account_id(text: &str) -> Result<AccountId, Error> {
+    AccountId::parse(text).ok_or(Error::AccountNotFound)
+}
+
+async fn json_body<T: DeserializeOwned>(
+    request: &HttpRequest,
+    payload: web::Payload,
+) -> Result<T, ApiError> {
+    if !has_media_type(request, "application/json") {
+        return Err(ApiError::invalid("Content-Type must be application/json"));
+    }
+    read_json(payload).await
+}
+
+fn checked_name(name: String) -> Result<String, ApiError> {
+    if name.trim().is_empty()
+        || name.chars().count() > MAX_NAME_CHARS
+        || name.contains(char::is_control)
+    {
+        return Err(ApiError::invalid(format!(
+            "name must be 1 to {MAX_NAME_CHARS} printable characters"
+        )));
+    }
+    Ok(name)
+}
+
+fn checked_quota(quota: Option<u64>) -> Result<Option<u64>, ApiError> {
+    if quota.is_some_and(|quota| quota > MAX_QUOTA) {
+        return Err(ApiError::invalid(format!("quota must be at most {MAX_QUOTA}")));
+    }
+    Ok(quota)
+}
+
+/// Create an account
+#[utoipa::path(
+    post, path = "/admin/accounts", tag = "Admin", operation_id = "createAccount", security(("admin_token" = [])),
+    request_body = CreateAccount,
+    responses((status = 201, description = "The account and its secrets", body = CreatedAccount)),
+)]
+pub(in crate::http) async fn create(
+    _: Operator,
+    state: Data<AppState>,
+    request: HttpRequest,
+    payload: web::Payload,
+) -> Result<HttpResponse, ApiError> {
+    let CreateAccount { name, plan, quota } = json_body(&request, payload).await?;
+    let NewAccount { account, api_key } =
+        state.cordon.create_account(checked_name(name)?, plan, checked_quota(quota)?).await?;
+    let webhook_secret: Secret = account.webhook_key.webhook_secret();
+    Ok(HttpResponse::Created().json(CreatedAccount {
+        account_id: account.id.to_string(),
+        api_key,
+        webhook_secret,
+    }))
+}
+
+/// List accounts, oldest first
+#[utoipa::path(
+    get, path = "/admin/accounts", tag = "Admin", operation_id = "listAccounts", security(("admin_token" = [])),
+    responses((status = 200, description = "Every account", body = AccountList)),
+)]
+pub(in crate::http) async fn list(
+    _: Operator,
+    state: Data<AppState>,
+) -> Result<Json<AccountList>, ApiError> {
+    let cordon: &Cordon = &state.cordon;
+    let body = |account: Account| {
+        cordon.usage(&account).map(|usage| AccountBody::of(cordon, account, &[usage]))
+    };
+    Ok(Json(AccountList {
+        accounts: cordon.accounts()?.into_iter().map(body).collect::<Result<_, _>>()?,
+    }))
+}
+
+/// Get an account, with each period's usage
+#[utoipa::path(
+    get, path = "/admin/accounts/{id}", tag = "Admin", operation_id = "getAccount", security(("admin_token" = [])),
+    params(("id" = String, Path, description = "The account's id")),
+    responses((status = 200, description = "The account", body = AccountBody)),
+)]
+pub(in crate::http) async fn get(
+    _: Operator,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<Json<AccountBody>, ApiError> {
+    AccountBody::with_history(&state.cordon, state.cordon.account(account_id(&id)?)?)
+}
+
+/// Change an account
+#[utoipa::path(
+    patch, path = "/admin/accounts/{id}", tag = "Admin", operation_id = "changeAccount", security(("admin_token" = [])),
+    params(("id" = String, Path, description = "The account's id")),
+    request_body = ChangeAccount,
+    responses((status = 200, description = "The account as it now is", body = AccountBody)),
+)]
+pub(in crate::http) async fn change(
+    _: Operator,
+    state: Data<AppState>,
+    id: Path<String>,
+    request: HttpRequest,
+    payload: web::Payload,
+) -> Result<Json<AccountBody>, ApiError> {
+    let ChangeAccount { name, plan, quota, disabled } = json_body(&request, payload).await?;
+    let changes = [
+        name.map(checked_name).transpose()?.map(AccountChange::Name),
+        plan.map(AccountChange::Plan),
+        quota.map(checked_quota).transpose()?.map(AccountChange::Quota),
+        disabled.map(AccountChange::Disabled),
+    ];
+    let changed =
+        state.cordon.change_account(account_id(&id)?, changes.into_iter().flatten().collect());
+    AccountBody::with_history(&state.cordon, changed.await?)
+}
+
+/// Replace an account's API key
+///
+/// The old key stops working at once.
+#[utoipa::path(
+    post, path = "/admin/accounts/{id}/regenerate-key", tag = "Admin", operation_id = "regenerateKey",
+    security(("admin_token" = [])), params(("id" = String, Path, description = "The account's id")),
+    responses((status = 200, description = "The new key, shown only here", body = NewKey)),
+)]
+pub(in crate::http) async fn regenerate_key(
+    _: Operator,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<Json<NewKey>, ApiError> {
+    Ok(Json(NewKey { api_key: state.cordon.regenerate_key(account_id(&id)?).await? }))
+}
+
+/// Replace an account's webhook secret
+///
+/// For 24 hours, webhooks carry signatures by both the old secret and the new.
+#[utoipa::path(
+    post, path = "/admin/accounts/{id}/rotate-webhook-secret", tag = "Admin", operation_id = "rotateWebhookSecret",
+    security(("admin_token" = [])), params(("id" = String, Path, description = "The account's id")),
+    responses((status = 200, description = "The new secret", body = NewWebhookSecret)),
+)]
+pub(in crate::http) async fn rotate_webhook_secret(
+    _: Operator,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<Json<NewWebhookSecret>, ApiError> {
+    Ok(Json(NewWebhookSecret {
+        webhook_secret: state.cordon.rotate_webhook_secret(account_id(&id)?).await?,
+    }))
+}
+
+/// Issue a link that sets an account's dashboard login
+///
+/// It works once, and replaces any earlier link.
+#[utoipa::path(
+    post, path = "/admin/accounts/{id}/invite", tag = "Admin", operation_id = "inviteToDashboard",
+    security(("admin_token" = [])), params(("id" = String, Path, description = "The account's id")),
+    responses((status = 200, description = "The link", body = InvitationLink)),
+)]
+pub(in crate::http) async fn invite(
+    _: Operator,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<Json<InvitationLink>, ApiError> {
+    let (token, expires_at) = state.cordon.invite(account_id(&id)?).await?;
+    Ok(Json(InvitationLink {
+        url: state.invitation_url(&token),
+        expires_at: expires_at.to_string(),
+    }))
+}

@@ -1,0 +1,62 @@
+//! Extractors that prove who is calling. A handler that takes one cannot run without it.
+
+use std::future::{Ready, ready};
+
+use actix_web::dev::Payload;
+use actix_web::http::{StatusCode, header};
+use actix_web::web::Data;
+use actix_web::{FromRequest, HttpRequest};
+use cordon_actors::Error;
+use cordon_domain::{Account, ScanId, ScanKey};
+
+use super::AppState;
+use super::error::ApiError;
+
+/// The account whose API key the request carries.
+pub struct Caller(pub Account);
+
+/// The request carries the admin token.
+pub struct Operator;
+
+impl Caller {
+    /// Text that is not a scan id names no scan, so it gets the same answer as an unknown id.
+    pub fn scan_key(&self, id: &str) -> Result<ScanKey, Error> {
+        let scan: ScanId = ScanId::parse(id).ok_or(Error::ScanNotFound)?;
+        Ok(ScanKey { account: self.0.id, scan })
+    }
+}
+
+fn state(request: &HttpRequest) -> Option<&AppState> {
+    request.app_data::<Data<AppState>>().map(Data::get_ref)
+}
+
+impl FromRequest for Caller {
+    type Error = ApiError;
+    type Future = Ready<Result<Self, ApiError>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        let offered = state(request).zip(request.headers().get("x-api-key"));
+        let found =
+            offered.map_or(Ok(None), |(state, key)| state.cordon.authenticate(key.as_bytes()));
+        let refusal = || ApiError::new(StatusCode::UNAUTHORIZED, "Invalid or missing API key");
+        ready(
+            found.map_err(ApiError::from).and_then(|account| account.map(Self).ok_or_else(refusal)),
+        )
+    }
+}
+
+impl FromRequest for Operator {
+    type Error = ApiError;
+    type Future = Ready<Result<Self, ApiError>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        let bearer: Option<&str> = (request.headers().get(header::AUTHORIZATION))
+            .and_then(|value| value.to_str().ok()?.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token.trim());
+        ready(match state(request).zip(bearer) {
+            Some((state, token)) if state.admin_token.matches(token.as_bytes()) => Ok(Self),
+            _ => Err(ApiError::new(StatusCode::UNAUTHORIZED, "Invalid or missing admin token")),
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! Request bodies: a limit on stalling, draining before a refusal, and reading JSON.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use actix_web::dev::Payload;
+use actix_web::error::PayloadError;
+use actix_web::http::header;
+use actix_web::{HttpRequest, web};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, Sleep, timeout};
+
+use super::error::ApiError;
+
+const MAX_JSON_BYTES: usize = 256 << 10;
+/// Many clients read no reply until they have sent their whole body.
+const DRAIN_BYTES: usize = 32 << 20;
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+/// A client that has stopped sending is waiting for the reply.
+const DRAIN_IDLE_TIME: Duration = Duration::from_secs(1);
+/// After the reply, so that a reset does not overtake it.
+const LINGER_TIME: Duration = Duration::from_secs(5);
+
+/// A body that both a handler and the middleware can read, and that fails when it stalls.
+#[derive(Clone)]
+pub(super) struct SharedBody(Rc<RefCell<Source>>);
+
+struct Source {
+    /// `None` once it has ended.
+    payload: Option<Payload>,
+    stall_limit: Duration,
+    /// Runs only while a reader waits, so that the server's own delays are not the client's.
+    stall_timer: Option<Pin<Box<Sleep>>>,
+    is_waiting: bool,
+}
+
+impl SharedBody {
+    pub(super) fn new(payload: Payload, stall_limit: Duration) -> Self {
+        let source =
+            Source { payload: Some(payload), stall_limit, stall_timer: None, is_waiting: false };
+        Self(Rc::new(RefCell::new(source)))
+    }
+
+    /// Discards what the handler left unread. Without this, curl reports a refusal during an
+    /// upload as a broken connection, with no status.
+    pub(super) async fn drain(mut self) {
+        if self.0.borrow().payload.is_none() {
+            return;
+        }
+        let _ = timeout(DRAIN_TIME, self.discard(DRAIN_BYTES)).await;
+        if self.0.borrow().payload.is_some() {
+            actix_web::rt::spawn(
+                async move { timeout(LINGER_TIME, self.discard(usize::MAX)).await },
+            );
+        }
+    }
+
+    async fn discard(&mut self, max_bytes: usize) {
+        let mut discarded: usize = 0;
+        while discarded <= max_bytes
+            && let Ok(Some(Ok(chunk))) = timeout(DRAIN_IDLE_TIME, self.next()).await
+        {
+            discarded = discarded.saturating_add(chunk.len());
+        }
+    }
+}
+
+impl Stream for SharedBody {
+    type Item = Result<Bytes, PayloadError>;
+
+    fn poll_next(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let source: &mut Source = &mut self.0.borrow_mut();
+        let Some(payload) = &mut source.payload else { return Poll::Ready(None) };
+        let item: Option<Self::Item> = match payload.poll_next_unpin(task) {
+            Poll::Ready(item) => item,
+            Poll::Pending => {
+                let deadline: Instant = Instant::now() + source.stall_limit;
+                let timer = source
+                    .stall_timer
+                    .get_or_insert_with(|| Box::pin(tokio::time::sleep_until(deadline)));
+                if !std::mem::replace(&mut source.is_waiting, true) {
+                    timer.as_mut().reset(deadline);
+                }
+                ready!(timer.as_mut().poll(task));
+                Some(Err(PayloadError::Io(io::ErrorKind::TimedOut.into())))
+            }
+        };
+        source.is_waiting = false;
+        if !matches!(item, Some(Ok(_))) {
+            source.payload = None;
+        }
+        Poll::Ready(item)
+    }
+}
+
+pub(super) fn content_type(request: &HttpRequest) -> &[u8] {
+    request.headers().get(header::CONTENT_TYPE).map_or(&[], |value| value.as_bytes())
+}
+
+/// Ignores letter case and parameters such as `charset`.
+pub(super) fn has_media_type(request: &HttpRequest, media_type: &str) -> bool {
+    let essence = content_type(request).split(|byte| *byte == b';').next().unwrap_or_default();
+    essence.trim_ascii().eq_ignore_ascii_case(media_type.as_bytes())
+}
+
+pub(super) fn declared_length(request: &HttpRequest) -> Option<u64> {
+    request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// UTF-8, or whatever a byte-order mark says. `None` if it is not valid in that encoding.
+pub(super) fn decode_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!malformed).then_some(text)
+}
+
+pub(super) async fn read_json<T: DeserializeOwned>(
+    mut payload: web::Payload,
+) -> Result<T, ApiError> {
+    let mut bytes: Vec<u8> = Vec::new();
+    while let Some(chunk) = payload.next().await {
+        bytes.extend_from_slice(&chunk?);
+        if bytes.len() > MAX_JSON_BYTES {
+            return Err(ApiError::invalid(format!(
+                "A JSON body must be at most {MAX_JSON_BYTES} bytes"
+            )));
+        }
+    }
+    let text = decode_text(&bytes)
+        .ok_or_else(|| ApiError::invalid("Malformed JSON body: it is not UTF-8"))?;
+    // serde would also fill a struct from an array, by position.
+    if !text.trim_start().starts_with('{') {
+        return Err(ApiError::invalid("Malformed JSON body: it must be an object"));
+    }
+    let mut json = serde_json::Deserializer::from_str(&text);
+    let malformed =
+        |error: &serde_json::Error| ApiError::invalid(format!("Malformed JSON body: {error}"));
+    let value: T = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+        match error.path().iter().next() {
+            Some(field) if error.inner().is_data() => {
+                ApiError::invalid(format!("{field}: {}", error.inner()))
+            }
+            _ => malformed(error.inner()),
+        }
+    })?;
+    json.end().map_err(|error| malformed(&error))?;
+    Ok(value)
+}

@@ -1,0 +1,93 @@
+//! `/healthz` and `/readyz`.
+
+use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
+use actix_web::web::{Data, Json};
+use cordon_actors::Cordon;
+use cordon_engines::{Availability, EngineStatus};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::AppState;
+use super::middleware::TEST_SIGNATURES_WARNING;
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Health {
+    #[schema(example = "ok")]
+    status: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Readiness {
+    /// Whether both engines can scan.
+    ready: bool,
+    engines: Engines,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<&'static str>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Engines {
+    virus: EngineHealth,
+    nsfw: EngineHealth,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EngineHealth {
+    /// `ready`, `starting` or `down`.
+    state: &'static str,
+    /// What is wrong, and the remedy.
+    reason: Option<String>,
+    /// The signatures or the model in use.
+    version: Option<String>,
+    /// Of the newest official signatures, if any are loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signature_age_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    test_signatures: bool,
+}
+
+impl EngineHealth {
+    fn of(cordon: &Cordon, status: EngineStatus) -> Self {
+        Self {
+            state: match status.availability {
+                Availability::Ready => "ready",
+                Availability::Starting => "starting",
+                Availability::Down(_) => "down",
+            },
+            signature_age_seconds: cordon.signature_age(&status).map(|age| age.as_secs()),
+            reason: status.reason,
+            version: status.version,
+            test_signatures: status.test_signatures,
+        }
+    }
+}
+
+/// Is the process alive?
+#[utoipa::path(
+    get, path = "/healthz", tag = "Health", operation_id = "health",
+    responses((status = 200, description = "It is", body = Health)),
+)]
+pub(super) async fn healthz() -> Json<Health> {
+    Json(Health { status: "ok" })
+}
+
+/// Can both engines scan?
+#[utoipa::path(
+    get, path = "/readyz", tag = "Health", operation_id = "readiness",
+    responses(
+        (status = 200, description = "They can", body = Readiness),
+        (status = 503, description = "At least one cannot, and says why", body = Readiness),
+    ),
+)]
+pub(super) async fn readyz(state: Data<AppState>) -> HttpResponse {
+    let engines = state.cordon.engines();
+    let ready: bool = engines.iter().all(|(_, status)| status.availability == Availability::Ready);
+    let warning: Option<&str> = engines.virus.test_signatures.then_some(TEST_SIGNATURES_WARNING);
+    let engines = Engines {
+        virus: EngineHealth::of(&state.cordon, engines.virus),
+        nsfw: EngineHealth::of(&state.cordon, engines.nsfw),
+    };
+    let status: StatusCode = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    HttpResponse::build(status).json(Readiness { ready, engines, warning })
+}

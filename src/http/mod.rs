@@ -1,0 +1,97 @@
+//! The HTTP API: its routes, and the state that their handlers share.
+
+pub mod admin;
+pub mod auth;
+mod body;
+pub mod error;
+mod health;
+mod middleware;
+mod multipart;
+mod openapi;
+mod presigned;
+pub mod query;
+mod scans;
+pub mod submit;
+pub mod wire;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::body::MessageBody;
+use actix_web::dev::{ServiceFactory, ServiceRequest, ServiceResponse};
+use actix_web::http::Method;
+use actix_web::web::{self, Data, ServiceConfig};
+use actix_web::{App, Error};
+use cordon_actors::Cordon;
+use cordon_domain::{DestinationGuard, Secret};
+use cordon_engines::TestSignatures;
+use ipnet::IpNet;
+
+pub use self::middleware::OverTls;
+use crate::config::Config;
+
+pub struct AppState {
+    pub cordon: Cordon,
+    /// Like `upload_url`, without a trailing slash.
+    pub base_url: String,
+    upload_url: String,
+    pub admin_token: Secret,
+    guard: DestinationGuard,
+    pub trusted_proxies: Vec<IpNet>,
+    stall_limit: Duration,
+    may_use_test_signatures: bool,
+}
+
+impl AppState {
+    pub fn new(cordon: Cordon, config: &Config, bound: SocketAddr, admin_token: Secret) -> Self {
+        Self {
+            cordon,
+            base_url: config.base_url(bound),
+            upload_url: config.upload_url(bound),
+            admin_token,
+            guard: config.destination_guard(),
+            trusted_proxies: config.server.trusted_proxies.clone(),
+            stall_limit: Duration::from_secs(config.upload.stall_secs),
+            may_use_test_signatures: config.virus.test_signatures != TestSignatures::Never,
+        }
+    }
+
+    /// The one-time link that sets an account's dashboard login.
+    pub fn invitation_url(&self, token: &Secret) -> String {
+        format!("{}/dashboard/setup?token={}", self.base_url, token.expose())
+    }
+}
+
+pub fn app(
+    state: Arc<AppState>,
+) -> App<
+    impl ServiceFactory<
+        ServiceRequest,
+        Config = (),
+        Response = ServiceResponse<impl MessageBody>,
+        Error = Error,
+        InitError = (),
+    >,
+> {
+    App::new()
+        .app_data(Data::from(state))
+        .wrap(actix_web::middleware::from_fn(middleware::around_every_request))
+        .configure(routes)
+        .configure(admin::routes)
+}
+
+fn routes(config: &mut ServiceConfig) {
+    let preflight = web::method(Method::OPTIONS).to(presigned::preflight);
+    config
+        .service(web::resource("/v1/scan").post(submit::submit))
+        .service(web::resource("/v1/scan/{id}").get(scans::get).delete(scans::delete))
+        .service(web::resource("/healthz").get(health::healthz).head(health::healthz))
+        .service(web::resource("/readyz").get(health::readyz).head(health::readyz))
+        .service(web::resource("/v1/scan/{id}/report").get(scans::report))
+        .service(web::resource("/v1/scan/{id}/redeliver").post(scans::redeliver))
+        .service(web::resource("/v1/scans").get(scans::list))
+        .service(web::resource("/v1/usage").get(scans::usage))
+        .service(web::resource("/v1/upload/{id}").put(presigned::put).route(preflight))
+        .service(web::resource("/openapi.json").get(openapi::document));
+}

@@ -1,0 +1,112 @@
+//! A part's headers, as real clients write them rather than as the RFCs do.
+
+use encoding_rs::{Encoding, WINDOWS_1252};
+use percent_encoding::percent_decode;
+
+pub(super) struct PartHead {
+    pub(super) name: String,
+    pub(super) file_name: Option<String>,
+    pub(super) declared_bytes: Option<u64>,
+    /// Set only for an encoding that changes the bytes.
+    pub(super) transfer_encoding: Option<String>,
+}
+
+impl PartHead {
+    pub(super) fn parse(lines: &[u8]) -> Result<Self, &'static str> {
+        let headers: Vec<Vec<u8>> = unfold(lines);
+        let header = |wanted: &str| {
+            headers.iter().find_map(|line| {
+                let (name, value) = split_once(line, b':')?;
+                name.trim_ascii()
+                    .eq_ignore_ascii_case(wanted.as_bytes())
+                    .then(|| value.trim_ascii())
+            })
+        };
+        let disposition: &[u8] = header("content-disposition").unwrap_or_default();
+        let name: Vec<u8> = parameter(disposition, "name").ok_or("a part has no name")?;
+        let file_name: Option<String> = (parameter(disposition, "filename*")
+            .and_then(|value| extended(&value)))
+        .or_else(|| parameter(disposition, "filename").map(|value| guess_text(&value)));
+        let length = |value: &[u8]| {
+            guess_text(value).parse().map_err(|_| "a part's Content-Length is not a number")
+        };
+        Ok(Self {
+            name: guess_text(&name),
+            file_name: file_name.map(|name| name.replace(char::is_control, "\u{fffd}")),
+            declared_bytes: header("content-length").map(length).transpose()?,
+            transfer_encoding: header("content-transfer-encoding")
+                .map(|value| guess_text(value).to_lowercase())
+                .filter(|encoding| !["", "binary", "8bit", "7bit"].contains(&encoding.as_str())),
+        })
+    }
+}
+
+/// One entry for each header, with its continuation lines joined on.
+fn unfold(lines: &[u8]) -> Vec<Vec<u8>> {
+    let mut headers: Vec<Vec<u8>> = Vec::new();
+    for line in lines.split(|byte| *byte == b'\n') {
+        let line: &[u8] = line.strip_suffix(b"\r").unwrap_or(line);
+        match headers.last_mut() {
+            Some(header) if matches!(line.first(), Some(b' ' | b'\t')) => header.extend(line),
+            _ => headers.push(line.to_vec()),
+        }
+    }
+    headers
+}
+
+/// The value of `; wanted=value` or `; wanted="value"` in a header.
+pub(super) fn parameter(header: &[u8], wanted: &str) -> Option<Vec<u8>> {
+    let mut rest: &[u8] = header;
+    loop {
+        let (before, after) = split_once(rest, b'=')?;
+        let name: &[u8] = before.rsplit(|byte| *byte == b';').next()?.trim_ascii();
+        let value: Vec<u8>;
+        (value, rest) = match after.trim_ascii_start() {
+            [b'"', quoted @ ..] => unquote(quoted),
+            bare => {
+                let (value, rest) = split_once(bare, b';').unwrap_or((bare, &[]));
+                (value.trim_ascii().to_vec(), rest)
+            }
+        };
+        if name.eq_ignore_ascii_case(wanted.as_bytes()) {
+            return Some(value);
+        }
+    }
+}
+
+/// Go escapes quotes and backslashes; browsers leave backslashes bare, even as the last character.
+fn unquote(mut rest: &[u8]) -> (Vec<u8>, &[u8]) {
+    let mut value: Vec<u8> = Vec::new();
+    loop {
+        rest = match rest {
+            [] => return (value, rest),
+            [b'"', after @ ..] => return (value, after),
+            [b'\\', escaped @ (b'"' | b'\\'), after @ ..] if after.contains(&b'"') => {
+                value.push(*escaped);
+                after
+            }
+            [byte, after @ ..] => {
+                value.push(*byte);
+                after
+            }
+        };
+    }
+}
+
+/// RFC 8187: `charset'language'percent-encoded`.
+fn extended(value: &[u8]) -> Option<String> {
+    let (charset, rest) = split_once(value, b'\'')?;
+    let bytes: Vec<u8> = percent_decode(split_once(rest, b'\'')?.1).collect();
+    Some(Encoding::for_label(charset)?.decode(&bytes).0.into_owned())
+}
+
+/// A name in an unstated legacy encoding may come out garbled, but it is only ever displayed.
+fn guess_text(bytes: &[u8]) -> String {
+    std::str::from_utf8(bytes)
+        .map_or_else(|_| WINDOWS_1252.decode(bytes).0.into_owned(), String::from)
+}
+
+fn split_once(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at: usize = memchr::memchr(separator, bytes)?;
+    Some((&bytes[..at], &bytes[at + 1..]))
+}

@@ -1,0 +1,86 @@
+//! `/openapi.json`, generated from the handlers and the wire types.
+
+use actix_web::HttpResponse;
+use actix_web::web::Data;
+use cordon_domain::WebhookBody;
+use utoipa::OpenApi;
+use utoipa::openapi::path::Operation;
+use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
+
+use super::admin::{accounts, actors, data};
+use super::{AppState, health, presigned, scans, submit};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Cordon", description = "Checks uploads for viruses and NSFW content."),
+    paths(
+        submit::submit,
+        presigned::put,
+        scans::get,
+        scans::report,
+        scans::redeliver,
+        scans::delete,
+        scans::list,
+        scans::usage,
+        health::healthz,
+        health::readyz,
+        accounts::create,
+        accounts::list,
+        accounts::get,
+        accounts::change,
+        accounts::regenerate_key,
+        accounts::rotate_webhook_secret,
+        accounts::invite,
+        actors::list,
+        actors::get,
+        actors::restart,
+        data::metrics,
+        data::backup,
+        data::check,
+    ),
+    components(schemas(WebhookBody))
+)]
+struct Api;
+
+pub(super) async fn document(state: Data<AppState>) -> HttpResponse {
+    let mut api: utoipa::openapi::OpenApi = Api::openapi();
+    api.servers = Some(vec![Server::new(&state.base_url)]);
+    let components = api.components.get_or_insert_default();
+    components.add_security_scheme(
+        "api_key",
+        SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("x-api-key"))),
+    );
+    components.add_security_scheme(
+        "admin_token",
+        SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+    );
+    for (path, item) in &mut api.paths.paths {
+        let operations =
+            [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete];
+        operations.into_iter().flatten().for_each(|operation| add_common_errors(path, operation));
+    }
+    HttpResponse::Ok().json(api)
+}
+
+/// The errors that follow from an operation's shape, so that no handler repeats them.
+fn add_common_errors(path: &str, operation: &mut Operation) {
+    let (is_secured, has_body) = (operation.security.is_some(), operation.request_body.is_some());
+    let errors = [
+        ("400", true, "The request is malformed, or came over plain HTTP"),
+        ("401", is_secured, "The credential is missing or wrong"),
+        ("404", path.contains("{id}"), "Nothing of the caller's has this id"),
+        ("408", has_body, "The body stalled"),
+        (
+            "503",
+            is_secured || has_body,
+            "Overload or a full disk. Nothing is charged; see Retry-After",
+        ),
+    ];
+    for (status, _, description) in errors.into_iter().filter(|(_, applies, _)| *applies) {
+        let body = Content::new(Some(Ref::from_schema_name("Error")));
+        let response =
+            ResponseBuilder::new().description(description).content("application/json", body);
+        operation.responses.responses.entry(status.to_owned()).or_insert(response.build().into());
+    }
+}

@@ -1,0 +1,143 @@
+//! The routes that read or change an account's scans, and its usage.
+
+use actix_web::HttpRequest;
+use actix_web::web::{Data, Json, Path};
+use cordon_actors::Permit;
+use cordon_domain::{Hash, Scan, ScanId, ScanKey, Status, Verdict, WebhookState};
+use cordon_store::{ScanFilter, ScanPage};
+
+use super::AppState;
+use super::auth::Caller;
+use super::error::ApiError;
+use super::query::Query;
+use super::wire::{Deleted, Redelivery, Report, ScanBody, ScanList, UsageBody};
+
+const DEFAULT_PAGE: usize = 50;
+const MAX_PAGE: usize = 1000;
+
+/// Get a scan
+#[utoipa::path(
+    get, path = "/v1/scan/{id}", tag = "Scans", operation_id = "getScan", security(("api_key" = [])),
+    params(
+        ("id" = String, Path, description = "The scan's id"),
+        ("wait" = Option<u8>, Query, minimum = 0, maximum = 60, nullable = false,
+            description = "Seconds to wait for the scan to finish"),
+    ),
+    responses((status = 200, description = "The scan", body = ScanBody)),
+)]
+pub(super) async fn get(
+    caller: Caller,
+    state: Data<AppState>,
+    id: Path<String>,
+    request: HttpRequest,
+) -> Result<Json<ScanBody>, ApiError> {
+    let wait = Query::of(&request).wait()?.unwrap_or_default();
+    let key: ScanKey = caller.scan_key(&id)?;
+    let mut scan: Scan = state.cordon.scan(key)?;
+    if !scan.is_finished() && !wait.is_zero() {
+        let _waiting: Permit = state.cordon.permit_wait(key.account)?;
+        scan = state.cordon.wait_for(key, wait).await?;
+    }
+    Ok(Json(ScanBody::of(&scan)))
+}
+
+/// Get a scan's report
+///
+/// What was read, what was found and where, what could not be read, and the webhook's attempts.
+#[utoipa::path(
+    get, path = "/v1/scan/{id}/report", tag = "Scans", operation_id = "getReport", security(("api_key" = [])),
+    params(("id" = String, Path, description = "The scan's id")),
+    responses((status = 200, description = "The report", body = Report)),
+)]
+pub(super) async fn report(
+    caller: Caller,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<Json<Report>, ApiError> {
+    Ok(Json(Report::of(&state.cordon.scan(caller.scan_key(&id)?)?)))
+}
+
+/// Delete a scan
+///
+/// Removes its metadata, cache entry and pending webhook, and cancels it if it is in flight.
+/// Usage is unchanged.
+#[utoipa::path(
+    delete, path = "/v1/scan/{id}", tag = "Scans", operation_id = "deleteScan", security(("api_key" = [])),
+    params(("id" = String, Path, description = "The scan's id")),
+    responses((status = 200, description = "The scan is gone", body = Deleted)),
+)]
+pub(super) async fn delete(
+    caller: Caller,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<Json<Deleted>, ApiError> {
+    state.cordon.delete_scan(caller.scan_key(&id)?).await?;
+    Ok(Json(Deleted { scan_id: id.into_inner(), deleted: true }))
+}
+
+/// Send a scan's webhook again
+#[utoipa::path(
+    post, path = "/v1/scan/{id}/redeliver", tag = "Scans", operation_id = "redeliverWebhook", security(("api_key" = [])),
+    params(("id" = String, Path, description = "The scan's id")),
+    responses(
+        (status = 200, description = "The webhook is queued, with a full set of retries", body = Redelivery),
+        (status = 409, description = "The scan is unfinished, or has no webhook", body = ApiError),
+    ),
+)]
+pub(super) async fn redeliver(
+    caller: Caller,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<Json<Redelivery>, ApiError> {
+    state.cordon.redeliver(caller.scan_key(&id)?).await?;
+    Ok(Json(Redelivery { scan_id: id.into_inner(), webhook_state: WebhookState::Pending }))
+}
+
+/// List scans, newest first
+#[utoipa::path(
+    get, path = "/v1/scans", tag = "Scans", operation_id = "listScans", security(("api_key" = [])),
+    params(
+        ("limit" = Option<u16>, Query, minimum = 1, maximum = 1000, nullable = false, description = "50 if absent"),
+        ("cursor" = Option<String>, Query, nullable = false, pattern = "^scn_[0-7][0-9A-HJKMNP-TV-Z]{25}$",
+            description = "The `next_cursor` of the page before"),
+        ("verdict" = Option<Verdict>, Query, nullable = false),
+        ("status" = Option<Status>, Query, nullable = false),
+        ("webhook_state" = Option<WebhookState>, Query, nullable = false),
+        ("file_hash" = Option<String>, Query, nullable = false, pattern = "^(sha256:)?[0-9a-fA-F]{64}$"),
+    ),
+    responses((status = 200, description = "One page", body = ScanList)),
+)]
+pub(super) async fn list(
+    caller: Caller,
+    state: Data<AppState>,
+    request: HttpRequest,
+) -> Result<Json<ScanList>, ApiError> {
+    let known =
+        ["limit", "cursor", "verdict", "status", "webhook_state", "webhook", "file_hash", "hash"];
+    let query: Query<'_> = Query::of(&request).only(&known)?;
+    let hash = |name| query.parsed(name, || "a SHA-256 hash in hex".to_owned(), Hash::parse);
+    let webhook = |name| query.one_of(name, &WebhookState::ALL);
+    let filter = ScanFilter {
+        verdict: query.one_of("verdict", &Verdict::ALL)?,
+        status: query.one_of("status", &Status::ALL)?,
+        webhook: webhook("webhook_state")?.or(webhook("webhook")?),
+        hash: hash("file_hash")?.or(hash("hash")?),
+    };
+    let cursor =
+        query.parsed("cursor", || "a next_cursor from this route".to_owned(), ScanId::parse)?;
+    let limit: usize = query.number("limit", 1..=MAX_PAGE)?.unwrap_or(DEFAULT_PAGE);
+    let page: ScanPage = state.cordon.list_scans(caller.0.id, filter, cursor, limit).await?;
+    Ok(Json(ScanList::of(&page)))
+}
+
+/// Get the current period's usage
+#[utoipa::path(
+    get, path = "/v1/usage", tag = "Usage", operation_id = "getUsage", security(("api_key" = [])),
+    responses((status = 200, description = "The usage record", body = UsageBody)),
+)]
+pub(super) async fn usage(
+    caller: Caller,
+    state: Data<AppState>,
+) -> Result<Json<UsageBody>, ApiError> {
+    Ok(Json(UsageBody::of(&state.cordon.usage(&caller.0)?)))
+}

@@ -1,0 +1,240 @@
+//! `POST /v1/scan`, in its two modes.
+
+use std::time::Duration;
+
+use actix_web::web::{self, Data};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse};
+use cordon_actors::{Error, Permit, Submission, Submitted, Upload};
+use cordon_domain::{
+    Account, EngineKind, MAX_METADATA_BYTES, Metadata, MetadataError, ScanRequest, ScanTypes,
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::auth::Caller;
+use super::body::{content_type, declared_length, decode_text, has_media_type, read_json};
+use super::error::ApiError;
+use super::multipart::{Form, MAX_OVERHEAD_BYTES, Part};
+use super::query::Query;
+use super::wire::ScanBody;
+use super::{AppState, presigned};
+
+const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
+/// Enough for any valid field, so that a longer one can get its own message.
+const MAX_FIELD_BYTES: usize = 8 << 10;
+
+/// Asks for an upload URL.
+#[derive(Deserialize, ToSchema)]
+pub(super) struct PresignedRequest {
+    /// The HTTPS URL that gets the result.
+    #[schema(value_type = String, required, example = "https://example.com/hooks/cordon")]
+    webhook_url: Option<Box<RawValue>>,
+    /// Both types if absent.
+    #[schema(value_type = Option<Vec<EngineKind>>, min_items = 1)]
+    scan_types: Option<Box<RawValue>>,
+    /// Returned in the webhook. At most 4,096 bytes as compact JSON.
+    #[schema(value_type = Option<Object>)]
+    metadata: Option<Box<RawValue>>,
+}
+
+/// Uploads the file itself.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "the form is read as a stream; this type only describes it")]
+pub(super) struct DirectUpload {
+    #[schema(value_type = String, format = Binary, content_media_type = "application/octet-stream")]
+    file: Vec<u8>,
+    /// The HTTPS URL that gets the result. Required unless `wait` is given.
+    #[schema(nullable = false)]
+    webhook_url: Option<String>,
+    /// A JSON array of `virus` and `nsfw`. Both if absent.
+    #[schema(nullable = false, example = r#"["virus","nsfw"]"#)]
+    scan_types: Option<String>,
+    /// A JSON object of at most 4,096 bytes, returned in the webhook.
+    #[schema(nullable = false, example = r#"{"user_id":7}"#)]
+    metadata: Option<String>,
+}
+
+/// Submit a scan
+///
+/// A multipart body uploads the file directly. A JSON body asks for an upload URL instead.
+#[utoipa::path(
+    post, path = "/v1/scan", tag = "Scans", operation_id = "submitScan", security(("api_key" = [])),
+    params(
+        ("wait" = Option<u8>, Query, minimum = 0, maximum = 60, nullable = false,
+            description = "Seconds to wait for the verdict of a direct upload"),
+        ("Idempotency-Key" = Option<String>, Header, min_length = 1, max_length = 255, nullable = false,
+            description = "The same key and request, within 24 hours, return the same scan"),
+    ),
+    request_body(content((DirectUpload = "multipart/form-data"), (PresignedRequest = "application/json"))),
+    responses(
+        (status = 200, description = "Accepted, or answered from the cache", body = ScanBody),
+        (status = 409, description = "The Idempotency-Key belongs to another request", body = ApiError),
+        (status = 413, description = "The file is too large", body = ApiError),
+        (status = 429, description = "The free plan's quota is used up", body = ApiError),
+        (status = 502, description = "An engine that the file needs is down", body = ApiError),
+    ),
+)]
+pub(super) async fn submit(
+    caller: Caller,
+    state: Data<AppState>,
+    request: HttpRequest,
+    payload: web::Payload,
+) -> Result<HttpResponse, ApiError> {
+    submit_as(&caller.0, &state, &request, payload).await
+}
+
+/// The whole of `POST /v1/scan`, for an account that is already authenticated.
+pub async fn submit_as(
+    account: &Account,
+    state: &AppState,
+    request: &HttpRequest,
+    payload: web::Payload,
+) -> Result<HttpResponse, ApiError> {
+    let is_direct: bool = has_media_type(request, "multipart/form-data");
+    if !is_direct && !has_media_type(request, "application/json") {
+        return Err(ApiError::invalid(
+            "Content-Type must be multipart/form-data or application/json",
+        ));
+    }
+    let wait: Option<Duration> = Query::of(request).wait()?.filter(|_| is_direct);
+    let idempotency_key: Option<Vec<u8>> = idempotency_key(request)?;
+    let cordon = &state.cordon;
+    let permit: Permit = cordon.permit_scan(account, idempotency_key.is_some())?;
+    let waits: bool = wait.is_some_and(|wait| !wait.is_zero());
+    let _waiting: Option<Permit> = waits.then(|| cordon.permit_wait(account.id)).transpose()?;
+
+    let uploading: Permit = cordon.permit_upload(account.id)?;
+    let (fields, upload): (ScanRequest, Option<Upload>) = if is_direct {
+        read_form(account, state, request, payload).await?
+    } else {
+        (read_presigned(state, payload).await?, None)
+    };
+    drop(uploading);
+    if fields.webhook_url.is_none() && wait.is_none() {
+        return Err(ApiError::invalid("webhook_url is required"));
+    }
+    if is_direct && upload.is_none() {
+        return Err(ApiError::invalid("file is required"));
+    }
+
+    let submission = Submission {
+        permit,
+        request: fields,
+        upload,
+        idempotency_key,
+        wait: wait.unwrap_or_default(),
+    };
+    let Submitted { scan, replayed } = cordon.submit(account, submission).await?;
+    request.extensions_mut().insert(scan.key.scan);
+    let body: ScanBody = match scan.upload_expires_at {
+        Some(expires_at) => {
+            ScanBody::awaiting_upload(&scan, presigned::url(state, scan.key, expires_at))
+        }
+        None if wait.is_some() && scan.is_finished() => ScanBody::waited_for(&scan),
+        None if scan.deduplicated => ScanBody::deduplicated(&scan),
+        None => ScanBody::pending(&scan, Some(cordon.eta_seconds(&scan))),
+    };
+    let mut response = HttpResponse::Ok();
+    if replayed {
+        response.insert_header(("idempotent-replayed", "true"));
+    }
+    Ok(response.json(body))
+}
+
+fn idempotency_key(request: &HttpRequest) -> Result<Option<Vec<u8>>, ApiError> {
+    let key: Option<&[u8]> = request.headers().get("idempotency-key").map(|value| value.as_bytes());
+    if key.is_some_and(|key| key.is_empty() || key.len() > MAX_IDEMPOTENCY_KEY_BYTES) {
+        let message =
+            format!("Idempotency-Key must be 1 to {MAX_IDEMPOTENCY_KEY_BYTES} bytes long");
+        return Err(ApiError::invalid(message));
+    }
+    Ok(key.map(<[u8]>::to_vec))
+}
+
+/// `null` counts as absent, since that is how Go and .NET write an unset field.
+async fn read_presigned(state: &AppState, payload: web::Payload) -> Result<ScanRequest, ApiError> {
+    let PresignedRequest { webhook_url, scan_types, metadata } = read_json(payload).await?;
+    // A value that is not a string is no HTTPS URL either, and gets that message.
+    let as_text =
+        |url: Box<RawValue>| serde_json::from_str(url.get()).unwrap_or_else(|_| url.to_string());
+    Ok(ScanRequest {
+        webhook_url: parse_webhook_url(state, &webhook_url.map(as_text).unwrap_or_default())?,
+        types: scan_types.map_or(Ok(ScanTypes::BOTH), |json| parse_scan_types(json.get()))?,
+        metadata: metadata.map(|json| Metadata::parse(json.get())).transpose()?.unwrap_or_default(),
+    })
+}
+
+/// Each field is checked as it arrives, so that a bad one before the file saves the upload.
+async fn read_form(
+    account: &Account,
+    state: &AppState,
+    request: &HttpRequest,
+    payload: web::Payload,
+) -> Result<(ScanRequest, Option<Upload>), ApiError> {
+    let max_bytes: u64 = state.cordon.max_upload_bytes();
+    if declared_length(request).is_some_and(|length| length > max_bytes + MAX_OVERHEAD_BYTES) {
+        return Err(Error::TooLarge(max_bytes).into());
+    }
+    let mut form = Form::new(content_type(request), payload.into_inner())?;
+    let mut fields =
+        ScanRequest { types: ScanTypes::BOTH, webhook_url: None, metadata: Metadata::default() };
+    let mut upload: Option<Upload> = None;
+    let mut seen: Vec<String> = Vec::new();
+    while let Some(mut part) = form.next_part().await? {
+        let name: String = part.name().to_owned();
+        match name.as_str() {
+            _ if seen.contains(&name) => {
+                return Err(ApiError::invalid(format!("{name} must be given only once")));
+            }
+            "file" => {
+                let mut sink = state.cordon.begin_upload(account.id)?;
+                while let Some(chunk) = part.next_chunk().await? {
+                    sink.write(&chunk).await?;
+                }
+                upload = Some(sink.finish(part.file_name()).await?);
+            }
+            "webhook_url" => {
+                fields.webhook_url = parse_webhook_url(state, &read_text(&mut part).await?)?
+            }
+            "scan_types" => fields.types = parse_scan_types(&read_text(&mut part).await?)?,
+            "metadata" => {
+                let bytes: Vec<u8> = part.read_just_over(MAX_METADATA_BYTES).await?;
+                if bytes.len() > MAX_METADATA_BYTES {
+                    return Err(MetadataError::TooLarge.into());
+                }
+                fields.metadata =
+                    Metadata::parse(&decode_text(&bytes).ok_or(MetadataError::NotAnObject)?)?;
+            }
+            _ => {
+                form.skip(part).await?;
+                continue;
+            }
+        }
+        seen.push(name);
+    }
+    Ok((fields, upload))
+}
+
+async fn read_text(part: &mut Part) -> Result<String, ApiError> {
+    let bytes: Vec<u8> = part.read_just_over(MAX_FIELD_BYTES).await?;
+    let text = decode_text(&bytes).filter(|_| bytes.len() <= MAX_FIELD_BYTES).map(String::from);
+    text.ok_or_else(|| {
+        ApiError::invalid(format!(
+            "{} must be UTF-8 text of at most {MAX_FIELD_BYTES} bytes",
+            part.name()
+        ))
+    })
+}
+
+/// An empty field is how a browser's form says that there is none.
+fn parse_webhook_url(state: &AppState, text: &str) -> Result<Option<String>, ApiError> {
+    let text: Option<&str> = Some(text.trim()).filter(|text| !text.is_empty());
+    Ok(text.map(|text| state.guard.check_url(text).map(String::from)).transpose()?)
+}
+
+fn parse_scan_types(json: &str) -> Result<ScanTypes, ApiError> {
+    let names: Vec<String> = serde_json::from_str(json).unwrap_or_default();
+    ScanTypes::from_names(names.iter().map(String::as_str))
+        .ok_or_else(|| ApiError::invalid("Invalid scan_types"))
+}

@@ -1,0 +1,277 @@
+//! A scan's report: the detail that the Scan resource leaves out.
+
+use std::collections::BTreeMap;
+
+use cordon_domain::{
+    Attempt, Category, EngineKind, Failure, GapReason, Location, Phase, Pictures, Scan, Status,
+    Timestamp, Track, Verdict, WebhookState, rounded_score,
+};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+#[derive(Serialize, ToSchema)]
+pub struct Report {
+    pub scan_id: String,
+    pub status: Status,
+    pub verdict: Option<Verdict>,
+    /// Why the status is `failed`.
+    pub failure: Option<FailureReport>,
+    pub deduplicated: bool,
+    pub scan_types: Vec<EngineKind>,
+    /// `null` until the file has arrived.
+    pub file: Option<FileReport>,
+    #[schema(value_type = Object)]
+    pub metadata: Box<RawValue>,
+    pub timeline: Vec<TimelineEntry>,
+    /// `null` if the engine was not asked, or has given no result.
+    pub virus: Option<VirusReport>,
+    pub nsfw: Option<NsfwReport>,
+    /// What an engine did not read. Empty means that everything was read.
+    pub gaps: Vec<GapReport>,
+    /// The stated limits that apply to this file, in words.
+    pub notes: Vec<&'static str>,
+    /// `null` for a scan with no `webhook_url`.
+    pub webhook: Option<WebhookReport>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct FailureReport {
+    pub reason: Failure,
+    pub message: &'static str,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct FileReport {
+    pub name: Option<String>,
+    pub size_bytes: u64,
+    pub hash: String,
+    /// A media type, from the content and never the name.
+    pub detected_type: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TimelineEntry {
+    /// `created`, `uploaded`, `started`, `virus_finished`, `nsfw_finished`, `complete` or `failed`.
+    pub event: &'static str,
+    #[schema(format = DateTime)]
+    pub at: String,
+}
+
+/// A place in the file. An empty object means the file itself.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Location)]
+pub struct LocationReport {
+    /// The path through archives, documents and attachments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
+    /// From 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub page: Option<u32>,
+    /// From 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second: Option<f64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct VirusReport {
+    pub signature_version: String,
+    pub cached: bool,
+    pub signature: Option<String>,
+    pub location: Option<LocationReport>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct NsfwReport {
+    pub model_version: String,
+    pub cached: bool,
+    pub categories: Vec<Category>,
+    pub confidence: f64,
+    /// Each of the model's unsafe labels, with its highest score.
+    pub scores: BTreeMap<String, f64>,
+    /// The highest-scoring pictures that crossed a threshold.
+    pub findings: Vec<FindingReport>,
+    pub pictures_classified: u32,
+    /// Blank, tiny or repeated pictures.
+    pub pictures_skipped: u32,
+    /// Whether pictures are sought in files of this type.
+    pub searched: bool,
+    /// Whether video was sampled, rather than read frame by frame.
+    pub sampled: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Finding)]
+pub struct FindingReport {
+    pub category: Category,
+    pub score: f64,
+    pub location: LocationReport,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Gap)]
+pub struct GapReport {
+    pub engine: EngineKind,
+    pub reason: GapReason,
+    pub message: String,
+    /// Whether sending the same file again could help.
+    pub retryable: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct WebhookReport {
+    pub url: String,
+    /// `null` until the scan has finished.
+    pub state: Option<WebhookState>,
+    pub next_attempt_at: Option<String>,
+    /// The latest attempts, oldest first.
+    pub attempts: Vec<AttemptReport>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = WebhookAttempt)]
+pub struct AttemptReport {
+    #[schema(format = DateTime)]
+    pub at: String,
+    pub duration_ms: u64,
+    /// The receiver's HTTP status, if it answered.
+    pub status: Option<u16>,
+    pub error: Option<String>,
+}
+
+impl Report {
+    pub fn of(scan: &Scan) -> Self {
+        let requested = scan.tracks.iter().filter(|(_, track)| **track != Track::Skipped);
+        let gaps = scan.gaps().map(|(engine, gap)| GapReport {
+            engine,
+            reason: gap.reason,
+            message: gap.message.clone(),
+            retryable: gap.reason.is_retryable(),
+        });
+        Self {
+            scan_id: scan.key.scan.to_string(),
+            status: scan.status(),
+            verdict: scan.verdict(),
+            failure: match scan.phase {
+                Phase::Failed { failure, .. } => {
+                    Some(FailureReport { reason: failure, message: failure.message() })
+                }
+                _ => None,
+            },
+            deduplicated: scan.deduplicated,
+            scan_types: requested.map(|(engine, _)| engine).collect(),
+            file: scan.file.as_ref().map(|file| FileReport {
+                name: file.name.clone(),
+                size_bytes: file.size_bytes,
+                hash: file.hash.to_string(),
+                detected_type: file.media_type.clone(),
+            }),
+            metadata: scan.metadata.as_raw().to_owned(),
+            timeline: timeline(scan),
+            virus: virus(&scan.tracks.virus),
+            nsfw: nsfw(&scan.tracks.nsfw),
+            gaps: gaps.collect(),
+            notes: notes(scan),
+            webhook: scan.webhook_url.clone().map(|url| webhook(scan, url)),
+        }
+    }
+}
+
+fn timeline(scan: &Scan) -> Vec<TimelineEntry> {
+    let events: [(&str, Option<Timestamp>); 6] = [
+        ("created", Some(scan.created_at)),
+        ("uploaded", scan.file.as_ref().map(|file| file.received_at)),
+        ("started", scan.started_at),
+        ("virus_finished", scan.tracks.virus.finished_at()),
+        ("nsfw_finished", scan.tracks.nsfw.finished_at()),
+        (scan.status().as_str(), scan.finished_at()),
+    ];
+    let mut happened: Vec<(&str, Timestamp)> =
+        events.into_iter().filter_map(|(event, at)| Some((event, at?))).collect();
+    happened.sort_by_key(|(_, at)| *at);
+    happened.into_iter().map(|(event, at)| TimelineEntry { event, at: at.to_string() }).collect()
+}
+
+fn location(Location { member, page, frame, second }: &Location) -> LocationReport {
+    LocationReport { member: member.clone(), page: *page, frame: *frame, second: *second }
+}
+
+fn virus(track: &Track) -> Option<VirusReport> {
+    let Track::Done { result, cached, .. } = track else { return None };
+    Some(VirusReport {
+        signature_version: result.version.clone(),
+        cached: *cached,
+        signature: result.threat().map(|threat| threat.signature.clone()),
+        location: result.threat().map(|threat| location(&threat.location)),
+    })
+}
+
+fn nsfw(track: &Track) -> Option<NsfwReport> {
+    let Track::Done { result, cached, .. } = track else { return None };
+    let pictures: &Pictures = result.pictures()?;
+    let findings = pictures.findings.iter().map(|finding| FindingReport {
+        category: finding.category,
+        score: rounded_score(finding.score),
+        location: location(&finding.location),
+    });
+    Some(NsfwReport {
+        model_version: result.version.clone(),
+        cached: *cached,
+        categories: pictures.categories.clone(),
+        confidence: rounded_score(pictures.confidence),
+        scores: pictures
+            .scores
+            .iter()
+            .map(|label| (label.label.clone(), rounded_score(label.score)))
+            .collect(),
+        findings: findings.collect(),
+        pictures_classified: pictures.classified,
+        pictures_skipped: pictures.skipped,
+        searched: pictures.searched,
+        sampled: pictures.sampled,
+    })
+}
+
+fn notes(scan: &Scan) -> Vec<&'static str> {
+    let pictures: Option<&Pictures> =
+        scan.tracks.nsfw.result().and_then(|result| result.pictures());
+    let waived: bool = match scan.verdict() {
+        Some(Verdict::Clean) => scan.gaps().next().is_some(),
+        Some(Verdict::Nsfw) => !scan.tracks.virus.gaps().is_empty(),
+        _ => false,
+    };
+    let notes = [
+        (
+            pictures.is_some_and(|pictures| pictures.sampled),
+            "Video was sampled: not every frame was looked at.",
+        ),
+        (
+            pictures.is_some_and(|pictures| !pictures.searched),
+            "As far as Cordon knows, this type of file holds no pictures, so none were sought.",
+        ),
+        (waived, "Part of the file was not read. This server is set to allow that."),
+    ];
+    notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
+}
+
+fn webhook(scan: &Scan, url: String) -> WebhookReport {
+    let attempt = |attempt: &Attempt| AttemptReport {
+        at: attempt.at.to_string(),
+        duration_ms: attempt.duration_ms,
+        status: attempt.status,
+        error: attempt.error.clone(),
+    };
+    let delivery = scan.delivery.as_ref();
+    WebhookReport {
+        url,
+        state: scan.webhook_state(),
+        next_attempt_at: delivery.and_then(|delivery| delivery.due_at()).map(|at| at.to_string()),
+        attempts: delivery
+            .into_iter()
+            .flat_map(|delivery| delivery.attempts())
+            .map(attempt)
+            .collect(),
+    }
+}

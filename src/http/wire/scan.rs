@@ -1,0 +1,165 @@
+//! The Scan resource, its shorter forms, and usage.
+
+use cordon_domain::{
+    NsfwSummary, Plan, Scan, Status, Summary, Usage, Verdict, VirusSummary, WebhookState,
+};
+use cordon_store::ScanPage;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+/// A scan. Until it is complete it has only its id and status; with the verdict `failed` it has
+/// no results.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Scan)]
+pub struct ScanBody {
+    #[schema(example = "scn_01JFXK3M9Q7W2E5R8T1Y4V6B0N")]
+    scan_id: String,
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    verdict: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    virus: Option<VirusSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    nsfw: Option<NsfwSummary>,
+    /// `sha256:` and 64 hex digits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    file_hash: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false, format = DateTime)]
+    completed_at: Option<String>,
+    /// In the reply to a direct upload that has not finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    eta_seconds: Option<u64>,
+    /// In the reply to a JSON submission: where to PUT the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    upload_url: Option<String>,
+    /// In the reply to an upload that the cache answered.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    deduplicated: bool,
+}
+
+impl ScanBody {
+    fn bare(scan: &Scan, status: Status) -> Self {
+        Self {
+            scan_id: scan.key.scan.to_string(),
+            status,
+            verdict: None,
+            virus: None,
+            nsfw: None,
+            file_hash: None,
+            completed_at: None,
+            eta_seconds: None,
+            upload_url: None,
+            deduplicated: false,
+        }
+    }
+
+    pub fn of(scan: &Scan) -> Self {
+        let Summary { virus, nsfw, file_hash } = scan.summary();
+        let completed_at = scan.finished_at().filter(|_| virus.is_some()).map(|at| at.to_string());
+        Self {
+            verdict: scan.verdict(),
+            virus,
+            nsfw,
+            file_hash,
+            completed_at,
+            ..Self::bare(scan, scan.status())
+        }
+    }
+
+    pub fn waited_for(scan: &Scan) -> Self {
+        Self { deduplicated: scan.deduplicated, ..Self::of(scan) }
+    }
+
+    pub fn deduplicated(scan: &Scan) -> Self {
+        Self { verdict: scan.verdict(), deduplicated: true, ..Self::bare(scan, Status::Complete) }
+    }
+
+    /// An upload's reply says `pending` even if the scan has moved on since it was accepted.
+    pub fn pending(scan: &Scan, eta_seconds: Option<u64>) -> Self {
+        Self { eta_seconds, ..Self::bare(scan, Status::Pending) }
+    }
+
+    pub fn awaiting_upload(scan: &Scan, upload_url: String) -> Self {
+        Self { upload_url: Some(upload_url), ..Self::bare(scan, Status::AwaitingUpload) }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ScanList {
+    scans: Vec<ListedScan>,
+    /// Pass it as `cursor` for the next page. Only `null` marks the end: a page may be short.
+    #[schema(required)]
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ListedScan {
+    #[serde(flatten)]
+    scan: ScanBody,
+    #[schema(format = DateTime)]
+    created_at: String,
+    file_name: Option<String>,
+    /// `null` until the scan has finished, and for a scan with no webhook.
+    webhook_state: Option<WebhookState>,
+}
+
+impl ScanList {
+    pub fn of(page: &ScanPage) -> Self {
+        let listed = |scan: &Scan| ListedScan {
+            scan: ScanBody::of(scan),
+            created_at: scan.created_at.to_string(),
+            file_name: scan.file.as_ref().and_then(|file| file.name.clone()),
+            webhook_state: scan.webhook_state(),
+        };
+        Self {
+            scans: page.scans.iter().map(listed).collect(),
+            next_cursor: page.next.map(|id| id.to_string()),
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Deleted {
+    pub scan_id: String,
+    pub deleted: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Redelivery {
+    pub scan_id: String,
+    pub webhook_state: WebhookState,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Usage)]
+pub struct UsageBody {
+    /// With a downgrade pending, still the higher plan.
+    plan: Plan,
+    /// Every accepted scan counts, whether it failed or came from the cache.
+    scans_used: u64,
+    scans_quota: u64,
+    /// Always 0 on the free plan.
+    overage_scans: u64,
+    /// The UTC date on which the next period starts.
+    #[schema(format = Date)]
+    period_ends: String,
+}
+
+impl UsageBody {
+    pub fn of(usage: &Usage) -> Self {
+        Self {
+            plan: usage.period.plan,
+            scans_used: usage.scans_used,
+            scans_quota: usage.period.quota,
+            overage_scans: usage.overage_scans(),
+            period_ends: usage.period.end.to_string(),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Accepting connections. The first bytes tell TLS from plain HTTP, so that a plain request gets
+//! an answer that it can read, rather than a TLS alert.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_http::{Extensions, HttpService, Protocol};
+use actix_server::Server;
+use actix_service::{IntoServiceFactory, ServiceFactoryExt, fn_service, map_config};
+use actix_web::dev::AppConfig;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+
+use crate::http::{self, AppState, OverTls};
+
+const TLS_HANDSHAKE_RECORD: u8 = 0x16;
+const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+const REQUEST_HEAD_TIME: Duration = Duration::from_secs(15);
+/// Longer than the idle time of common clients and proxies, so that they close first.
+const KEEP_ALIVE: Duration = Duration::from_secs(125);
+const DISCONNECT_TIME: Duration = Duration::from_secs(5);
+const BACKLOG: i32 = 4096;
+
+trait Connection: AsyncRead + AsyncWrite + Unpin {
+    fn is_tls(&self) -> bool;
+}
+
+impl Connection for TcpStream {
+    fn is_tls(&self) -> bool {
+        false
+    }
+}
+
+impl Connection for TlsStream<TcpStream> {
+    fn is_tls(&self) -> bool {
+        true
+    }
+}
+
+type Accepted = (Box<dyn Connection>, Protocol, Option<SocketAddr>);
+
+pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = TcpListener::bind(address)?;
+    // The standard library's backlog of 128 drops connections in a burst.
+    rustix::net::listen(&socket, BACKLOG)?;
+    Ok(socket)
+}
+
+/// Setting the returned flag closes idle connections.
+pub(super) fn start(
+    socket: TcpListener,
+    tls: Arc<rustls::ServerConfig>,
+    state: Arc<AppState>,
+    shutdown_bound: Duration,
+) -> io::Result<(Server, watch::Sender<bool>)> {
+    let (closing, closed) = watch::channel(false);
+    let service = move || {
+        let (acceptor, closed) = (TlsAcceptor::from(Arc::clone(&tls)), closed.clone());
+        let app =
+            http::app(Arc::clone(&state)).into_factory().map_err(|error| error.error_response());
+        let http = HttpService::build()
+            .keep_alive(KEEP_ALIVE)
+            .client_request_timeout(REQUEST_HEAD_TIME)
+            .client_disconnect_timeout(DISCONNECT_TIME)
+            .graceful_shutdown_signal(move || {
+                let mut closed = closed.clone();
+                async move { drop(closed.wait_for(|closed| *closed).await) }
+            })
+            .on_connect_ext(note_tls)
+            .finish(map_config(app, |()| AppConfig::default()));
+        fn_service(move |stream: TcpStream| {
+            let accepting = tokio::time::timeout(HANDSHAKE_TIME, accept(stream, acceptor.clone()));
+            async move { accepting.await.map_err(drop)?.map_err(drop) }
+        })
+        .and_then(http.map_err(drop))
+    };
+    let server: Server = Server::build()
+        .disable_signals()
+        .shutdown_timeout(shutdown_bound.as_secs())
+        .listen("cordon", socket, service)?
+        .run();
+    Ok((server, closing))
+}
+
+#[expect(clippy::borrowed_box, reason = "actix passes a reference to the connection's own type")]
+fn note_tls(connection: &Box<dyn Connection>, data: &mut Extensions) {
+    data.insert(OverTls(connection.is_tls()));
+}
+
+async fn accept(stream: TcpStream, acceptor: TlsAcceptor) -> io::Result<Accepted> {
+    stream.set_nodelay(true)?;
+    let peer: Option<SocketAddr> = stream.peer_addr().ok();
+    let mut opening = [0_u8; 4];
+    stream.peek(&mut opening).await?;
+    let protocol = |is_http2: bool| if is_http2 { Protocol::Http2 } else { Protocol::Http1 };
+    if opening[0] != TLS_HANDSHAKE_RECORD {
+        return Ok((Box::new(stream), protocol(&opening == b"PRI "), peer));
+    }
+    let stream: TlsStream<TcpStream> = acceptor.accept(stream).await?;
+    let is_http2: bool = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    Ok((Box::new(stream), protocol(is_http2), peer))
+}
