@@ -67,7 +67,7 @@ pub(super) fn format(head: &[u8]) -> Option<Format> {
     if let Some((_, format)) = marked {
         return Some(*format);
     }
-    if is_text(head) {
+    if is_text(head) && !is_disguised_as_text(head) {
         return None;
     }
     picture(head).or_else(|| recording(head)).or_else(|| archive(head)).or_else(|| {
@@ -76,6 +76,21 @@ pub(super) fn format(head: &[u8]) -> Option<Format> {
         let is_program = second_header.is_empty() || second_header.starts_with(b"PE\0\0");
         (head.starts_with(b"MZ") && is_program).then_some(Format::WindowsProgram)
     })
+}
+
+/// A long comment or box can keep the head of a real GIF or MP4 free of control characters.
+fn is_disguised_as_text(head: &[u8]) -> bool {
+    let is_gif = head.starts_with(b"GIF8")
+        && gif_blocks_start(head)
+            .and_then(|at| head.byte(at))
+            .is_some_and(|it| b"!,".contains(&it));
+    is_gif || [b"ftypiso", b"ftypmp4", b"ftypqt ", b"ftyp3gp"].iter().any(|it| head.has(4, *it))
+}
+
+/// Where a GIF's blocks begin, after its header and palette.
+pub(crate) fn gif_blocks_start(gif: &[u8]) -> Option<usize> {
+    let flags = gif.byte(10)?;
+    Some(13 + if flags & 0x80 == 0 { 0 } else { 6 << (flags & 7) })
 }
 
 fn picture(head: &[u8]) -> Option<Format> {
@@ -109,7 +124,7 @@ fn recording(head: &[u8]) -> Option<Format> {
     match head.span(4, 4)? {
         b"ftyp" => return Some(by_brand(head)),
         b"moov" | b"mdat" => return Some(video("video/quicktime", "mov")),
-        b"wide" | b"free" | b"skip" | b"pnot" if head.starts_with(&[0]) => {
+        b"wide" | b"free" | b"skip" | b"pnot" | b"uuid" | b"junk" if head.starts_with(&[0]) => {
             return Some(video("video/quicktime", "mov"));
         }
         _ => {}

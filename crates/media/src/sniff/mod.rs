@@ -7,6 +7,7 @@ pub(crate) mod text;
 use std::fs::File;
 use std::io::{self, Read};
 
+pub(crate) use self::magic::gif_blocks_start;
 use crate::bytes::Fields;
 use crate::file_type::Format;
 use crate::{FileType, Source};

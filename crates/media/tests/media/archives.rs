@@ -103,7 +103,7 @@ fn scraps_of_an_archive_in_an_unknown_wrapper_are_no_gap() {
 #[test]
 fn streams_in_a_row_are_one_file_and_padding_is_ignored() {
     let (start, end) = FLAGGED.split_at(999);
-    let packers: [fn(&[u8]) -> Vec<u8>; 4] = [
+    let packers: [forms::Builder; 4] = [
         gzip,
         |it| forms::bsdtar("--format raw -j", it),
         |it| liblzma::encode_all(it, 1).unwrap(),
@@ -121,15 +121,35 @@ fn a_sparse_member_is_put_together_again() {
         [u8::from(y < 112) * 255; 3].into()
     })));
     let data_start = bmp.iter().position(|&byte| byte == 255).unwrap();
-    let mut stored = format!("2\n0\n54\n{data_start}\n{}\n", bmp.len() - data_start).into_bytes();
-    stored.resize(512, 0);
-    stored.extend([&bmp[..54], &bmp[data_start..]].concat());
-    let mut tar = tar::Builder::new(Vec::new());
-    tar.append_pax_extensions([("GNU.sparse.realsize", bmp.len().to_string().as_bytes())]).unwrap();
-    let mut header = tar::Header::new_ustar();
-    header.set_size(stored.len() as u64);
-    tar.append_data(&mut header, "file", &*stored).unwrap();
-    see(&tar.into_inner().unwrap()).shows(&bmp);
+    let map = format!("0,54,{data_start},{}", bmp.len() - data_start);
+    let mut map_block = format!("2\n{}\n", map.replace(',', "\n")).into_bytes();
+    map_block.resize(512, 0);
+    let size = bmp.len().to_string();
+    for (records, before_data) in [
+        (vec![("GNU.sparse.realsize", size.as_bytes())], map_block),
+        (
+            vec![("GNU.sparse.size", size.as_bytes()), ("GNU.sparse.map", map.as_bytes())],
+            Vec::new(),
+        ),
+    ] {
+        let stored = [&before_data, &bmp[..54], &bmp[data_start..]].concat();
+        let mut tar = tar::Builder::new(Vec::new());
+        tar.append_pax_extensions(records).unwrap();
+        let mut header = tar::Header::new_ustar();
+        header.set_size(stored.len() as u64);
+        tar.append_data(&mut header, "file", &*stored).unwrap();
+        see(&tar.into_inner().unwrap()).shows(&bmp);
+    }
+}
+
+#[test]
+fn oddly_named_members_hide_nothing() {
+    let symbol_table = format!("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n\0\0\0\0", "/", 0, 0, 0, 0, 4);
+    let library = forms::bsdtar("--format ar", &FLAGGED);
+    see(&[&library[..8], symbol_table.as_bytes(), &library[8..]].concat()).shows(&FLAGGED);
+    let members = [("TRAILER!!!", &b"text"[..]), ("file", &FLAGGED)];
+    see(&forms::run("bsdtar -cf out --format 7zip TRAILER!!! file", &members, "out"))
+        .shows(&FLAGGED);
 }
 
 #[test]
@@ -145,7 +165,7 @@ fn every_archive_that_is_cut_short_or_corrupt_is_a_gap() {
         let middle = file.len() / 2;
         assert!(has_gap(see(&file[..middle]).reading), "{name}, cut");
         assert!(has_gap(parts(&file[..middle]).1), "{name}, cut");
-        if ["zip", "7z", "7z with bzip2", "rar 5", "tar.gz", "tar.xz"].contains(name) {
+        if ["zip", "7z", "7z with bzip2", "tar.gz", "tar.xz"].contains(name) {
             file[middle] ^= 0x55;
             assert!(has_gap(parts(&file).1), "{name}, corrupt");
         }

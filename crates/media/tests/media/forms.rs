@@ -130,8 +130,8 @@ pub const H264: &str = "-c:v libx264 -preset ultrafast -crf 16 -pix_fmt yuv420p"
 /// Runs `command` in a folder that holds `inputs`, and returns the file `output`. Results are
 /// remembered, since many forms start from the same JPEG.
 pub fn run(command: &str, inputs: &[(&str, &[u8])], output: &str) -> Vec<u8> {
-    type Key = (String, Vec<Vec<u8>>);
-    static KNOWN: Mutex<Vec<(Key, &OnceLock<Vec<u8>>)>> = Mutex::new(Vec::new());
+    type Made = ((String, Vec<Vec<u8>>), &'static OnceLock<Vec<u8>>);
+    static KNOWN: Mutex<Vec<Made>> = Mutex::new(Vec::new());
     static FOLDERS: AtomicU32 = AtomicU32::new(0);
     let key = (command.to_owned(), inputs.iter().map(|(_, bytes)| bytes.to_vec()).collect());
     let mut known = KNOWN.lock().unwrap();

@@ -141,6 +141,16 @@ fn sloppy_gifs_are_read_as_browsers_read_them() {
 }
 
 #[test]
+fn a_gif_whose_head_looks_like_text_is_read() {
+    let gif = gif_of([DynamicImage::from(decode(&FLAGGED)).into_rgba8()]);
+    // The frame has a palette of its own.
+    let frame = &gif[position(&gif, b",\0\0\0\0")..];
+    let comment = [&b"!\xfe"[..], &[b'x'; 121 * 40], b"\0"].concat();
+    let seen = see(&[b"GIF89a\x07\x07\x07\x07ppp", &*comment, frame].concat());
+    assert_eq!((seen.pictures.len(), seen.reading.gaps), (1, Vec::new()));
+}
+
+#[test]
 fn an_animated_pngs_fallback_picture_is_seen() {
     let apng = forms::movie(&HARMLESS, "-f apng -pix_fmt rgb24", "png");
     let still = forms::ffmpeg(&FLAGGED, "-s 256x256 -pix_fmt rgb24", "png");

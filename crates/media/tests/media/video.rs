@@ -17,9 +17,9 @@ fn seconds(seen: &Seen) -> Vec<f64> {
 }
 
 #[test]
-fn a_frame_is_taken_each_second() {
+fn a_frame_is_taken_each_second_and_at_the_end() {
     let video = test_pattern("testsrc2=s=96x96:r=10:d=6", H264, "mp4");
-    assert_eq!(seconds(&see(&video)), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+    assert_eq!(seconds(&see(&video)), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 5.9]);
 }
 
 #[test]
@@ -34,8 +34,12 @@ fn two_hours_are_sampled_evenly_with_dense_or_sparse_key_frames() {
         let video = test_pattern("testsrc2=s=64x64:r=0.5:d=7200", &options, "mkv");
         let taken =
             seconds(&see_within(Budget { max_video_frames: 40, ..Budget::default() }, &video));
-        assert!((36..=40).contains(&taken.len()) && taken[taken.len() - 1] > 6900.0, "{taken:?}");
-        assert!(taken.windows(2).all(|pair| (160.0..220.0).contains(&(pair[1] - pair[0]))));
+        assert!((36..=41).contains(&taken.len()) && taken[taken.len() - 1] > 6900.0, "{taken:?}");
+        assert!(
+            taken[..taken.len() - 1]
+                .windows(2)
+                .all(|pair| (160.0..220.0).contains(&(pair[1] - pair[0])))
+        );
     }
 }
 
@@ -44,6 +48,19 @@ fn a_stray_timestamp_does_not_thin_the_sample() {
     let options = format!("-vf setpts='if(eq(N,9),90000/TB,PTS)' -vsync passthrough {H264}");
     let video = test_pattern("testsrc2=s=96x96:r=1:d=10", &options, "mkv");
     assert_eq!(seconds(&see(&video)).len(), 10);
+}
+
+#[test]
+fn a_frame_that_stays_on_screen_is_taken_wherever_it_begins() {
+    let times = "settb=0.001,setpts='if(lt(N,2),N/2,N+30)/TB'";
+    let filters = format!("loop=3:1,{times},drawbox=t=fill:c=black:enable='not(eq(n,1))'");
+    let video = forms::ffmpeg(&FLAGGED, &format!("-vf {filters} -vsync vfr -r 10 {H264}"), "mkv");
+    assert_eq!(see(&video).shows(&FLAGGED).second, Some(0.5));
+}
+
+#[test]
+fn a_tag_in_front_hides_no_video() {
+    see(&[b"ID3\x03\0\0\0\0\0\0", &*forms::mp4(&FLAGGED)].concat()).shows(&FLAGGED);
 }
 
 #[test]

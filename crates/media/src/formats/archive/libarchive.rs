@@ -1,11 +1,13 @@
-//! 7z, RAR and rarer archives. bsdtar rewrites each as a tar stream, so nothing is extracted by name.
+//! 7z, RAR and rarer archives. bsdtar rewrites each as a cpio stream, so nothing is
+//! extracted by name. A tar stream would lose the content of hard links.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::thread;
 
 use super::rar;
 use crate::GapReason;
+use crate::bytes::Fields;
 use crate::file_type::Format;
 use crate::helpers::Helper;
 use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Running, Walker};
@@ -20,7 +22,7 @@ pub(in crate::formats) fn read(walker: &mut Walker, format: Format, content: Blo
     let file = (format == Format::SevenZip).then(|| content.to_file(walker.scratch_dir));
     let source = Source { bytes: content.bytes, file: file.transpose()? };
 
-    let rewrite = ["-cf", "-", "--format", "pax", &format!("@{INPUT_PATH}")];
+    let rewrite = ["-cf", "-", "--format", "newc", &format!("@{INPUT_PATH}")];
     let rewritten = source.run(walker, &rewrite, read_members);
     if let Err(Fault::Gap(reason, _)) = &rewritten
         && *reason == GapReason::Undecodable
@@ -28,8 +30,8 @@ pub(in crate::formats) fn read(walker: &mut Walker, format: Format, content: Blo
         // Rewriting does not say why it failed. Extracting does.
         source.extracted_bytes(walker)?;
     }
-    // Rewriting also fills a member that fails its checksum with zeros, and leaves out the
-    // content of hard links, without a word.
+    // Rewriting also fills a member that fails its checksum with zeros, and leaves out one of
+    // 4 GiB or more, and still reports success.
     if rewritten? < source.extracted_bytes(walker)? {
         return Err(Fault::undecodable("some of the archive's content cannot be unpacked"));
     }
@@ -39,17 +41,41 @@ pub(in crate::formats) fn read(walker: &mut Walker, format: Format, content: Blo
 /// Returns the members' total size.
 fn read_members(walker: &mut Walker, bsdtar: &mut Running) -> Outcome<u64> {
     let broken = Fault::broken("archive");
-    let mut total = 0_u64;
-    for entry in tar::Archive::new(bsdtar).entries().map_err(&broken)? {
-        let mut entry = entry.map_err(&broken)?;
-        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        total = total.saturating_add(entry.size());
+    let mut cpio = BufReader::new(bsdtar);
+    let mut total = 0;
+    while let Some((name, size)) = next_member(&mut cpio).map_err(&broken)? {
+        if size == 0 {
+            continue;
+        }
+        total += size;
         // A member cannot be skipped without unpacking it.
-        walker.check_stated_size(entry.size())?;
+        walker.check_stated_size(size)?;
+        let mut content = cpio.by_ref().take(size);
         // ClamAV lacks RAR and several of 7z's methods, and says nothing when it meets them.
-        walker.enter(&name, |walker| walker.read_stream(Reach::Hidden, &mut entry))?;
+        walker.enter(&name, |walker| walker.read_stream(Reach::Hidden, &mut content))?;
+        content.set_limit(content.limit() + size.next_multiple_of(4) - size);
+        io::copy(&mut content, &mut io::sink()).map_err(&broken)?;
     }
     Ok(total)
+}
+
+/// The next name and size, or `None` where the stream ends. The closing record is an empty
+/// member like any other, so a member that bears its name ends nothing.
+fn next_member(cpio: &mut impl BufRead) -> io::Result<Option<(String, u64)>> {
+    const HEADER_BYTES: usize = 110;
+    const MAX_NAME_BYTES: usize = 1 << 20;
+    if cpio.fill_buf()?.first().is_none_or(|&byte| byte == 0) {
+        return Ok(None);
+    }
+    let mut header = [0; HEADER_BYTES];
+    cpio.read_exact(&mut header)?;
+    let field = |at| usize::from_str_radix(str::from_utf8(header.span(at, 8)?).ok()?, 16).ok();
+    let (Some(size), Some(name_bytes @ ..MAX_NAME_BYTES)) = (field(54), field(94)) else {
+        return Err(io::ErrorKind::InvalidData.into());
+    };
+    let mut name = vec![0; (HEADER_BYTES + name_bytes).next_multiple_of(4) - HEADER_BYTES];
+    cpio.read_exact(&mut name)?;
+    Ok(Some((String::from_utf8_lossy(&name).trim_end_matches('\0').into(), size as u64)))
 }
 
 struct Source<'a> {

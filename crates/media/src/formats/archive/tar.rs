@@ -40,7 +40,8 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
         if size == 0 {
             continue;
         }
-        let name = pax_value(&mut entry, "GNU.sparse.name")
+        let name = pax_values(&mut entry, &["GNU.sparse.name"])
+            .pop()
             .unwrap_or_else(|| String::from_utf8_lossy(&entry.path_bytes()).into_owned());
         let content = bytes.after(start).up_to(taken);
         walker.enter(&name, |walker| {
@@ -67,24 +68,34 @@ fn read_sparse<R: Read>(
         walker.check_stated_size(entry.size())?;
         return walker.read_stream(Reach::Hidden, entry).map(|()| true);
     }
-    if pax_value(entry, "GNU.sparse.size").is_some() {
-        return Err(Fault::undecodable("sparse files in the old pax forms are not read"));
-    }
-    let Some(size) = pax_value(entry, "GNU.sparse.realsize") else { return Ok(false) };
-    let file = size.parse().ok().and_then(|size| Some((size, with_holes(stored, size)?)));
+    let (size, layout) = if let Some(size) = pax_values(entry, &["GNU.sparse.realsize"]).pop() {
+        (size, map_before_data(stored))
+    } else if let Some(size) = pax_values(entry, &["GNU.sparse.size"]).pop() {
+        // The older forms keep the map in the header.
+        let keys = ["GNU.sparse.map", "GNU.sparse.offset", "GNU.sparse.numbytes"];
+        let map = pax_values(entry, &keys).join(",");
+        let map: Option<_> = map.split(',').map(|number| number.parse().ok()).collect();
+        (size, map.map(|map| (map, stored)))
+    } else {
+        return Ok(false);
+    };
+    let file = size.parse().ok().zip(layout);
+    let file = file.and_then(|(size, (map, data))| Some((size, with_holes(&map, data, size)?)));
     let (size, mut file) = file.ok_or(Fault::undecodable("its map of holes is broken"))?;
     walker.check_stated_size(size)?;
     walker.read_stream(Reach::Hidden, &mut file).map(|()| true)
 }
 
-fn pax_value<R: Read>(entry: &mut Entry<'_, R>, key: &str) -> Option<String> {
-    let mut records = entry.pax_extensions().ok()??.map_while(Result::ok);
-    let record = records.find(|record| record.key_bytes() == key.as_bytes())?;
-    Some(String::from_utf8_lossy(record.value_bytes()).into_owned())
+fn pax_values<R: Read>(entry: &mut Entry<'_, R>, keys: &[&str]) -> Vec<String> {
+    let records = entry.pax_extensions().ok().flatten().into_iter().flatten().map_while(Result::ok);
+    records
+        .filter(|record| record.key().is_ok_and(|key| keys.contains(&key)))
+        .map(|record| String::from_utf8_lossy(record.value_bytes()).into_owned())
+        .collect()
 }
 
-/// The stored form is a count, then an offset and a length for each piece, then the pieces.
-fn with_holes(stored: &[u8], size: u64) -> Option<Pieces<'_>> {
+/// A count and the map, a number a line, fill the blocks before the data.
+fn map_before_data(stored: &[u8]) -> Option<(Vec<u64>, &[u8])> {
     let mut map_bytes = 0;
     let mut lines = stored.split_inclusive(|&byte| byte == b'\n');
     let mut number = || {
@@ -92,14 +103,17 @@ fn with_holes(stored: &[u8], size: u64) -> Option<Pieces<'_>> {
         map_bytes += line.len();
         str::from_utf8(line).ok()?.trim_end().parse::<u64>().ok()
     };
-    let map: Vec<_> =
-        (0..number()?).map(|_| Some((number()?, number()?))).collect::<Option<_>>()?;
-    let mut data = stored.after(map_bytes.next_multiple_of(BLOCK_BYTES));
+    let map = (0..number()?.checked_mul(2)?).map(|_| number()).collect::<Option<_>>()?;
+    Some((map, stored.after(map_bytes.next_multiple_of(BLOCK_BYTES))))
+}
+
+/// `map` has an offset and a length for each piece of `data`.
+fn with_holes<'a>(map: &[u64], mut data: &'a [u8], size: u64) -> Option<Pieces<'a>> {
     let (mut pieces, mut position) = (VecDeque::new(), 0);
-    for (offset, length) in map.into_iter().chain([(size, 0)]) {
+    for &[offset, length] in map.as_chunks().0.iter().chain([&[size, 0]]) {
         let hole = io::repeat(0).take(offset.checked_sub(position)?);
-        pieces.push_back(hole.chain(data.span(0, length as usize)?));
-        (data, position) = (data.after(length as usize), offset.checked_add(length)?);
+        pieces.push_back(hole.chain(data.split_off(..length as usize)?));
+        position = offset.checked_add(length)?;
     }
     Some(Pieces(pieces))
 }

@@ -6,8 +6,11 @@ use crate::walk::{Outcome, Reach, Walker};
 const FLAC_PICTURE_BLOCK: u8 = 6;
 
 pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    let rest = if bytes.starts_with(b"ID3") { read_id3(walker, bytes)? } else { bytes };
-    let Some(mut blocks) = rest.strip_prefix(b"fLaC") else { return Ok(()) };
+    let Some(mut blocks) = bytes.strip_prefix(b"fLaC") else {
+        // Players skip an ID3 tag before a file of any kind.
+        let rest = read_id3(walker, bytes)?;
+        return walker.member("", Reach::Scanned, rest);
+    };
     while let (Some(kind), Some(header)) = (blocks.byte(0), blocks.be32(0)) {
         let length = header & 0xff_ffff;
         let block = blocks.after(4).up_to(length);

@@ -10,6 +10,7 @@ use image::{AnimationDecoder, DynamicImage, Frames, ImageDecoder, ImageError, Li
 use super::check_animation;
 use crate::bytes::Fields;
 use crate::pixels::{Channels, Raster};
+use crate::sniff::gif_blocks_start;
 use crate::walk::{Fault, Outcome, Spot, Walker};
 
 const GIF_TRAILER: u8 = b';';
@@ -61,8 +62,7 @@ pub(in crate::formats) fn read_gif(walker: &mut Walker, bytes: &[u8]) -> Outcome
 
 /// Browsers enlarge a canvas that is too small for the first frame, where the decoder would crop.
 fn enlarge_gif_canvas(gif: &mut Cow<'_, [u8]>) -> Option<()> {
-    let flags = gif.byte(10)?;
-    let mut at = 13 + if flags & 0x80 == 0 { 0 } else { 6 << (flags & 7) };
+    let mut at = gif_blocks_start(gif)?;
     while gif.byte(at)? == b'!' {
         at += 2;
         while gif.byte(at)? != 0 {

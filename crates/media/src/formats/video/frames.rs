@@ -17,16 +17,16 @@ pub(super) struct Request<'a> {
     pub selection: Selection,
 }
 
-#[derive(Clone, Copy)]
 pub(super) enum Selection {
     First,
     All,
     EveryNth(u64),
-    /// The first frame of each interval, in seconds.
+    /// The first frame of each interval, in seconds, and the frames at the times in `also`.
     Timed {
         start: f64,
         interval: f64,
         key_frames_only: bool,
+        also: Vec<f64>,
     },
 }
 
@@ -50,7 +50,7 @@ pub(super) fn decode(
 ) -> Outcome<u32> {
     let shape = walker.shape()?;
     let filters =
-        format!("{},{LOG_TIMES},{}", select_filter(request.selection), fit_filter(&shape));
+        format!("{},{LOG_TIMES},{}", select_filter(&request.selection), fit_filter(&shape));
     let mut ffmpeg = walker.run_with(Helper::Ffmpeg, file.into(), |command| {
         command.args(["-nostdin", "-copyts", "-filter_threads", "1", "-threads", "4"]);
         command.args(input_options(walker, request.demuxer));
@@ -91,14 +91,31 @@ fn frame_time(line: &str) -> Option<Option<f64>> {
     Some(time.trim().parse().ok().filter(|time: &f64| time.is_finite()))
 }
 
-fn select_filter(selection: Selection) -> String {
+fn select_filter(selection: &Selection) -> String {
     match selection {
         Selection::First | Selection::All => "null".into(),
         Selection::EveryNth(step) => format!("select='not(mod(n,{step}))'"),
-        Selection::Timed { start, interval, .. } => {
+        Selection::Timed { start, interval, also, .. } => {
             // The margin keeps rounding from moving a frame into the interval before.
             let slot = |time| format!("floor(({time}-({start})+0.000001)/{interval})");
-            format!("select='not(eq({},{}))'", slot("t"), slot("prev_selected_t"))
+            format!(
+                "select='not(eq({},{}))+{}'",
+                slot("t"),
+                slot("prev_selected_t"),
+                is_any_of(also)
+            )
+        }
+    }
+}
+
+/// Summed in halves, because ffmpeg limits an expression's depth.
+fn is_any_of(times: &[f64]) -> String {
+    match times {
+        [] => "0".into(),
+        [time] => format!("lt(abs(t-({time})),0.0005)"),
+        _ => {
+            let (first, second) = times.split_at(times.len() / 2);
+            format!("({}+{})", is_any_of(first), is_any_of(second))
         }
     }
 }

@@ -12,6 +12,8 @@ use crate::walk::{Blob, Fault, Outcome, Spot, Walker};
 
 /// Each stream costs a run of ffmpeg.
 const MAX_STREAMS: usize = 64;
+/// Their times must fit in one command-line argument.
+const MAX_LINGERING: usize = 2000;
 /// A clip of a few seconds still gives this many frames.
 const LEAST_FRAMES: f64 = 4.0;
 
@@ -106,7 +108,8 @@ fn sampling(stream: &Stream, max_frames: u64) -> (Selection, u64) {
     }
     if span < LEAST_FRAMES && max_frames as f64 > LEAST_FRAMES {
         let interval = (span / LEAST_FRAMES).max(0.001);
-        return (Selection::Timed { start, interval, key_frames_only: false }, 1);
+        let also = [lingering_times(stream, 1), vec![stream.end()]].concat();
+        return (Selection::Timed { start, interval, key_frames_only: false, also }, 1);
     }
     // Counting only the intervals that have frames keeps one stray timestamp, hours after the
     // rest, from thinning out the sample.
@@ -122,6 +125,19 @@ fn sampling(stream: &Stream, max_frames: u64) -> (Selection, u64) {
     let (all, with_key_frame) =
         (count(&stream.seconds, interval), count(&stream.key_seconds, interval));
     // Decoding only key frames is many times faster. The last, short interval may lack one.
-    let key_frames_only = interval > 1 && with_key_frame + 1 >= all;
-    (Selection::Timed { start, interval: interval as f64, key_frames_only }, all)
+    let mut also = lingering_times(stream, interval);
+    let key_frames_only = interval > 1 && with_key_frame + 1 >= all && also.is_empty();
+    // Players keep showing the last frame.
+    also.push(stream.end());
+    (Selection::Timed { start, interval: interval as f64, key_frames_only, also }, all)
+}
+
+/// Frames that are shown for a whole interval, but may not be the first of any.
+fn lingering_times(stream: &Stream, interval: u64) -> Vec<f64> {
+    let mut frames = stream.lingering.clone();
+    frames.retain(|frame| {
+        frame.seconds_shown >= interval as f64 && !(interval == 1 && frame.is_alone_in_its_second)
+    });
+    frames.sort_by(|a, b| b.seconds_shown.total_cmp(&a.seconds_shown));
+    frames.iter().take(MAX_LINGERING).map(|frame| frame.time).collect()
 }

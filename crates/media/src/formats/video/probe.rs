@@ -21,7 +21,16 @@ pub(super) struct Stream {
     /// The whole seconds in which a frame, or a key frame, begins. In order.
     pub seconds: Vec<i64>,
     pub key_seconds: Vec<i64>,
+    /// The last frame of each second that stays on screen for a second or more.
+    pub lingering: Vec<Lingering>,
     times: Option<(f64, f64)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Lingering {
+    pub time: f64,
+    pub seconds_shown: f64,
+    pub is_alone_in_its_second: bool,
 }
 
 impl Stream {
@@ -37,7 +46,8 @@ impl Stream {
 #[derive(Default)]
 struct Tally {
     stream: Stream,
-    seconds: BTreeSet<i64>,
+    /// The times of the first and last frame in each second.
+    seconds: BTreeMap<i64, (f64, f64)>,
     key_seconds: BTreeSet<i64>,
 }
 
@@ -57,11 +67,24 @@ pub(super) fn video_streams(walker: &Walker, file: File, demuxer: &str) -> Outco
     ffprobe.finish()?;
     let streams = tallies.into_iter().map(|(index, tally)| Stream {
         index,
-        seconds: tally.seconds.into_iter().collect(),
+        lingering: lingering(&tally.seconds),
+        seconds: tally.seconds.into_keys().collect(),
         key_seconds: tally.key_seconds.into_iter().collect(),
         ..tally.stream
     });
     Ok(streams.collect())
+}
+
+fn lingering(seconds: &BTreeMap<i64, (f64, f64)>) -> Vec<Lingering> {
+    let frames =
+        seconds.values().zip(seconds.values().skip(1)).map(|(&(first, last), &(next, _))| {
+            Lingering {
+                time: last,
+                seconds_shown: next - last,
+                is_alone_in_its_second: first == last,
+            }
+        });
+    frames.filter(|frame| frame.seconds_shown >= 1.0).collect()
 }
 
 fn note(tallies: &mut BTreeMap<u64, Tally>, line: &str) -> Option<()> {
@@ -78,9 +101,12 @@ fn note(tallies: &mut BTreeMap<u64, Tally>, line: &str) -> Option<()> {
     tally.stream.is_encrypted |= line.contains("Encryption info");
     let time = |name| field(name)?.parse::<f64>().ok().filter(|time| time.abs() < MAX_SECONDS);
     let time = time("pts_time").or_else(|| time("dts_time"))?;
-    let (start, end) = tally.stream.times.unwrap_or((time, time));
-    tally.stream.times = Some((start.min(time), end.max(time)));
-    tally.seconds.insert(time.floor() as i64);
+    let whole_stream = tally.stream.times.get_or_insert((time, time));
+    for (first, last) in
+        [whole_stream, tally.seconds.entry(time.floor() as i64).or_insert((time, time))]
+    {
+        (*first, *last) = (first.min(time), last.max(time));
+    }
     if field("flags")?.contains('K') {
         tally.key_seconds.insert(time.floor() as i64);
     }
