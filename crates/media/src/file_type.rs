@@ -58,6 +58,7 @@ pub(crate) enum Format {
     /// A zip, with the MIME type of the document that it is, if it is one.
     Zip(&'static str),
     Tar,
+    Ar,
     Compressed(Compression),
     SevenZip,
     Rar,
@@ -107,7 +108,7 @@ impl Format {
     pub fn is_container(self) -> bool {
         use Format::*;
         matches!(self, Pdf | Mail | Compound | Zip(_) | Tar | Compressed(_))
-            || matches!(self, SevenZip | Rar | OtherArchive(_))
+            || matches!(self, Ar | SevenZip | Rar | OtherArchive(_))
     }
 
     pub fn is_markup(self) -> bool {
@@ -138,6 +139,7 @@ impl Format {
             Self::Pdf => "application/pdf",
             Self::Mail => "message/rfc822",
             Self::Compound => "application/x-ole-storage",
+            Self::Ar => "application/x-archive",
             Self::Tar => "application/x-tar",
             Self::Compressed(Compression::Gzip) => "application/gzip",
             Self::Compressed(Compression::Bzip2) => "application/x-bzip2",

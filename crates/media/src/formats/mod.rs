@@ -5,7 +5,7 @@ mod document;
 mod picture;
 mod video;
 
-use self::archive::{compressed, libarchive, tar, zip};
+use self::archive::{ar, compressed, libarchive, tar, zip};
 use self::document::{compound, cover_art, mail, markup, pdf};
 use self::picture::{heif, icon, jpeg, jpeg_xl, metafile, svg, tiff, web};
 use crate::file_type::Format;
@@ -53,6 +53,7 @@ fn read_as(walker: &mut Walker, format: Format, content: Blob<'_>) -> Outcome {
         Format::Mail => mail::read(walker, bytes),
         Format::Compound => compound::read(walker, bytes),
         Format::Zip(_) => zip::read(walker, bytes),
+        Format::Ar => ar::read(walker, bytes),
         Format::Tar => tar::read(walker, bytes),
         Format::Compressed(method) => compressed::read(walker, method, content),
         Format::SevenZip | Format::Rar | Format::OtherArchive(_) => {

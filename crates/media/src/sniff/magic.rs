@@ -47,7 +47,7 @@ const MARKS: &[(&[u8], Format)] = &[
     (RAR4_MARK, Format::Rar),
     (RAR5_MARK, Format::Rar),
     (b"MSCF\0\0\0\0", Format::OtherArchive("application/vnd.ms-cab-compressed")),
-    (b"!<arch>\n", Format::OtherArchive("application/x-archive")),
+    (b"!<arch>\n", Format::Ar),
     (b"xar!\0", Format::OtherArchive("application/x-xar")),
     (b"\xed\xab\xee\xdb\x03", Format::OtherArchive("application/x-rpm")),
     (b"\x7fELF", Format::Opaque("application/x-elf")),

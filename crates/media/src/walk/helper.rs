@@ -85,7 +85,7 @@ impl Running {
         matches!(self.read(&mut [0]), Ok(0))
     }
 
-    /// Waits for the helper, and explains a failure by its last words.
+    /// Waits for the helper, and explains a failure by its log.
     pub fn finish(mut self) -> Outcome {
         let program = self.program;
         let drained = io::copy(&mut self, &mut io::sink());
@@ -107,9 +107,11 @@ impl Running {
         } else if says(&["Cannot allocate memory", "bad_alloc", "failed to map segment"]) {
             Fault::over_limit(format!("{program} ran out of memory (max_decoder_memory_bytes)"))
         } else {
-            let is_telling = |line: &&str| !line.is_empty() && !line.contains("Error exit delayed");
-            let last = log.lines().map(str::trim).rfind(is_telling);
-            let why = last.map_or(status.to_string(), str::to_owned);
+            // The first complaint is the cause, and the rest follow from it. A long log's tail
+            // begins in the middle of a line.
+            let mut lines = log.lines().skip(usize::from(end > LOG_TAIL_BYTES)).map(str::trim);
+            let first = lines.find(|line| !line.is_empty()).map(without_address);
+            let why = first.map_or(status.to_string(), str::to_owned);
             let why = why.trim_start_matches("file:").trim_start_matches([':', ' ']);
             Fault::undecodable(format!("{program} cannot read it ({why})"))
         })
@@ -124,6 +126,11 @@ impl Running {
         let read = self.log.read_exact_at(&mut bytes, start);
         read.map(|()| String::from_utf8_lossy(&bytes).into_owned()).unwrap_or_default()
     }
+}
+
+/// ffmpeg begins a line with `[component @ address]`.
+fn without_address(line: &str) -> &str {
+    line.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(line, |(_, words)| words)
 }
 
 impl Read for Running {

@@ -54,8 +54,12 @@ fn a_member_that_the_directory_leaves_out_is_read() {
 
 #[test]
 fn a_directory_cannot_pass_a_member_off_as_empty() {
-    let understated = patched(&zip(&[("file", &FLAGGED)]), b"PK\x01\x02", 20, &words(&[0, 0]));
-    see(&understated).find(&FLAGGED).unwrap();
+    for honest in
+        [zip(&[("file", &FLAGGED)]), streamed_zip(zip::CompressionMethod::Deflated, &FLAGGED)]
+    {
+        see(&patched(&honest, b"PK\x01\x02", 20, &words(&[0, 0]))).find(&FLAGGED).unwrap();
+    }
+    see(&streamed_zip(Stored, b"")).is_empty_and_complete();
 }
 
 #[test]
@@ -145,7 +149,8 @@ fn a_sparse_member_is_put_together_again() {
 #[test]
 fn oddly_named_members_hide_nothing() {
     let symbol_table = format!("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n\0\0\0\0", "/", 0, 0, 0, 0, 4);
-    let library = forms::bsdtar("--format ar", &FLAGGED);
+    // GNU ar leaves the file type out of the mode.
+    let library = patched(&forms::bsdtar("--format ar", &FLAGGED), b"!<arch>\n", 48, b"644   ");
     see(&[&library[..8], symbol_table.as_bytes(), &library[8..]].concat()).shows(&FLAGGED);
     let members = [("TRAILER!!!", &b"text"[..]), ("file", &FLAGGED)];
     see(&forms::run("bsdtar -cf out --format 7zip TRAILER!!! file", &members, "out"))

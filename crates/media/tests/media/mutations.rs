@@ -32,6 +32,7 @@ fn seeds() -> Vec<(&'static str, Vec<u8>)> {
         ("animated png", forms::movie(&png, "-f apng", "png")),
         ("encrypted pdf", fixture("empty-password-aes.pdf")),
         ("fax", fixture("group4.tiff")),
+        ("video", forms::mp4(&png)),
         (
             "compound",
             compound(&[

@@ -114,6 +114,16 @@ fn a_dim_picture_is_brightened_and_not_skipped() {
 }
 
 #[test]
+fn a_16_bit_tiff_that_uses_its_low_bits_is_not_blank() {
+    let grey = imageops::grayscale(&decode(&HARMLESS));
+    let samples = grey.iter().map(|&sample| u16::from(sample) << 2).collect();
+    let deep = image::ImageBuffer::<image::Luma<u16>, Vec<u16>>::from_raw(256, 256, samples);
+    let mut tiff = std::io::Cursor::new(Vec::new());
+    deep.unwrap().write_to(&mut tiff, image::ImageFormat::Tiff).unwrap();
+    see(tiff.get_ref()).shows(&encode(grey));
+}
+
+#[test]
 fn repeated_frames_are_dropped_and_small_changes_kept() {
     let frame = |png: &[u8]| DynamicImage::from(fitted(&decode(png))).into_rgba8();
     let (first, second) = (frame(&HARMLESS), frame(&FLAGGED));

@@ -3,7 +3,7 @@
 //! Unknown wrappers leave scraps of archives visible too, broken up by their own framing. Those
 //! must cause no gap, so an archive counts only if its two ends agree.
 
-use super::{libarchive, zip};
+use super::{libarchive, read_trailing, zip};
 use crate::bytes::{Fields, crc32};
 use crate::file_type::Format;
 use crate::sniff::embedded::{rars, seven_zips};
@@ -14,8 +14,11 @@ const RAR_ENDS: [&[u8]; 2] = [b"\xc4\x3d\x7b\0\x40\x07\0", b"\x1d\x77\x56\x51\x0
 pub(crate) fn read(walker: &mut Walker, host: Format, bytes: &[u8]) -> Outcome {
     match host {
         // Their readers account for every byte.
-        Format::Zip(_) | Format::Tar => return Ok(()),
+        Format::Zip(_) | Format::Tar | Format::Ar => return Ok(()),
         Format::Compressed(method) if !method.needs_helper() => return Ok(()),
+        Format::SevenZip if let Some(archive) = whole_seven_zip(bytes) => {
+            return walker.attempt(|walker| read_trailing(walker, bytes.after(archive.len())));
+        }
         // Their members may be stored as they are, and have been read as members.
         Format::SevenZip | Format::Rar | Format::OtherArchive(_) | Format::Compound => {
             return walker.attempt(|walker| zip::read_appended(walker, bytes));

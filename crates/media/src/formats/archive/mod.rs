@@ -1,5 +1,6 @@
 //! Archives and compressed streams.
 
+pub(super) mod ar;
 pub(super) mod compressed;
 pub(super) mod embedded;
 pub(super) mod libarchive;

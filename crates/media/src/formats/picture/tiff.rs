@@ -21,7 +21,11 @@ const IS_MASK: u32 = 4;
 
 pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     let tiff = Decoder::new(Cursor::new(bytes)).map_err(Fault::broken("TIFF picture"))?;
-    let mut tiff = tiff.with_limits(Limits::unlimited());
+    // The crate's defaults refuse large pages, and without limits a false count aborts the process.
+    let mut limits = Limits::default();
+    limits.decoding_buffer_size = walker.budget.max_decoder_memory_bytes as usize;
+    limits.intermediate_buffer_size = limits.decoding_buffer_size;
+    let mut tiff = tiff.with_limits(limits);
     let mut copy_for_ffmpeg = None;
     for page in 1.. {
         let spot = Spot::page(page);
@@ -112,7 +116,11 @@ fn to_bytes(decoded: DecodingResult, bits: u8, width: usize, channels: usize) ->
     Ok(match (decoded, bits) {
         (DecodingResult::U8(samples), 8) => samples,
         (DecodingResult::U8(packed), 1 | 2 | 4) if channels == 1 => unpack(&packed, bits, width),
-        (DecodingResult::U16(samples), 16) => samples.iter().map(|it| (it >> 8) as u8).collect(),
+        (DecodingResult::U16(samples), 16) => {
+            // Instruments fill only the low 10 or 12 bits, which would otherwise look black.
+            let used_bits = u16::BITS - samples.iter().fold(0, |all, it| all | it).leading_zeros();
+            samples.iter().map(|it| (it >> used_bits.saturating_sub(8)) as u8).collect()
+        }
         (DecodingResult::U32(samples), 32) => stretch(&samples, f64::from),
         (DecodingResult::I8(samples), 8) => stretch(&samples, f64::from),
         (DecodingResult::I16(samples), 16) => stretch(&samples, f64::from),

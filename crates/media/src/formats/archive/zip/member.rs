@@ -11,6 +11,8 @@ use crate::bytes::{Fields, crc32};
 use crate::sniff::embedded::ZIP_MEMBER_MARK;
 use crate::walk::{Fault, Outcome, Reach, Walker};
 
+const DESCRIPTOR_MARK: &[u8] = b"PK\x07\x08";
+
 const STORED: usize = 0;
 const IMPLODE: usize = 6;
 const DEFLATE: usize = 8;
@@ -110,9 +112,27 @@ fn check_manifest(header: &Header, content: &[u8]) -> Outcome {
     Ok(())
 }
 
+/// Whether the directory calls a member empty that a streaming unpacker would find data in.
+pub(super) fn is_falsely_empty(listed: &Header, local: &Header, rest: &[u8]) -> bool {
+    // The descriptor's mark is optional, and an empty member's checksum is zero.
+    let is_descriptor_next = rest.starts_with(DESCRIPTOR_MARK) || rest.starts_with(&[0; 4]);
+    listed.packed_size == 0 && local.is_streamed() && !is_descriptor_next
+}
+
+/// Reads a member by its local header alone. Returns its packed size.
+pub(super) fn read_as_streamed(
+    walker: &mut Walker,
+    mut local: Header,
+    rest: &[u8],
+) -> Outcome<usize> {
+    if local.is_streamed() && local.packed_size == 0 {
+        measure(walker, &mut local, rest)?;
+    }
+    read(walker, &local, rest, Reach::Hidden).map(|()| local.packed_size)
+}
+
 /// Fills in what a streamed member's local header leaves out, from the data and the record after it.
-pub(super) fn measure(walker: &mut Walker, header: &mut Header, rest: &[u8]) -> Outcome {
-    const DESCRIPTOR_MARK: &[u8] = b"PK\x07\x08";
+fn measure(walker: &mut Walker, header: &mut Header, rest: &[u8]) -> Outcome {
     if header.method == DEFLATE && !header.is_encrypted() {
         let mut content = CrcReader::new(DeflateDecoder::new(rest));
         let most = walker.budget.max_expanded_bytes + 1;

@@ -108,8 +108,8 @@ fn read_listed(
             bytes.after(data),
             if is_plain { reach } else { Reach::Hidden },
         )?;
-        if !agree && !local.is_streamed() {
-            member::read(walker, &local, bytes.after(data), Reach::Hidden)?;
+        if !agree || member::is_falsely_empty(listed, &local, bytes.after(data)) {
+            member::read_as_streamed(walker, local, bytes.after(data))?;
         }
         accounted_for.push(span.clone());
         previous = Some((span, listed));
@@ -126,14 +126,10 @@ fn read_unlisted(walker: &mut Walker, bytes: &[u8], stretch: Range<usize>) -> Ou
         let next = zip_members(rest).next();
         let filler = rest.up_to(next.unwrap_or(rest.len()));
         embedded::read_others(walker, Format::Zip(""), filler)?;
-        let Some((mut header, data)) = next.and_then(|at| local_header(bytes, position + at))
-        else {
+        let Some((header, data)) = next.and_then(|at| local_header(bytes, position + at)) else {
             return Ok(position.max(stretch.end));
         };
-        if header.is_streamed() && header.packed_size == 0 {
-            member::measure(walker, &mut header, bytes.after(data))?;
-        }
-        member::read(walker, &header, bytes.after(data), Reach::Hidden)?;
-        position = data.saturating_add(header.packed_size).min(bytes.len());
+        let packed_size = member::read_as_streamed(walker, header, bytes.after(data))?;
+        position = data.saturating_add(packed_size).min(bytes.len());
     }
 }
