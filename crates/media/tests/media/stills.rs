@@ -144,7 +144,10 @@ fn frames_are_composed_as_a_viewer_shows_them() {
 }
 
 #[test]
-fn sloppy_gifs_are_read_as_browsers_read_them() {
+fn sloppy_files_are_read_as_browsers_read_them() {
+    for missing in [3, 12] {
+        see(&FLAGGED[..FLAGGED.len() - missing]).shows(&FLAGGED);
+    }
     let gif = forms::gif(&FLAGGED);
     see(&gif[..gif.len() - 1]).shows(&FLAGGED);
     see(&patched(&gif, b"GIF89a", 6, &[1, 0, 1, 0])).shows(&FLAGGED);

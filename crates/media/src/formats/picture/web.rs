@@ -13,10 +13,12 @@ use crate::pixels::{Channels, Raster};
 use crate::sniff::gif_blocks_start;
 use crate::walk::{Fault, Outcome, Spot, Walker};
 
+const PNG_END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 const GIF_TRAILER: u8 = b';';
 
 pub(in crate::formats) fn read_png(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     let broken = Fault::broken("PNG picture");
+    let bytes = &*with_png_end(bytes);
     if let (true, Some(width), Some(height)) =
         (bytes.has(12, b"IHDR"), bytes.be32(16), bytes.be32(20))
         && !walker.admits(width as u32, height as u32)?
@@ -33,6 +35,18 @@ pub(in crate::formats) fn read_png(walker: &mut Walker, bytes: &[u8]) -> Outcome
     let frames = decoder.apng().map_err(&broken)?.into_frames();
     walker.attempt(|walker| animation(walker, size, orientation, frames, "PNG animation"))?;
     still(walker, open()?, "PNG picture")
+}
+
+/// Some encoders leave the closing chunk out, and no viewer minds.
+fn with_png_end(png: &[u8]) -> Cow<'_, [u8]> {
+    let mut at = 8;
+    while let Some(length) = png.be32(at).filter(|_| png.after(at).len() >= PNG_END.len()) {
+        if png.has(at + 4, b"IEND") {
+            return png.into();
+        }
+        at += 12 + length;
+    }
+    png.get(..at).map_or(png.into(), |whole_chunks| [whole_chunks, PNG_END].concat().into())
 }
 
 /// For a helper's output, which is upright but may still carry the original's EXIF orientation.
