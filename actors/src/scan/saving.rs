@@ -21,7 +21,8 @@ impl ScanActor {
     ) {
         let Some(scan) = self.next_snapshot() else { return };
         let (system, saved) = (Arc::clone(&self.system), Arc::clone(&scan));
-        let (draft, content) = (self.live.belongings.lock().draft.clone(), self.content());
+        let draft = self.live.belongings.lock().draft.clone();
+        let content: Option<Arc<Content>> = self.content();
         let commit = async move {
             let Some(draft) = draft else {
                 return Ok(system.commit_eventually(Commit::Advance(scan)).await);
