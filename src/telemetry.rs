@@ -1,7 +1,5 @@
 //! Logs. They go to standard error; standard output is for what the operator must read once.
 
-use std::io::IsTerminal;
-
 use anyhow::Context;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
@@ -18,7 +16,7 @@ pub fn init(config: &LogConfig) -> anyhow::Result<()> {
     let registry = tracing_subscriber::registry().with(targets);
     match config.format {
         LogFormat::Text => {
-            registry.with(format.with_ansi(std::io::stderr().is_terminal())).try_init()
+            registry.with(format.with_ansi(console::colors_enabled_stderr())).try_init()
         }
         LogFormat::Json => {
             registry.with(format.json().flatten_event(true).with_span_list(false)).try_init()

@@ -1,13 +1,14 @@
 //! Counters, gauges and histograms, in the Prometheus text format.
 
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, UNIX_EPOCH};
 
-use cordon_domain::{EngineKind, GapReason, Phase, Scan, Track, Verdict};
+use cordon_domain::{EngineKind, Failure, GapReason, Phase, Scan, Track, Verdict};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::ActorKind;
@@ -15,6 +16,14 @@ use crate::ActorKind;
 /// Label values come from fixed sets, never from a user, which keeps the series bounded.
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
+
+const BUCKET_SECS: [f64; 17] = [
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0,
+    300.0, 1800.0,
+];
+
+/// The process has one certificate, and loads it before there are any actors.
+static CERTIFICATE_EXPIRY: LazyLock<Gauge> = LazyLock::new(Gauge::default);
 
 pub struct Metrics {
     registry: Registry,
@@ -28,6 +37,8 @@ pub struct Metrics {
     commit_failures: Counter,
     restarts: Family<Labels<2>, Counter>,
     webhook_attempts: Family<Labels<1>, Counter>,
+    resident_bytes: Gauge,
+    open_files: Gauge,
     pub(crate) queue_depth: Family<Labels<1>, Gauge>,
     pub(crate) engine_ready: Family<Labels<1>, Gauge>,
     pub(crate) signature_age: Family<Labels<1>, Gauge>,
@@ -45,16 +56,24 @@ fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
     add(registry, name, help, M::default())
 }
 
-/// From half a millisecond to about 15 minutes.
 fn histograms() -> Histograms {
-    Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0005, 3.0, 14)))
+    Family::new_with_constructor(|| Histogram::new(BUCKET_SECS))
 }
 
 impl Metrics {
     pub(crate) fn new() -> Self {
         let mut registry = Registry::with_prefix("cordon");
         let r: &mut Registry = &mut registry;
+        let version: Family<Labels<1>, Gauge> = new(r, "build_info", "Cordon's version");
+        version.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
+        let started: Gauge = new(r, "start_time_seconds", "Unix time of the server's start");
+        started.set(UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs().cast_signed()));
+        let (name, help) =
+            ("certificate_expiry_time_seconds", "Unix time of the certificate's end");
+        add(r, name, help, CERTIFICATE_EXPIRY.clone());
         let metrics = Self {
+            resident_bytes: new(r, "resident_bytes", "Memory in use, without child processes"),
+            open_files: new(r, "open_files", "Files and sockets that are open"),
             requests: new(r, "http_requests", "HTTP requests answered"),
             request_seconds: add(
                 r,
@@ -101,11 +120,20 @@ impl Metrics {
             }
         }
         for kind in ActorKind::ALL {
-            drop(self.restarts.get_or_create(&[("kind", kind.as_str()), ("cause", "panic")]));
+            for cause in ["panic", "operator", "replaced"] {
+                drop(self.restarts.get_or_create(&[("kind", kind.as_str()), ("cause", cause)]));
+            }
+        }
+        for failure in Failure::ALL {
+            drop(self.failures.get_or_create(&[("cause", failure.as_str())]));
         }
         for outcome in ["delivered", "retrying", "failed"] {
             drop(self.webhook_attempts.get_or_create(&[("outcome", outcome)]));
         }
+    }
+
+    pub fn set_certificate_expiry(unix_secs: i64) {
+        CERTIFICATE_EXPIRY.set(unix_secs);
     }
 
     pub fn observe_request(
@@ -170,6 +198,9 @@ impl Metrics {
     /// The library writes OpenMetrics. The classic format differs in naming a counter's family
     /// with its `_total`, and in having no end marker.
     pub(crate) fn render(&self) -> String {
+        self.resident_bytes.set(resident_bytes().unwrap_or(0));
+        let open_files: usize = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+        self.open_files.set(open_files.try_into().unwrap_or(i64::MAX));
         let mut open_metrics = String::new();
         let _ = encode(&mut open_metrics, &self.registry);
         let counters: Vec<&str> = (open_metrics.lines())
@@ -183,4 +214,10 @@ impl Metrics {
         };
         open_metrics.lines().filter(|line| *line != "# EOF").map(classic).collect()
     }
+}
+
+fn resident_bytes() -> Option<i64> {
+    let status: String = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line: &str = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.split_whitespace().next()?.parse::<i64>().ok()? * 1024)
 }

@@ -1,49 +1,86 @@
-//! Calling a running server's admin API, with the address and token that its settings give.
+//! Calling a running server's admin API.
 
-use std::path::PathBuf;
-
-use anyhow::{Context, bail};
+use anyhow::Context;
 use cordon_domain::Secret;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use ureq::http::Response;
+use ureq::http::request::Builder;
+use url::Url;
 
+use super::ConfigArgs;
+use super::client::{Client, is_loopback, remote_url, require_header_text, variable};
 use crate::config::Config;
-use crate::server::{CertificateFiles, read_admin_token};
+use crate::server::read_admin_token;
+
+const TOKEN_VARIABLE: &str = "CORDON_ADMIN__TOKEN";
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 
 pub struct AdminClient {
-    agent: ureq::Agent,
-    base_url: String,
+    client: Client,
     token: Secret,
 }
 
 impl AdminClient {
+    /// For the server at `CORDON_URL`, or else the one that the settings describe.
+    pub(super) fn connect(settings: &ConfigArgs) -> anyhow::Result<Self> {
+        let Some(url) = remote_url()? else { return Self::local(&settings.load()?) };
+        if let Some(token) = variable(TOKEN_VARIABLE) {
+            require_header_text(TOKEN_VARIABLE, &token)?;
+            return Ok(Self { client: Client::remote(&url)?, token: Secret::new(token) });
+        }
+        // CORDON_URL may be set just for `cordon scan`. This host's token goes to no other server.
+        let config: Config = settings.load()?;
+        anyhow::ensure!(
+            is_local_server(&url, &config),
+            "set {TOKEN_VARIABLE} to the admin token of {url}, or unset CORDON_URL"
+        );
+        Self::local(&config)
+    }
+
     /// For the server that runs on this configuration's `data_dir`.
     pub fn local(config: &Config) -> anyhow::Result<Self> {
-        let ca_file: PathBuf = std::env::var_os("CORDON_CA_FILE")
-            .map_or_else(|| CertificateFiles::of(config).cert, PathBuf::from);
-        let ca: Option<Vec<u8>> = std::fs::read(ca_file).ok();
-        let token: Secret = read_admin_token(config)?
-            .context("no admin token: set admin.token, or run this with the server's data_dir")?;
-        let agent: ureq::Agent = cordon_engines::https_agent(ca.as_deref())?;
-        Ok(Self { agent, base_url: config.base_url(config.server.listen), token })
+        let token: Secret = read_admin_token(config)?.with_context(|| {
+            format!(
+                "no admin token in {}. Run this where the server runs, with its --config, or set \
+                 CORDON_URL and {TOKEN_VARIABLE}",
+                config.data_dir.display()
+            )
+        })?;
+        Ok(Self { client: Client::local(config)?, token })
     }
 
     /// Fails, with the server's message, unless the status is 2xx.
     pub fn get(&self, path: &str) -> anyhow::Result<ureq::Body> {
-        let request = self.agent.get(format!("{}{path}", self.base_url));
-        let response: Response<ureq::Body> = request
-            .header("authorization", format!("Bearer {}", self.token.expose()))
-            .call()
-            .with_context(|| format!("could not reach the server at {}", self.base_url))?;
-        let (head, body) = response.into_parts();
-        if !head.status.is_success() {
-            let reply: Value = serde_json::from_reader(body.into_reader()).unwrap_or_default();
-            bail!(
-                "the server answered {}: {}",
-                head.status,
-                reply["error"].as_str().unwrap_or_default()
-            );
-        }
-        Ok(body)
+        Ok(self.client.send(self.request("GET", path).body(()))?.into_body())
     }
+
+    pub fn get_json(&self, path: &str) -> anyhow::Result<Value> {
+        Ok(self.client.read_json(self.client.send(self.request("GET", path).body(()))?)?)
+    }
+
+    pub fn post(&self, path: &str) -> anyhow::Result<Value> {
+        Ok(self.client.read_json(self.client.send(self.request("POST", path).body(""))?)?)
+    }
+
+    pub fn send_json(&self, method: &str, path: &str, body: &Value) -> anyhow::Result<Value> {
+        let request: Builder =
+            self.request(method, path).header("content-type", "application/json");
+        Ok(self.client.read_json(self.client.send(request.body(body.to_string()))?)?)
+    }
+
+    fn request(&self, method: &str, path: &str) -> Builder {
+        let credential = format!("Bearer {}", self.token.expose());
+        self.client.request(method, path).header("authorization", credential)
+    }
+}
+
+fn is_local_server(url: &Url, config: &Config) -> bool {
+    let public: Option<Url> = Url::parse(&config.base_url(config.server.listen)).ok();
+    public.is_some_and(|public| public.origin() == url.origin())
+        || (is_loopback(url) && url.port_or_known_default() == Some(config.server.listen.port()))
+}
+
+/// For a path's segment or a query's value.
+pub fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, RESERVED).to_string()
 }

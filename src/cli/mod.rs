@@ -1,22 +1,67 @@
 //! The command line.
 
+mod account;
+mod actors;
 mod admin_client;
+mod client;
 mod data;
+mod doctor;
+mod health;
+mod output;
+mod scan;
+mod settings;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueHint};
 
+use self::admin_client::AdminClient;
+use self::output::{OutputClosed, note, printable, say};
 use crate::config::Config;
 
 /// The exit code of any failure. 1 is kept for a finding.
 const FAILURE: u8 = 2;
 
+const FIRST_STEPS: &str = "\
+First steps:
+  cordon doctor    See whether this host has what the server needs
+  cordon serve     The first start prints an API key, and a curl line that scans a file";
+
+const SERVE_HELP: &str = "\
+Any setting can be given as CORDON_<SECTION>__<KEY>, such as CORDON_SERVER__LISTEN=0.0.0.0:8443.
+`cordon config --example` lists them all.";
+
+const SCAN_HELP: &str = "\
+Environment:
+  CORDON_API_KEY  An account's key
+  CORDON_URL      The server [default: https://127.0.0.1:8443]
+  CORDON_CA_FILE  A PEM file with the server's certificate or its issuer, if it is not a public one
+
+Exit codes:
+  0  Every file is clean
+  1  Something was found, and every file got a verdict
+  2  A file could not be read or judged, or the command failed
+
+Examples:
+  cordon scan photo.jpg uploads/
+  cordon scan --types virus --quiet --json /srv/files";
+
+const ADMIN_HELP: &str = "\
+On the server's host, the address and the admin token come from its settings. From elsewhere, set
+CORDON_URL, CORDON_ADMIN__TOKEN and, for a certificate that is not a public one, CORDON_CA_FILE.";
+
+const COMPLETIONS_HELP: &str = "\
+Examples:
+  cordon completions bash > ~/.local/share/bash-completion/completions/cordon
+  cordon completions zsh > \"${fpath[1]}/_cordon\"
+  cordon completions fish > ~/.config/fish/completions/cordon.fish";
+
 /// Checks uploads for viruses and NSFW content
 #[derive(Parser)]
-#[command(name = "cordon", version)]
+#[command(name = "cordon", version, after_help = FIRST_STEPS)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,12 +70,53 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the service
+    #[command(after_help = SERVE_HELP)]
     Serve {
         #[command(flatten)]
         config: ConfigArgs,
         /// Print a working curl line at every start, by keeping the first API key in data_dir
         #[arg(long)]
         trial: bool,
+    },
+    /// Send files and folders to a server, and show the verdicts
+    #[command(after_help = SCAN_HELP)]
+    Scan(scan::ScanArgs),
+    /// Create, inspect and change accounts and their keys
+    #[command(after_help = ADMIN_HELP)]
+    Account {
+        #[command(subcommand)]
+        command: account::AccountCommand,
+        #[command(flatten)]
+        admin: AdminArgs,
+    },
+    /// Inspect and restart a running server's actors
+    #[command(after_help = ADMIN_HELP)]
+    Actors {
+        #[command(subcommand)]
+        command: Option<actors::ActorsCommand>,
+        #[command(flatten)]
+        admin: AdminArgs,
+    },
+    /// Check the settings, disk, certificate, engines and helpers; exits 1 on a fault
+    Doctor {
+        #[command(flatten)]
+        config: ConfigArgs,
+    },
+    /// Ask a running server whether both engines can scan; exits 1 if not
+    Health {
+        #[command(flatten)]
+        config: ConfigArgs,
+    },
+    /// Print the settings in effect, from the defaults, the file and the environment
+    Config {
+        #[command(flatten)]
+        config: ConfigArgs,
+        /// Print JSON, not TOML
+        #[arg(long)]
+        json: bool,
+        /// Print a settings file to start from, with every default explained
+        #[arg(long, conflicts_with = "json")]
+        example: bool,
     },
     /// Write a consistent copy of the data to one file, whether or not the server is running
     Backup {
@@ -51,6 +137,12 @@ enum Command {
         #[command(flatten)]
         config: ConfigArgs,
     },
+    /// Print a shell's completion script
+    #[command(after_help = COMPLETIONS_HELP)]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     /// The server's own child process, in which files are decoded
     #[command(hide = true)]
     DecodeWorker,
@@ -59,8 +151,18 @@ enum Command {
 #[derive(Args)]
 struct ConfigArgs {
     /// The settings file [default: ./config.toml, if it exists]
-    #[arg(long, value_name = "FILE", env = "CORDON_CONFIG")]
+    #[arg(long, global = true, value_name = "FILE", env = "CORDON_CONFIG")]
+    #[arg(value_hint = ValueHint::FilePath)]
     config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+struct AdminArgs {
+    #[command(flatten)]
+    config: ConfigArgs,
+    /// Print the admin API's reply as it is
+    #[arg(long, global = true)]
+    json: bool,
 }
 
 impl ConfigArgs {
@@ -69,19 +171,48 @@ impl ConfigArgs {
     }
 }
 
+/// Parses an enum by its public names, which then show in the help and in completions.
+fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().copied().map(name))
+        .try_map(move |text| all.iter().copied().find(|one| name(*one) == text).ok_or("unknown"))
+}
+
 pub fn run() -> ExitCode {
     execute(Cli::parse().command).unwrap_or_else(|error| {
-        eprintln!("cordon: {error:#}");
+        if !error.is::<OutputClosed>() {
+            note(format!("cordon: {}", printable(&format!("{error:#}"))));
+        }
         ExitCode::from(FAILURE)
     })
 }
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    let done = |()| ExitCode::SUCCESS;
     match command {
         Command::Serve { config, trial } => crate::server::serve(config.load()?, trial),
+        Command::Scan(args) => scan::run(args),
+        Command::Account { command, admin: AdminArgs { config, json } } => {
+            account::run(&AdminClient::connect(&config)?, command, json).map(done)
+        }
+        Command::Actors { command, admin: AdminArgs { config, json } } => {
+            actors::run(&AdminClient::connect(&config)?, command, json).map(done)
+        }
+        Command::Doctor { config } => doctor::run(config.config.as_deref()),
+        Command::Health { config } => health::run(&config),
+        Command::Config { example: true, .. } => say(settings::EXAMPLE.trim_end()).map(done),
+        Command::Config { config, json, .. } => settings::show(&config.load()?, json).map(done),
         Command::Backup { file, config } => data::backup(&config.load()?, &file),
         Command::Restore { file, config } => data::restore(&config.load()?, &file),
         Command::Check { config } => data::check(&config.load()?),
+        Command::Completions { shell } => {
+            // The library panics if it cannot write.
+            let mut script: Vec<u8> = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cordon", &mut script);
+            say(String::from_utf8_lossy(&script).trim_end()).map(done)
+        }
         Command::DecodeWorker => Ok(cordon_engines::run_worker()),
     }
 }

@@ -1,12 +1,14 @@
 //! The settings, their defaults and their limits. `config.toml` documents each one.
 
+mod addresses;
+mod file;
 mod sources;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, ensure};
 use cordon_actors::{Limits, Settings};
 use cordon_domain::{
     DestinationGuard, PerEngine, RetrySchedule, Secret, UnreadablePolicy, named_enum,
@@ -38,9 +40,11 @@ pub struct Config {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerConfig {
+    #[serde(deserialize_with = "addresses::socket")]
     pub listen: SocketAddr,
     pub base_url: Option<String>,
     pub upload_url: Option<String>,
+    #[serde(deserialize_with = "addresses::networks")]
     pub trusted_proxies: Vec<IpNet>,
     pub shutdown_secs: u64,
 }
@@ -96,6 +100,7 @@ pub struct ScanConfig {
 pub struct WebhookConfig {
     pub retry_delays_secs: Vec<u64>,
     pub timeout_secs: u64,
+    #[serde(deserialize_with = "addresses::networks")]
     pub allow_networks: Vec<IpNet>,
     pub extra_ca_file: Option<PathBuf>,
 }
@@ -260,12 +265,12 @@ impl Config {
 
 fn require_https(key: &str, value: Option<&str>) -> anyhow::Result<()> {
     let Some(text) = value else { return Ok(()) };
-    match Url::parse(text) {
-        Ok(url) if text.starts_with("https://") && url.query().or(url.fragment()).is_none() => {
-            Ok(())
-        }
-        _ => {
-            bail!("{key}: must be an https:// URL with no query, such as https://scan.example.com")
-        }
-    }
+    // The parser drops stray spaces, but the text is used as it stands.
+    let is_plain =
+        |url: Url| url.query().or(url.fragment()).is_none() && !text.contains(char::is_whitespace);
+    ensure!(
+        text.starts_with("https://") && Url::parse(text).is_ok_and(is_plain),
+        "{key}: must be an https:// URL with no query or spaces, such as https://scan.example.com"
+    );
+    Ok(())
 }

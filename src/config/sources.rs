@@ -1,11 +1,12 @@
 //! Reading the settings: the defaults, then a TOML file, then the environment.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use serde_json::{Map, Value};
 
-use super::Config;
+use super::{Config, file};
 
 const DEFAULT_FILE: &str = "config.toml";
 const PREFIX: &str = "CORDON_";
@@ -15,53 +16,94 @@ const NOT_SETTINGS: [&str; 4] = ["CORDON_URL", "CORDON_API_KEY", "CORDON_CA_FILE
 const SERVICE_LINK_MARKS: [&str; 3] = ["_SERVICE_HOST", "_SERVICE_PORT", "_PORT"];
 
 impl Config {
-    /// Without `file`, it reads `config.toml` if the current folder has one.
-    pub fn load(file: Option<&Path>) -> anyhow::Result<Self> {
-        let default_file: Option<&Path> =
-            Some(Path::new(DEFAULT_FILE)).filter(|path| path.is_file());
-        let mut settings: Map<String, Value> = match file.or(default_file) {
-            Some(path) => read_file(path).with_context(|| path.display().to_string())?,
-            None => Map::new(),
-        };
+    /// The file that was named, or else `config.toml` if the current folder has one.
+    pub fn file(named: Option<&Path>) -> Option<&Path> {
+        // A link that leads nowhere counts, so that it gets an error and not the defaults.
+        named.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.symlink_metadata().is_ok()))
+    }
+
+    pub fn load(named_file: Option<&Path>) -> anyhow::Result<Self> {
         let defaults: Value = serde_json::to_value(Self::default())?;
+        let mut settings: Map<String, Value> = Map::new();
+        if let Some(path) = Self::file(named_file) {
+            let checked = file::read(path)
+                .and_then(|mut read| check_names(&mut read, &defaults, "").map(|()| read));
+            settings = checked.with_context(|| path.display().to_string())?;
+        }
+        let mut variables: HashMap<String, String> = HashMap::new();
         for (name, value) in std::env::vars_os() {
             let Some(name) = name.to_str().filter(|name| is_setting(name)) else { continue };
             let text: &str = value.to_str().with_context(|| format!("{name}: not valid UTF-8"))?;
-            apply_variable(&mut settings, &defaults, name, text)?;
+            // A file of variables that was saved on Windows leaves a carriage return on each.
+            let text: &str = text.trim_end_matches(['\r', '\n']);
+            variables.insert(apply_variable(&mut settings, &defaults, name, text)?, name.into());
         }
-        let config: Self =
-            serde_path_to_error::deserialize(Value::Object(settings)).map_err(|error| {
-                match error.path().to_string().as_str() {
-                    // serde's message would quote the value.
-                    "admin.token" => anyhow!("admin.token: must be a string"),
-                    key => anyhow!("{key}: {}", error.inner()),
-                }
-            })?;
-        config.validate()?;
-        Ok(config)
+        let deserialized = serde_path_to_error::deserialize(Value::Object(settings));
+        let config = deserialized.map_err(|error| match error.path().to_string().as_str() {
+            // serde's message would quote the value.
+            "admin.token" => anyhow!("admin.token: must be a string"),
+            key => anyhow!("{key}: {}", error.inner()),
+        });
+        config.and_then(|config: Self| config.validate().map(|()| config)).map_err(|error| {
+            let message: String = error.to_string();
+            match message.split([':', '[']).next().and_then(|key| variables.get(key)) {
+                Some(variable) => error.context(variable.clone()),
+                None => error,
+            }
+        })
     }
 }
 
-fn read_file(path: &Path) -> anyhow::Result<Map<String, Value>> {
-    let bytes: Vec<u8> = std::fs::read(path)?;
-    // This follows a byte-order mark, as Windows editors write for UTF-8 and UTF-16.
-    let (mut text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if malformed {
-        // Harmless in a comment; in a value, the check below catches it.
-        text = String::from_utf8_lossy(&bytes);
+/// Refuses unknown keys, and unsets an optional setting that is given as `""`.
+fn check_names(
+    table: &mut Map<String, Value>,
+    defaults: &Value,
+    prefix: &str,
+) -> anyhow::Result<()> {
+    for (key, value) in table.iter_mut() {
+        let path = format!("{prefix}{key}");
+        match (defaults.pointer(&pointer(&path)).filter(|_| !key.contains(['.', '/'])), value) {
+            (None, _) => bail!("{path}: there is no such setting{}", misplaced(defaults, &path)),
+            (Some(Value::Object(_)), Value::Object(section)) => {
+                check_names(section, defaults, &format!("{path}."))?;
+            }
+            (Some(Value::Object(_)), _) => bail!("{path}: must be a section, written [{path}]"),
+            (Some(Value::Null), value) if *value == "" => *value = Value::Null,
+            _ => {}
+        }
     }
-    let settings: Map<String, Value> = toml::from_str(&text).map_err(|error| {
-        // The library's own display quotes the line, which may hold the admin token.
-        let before: &str = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        let line: &str = before.rsplit('\n').next().unwrap_or_default();
-        let key: String =
-            line.split_once('=').map_or_else(String::new, |(key, _)| format!(" ({})", key.trim()));
-        anyhow!("line {}{key}: {}", before.matches('\n').count() + 1, error.message())
-    })?;
-    if malformed && serde_json::to_string(&settings)?.contains(char::REPLACEMENT_CHARACTER) {
-        bail!("a value is not valid UTF-8; save the file as UTF-8");
+    Ok(())
+}
+
+fn pointer(path: &str) -> String {
+    format!("/{}", path.replace('.', "/"))
+}
+
+/// Every setting's name, such as `server.listen`.
+fn paths(defaults: &Value) -> Vec<String> {
+    let of = |(name, value): (&String, &Value)| match value.as_object() {
+        Some(section) => section.keys().map(|key| format!("{name}.{key}")).collect(),
+        None => vec![name.clone()],
+    };
+    defaults.as_object().into_iter().flatten().flat_map(of).collect()
+}
+
+/// Where a key belongs, if it is only under the wrong heading; else what this section takes.
+fn misplaced(defaults: &Value, path: &str) -> String {
+    let last =
+        |path: &str| path.rsplit('.').next().unwrap_or(path).to_lowercase().replace('-', "_");
+    let mut namesakes: Vec<String> = paths(defaults);
+    namesakes.retain(|known| last(known) == last(path));
+    if !namesakes.is_empty() {
+        return format!(". Did you mean {}?", namesakes.join(" or "));
     }
-    Ok(settings)
+    let section: &Value = path.split_once('.').map_or(defaults, |(name, _)| &defaults[name]);
+    let keys = section.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
+    format!(". Here there can be: {}", keys.collect::<Vec<&str>>().join(", "))
+}
+
+fn variable_for(path: &str) -> String {
+    format!("{PREFIX}{}", path.to_uppercase().replace('.', "__"))
 }
 
 fn is_setting(name: &str) -> bool {
@@ -70,16 +112,24 @@ fn is_setting(name: &str) -> bool {
     name.starts_with(PREFIX) && !NOT_SETTINGS.contains(&name) && !is_service_link
 }
 
+/// Returns the name of the setting.
 fn apply_variable(
     settings: &mut Map<String, Value>,
     defaults: &Value,
     name: &str,
     text: &str,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<String> {
     let path: String = name.trim_start_matches(PREFIX).to_lowercase().replace("__", ".");
-    let default = defaults.pointer(&format!("/{}", path.replace('.', "/")));
-    let Some(default) = default.filter(|default| !default.is_object()) else {
-        bail!("{name}: there is no setting {path}. Variables are named CORDON_<SECTION>__<KEY>");
+    let known: Vec<String> = paths(defaults);
+    let Some(default) = defaults.pointer(&pointer(&path)).filter(|_| known.contains(&path)) else {
+        let letters = |name: &str| name.replace('_', "").to_uppercase();
+        let mut names = known.iter().map(|path| variable_for(path));
+        match names.find(|known| letters(known) == letters(name)) {
+            Some(meant) => bail!("{name}: there is no such setting. Did you mean {meant}?"),
+            None => bail!(
+                "{name}: there is no setting {path}. Variables are named CORDON_<SECTION>__<KEY>"
+            ),
+        }
     };
     let (table, key) = match path.split_once('.') {
         None => (settings, path.as_str()),
@@ -92,7 +142,7 @@ fn apply_variable(
     let value: Value = parse_like(default, text)
         .with_context(|| format!("{name}: {text:?} is not a valid value for {path}"))?;
     table.insert(key.to_owned(), value);
-    Ok(())
+    Ok(path)
 }
 
 /// A variable has no type of its own, so it takes that of the setting's default.

@@ -1,0 +1,100 @@
+//! Checks of the disk and of the installed programs.
+
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use cordon_engines::{Check, MissingHelper, missing_helpers};
+use cordon_store::{ADMIN_TOKEN_FILE, KEY_FILE};
+use indicatif::HumanBytes;
+use rustix::fs::Access;
+
+use crate::config::Config;
+
+pub(super) fn check_data_dir(config: &Config) -> Vec<Check> {
+    let subject = "data_dir";
+    let dir: PathBuf = std::path::absolute(&config.data_dir).unwrap_or(config.data_dir.clone());
+    let is_there = |path: &&Path| path.symlink_metadata().is_ok();
+    let nearest: &Path = dir.ancestors().find(is_there).unwrap_or(&dir);
+    if !nearest.is_dir() {
+        let problem = format!("{} is not a folder", nearest.display());
+        return vec![Check::fault(subject, problem, "move it away, or change data_dir")];
+    }
+    // Trying the server as root leaves files here that its own user cannot change.
+    let inside = dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let inside =
+        inside.filter(|path| !path.ends_with("lost+found") && !path.ends_with("config.toml"));
+    for path in [nearest.to_owned()].into_iter().chain(inside) {
+        if let Err(error) = rustix::fs::access(&path, Access::WRITE_OK)
+            && error.kind() != ErrorKind::NotFound
+        {
+            let problem = format!("cannot write to {}: {error}", path.display());
+            let fix = format!("run this as the server's user, or give it {}", dir.display());
+            return vec![Check::fault(subject, problem, fix)];
+        }
+    }
+    let state: &str = if nearest == dir { "is writable" } else { "will be created" };
+    let mut checks = vec![Check::ok(subject, format!("{} {state}", dir.display()))];
+    checks.extend(
+        [ADMIN_TOKEN_FILE, KEY_FILE].iter().filter_map(|name| check_secret(&dir.join(name))),
+    );
+    checks.push(check_space(config, nearest));
+    checks
+}
+
+fn check_secret(path: &Path) -> Option<Check> {
+    (path.metadata().ok()?.mode() & 0o007 != 0).then(|| {
+        let problem = format!("{} is open to every user", path.display());
+        Check::warning("data_dir", problem, "restrict it to its owner, with chmod 600")
+    })
+}
+
+fn check_space(config: &Config, on_disk: &Path) -> Check {
+    let (subject, fix) = ("disk", "free some space, or move data_dir to a larger disk");
+    let free_bytes: u64 = match rustix::fs::statvfs(on_disk) {
+        Ok(disk) => disk.f_bavail.saturating_mul(disk.f_frsize),
+        Err(error) => return Check::fault(subject, error.to_string(), "check data_dir's disk"),
+    };
+    let free = format!("{} free", HumanBytes(free_bytes));
+    match free_bytes.checked_sub(config.capacity.min_free_disk_bytes) {
+        None => Check::fault(
+            subject,
+            format!("{free}, which is below capacity.min_free_disk_bytes: uploads get 503"),
+            fix,
+        ),
+        Some(usable) if usable < config.upload.max_bytes => {
+            Check::warning(subject, format!("{free}, too little for upload.max_bytes"), fix)
+        }
+        Some(_) => Check::ok(subject, free),
+    }
+}
+
+pub(super) fn check_helpers() -> Vec<Check> {
+    let fault = |MissingHelper { program, needed_for, package }| {
+        let problem = format!("it is not installed, and is needed for {needed_for}");
+        Check::fault(program, problem, format!("install the {package} package"))
+    };
+    let faults: Vec<Check> =
+        missing_helpers().into_iter().map(fault).chain(check_heif_decoders()).collect();
+    if faults.is_empty() { vec![Check::ok("helper programs", "all installed")] } else { faults }
+}
+
+/// Debian 13 and Ubuntu 24.04 package libheif's decoders apart from it.
+fn check_heif_decoders() -> Vec<Check> {
+    let listing = Command::new("heif-convert").arg("--list-decoders").stdin(Stdio::null()).output();
+    let listing: Vec<u8> = listing.map(|output| output.stdout).unwrap_or_default();
+    let listing = String::from_utf8_lossy(&listing);
+    let check = |(format, package): (&str, &str)| {
+        // Each heading is followed by a line for each decoder. Old versions list nothing.
+        let (_, below) = listing.split_once(&format!("{format} decoders:"))?;
+        (!below.trim_start().starts_with('-')).then(|| {
+            let problem = format!("it has no decoder for {format} pictures");
+            Check::fault("heif-convert", problem, format!("install the {package} package"))
+        })
+    };
+    [("HEIC", "libheif-plugin-libde265"), ("AVIF", "libheif-plugin-dav1d")]
+        .into_iter()
+        .filter_map(check)
+        .collect()
+}

@@ -1,0 +1,157 @@
+//! `cordon scan`: the client.
+
+mod form;
+mod results;
+mod session;
+mod walk;
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::{Args, ValueHint, value_parser};
+use cordon_domain::EngineKind;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::Value;
+
+use self::results::Tally;
+use self::session::Session;
+use self::walk::Entry;
+use super::client::MAX_CONNECTIONS;
+use super::one_of;
+use super::output::{note, say, say_json};
+
+const PROGRESS_TEMPLATE: &str = "{spinner} {msg} {wide_bar} {bytes}/{total_bytes} {elapsed}";
+const MAX_TIMEOUT_SECS: u64 = 7 * 24 * 3600;
+
+#[derive(Args)]
+pub struct ScanArgs {
+    /// Files, and folders to search at any depth
+    #[arg(required = true, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    paths: Vec<PathBuf>,
+    /// What to look for, separated by commas
+    #[arg(long, value_delimiter = ',', default_value = "virus,nsfw")]
+    #[arg(value_parser = one_of(&EngineKind::ALL, EngineKind::as_str))]
+    types: Vec<EngineKind>,
+    /// Print one line of JSON for each file, with its whole report
+    #[arg(long)]
+    json: bool,
+    /// Leave clean files out of the output
+    #[arg(short, long)]
+    quiet: bool,
+    /// How many files to have in flight at once
+    #[arg(short, long, value_name = "N", default_value_t = 8)]
+    #[arg(value_parser = value_parser!(u16).range(1..=i64::from(MAX_CONNECTIONS)))]
+    jobs: u16,
+    /// How long to wait for one file's verdict, retries included
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
+    #[arg(value_parser = value_parser!(u64).range(1..=MAX_TIMEOUT_SECS))]
+    timeout: u64,
+    /// Skip the symbolic links inside folders
+    #[arg(long)]
+    no_follow_links: bool,
+}
+
+#[derive(Clone)]
+enum Outcome {
+    /// The scan's report.
+    Scanned(Box<Value>),
+    /// The file needed a verdict, and got none.
+    Error(String),
+    /// There was nothing to scan.
+    Skipped(&'static str),
+}
+
+/// What the workers share. Each takes the next entry until none is left.
+struct Batch {
+    session: Session,
+    entries: Vec<Entry>,
+    next: AtomicUsize,
+    progress: ProgressBar,
+}
+
+pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
+    args.types.sort_unstable();
+    args.types.dedup();
+    // It draws only on a terminal.
+    let progress = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template(PROGRESS_TEMPLATE)?)
+        .with_finish(ProgressFinish::AndClear);
+    let timeout = Duration::from_secs(args.timeout);
+    let session = Session::open(args.types.clone(), timeout, progress.clone())?;
+    let entries: Vec<Entry> = walk::entries(&args.paths, !args.no_follow_links);
+    progress.set_length(entries.iter().fold(0, |sum, entry| entry.size_bytes.saturating_add(sum)));
+    progress.set_message(format!("0/{} files", entries.len()));
+    progress.enable_steady_tick(Duration::from_millis(100));
+
+    let batch = Arc::new(Batch { session, entries, next: AtomicUsize::new(0), progress });
+    let (sender, outcomes) = mpsc::sync_channel::<(usize, Outcome)>(args.jobs.into());
+    for _ in 0..batch.entries.len().min(args.jobs.into()) {
+        let (batch, sender) = (Arc::clone(&batch), sender.clone());
+        // Never joined, so that a closed pipe ends the command without waiting for long polls.
+        std::thread::Builder::new().spawn(move || batch.work(&sender))?;
+    }
+    drop(sender);
+    let tally: anyhow::Result<Tally> = batch.show(&outcomes, &args);
+    batch.progress.finish_and_clear();
+    let tally: Tally = tally?;
+    note(tally.summary());
+    Ok(tally.exit_code())
+}
+
+impl Batch {
+    fn work(&self, outcomes: &mpsc::SyncSender<(usize, Outcome)>) {
+        loop {
+            let index: usize = self.next.fetch_add(1, Ordering::Relaxed);
+            let Some(entry) = self.entries.get(index) else { return };
+            // An upload that is repeated counts once.
+            let furthest: Cell<u64> = Cell::new(0);
+            let advance = |read_bytes: u64| {
+                let reached: u64 = read_bytes.min(entry.size_bytes).max(furthest.get());
+                self.progress.inc(reached - furthest.replace(reached));
+            };
+            let scan = || self.session.scan(&entry.path, &advance);
+            let outcome: Outcome = entry.settled.clone().unwrap_or_else(scan);
+            advance(entry.size_bytes);
+            if outcomes.send((index, outcome)).is_err() {
+                return;
+            }
+        }
+    }
+
+    /// In the order of the entries, each as soon as those before it are done.
+    fn show(
+        &self,
+        outcomes: &mpsc::Receiver<(usize, Outcome)>,
+        args: &ScanArgs,
+    ) -> anyhow::Result<Tally> {
+        let mut tally = Tally::default();
+        let mut ahead: BTreeMap<usize, Outcome> = BTreeMap::new();
+        let mut heading: Option<String> = Some(results::heading() + "\n");
+        for (index, Entry { path, .. }) in self.entries.iter().enumerate() {
+            let outcome: Outcome = loop {
+                if let Some(outcome) = ahead.remove(&index) {
+                    break outcome;
+                }
+                let (done, outcome) = outcomes.recv().context("a worker stopped")?;
+                ahead.insert(done, outcome);
+                let (finished, total) = (index + ahead.len(), self.entries.len());
+                self.progress.set_message(format!("{finished}/{total} files"));
+            };
+            tally.add(&outcome);
+            if args.quiet && outcome.label() == "clean" {
+                continue;
+            }
+            self.progress.suspend(|| match args.json {
+                true => say_json(&outcome.as_json(path)),
+                false => say(heading.take().unwrap_or_default() + &outcome.as_row(path)),
+            })?;
+        }
+        Ok(tally)
+    }
+}

@@ -1,0 +1,134 @@
+//! Showing each file's result, and adding them up.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::ExitCode;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use console::Style;
+use cordon_domain::Verdict;
+use serde_json::{Value, json};
+
+use super::Outcome;
+use crate::cli::FAILURE;
+use crate::cli::output::{counted, items, printable, printable_path, shown};
+
+const COLUMN_WIDTH: usize = 10;
+const LABELS: [&str; 7] = ["clean", "infected", "nsfw", "mixed", "failed", "error", "skipped"];
+
+pub fn heading() -> String {
+    console::style(format!("{:COLUMN_WIDTH$}FILE", "RESULT")).bold().to_string()
+}
+
+impl Outcome {
+    /// One of `LABELS`. A scan with no verdict that we know has failed.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Scanned(report) => (report["verdict"].as_str().and_then(Verdict::from_name))
+                .unwrap_or(Verdict::Failed)
+                .as_str(),
+            Self::Error(_) => "error",
+            Self::Skipped(_) => "skipped",
+        }
+    }
+
+    pub fn as_row(&self, path: &Path) -> String {
+        let label: &str = self.label();
+        let style: Style = match label {
+            "clean" => Style::new().green(),
+            "skipped" => Style::new().dim(),
+            "failed" | "error" => Style::new().yellow().bold(),
+            _ => Style::new().red().bold(),
+        };
+        let details: Vec<String> = match self {
+            Self::Scanned(report) => details(report),
+            Self::Error(message) => vec![printable(message)],
+            Self::Skipped(reason) => vec![(*reason).to_owned()],
+        };
+        let mut row = format!("{:COLUMN_WIDTH$}{}", style.apply_to(label), printable_path(path));
+        row.extend(details.iter().map(|detail| format!("\n{:COLUMN_WIDTH$}  {detail}", "")));
+        row
+    }
+
+    pub fn as_json(&self, path: &Path) -> Value {
+        let (report, message): (Option<&Value>, Option<&str>) = match self {
+            Self::Scanned(report) => (Some(report), None),
+            Self::Error(message) => (None, Some(message)),
+            Self::Skipped(reason) => (None, Some(reason)),
+        };
+        let mut line: Value = json!({
+            "path": path.to_string_lossy(),
+            "result": self.label(),
+            "message": message,
+            "report": report,
+        });
+        if path.to_str().is_none() {
+            line["path_base64"] = BASE64_STANDARD.encode(path.as_os_str().as_bytes()).into();
+        }
+        line
+    }
+}
+
+fn details(report: &Value) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    let (virus, nsfw) = (&report["virus"], &report["nsfw"]);
+    if !virus["signature"].is_null() {
+        lines.push(format!("virus: {}{}", shown(&virus["signature"]), place(&virus["location"])));
+    }
+    for category in items(&nsfw["categories"]) {
+        let found = items(&nsfw["findings"]).iter().filter(|one| one["category"] == *category);
+        let score = |finding: &Value| finding["score"].as_f64().unwrap_or_default();
+        let worst: Option<&Value> = found.max_by(|one, other| score(one).total_cmp(&score(other)));
+        let evidence =
+            worst.map(|worst| format!(" {:.2}{}", score(worst), place(&worst["location"])));
+        lines.push(format!("nsfw: {}{}", shown(category), evidence.unwrap_or_default()));
+    }
+    for gap in items(&report["gaps"]) {
+        let [engine, reason, message] = ["engine", "reason", "message"].map(|key| shown(&gap[key]));
+        let advice: &str = if gap["retryable"] == true { " (worth trying again)" } else { "" };
+        lines.push(format!("not read by the {engine} engine, {reason}: {message}{advice}"));
+    }
+    if !report["failure"].is_null() {
+        lines.push(shown(&report["failure"]["message"]));
+    }
+    if nsfw["sampled"] == true {
+        lines.push("video was sampled".into());
+    }
+    lines
+}
+
+fn place(location: &Value) -> String {
+    let parts = [("member", "in"), ("page", "page"), ("frame", "frame"), ("second", "second")];
+    let known = parts.into_iter().filter(|(key, _)| !location[key].is_null());
+    known.map(|(key, word)| format!(", {word} {}", shown(&location[key]))).collect()
+}
+
+#[derive(Default)]
+pub struct Tally([usize; LABELS.len()]);
+
+impl Tally {
+    pub fn add(&mut self, outcome: &Outcome) {
+        for (count, label) in self.0.iter_mut().zip(LABELS) {
+            *count += usize::from(label == outcome.label());
+        }
+    }
+
+    pub fn summary(&self) -> String {
+        let present = self.0.iter().zip(LABELS).filter(|(count, _)| **count > 0);
+        let parts: Vec<String> = present.map(|(count, label)| format!("{count} {label}")).collect();
+        match self.0.iter().sum() {
+            0 => "No files found.".into(),
+            total => format!("{}: {}.", counted(total, "file"), parts.join(", ")),
+        }
+    }
+
+    /// A failure outranks a finding, so that 1 also says that every other file was judged.
+    pub fn exit_code(&self) -> ExitCode {
+        let [_clean, infected, nsfw, mixed, failed, errors, _skipped] = self.0;
+        match (failed + errors, infected + nsfw + mixed) {
+            (0, 0) => ExitCode::SUCCESS,
+            (0, _) => ExitCode::from(1),
+            _ => ExitCode::from(FAILURE),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! `cordon config`: the settings in effect, once the file and the environment are applied.
+
+use serde_json::Value;
+
+use super::output::{say, say_json};
+use crate::config::Config;
+
+pub const EXAMPLE: &str = include_str!("../../config.toml");
+/// Not a valid token, so that this output cannot become a configuration with a known one.
+const HIDDEN: &str = "(not shown)";
+
+pub fn show(config: &Config, as_json: bool) -> anyhow::Result<()> {
+    let mut settings: Value = serde_json::to_value(config)?;
+    if config.admin.token.is_some() {
+        settings["admin"]["token"] = HIDDEN.into();
+    }
+    if as_json {
+        return say_json(&settings);
+    }
+    spell_out_unset(&mut settings);
+    say(toml::to_string(&toml::Table::try_from(settings)?)?.trim_end())
+}
+
+/// TOML has no null, so an empty string stands for it.
+fn spell_out_unset(value: &mut Value) {
+    match value {
+        Value::Null => *value = "".into(),
+        Value::Object(table) => table.values_mut().for_each(spell_out_unset),
+        _ => {}
+    }
+}
