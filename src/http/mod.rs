@@ -30,6 +30,7 @@ use ipnet::IpNet;
 
 pub use self::middleware::OverTls;
 use crate::config::Config;
+use crate::dashboard::{self, Dashboard};
 
 pub struct AppState {
     pub cordon: Cordon,
@@ -41,6 +42,7 @@ pub struct AppState {
     pub trusted_proxies: Vec<IpNet>,
     stall_limit: Duration,
     may_use_test_signatures: bool,
+    pub dashboard: Dashboard,
 }
 
 impl AppState {
@@ -54,6 +56,7 @@ impl AppState {
             trusted_proxies: config.server.trusted_proxies.clone(),
             stall_limit: Duration::from_secs(config.upload.stall_secs),
             may_use_test_signatures: config.virus.test_signatures != TestSignatures::Never,
+            dashboard: Dashboard::default(),
         }
     }
 
@@ -79,6 +82,7 @@ pub fn app(
         .wrap(actix_web::middleware::from_fn(middleware::around_every_request))
         .configure(routes)
         .configure(admin::routes)
+        .configure(dashboard::routes)
 }
 
 fn routes(config: &mut ServiceConfig) {

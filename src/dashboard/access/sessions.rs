@@ -1,0 +1,91 @@
+//! Signed-in browsers, kept in memory under the hash of their cookie.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use cordon_actors::random_bytes;
+use cordon_domain::{AccountId, Hash, Secret, Timestamp};
+use parking_lot::Mutex;
+
+const IDLE_LIMIT: Duration = Duration::from_secs(2 * 3600);
+const LIFETIME: Duration = Duration::from_secs(12 * 3600);
+/// The bound is for each account, so that no account can sign another out.
+const MAX_PER_ACCOUNT: usize = 16;
+
+/// Passes from a form's handler to the page that it redirects to, so that reloading that page
+/// neither repeats the change nor shows a key twice.
+#[derive(Clone)]
+pub enum Notice {
+    NewKey(Secret),
+    SecretRotated,
+}
+
+#[derive(Clone)]
+pub struct Session {
+    pub account: AccountId,
+    /// Of the password hash that signed it in. The session is void once that has changed.
+    pub login_digest: Hash,
+    pub csrf_token: Secret,
+    started_at: Timestamp,
+    used_at: Timestamp,
+    notice: Option<Notice>,
+}
+
+impl Session {
+    fn is_live(&self, now: Timestamp) -> bool {
+        now.since(self.used_at) < IDLE_LIMIT && now.since(self.started_at) < LIFETIME
+    }
+}
+
+#[derive(Default)]
+pub struct Sessions(Mutex<HashMap<Hash, Session>>);
+
+impl Sessions {
+    /// Returns the cookie's token. At the bound, the account's least recently used session ends.
+    pub fn start(&self, account: AccountId, login_digest: Hash, now: Timestamp) -> Secret {
+        let (token, csrf_token) = (Secret::token(random_bytes()), Secret::token(random_bytes()));
+        let mut sessions = self.0.lock();
+        sessions.retain(|_, session| session.is_live(now));
+        let own = || sessions.iter().filter(|(_, session)| session.account == account);
+        if own().count() >= MAX_PER_ACCOUNT
+            && let Some((&stalest, _)) = own().min_by_key(|(_, session)| session.used_at)
+        {
+            sessions.remove(&stalest);
+        }
+        let session = Session {
+            account,
+            login_digest,
+            csrf_token,
+            started_at: now,
+            used_at: now,
+            notice: None,
+        };
+        sessions.insert(token.hash(), session);
+        token
+    }
+
+    pub fn resume(&self, token: &Secret, now: Timestamp) -> Option<Session> {
+        let mut sessions = self.0.lock();
+        let session: &mut Session = sessions.get_mut(&token.hash()).filter(|s| s.is_live(now))?;
+        session.used_at = now;
+        Some(session.clone())
+    }
+
+    pub fn end(&self, token: &Secret) {
+        self.0.lock().remove(&token.hash());
+    }
+
+    pub fn end_all(&self, account: AccountId) {
+        self.0.lock().retain(|_, session| session.account != account);
+    }
+
+    pub fn leave_notice(&self, token: &Secret, notice: Notice) {
+        if let Some(session) = self.0.lock().get_mut(&token.hash()) {
+            session.notice = Some(notice);
+        }
+    }
+
+    pub fn take_notice(&self, token: &Secret) -> Option<Notice> {
+        self.0.lock().get_mut(&token.hash())?.notice.take()
+    }
+}

@@ -1,0 +1,101 @@
+// Calls to the admin API, and the pieces that the console's tables share.
+
+import { element, find } from "./common.js";
+
+const TOKEN_KEY = "cordon-admin-token";
+const TIMEOUT_MS = 10_000;
+const TOAST_MS = 5000;
+
+export const token = {
+  get: () => sessionStorage.getItem(TOKEN_KEY),
+  set: (value) => sessionStorage.setItem(TOKEN_KEY, value),
+  forget: () => sessionStorage.removeItem(TOKEN_KEY),
+};
+
+/** Throws an error with the API's own message, and its `status` and `body`. */
+export async function call(method, path, json) {
+  const headers = { authorization: `Bearer ${token.get()}`, "content-type": "application/json" };
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(path, { method, headers, signal, body: JSON.stringify(json) }).catch(() => {
+    throw new Error("The server did not answer");
+  });
+  const body = await response.json().catch(() => null);
+  if (response.ok && body) return body;
+  const { status } = response;
+  throw Object.assign(new Error(body?.error ?? `The server answered ${status}`), { status, body });
+}
+
+let toastTimer;
+
+export function toast(message) {
+  find("#toast").textContent = message;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => find("#toast").replaceChildren(), TOAST_MS);
+}
+
+export const toastError = (error) => toast(error.message);
+export const count = (number) => number.toLocaleString("en");
+
+export function duration(ms) {
+  const units = [[86_400_000, "d"], [3_600_000, "h"], [60_000, "min"], [1000, "s"]];
+  const [size, unit] = units.find(([size]) => ms >= size) ?? [1, "ms"];
+  return `${Math.floor(ms / size)} ${unit}`;
+}
+
+/** `name` labels the cell on a phone, where a cell with nothing to say is left out. */
+export function cell(name, content, attributes = {}) {
+  if (!content) return element("td", { class: "muted nothing" }, "–");
+  return element("td", { "data-label": name, ...attributes }, ...[content].flat());
+}
+
+/** Changes only the cells that differ, so that a refresh takes no focus, selection or click away. */
+export function showRows(section, rows) {
+  const body = find("tbody", section);
+  const wanted = new Set(rows.map((row) => row.dataset.id));
+  [...body.rows].filter((row) => !wanted.has(row.dataset.id)).forEach((row) => row.remove());
+  rows.forEach((row, index) => {
+    const shown = body.rows[index];
+    if (shown?.dataset.id !== row.dataset.id) return body.insertBefore(row, shown ?? null);
+    [...row.cells].forEach((fresh, column) => {
+      if (!fresh.isEqualNode(shown.cells[column])) shown.cells[column].replaceWith(fresh);
+    });
+  });
+  while (body.rows.length > rows.length) body.deleteRow(-1);
+  find(".empty", section)?.toggleAttribute("hidden", rows.length > 0);
+}
+
+/** Runs `actions[button's data-action]` with the row's id. */
+export function onRowAction(section, actions) {
+  find("tbody", section).addEventListener("click", ({ target }) => {
+    const action = actions[target.closest("button")?.dataset.action];
+    action?.(target.closest("tr").dataset.id).catch(toastError);
+  });
+}
+
+export const rowButton = (action, text, description) =>
+  element("button", { class: "small", "data-action": action, "aria-label": description }, text);
+
+export class Pager {
+  offset = 0;
+
+  constructor(section, size, onTurn) {
+    this.size = size;
+    this.footer = find(".pager", section);
+    this.footer.addEventListener("click", ({ target }) => {
+      if (!target.dataset.turns) return;
+      this.offset = Math.max(0, this.offset + size * target.dataset.turns);
+      onTurn();
+    });
+  }
+
+  /** Steps back to the last page if the list has shrunk. */
+  show(total) {
+    if (this.offset >= total) this.offset = Math.max(0, Math.ceil(total / this.size) - 1) * this.size;
+    const [range, previous, next] = this.footer.children;
+    const end = Math.min(total, this.offset + this.size);
+    range.textContent = `${count(this.offset + 1)}–${count(end)} of ${count(total)}`;
+    previous.disabled = this.offset === 0;
+    next.disabled = end === total;
+    this.footer.hidden = total <= this.size;
+  }
+}

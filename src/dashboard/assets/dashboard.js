@@ -1,0 +1,144 @@
+// The drop zone, and the parts of a page that refresh themselves.
+
+import { badge, element, find, pause } from "./common.js";
+
+const SHORTEST_REFRESH_MS = 500;
+const LONGEST_REFRESH_MS = 10_000;
+const PARALLEL_SCANS = 3;
+const OUTCOME_RETRIES = 10;
+
+/** Resolves with status 0 if there was no answer. Unlike fetch, this reports an upload's progress,
+ * and parses a page without passing it through a string. */
+function send(method, url, responseType, { body, csrf, onProgress } = {}) {
+  return new Promise((resolve) => {
+    const request = new XMLHttpRequest();
+    request.open(method, url);
+    request.responseType = responseType;
+    if (csrf) request.setRequestHeader("x-csrf-token", csrf);
+    if (onProgress) request.upload.onprogress = onProgress;
+    request.onloadend = () => resolve(request);
+    request.send(body);
+  });
+}
+
+// Each live part as the server last sent it, whatever the reader has opened since.
+const asSent = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.outerHTML]));
+let refreshes = 0;
+
+/** False once the page is gone for good: the session has ended, or the scan was deleted. */
+async function refresh() {
+  const turn = ++refreshes;
+  const { status, response } = await send("GET", location.href, "document");
+  if (status !== 200 || turn !== refreshes) return status !== 404;
+  for (const [id, markup] of asSent) {
+    const fresh = response.getElementById(id);
+    if (!fresh) return false;
+    if (fresh.outerHTML === markup) continue;
+    asSent.set(id, fresh.outerHTML);
+    const focused = document.activeElement.id;
+    document.getElementById(id).replaceWith(fresh);
+    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  }
+  return true;
+}
+
+async function followChanges() {
+  for (let wait = SHORTEST_REFRESH_MS; find("[data-changing]"); wait = Math.min(wait * 1.5, LONGEST_REFRESH_MS)) {
+    await pause(wait);
+    if (!document.hidden && !(await refresh())) return;
+  }
+}
+
+/** A file's line under the drop zone, until the server's own takes its place. */
+function outcomeLine(file) {
+  const name = element("bdi", { class: "name" }, file.name);
+  let item = element("li", {}, name, badge("waiting"));
+  find("#outcomes").prepend(item);
+  return {
+    show: (state, ...detail) => item.replaceChildren(name, badge(state), ...detail),
+    replace(fresh) {
+      item.replaceWith(fresh);
+      item = fresh;
+    },
+  };
+}
+
+const note = (text) => element("p", { class: "muted fine" }, text);
+
+/** Returns the new scan's id, or throws with a message for the reader. */
+async function upload(file, line, { csrf, maxBytes, maxSize }) {
+  if (file.size > Number(maxBytes)) throw new Error(`The file is larger than the limit of ${maxSize}.`);
+  try {
+    await file.slice(0, 1).arrayBuffer();
+  } catch {
+    throw new Error("The browser could not read this. If it is a folder, drop the files in it.");
+  }
+  const progress = element("progress", { value: 0, "aria-hidden": true });
+  line.show("uploading", progress);
+  const body = new FormData();
+  body.append("file", file);
+  const onProgress = ({ loaded, total }) => (progress.value = total ? loaded / total : 0);
+  const { status, response } = await send("POST", "/dashboard/scans?wait=0", "json", { body, csrf, onProgress });
+  if (status === 200) return response.scan_id;
+  throw new Error(response?.error ?? (status ? `The server answered ${status}.` : "The connection was lost."));
+}
+
+async function followScan(id, line) {
+  line.show("scanning");
+  for (let failures = 0; failures < OUTCOME_RETRIES; ) {
+    const { status, response } = await send("GET", `/dashboard/scans/${id}/outcome`, "document");
+    const item = status === 200 && find("li", response);
+    if (item) line.replace(item);
+    if (item && "finished" in item.dataset) return;
+    if (status === 401 || status === 404) break;
+    failures = item ? 0 : failures + 1;
+    await pause(1000);
+  }
+  line.show("unknown", note("The file was accepted, but its result could not be fetched. Look for it under Scans."));
+}
+
+function enableDropZone(zone) {
+  const waiting = [];
+  let running = 0;
+  async function work() {
+    for (running += 1; waiting.length > 0; ) {
+      const [file, line] = waiting.shift();
+      try {
+        await followScan(await upload(file, line, zone.dataset), line);
+        refresh();
+      } catch (error) {
+        line.show("not_scanned", note(error.message));
+      }
+    }
+    running -= 1;
+  }
+  function scan(files) {
+    for (const file of files) waiting.push([file, outcomeLine(file)]);
+    while (running < PARALLEL_SCANS && waiting.length > 0) work();
+  }
+
+  find("input", zone).addEventListener("change", ({ target }) => {
+    scan([...target.files]);
+    target.value = "";
+  });
+  // The whole page takes the drop: after a near miss, the browser would open the unscanned file.
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      zone.classList.toggle("armed", type === "dragover");
+      if (type === "drop") scan([...event.dataTransfer.files]);
+    });
+  }
+}
+
+// A double click must not post twice: a second visit to a one-time link would find it used.
+document.addEventListener("submit", ({ target, submitter }) => {
+  if (target.method === "post" && submitter) submitter.disabled = true;
+});
+addEventListener("pageshow", () => document.querySelectorAll("button").forEach((button) => (button.disabled = false)));
+// The Back button must not bring a new key back.
+addEventListener("pagehide", () => find("[data-shown-once]")?.remove());
+
+if (find("#drop-zone")) enableDropZone(find("#drop-zone"));
+followChanges();

@@ -1,0 +1,130 @@
+//! The API's manual, rendered from the same Markdown that the repository holds.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use actix_web::{HttpRequest, HttpResponse};
+use maud::{PreEscaped, html};
+use pulldown_cmark::{Alignment, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+
+use crate::dashboard::access::SignedIn;
+use crate::dashboard::layout::{self, Section, nav_link};
+use crate::dashboard::problem::Problem;
+
+/// Each page's file name without `.md`, its title and its text.
+const SOURCES: [(&str, &str, &str); 2] = [
+    ("api", "API", include_str!("../../../docs/api.md")),
+    ("webhooks", "Webhooks", include_str!("../../../docs/webhooks.md")),
+];
+
+static MANUAL: LazyLock<[Chapter; 2]> =
+    LazyLock::new(|| SOURCES.map(|(name, title, markdown)| Chapter::render(name, title, markdown)));
+
+struct Chapter {
+    name: &'static str,
+    title: &'static str,
+    html: String,
+    /// The anchor and text of each second-level heading.
+    sections: Vec<(String, String)>,
+}
+
+pub async fn show(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let name: &str = request.match_info().get("page").unwrap_or("api");
+    let shown: &Chapter =
+        MANUAL.iter().find(|chapter| chapter.name == name).ok_or_else(Problem::no_such_page)?;
+    let content = html! {
+        div.sided {
+            nav.side aria-label="Documentation" {
+                @for chapter in MANUAL.iter() {
+                    (nav_link(chapter.title, &format!("/dashboard/docs/{}", chapter.name), chapter.name == name))
+                    @if chapter.name == name {
+                        @for (anchor, text) in &shown.sections { a.section href={ "#" (anchor) } { (text) } }
+                    }
+                }
+                a href="/openapi.json" { "OpenAPI document" }
+            }
+            article.card.prose {
+                p.notice { "This server's address is " code { (user.state.base_url) } }
+                (PreEscaped(&shown.html))
+            }
+        }
+    };
+    Ok(layout::page(&user, Section::Docs, shown.title, content))
+}
+
+impl Chapter {
+    fn render(name: &'static str, title: &'static str, markdown: &str) -> Self {
+        let events: Vec<Event<'_>> = Parser::new_ext(markdown, Options::ENABLE_TABLES).collect();
+        let mut output: Vec<Event<'_>> = Vec::new();
+        let mut sections: Vec<(String, String)> = Vec::new();
+        let mut anchors: HashMap<String, usize> = HashMap::new();
+        let mut is_in_dead_link = false;
+        for (index, mut event) in events.iter().cloned().enumerate() {
+            match &mut event {
+                Event::Start(Tag::Heading { level, id, .. }) => {
+                    let text: String = heading_text(events.iter().skip(index));
+                    let anchor: String = anchor(&text, &mut anchors);
+                    *id = Some(anchor.clone().into());
+                    sections.extend((*level == HeadingLevel::H2).then_some((anchor, text)));
+                }
+                Event::Start(Tag::Link { dest_url, .. }) => match served_at(dest_url) {
+                    Some(address) => *dest_url = address.into(),
+                    None => {
+                        is_in_dead_link = true;
+                        continue;
+                    }
+                },
+                Event::End(TagEnd::Link) if std::mem::take(&mut is_in_dead_link) => continue,
+                Event::Start(Tag::Table(alignments)) => {
+                    // Alignment would be written as an inline style, which the CSP forbids.
+                    alignments.fill(Alignment::None);
+                    output.push(Event::Html(r#"<div class="scroll" tabindex="0">"#.into()));
+                }
+                Event::End(TagEnd::Table) => {
+                    output.extend([event, Event::Html("</div>".into())]);
+                    continue;
+                }
+                Event::InlineHtml(text) if !text.starts_with("<!--") => {
+                    event = Event::Text(text.clone());
+                }
+                Event::Html(_) | Event::InlineHtml(_) => continue,
+                Event::Start(Tag::Image { .. }) | Event::End(TagEnd::Image) => continue,
+                _ => {}
+            }
+            output.push(event);
+        }
+        let mut html = String::new();
+        pulldown_cmark::html::push_html(&mut html, output.into_iter());
+        Self { name, title, html, sections }
+    }
+}
+
+fn heading_text<'a>(from_heading: impl Iterator<Item = &'a Event<'a>>) -> String {
+    let inside = from_heading.take_while(|event| !matches!(event, Event::End(TagEnd::Heading(_))));
+    inside
+        .filter_map(|event| match event {
+            Event::Text(text) | Event::Code(text) => Some(text.as_ref()),
+            _ => None,
+        })
+        .collect()
+}
+
+/// Spelt as GitHub spells it, so that the same links work in both places.
+fn anchor(heading: &str, taken: &mut HashMap<String, usize>) -> String {
+    let is_dropped = |c: char| !c.is_alphanumeric() && !matches!(c, ' ' | '-' | '_');
+    let anchor: String = heading.to_lowercase().replace(is_dropped, "").replace(' ', "-");
+    match *taken.entry(anchor.clone()).and_modify(|repeats| *repeats += 1).or_default() {
+        0 => anchor,
+        repeats => format!("{anchor}-{repeats}"),
+    }
+}
+
+/// `None` for a file of the repository that the dashboard does not serve.
+fn served_at(link: &str) -> Option<String> {
+    if link.starts_with(['#', '/']) || link.starts_with("https://") {
+        return Some(link.to_owned());
+    }
+    let (name, fragment) = link.trim_start_matches("./").split_once(".md")?;
+    let is_served: bool = SOURCES.iter().any(|(served, ..)| *served == name);
+    is_served.then(|| format!("/dashboard/docs/{name}{fragment}"))
+}

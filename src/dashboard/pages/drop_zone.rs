@@ -1,0 +1,69 @@
+//! Scanning a file from the browser. `dashboard.js` uploads it, then asks for the outcome.
+
+use std::time::Duration;
+
+use actix_web::web::{Path, Payload};
+use actix_web::{HttpRequest, HttpResponse};
+use cordon_actors::Permit;
+use cordon_domain::{Scan, ScanKey};
+use maud::{Markup, html};
+
+use super::findings;
+use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::format::{self, badge, scan_name, size};
+use crate::dashboard::layout::respond;
+use crate::dashboard::problem::Problem;
+use crate::http::error::ApiError;
+use crate::http::submit::submit_as;
+
+/// Below the usual read timeout of a proxy.
+const OUTCOME_WAIT: Duration = Duration::from_secs(20);
+
+pub fn card(user: &SignedIn) -> Markup {
+    let max_bytes: u64 = user.state.cordon.max_upload_bytes();
+    html! {
+        section.card.stack.drop-card {
+            header { h2 { "Scan a file" } }
+            label #drop-zone data-csrf=(user.csrf_token.expose()) data-max-bytes=(max_bytes)
+                data-max-size=(size(max_bytes)) {
+                input.unseen type="file" multiple;
+                svg viewBox="0 0 24 24" aria-hidden="true" {
+                    path d="M12 15V4M7.5 8.5 12 4l4.5 4.5M4 15v3a2 2 0 0 0 2 2h12a2 2 0 0 0 2-2v-3" {}
+                }
+                strong { "Drop files here, or " span.link { "choose them" } }
+                span.muted.fine { "Up to " (size(max_bytes)) " each. Every file counts as one scan." }
+                noscript.bad { "This needs JavaScript." }
+            }
+            ul #outcomes aria-live="polite" {}
+        }
+    }
+}
+
+/// The same as `POST /v1/scan`, with a session in place of a key.
+pub async fn upload(
+    user: Result<Acting, Problem>,
+    request: HttpRequest,
+    payload: Payload,
+) -> Result<HttpResponse, ApiError> {
+    let Acting(user) = user?;
+    submit_as(&user.account, &user.state, &request, payload).await
+}
+
+/// One item for the list under the drop zone, once the scan has finished or the wait is over.
+pub async fn outcome(
+    user: Result<SignedIn, Problem>,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
+    let user: SignedIn = user.map_err(ApiError::from)?;
+    let (cordon, key): (_, ScanKey) = (&user.state.cordon, user.scan_key(&id)?);
+    let _waiting: Permit = cordon.permit_wait(key.account)?;
+    let scan: Scan = cordon.wait_for(key, OUTCOME_WAIT).await?;
+    let item = html! {
+        li data-finished[scan.is_finished()] {
+            a.name href={ "/dashboard/scans/" (key.scan) } { bdi { (scan_name(&scan)) } }
+            (badge(format::outcome(&scan)))
+            p.muted.fine { (findings::in_a_sentence(&scan)) }
+        }
+    };
+    Ok(respond(HttpResponse::Ok(), item))
+}

@@ -1,0 +1,154 @@
+//! What the engines found, and what they could not read.
+
+use cordon_domain::{Phase, Scan, Track, Verdict};
+use maud::{Markup, html};
+
+use crate::dashboard::format::{badge, count, label, untrusted};
+use crate::dashboard::layout::{self, fact};
+use crate::http::wire::{LocationReport, NsfwReport, Report, VirusReport};
+
+/// The outcome, with every caveat that a reader of "clean" needs.
+pub fn in_a_sentence(scan: &Scan) -> String {
+    let verdict: Verdict = match scan.phase {
+        Phase::AwaitingUpload => return "Waiting for the file to be uploaded.".into(),
+        Phase::Pending => return "Waiting for an engine.".into(),
+        Phase::Scanning => return "The engines are reading the file.".into(),
+        Phase::Failed { failure, .. } => return format!("{}.", failure.message()),
+        Phase::Complete { verdict, .. } => verdict,
+    };
+    let Report { virus, nsfw, gaps, .. } = Report::of(scan);
+    let mut sentences: Vec<String> = Vec::new();
+    if verdict == Verdict::Clean {
+        sentences.push(match (&virus, &nsfw) {
+            (Some(_), Some(_)) => "No virus or NSFW content was found.".into(),
+            (Some(_), None) => "No virus was found. The NSFW scan was not requested.".into(),
+            (None, _) => "No NSFW content was found. The virus scan was not requested.".into(),
+        });
+    }
+    sentences.extend(virus.and_then(|virus| virus.signature).map(|name| format!("Found {name}.")));
+    if let Some(nsfw) = nsfw {
+        let categories: Vec<String> =
+            nsfw.categories.iter().map(|category| category.as_str().replace('_', " ")).collect();
+        if !categories.is_empty() {
+            sentences.push(format!("Pictures flagged: {}.", categories.join(", ")));
+        }
+        sentences.extend(nsfw.sampled.then(|| "Video was sampled.".into()));
+    }
+    if let Some(gap) = gaps.first() {
+        let cause: &str = gap.message.trim_start_matches("the file: ").trim_end_matches('.');
+        sentences.push(format!("The file was not read in full: {cause}."));
+    }
+    untrusted(&sentences.join(" "))
+}
+
+pub fn gaps(report: &Report) -> Markup {
+    html! {
+        @if !report.gaps.is_empty() {
+            section #gaps .card.stack {
+                h2 { "Not read" }
+                @for gap in &report.gaps {
+                    div.notice.warn {
+                        strong { (label(gap.reason.as_str())) " · " (label(gap.engine.as_str())) " scan" }
+                        p { (untrusted(&gap.message)) }
+                        p.muted.fine {
+                            @if gap.retryable { "Sending the file again may help." }
+                            @else { "Sending the same file again will not help." }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn engines(scan: &Scan, report: &Report) -> Markup {
+    let (virus_facts, nsfw_facts) =
+        (report.virus.as_ref().map(virus), report.nsfw.as_ref().map(nsfw));
+    html! {
+        (engine("Virus scan", scan, &scan.tracks.virus, "infected", virus_facts))
+        (engine("NSFW scan", scan, &scan.tracks.nsfw, "flagged", nsfw_facts))
+    }
+}
+
+fn engine(
+    title: &str,
+    scan: &Scan,
+    track: &Track,
+    if_found: &str,
+    facts: Option<Markup>,
+) -> Markup {
+    let state: &str = match track {
+        Track::Skipped => "not_requested",
+        Track::Open { .. } if scan.is_finished() => "not_run",
+        Track::Open { .. } => "pending",
+        Track::GaveUp { .. } => "failed",
+        Track::Done { result, .. } if result.found_something() => if_found,
+        Track::Done { result, .. } if !result.gaps.is_empty() => "incomplete",
+        Track::Done { .. } => "nothing_found",
+    };
+    html! {
+        section.card.stack {
+            header { h2 { (title) } (badge(state)) }
+            @if let Some(facts) = facts { (facts) }
+        }
+    }
+}
+
+fn virus(virus: &VirusReport) -> Markup {
+    html! {
+        dl.facts {
+            @if let Some(name) = &virus.signature { (fact("Threat", html! { code { (untrusted(name)) } })) }
+            @if let Some(location) = &virus.location { (fact("Where", place(location))) }
+            (fact("Signatures", &virus.signature_version))
+            @if virus.cached { (fact("Source", "An earlier scan of the same file")) }
+        }
+    }
+}
+
+fn nsfw(nsfw: &NsfwReport) -> Markup {
+    let pictures = html! {
+        @if nsfw.searched {
+            (count(nsfw.pictures_classified.into())) " classified"
+            @if nsfw.pictures_skipped > 0 {
+                ", " (count(nsfw.pictures_skipped.into())) " skipped as blank, tiny or repeated"
+            }
+        } @else {
+            "None sought in this type of file"
+        }
+    };
+    let findings = html! {
+        @for finding in &nsfw.findings {
+            tr {
+                td.nowrap { (label(finding.category.as_str())) }
+                td { (format!("{:.2}", finding.score)) }
+                td.wrap { (place(&finding.location)) }
+            }
+        }
+    };
+    html! {
+        dl.facts {
+            (fact("Pictures", pictures))
+            @for (name, score) in nsfw.scores.iter().filter(|_| nsfw.pictures_classified > 0) {
+                (fact(&format!("Top {name} score"), html! {
+                    span.score { progress value=(score) aria-hidden="true" {} (format!("{score:.2}")) }
+                }))
+            }
+            (fact("Model", &nsfw.model_version))
+            @if nsfw.cached { (fact("Source", "An earlier scan of the same file")) }
+        }
+        @if !nsfw.findings.is_empty() {
+            (layout::table("Findings", &["Finding", "Score", "Where"], findings))
+        }
+    }
+}
+
+fn place(LocationReport { member, page, frame, second }: &LocationReport) -> String {
+    let parts = [
+        member.as_deref().map(untrusted),
+        page.map(|page| format!("page {page}")),
+        frame.map(|frame| format!("frame {frame}")),
+        second.map(|second| format!("at {second:.1} s")),
+    ];
+    let parts: Vec<String> = parts.into_iter().flatten().collect();
+    if parts.is_empty() { "The file itself".into() } else { parts.join(", ") }
+}

@@ -1,0 +1,12 @@
+//! Each page, with the forms that it posts.
+
+mod chart;
+pub mod console;
+pub mod docs;
+pub mod drop_zone;
+mod findings;
+pub mod overview;
+pub mod report;
+pub mod scans;
+pub mod settings;
+pub mod sign_in;

@@ -1,0 +1,158 @@
+//! One scan's report, and the button that sends its webhook again.
+
+use std::time::Duration;
+
+use actix_web::HttpResponse;
+use actix_web::web::Path;
+use cordon_domain::{Delivery, Scan, ScanKey, Timestamp};
+use maud::{Markup, html};
+
+use super::findings;
+use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::format::{
+    badge, duration, indented, label, moment, outcome, scan_name, size, untrusted,
+};
+use crate::dashboard::layout::{self, Section, csrf_field, fact, redirect};
+use crate::dashboard::problem::Problem;
+use crate::http::wire::Report;
+
+pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Problem> {
+    let scan: Scan = user.state.cordon.scan(user.scan_key(&id)?)?;
+    let (report, name) = (Report::of(&scan), scan_name(&scan));
+    let will_change: bool =
+        !scan.is_finished() || scan.delivery.as_ref().and_then(Delivery::due_at).is_some();
+    let content = html! {
+        div #report .stack data-live data-changing[will_change] {
+            div.heading {
+                a.back href="/dashboard/scans" { "Scans" }
+                h1 { bdi { (name) } }
+            }
+            section #outcome .card.outcome data-state=(outcome(&scan)) {
+                (badge(outcome(&scan)))
+                div {
+                    p { (findings::in_a_sentence(&scan)) }
+                    @for note in &report.notes { p.muted.fine { (note) } }
+                }
+            }
+            div.columns {
+                div.stack {
+                    (findings::gaps(&report))
+                    (findings::engines(&scan, &report))
+                    (webhook(&user, &scan))
+                }
+                div.stack { (file(&scan)) (timeline(&scan, &report)) (metadata(&scan)) }
+            }
+        }
+    };
+    Ok(layout::page(&user, Section::Scans, &name, content))
+}
+
+pub async fn redeliver(Acting(user): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
+    let key: ScanKey = user.scan_key(&id)?;
+    user.state.cordon.redeliver(key).await?;
+    Ok(redirect(&format!("/dashboard/scans/{}", key.scan)).finish())
+}
+
+fn file(scan: &Scan) -> Markup {
+    html! {
+        section.card.stack {
+            h2 { "File" }
+            dl.facts.compact {
+                (fact("Scan id", html! { code { (scan.key.scan) } }))
+                @if let Some(file) = &scan.file {
+                    (fact("Size", size(file.size_bytes)))
+                    (fact("Type", &file.media_type))
+                    (fact("Hash", html! {
+                        a href={ "/dashboard/scans?q=" (file.hash) } title="All scans of this file" {
+                            code { (file.hash) }
+                        }
+                    }))
+                } @else if let Some(expires_at) = scan.upload_expires_at {
+                    (fact("Upload by", moment(expires_at)))
+                }
+            }
+        }
+    }
+}
+
+fn timeline(scan: &Scan, report: &Report) -> Markup {
+    let offset = |at: &str| {
+        let millis: i64 = at.parse::<jiff::Timestamp>().ok()?.as_millisecond();
+        Some(duration(Timestamp(millis.try_into().ok()?).since(scan.created_at)))
+    };
+    html! {
+        section.card.stack {
+            h2 { "Timeline" }
+            ol.timeline {
+                @for entry in &report.timeline {
+                    li {
+                        span { (label(&entry.event.replace("_finished", " scan finished"))) }
+                        span.muted {
+                            @if entry.event == "created" { (moment(scan.created_at)) }
+                            @else {
+                                time datetime=(entry.at) title=(entry.at) {
+                                    "+" (offset(&entry.at).unwrap_or_default())
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn metadata(scan: &Scan) -> Markup {
+    let json: &str = scan.metadata.as_json();
+    html! {
+        @if json != "{}" {
+            section.card.stack { h2 { "Metadata" } pre #metadata .wrap { (indented(&untrusted(json))) } }
+        }
+    }
+}
+
+fn webhook(user: &SignedIn, scan: &Scan) -> Markup {
+    let delivery: Option<&Delivery> = scan.delivery.as_ref();
+    let attempts = delivery.map_or(&[][..], Delivery::attempts);
+    let rows = html! {
+        @for attempt in attempts.iter().rev() {
+            tr {
+                td { (moment(attempt.at)) }
+                td.wrap.good[attempt.succeeded()].bad[!attempt.succeeded()] {
+                    @if let Some(status) = attempt.status { "HTTP " (status) " " }
+                    @if let Some(error) = &attempt.error { (error) }
+                }
+                td.muted.nowrap { (duration(Duration::from_millis(attempt.duration_ms))) }
+            }
+        }
+    };
+    html! {
+        section #webhook .card.stack {
+            header {
+                h2 { "Webhook" }
+                @if let Some(delivery) = delivery { (badge(delivery.state().as_str())) }
+                @else if scan.webhook_url.is_none() { (badge("not_requested")) }
+                @else if scan.is_finished() { (badge("not_sent")) }
+                @else { span.muted { "Sent when the scan finishes" } }
+            }
+            @if let Some(url) = &scan.webhook_url {
+                dl.facts {
+                    (fact("URL", html! { code { (url) } }))
+                    @if let Some(at) = delivery.and_then(Delivery::due_at) {
+                        (fact("Next attempt", moment(at)))
+                    }
+                }
+            }
+            @if !attempts.is_empty() {
+                (layout::table("Webhook attempts", &["Attempt", "Answer", "Took"], rows))
+            }
+            @if delivery.is_some() {
+                form.row method="post" action={ "/dashboard/scans/" (scan.key.scan) "/redeliver" } {
+                    (csrf_field(&user.csrf_token))
+                    button #redeliver { "Redeliver" }
+                    span.muted.fine { "Sends the same message again, with a full set of retries." }
+                }
+            }
+        }
+    }
+}

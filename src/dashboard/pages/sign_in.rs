@@ -1,0 +1,257 @@
+//! Signing in and out, and the one-time link that sets a login.
+
+use std::net::IpAddr;
+
+use actix_web::http::header::RETRY_AFTER;
+use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
+use cordon_actors::{Error, random_bytes};
+use cordon_domain::{Account, Login, Secret};
+use maud::{Markup, html};
+
+use crate::dashboard::access::{
+    Acting, MIN_PASSWORD_CHARS, SESSION_COOKIE, SIGN_IN_COOKIE, SignedIn, VisitorForm,
+    client_address, cookie, expired_cookie, password_fault, set_cookie,
+};
+use crate::dashboard::format::plural;
+use crate::dashboard::layout::{self, csrf_field, redirect, respond};
+use crate::dashboard::problem::Problem;
+use crate::http::AppState;
+use crate::http::query::Query;
+
+const HOME: &str = "/dashboard";
+const MAX_EMAIL_BYTES: usize = 254;
+
+/// A request from someone who is not signed in.
+struct Visit<'a> {
+    state: &'a AppState,
+    request: &'a HttpRequest,
+}
+
+pub async fn home() -> HttpResponse {
+    redirect(HOME).finish()
+}
+
+pub fn show(state: &AppState, request: &HttpRequest) -> HttpResponse {
+    let next: String = Query::of(request).text("next").ok().flatten().unwrap_or_default();
+    Visit { state, request }.sign_in_page(HttpResponse::Ok(), "", &next, None)
+}
+
+pub async fn sign_in(
+    state: Data<AppState>,
+    request: HttpRequest,
+    form: VisitorForm,
+) -> Result<HttpResponse, Problem> {
+    let visit = Visit { state: &state, request: &request };
+    let (email, next) = (normal_email(form.field("email")), form.field("next"));
+    let refuse = |response, why: &str| Ok(visit.sign_in_page(response, &email, next, Some(why)));
+    let client: IpAddr = client_address(&request, &state.trusted_proxies);
+
+    // Queued first, so that a flood which is turned away cannot fill the throttle's table.
+    let turn = state.dashboard.passwords.queue()?;
+    if let Err(wait) = state.dashboard.throttle.attempt(&email, client, state.cordon.now()) {
+        let secs: u64 = wait.as_secs() + 1;
+        let mut response = HttpResponse::TooManyRequests();
+        response.insert_header((RETRY_AFTER, secs));
+        let why = format!("Too many attempts. Try again in {}.", plural(secs, "second"));
+        return refuse(response, &why);
+    }
+    let account: Option<Account> = state.cordon.account_by_email(&email)?;
+    let stored = account.as_ref().and_then(|account| account.login.clone());
+    let password = Secret::new(form.field("password").to_owned());
+    let is_right: bool = turn.verify(password, stored.map(|login| login.password_hash)).await?;
+    let Some(account) = account.filter(|_| is_right) else {
+        tracing::info!(%client, "dashboard sign-in refused");
+        return refuse(HttpResponse::Forbidden(), "The e-mail address or the password is wrong.");
+    };
+    state.dashboard.throttle.refund(&email, client);
+    if account.disabled {
+        return refuse(HttpResponse::Forbidden(), "This account is disabled. Ask the operator.");
+    }
+    Ok(visit.start_session(&account, own_page(next).unwrap_or(HOME)))
+}
+
+pub async fn sign_out(Acting(user): Acting) -> HttpResponse {
+    user.state.dashboard.sessions.end(&user.session_token);
+    redirect(HOME).insert_header(expired_cookie(SESSION_COOKIE)).finish()
+}
+
+/// Opening the link does not use it up: mail scanners and chat previews open links too.
+pub async fn show_setup(
+    state: Data<AppState>,
+    request: HttpRequest,
+) -> Result<HttpResponse, Problem> {
+    let visit = Visit { state: &state, request: &request };
+    let token: String = Query::of(&request).text("token")?.unwrap_or_default();
+    let account: Account = match state.cordon.invited_account(&token) {
+        Err(Error::InvitationInvalid) => return Ok(visit.spent_link_page()),
+        other => other?,
+    };
+    let email: &str = account.login.as_ref().map_or("", |login| &login.email);
+    Ok(visit.setup_page(HttpResponse::Ok(), &account, &token, email, None))
+}
+
+pub async fn set_up(
+    state: Data<AppState>,
+    request: HttpRequest,
+    form: VisitorForm,
+) -> Result<HttpResponse, Problem> {
+    let visit = Visit { state: &state, request: &request };
+    let (token, password) = (form.field("token"), form.field("password"));
+    let account: Account = match state.cordon.invited_account(token) {
+        Err(Error::InvitationInvalid) => return Ok(visit.spent_link_page()),
+        other => other?,
+    };
+    let email: String = normal_email(form.field("email"));
+    let refuse =
+        |response, why: &str| Ok(visit.setup_page(response, &account, token, &email, Some(why)));
+    if !is_email(&email) {
+        return refuse(
+            HttpResponse::BadRequest(),
+            "Enter an e-mail address, like you@example.com.",
+        );
+    }
+    if let Some(fault) = password_fault(password) {
+        return refuse(HttpResponse::BadRequest(), &fault);
+    }
+    if password != form.field("repeated") {
+        return refuse(HttpResponse::BadRequest(), "The two passwords are not the same.");
+    }
+
+    // A taken address leaves the link unused, so it could otherwise try addresses without end.
+    let (client, counter) =
+        (client_address(&request, &state.trusted_proxies), account.id.to_string());
+    let turn = state.dashboard.passwords.queue()?;
+    if state.dashboard.throttle.attempt(&counter, client, state.cordon.now()).is_err() {
+        return refuse(HttpResponse::TooManyRequests(), "Too many attempts. Wait a minute.");
+    }
+    let password_hash: String = turn.hash(Secret::new(password.to_owned())).await?;
+    let login = Login { email: email.clone(), password_hash };
+    match state.cordon.accept_invitation(token, login).await {
+        Ok(account) => {
+            state.dashboard.throttle.refund(&counter, client);
+            Ok(visit.start_session(&account, HOME))
+        }
+        Err(Error::InvitationInvalid) => Ok(visit.spent_link_page()),
+        Err(taken @ Error::EmailTaken) => refuse(HttpResponse::Conflict(), &format!("{taken}.")),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn normal_email(typed: &str) -> String {
+    typed.trim().to_lowercase()
+}
+
+fn is_email(email: &str) -> bool {
+    email.len() <= MAX_EMAIL_BYTES
+        && !email.contains(|c: char| c.is_whitespace() || c.is_control())
+        && email.rsplit_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty())
+}
+
+/// So that a sign-in link cannot send anyone on to another site.
+fn own_page(next: &str) -> Option<&str> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/?&=_-%+:".contains(&byte);
+    (next.starts_with("/dashboard/") && next.bytes().all(is_plain)).then_some(next)
+}
+
+impl Visit<'_> {
+    fn start_session(&self, account: &Account, next: &str) -> HttpResponse {
+        let sessions = &self.state.dashboard.sessions;
+        if let Some(replaced) = cookie(self.request, SESSION_COOKIE) {
+            sessions.end(&replaced);
+        }
+        let token: Secret =
+            sessions.start(account.id, SignedIn::login_digest(account), self.state.cordon.now());
+        tracing::info!(account_id = %account.id, "dashboard sign-in");
+        redirect(next).insert_header(set_cookie(SESSION_COOKIE, &token)).finish()
+    }
+
+    fn sign_in_page(
+        &self,
+        response: HttpResponseBuilder,
+        email: &str,
+        next: &str,
+        fault: Option<&str>,
+    ) -> HttpResponse {
+        let fields = html! {
+            @if let Some(next) = own_page(next) { input type="hidden" name="next" value=(next); }
+            (email_field(email))
+            label {
+                "Password"
+                input type="password" name="password" autocomplete="current-password" required
+                    autofocus[!email.is_empty()];
+            }
+            button.primary { "Sign in" }
+            p.muted.fine {
+                "No password yet, or forgotten it? Ask this server's operator for a one-time link. "
+                "Operators use the " a href="/console" { "console" } "."
+            }
+        };
+        self.form_page(response, "Sign in", "/dashboard/sign-in", fault, fields)
+    }
+
+    fn setup_page(
+        &self,
+        response: HttpResponseBuilder,
+        account: &Account,
+        token: &str,
+        email: &str,
+        fault: Option<&str>,
+    ) -> HttpResponse {
+        let fields = html! {
+            p.muted { "For the account " strong { bdi { (account.name) } } ". This link works once." }
+            input type="hidden" name="token" value=(token);
+            (email_field(email))
+            label {
+                span { "Password " span.muted { "(at least " (MIN_PASSWORD_CHARS) " characters)" } }
+                input type="password" name="password" autocomplete="new-password"
+                    minlength=(MIN_PASSWORD_CHARS) required;
+            }
+            label {
+                "Password again"
+                input type="password" name="repeated" autocomplete="new-password" required;
+            }
+            button.primary { "Save and sign in" }
+        };
+        self.form_page(response, "Choose your login", "/dashboard/setup", fault, fields)
+    }
+
+    fn form_page(
+        &self,
+        mut response: HttpResponseBuilder,
+        title: &str,
+        action: &str,
+        fault: Option<&str>,
+        fields: Markup,
+    ) -> HttpResponse {
+        // An existing token is kept, so that a form open in another tab stays good.
+        let csrf_token: Secret =
+            cookie(self.request, SIGN_IN_COOKIE).unwrap_or_else(|| Secret::token(random_bytes()));
+        response.insert_header(set_cookie(SIGN_IN_COOKIE, &csrf_token));
+        let content = html! {
+            @if let Some(fault) = fault { p.notice.bad role="alert" { (fault) } }
+            form.stack method="post" action=(action) { (csrf_field(&csrf_token)) (fields) }
+        };
+        respond(response, layout::narrow(title, self.state.cordon.uses_test_signatures(), content))
+    }
+
+    fn spent_link_page(&self) -> HttpResponse {
+        let content = html! {
+            p.muted { (Error::InvitationInvalid) ". Ask this server's operator for a new one." }
+            a.button href=(HOME) { "Go to the sign-in page" }
+        };
+        let test_signatures: bool = self.state.cordon.uses_test_signatures();
+        let page = layout::narrow("This link no longer works", test_signatures, content);
+        respond(HttpResponse::Forbidden(), page)
+    }
+}
+
+fn email_field(email: &str) -> Markup {
+    html! {
+        label {
+            "E-mail address"
+            input type="email" name="email" value=(email) autocomplete="username" required
+                autofocus[email.is_empty()];
+        }
+    }
+}

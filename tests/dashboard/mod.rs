@@ -1,0 +1,9 @@
+//! The dashboard and the console: their guards over HTTP, and their pages in headless Chromium.
+
+mod access;
+mod browser;
+mod console;
+mod in_browser;
+mod limits;
+mod pages;
+mod visitor;
