@@ -1,20 +1,22 @@
 //! Sending one webhook over HTTPS, on a thread of its own so that handshakes and name lookups
 //! never hold up the actors.
 
-use std::net::SocketAddr;
+mod verifier;
+
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Arbiter;
 use awc::error::{ConnectError, SendRequestError};
-use awc::http::Version;
 use cordon_domain::{DestinationGuard, literal_address};
 use futures_util::future::LocalBoxFuture;
 use percent_encoding::percent_decode_str;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::sync::{mpsc, oneshot};
-use url::Url;
+use url::{Host, Position, Url};
 
+use self::verifier::{STAND_IN_HOST, Verifier};
 use super::queue::MAX_SENDING;
 use crate::{Transport, WebhookRequest};
 
@@ -39,6 +41,26 @@ pub struct HttpsTransport {
     jobs: mpsc::UnboundedSender<Job>,
 }
 
+/// What every delivery needs.
+struct Sender {
+    guard: DestinationGuard,
+    tls: ClientConfig,
+    /// `None` if no certificate is trusted.
+    verifier: Option<Verifier>,
+    timeout: Duration,
+}
+
+impl Sender {
+    /// With `address`, a client for that IPv6 literal alone.
+    fn client(&self, address: Option<IpAddr>) -> awc::Client {
+        let tls: Arc<ClientConfig> = match &self.verifier {
+            Some(verifier) => verifier.apply_to(&self.tls, address),
+            None => Arc::new(self.tls.clone()),
+        };
+        new_client(tls, self.timeout)
+    }
+}
+
 impl HttpsTransport {
     /// Must be called inside an actix system.
     pub fn start(
@@ -48,11 +70,12 @@ impl HttpsTransport {
     ) -> Result<Self, rustls::Error> {
         let tls = ClientConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
+            .with_root_certificates(RootCertStore::empty())
             .with_no_client_auth();
+        let sender = Arc::new(Sender { guard, tls, verifier: Verifier::new(roots), timeout });
         let (jobs, incoming) = mpsc::unbounded_channel();
         Arbiter::new().spawn_fn(move || {
-            actix::spawn(serve(incoming, Arc::new(guard), Arc::new(tls), timeout));
+            actix::spawn(serve(incoming, sender));
         });
         Ok(Self { jobs })
     }
@@ -66,21 +89,16 @@ impl Transport for HttpsTransport {
     }
 }
 
-async fn serve(
-    mut jobs: mpsc::UnboundedReceiver<Job>,
-    guard: Arc<DestinationGuard>,
-    tls: Arc<ClientConfig>,
-    timeout: Duration,
-) {
+async fn serve(mut jobs: mpsc::UnboundedReceiver<Job>, sender: Arc<Sender>) {
     loop {
-        let client: awc::Client = new_client(Arc::clone(&tls), timeout);
+        let client: awc::Client = sender.client(None);
         let renew_at = tokio::time::Instant::now() + CLIENT_LIFETIME;
         while let Ok(job) = tokio::time::timeout_at(renew_at, jobs.recv()).await {
             let Some((request, mut reply)) = job else { return };
-            let (client, guard) = (client.clone(), Arc::clone(&guard));
+            let (client, sender) = (client.clone(), Arc::clone(&sender));
             actix::spawn(async move {
                 tokio::select! {
-                    result = post(&client, &guard, request, timeout) => drop(reply.send(result)),
+                    result = post(client, &sender, request) => drop(reply.send(result)),
                     () = reply.closed() => {}
                 }
             });
@@ -89,6 +107,7 @@ async fn serve(
 }
 
 fn new_client(tls: Arc<ClientConfig>, timeout: Duration) -> awc::Client {
+    // `tls` offers no ALPN, so it speaks HTTP/1.1. awc's `max_http_version` would discard it.
     let connector = awc::Connector::new()
         .rustls_0_23(tls)
         .limit(MAX_SENDING)
@@ -98,25 +117,23 @@ fn new_client(tls: Arc<ClientConfig>, timeout: Duration) -> awc::Client {
     // awc would follow a redirect with a GET, which looks delivered and skips the guard.
     awc::Client::builder()
         .connector(connector)
-        .max_http_version(Version::HTTP_11)
         .disable_redirects()
         .disable_timeout()
         .no_default_headers()
         .finish()
 }
 
-async fn post(
-    client: &awc::Client,
-    guard: &DestinationGuard,
-    request: WebhookRequest,
-    timeout: Duration,
-) -> Reply {
+async fn post(mut client: awc::Client, sender: &Sender, request: WebhookRequest) -> Reply {
+    let (guard, timeout) = (&sender.guard, sender.timeout);
     let url: Url = guard.check_url(&request.url).map_err(|error| error.to_string())?;
+    if let Some(Host::Ipv6(address)) = url.host() {
+        client = sender.client(Some(address.to_canonical()));
+    }
     let exchange = async {
         let mut failure = String::new();
         for address in permitted_addresses(guard, &url).await? {
             // Pinning the checked address leaves no second lookup to give another answer.
-            let sending = prepare(client, &url, &request).address(address);
+            let sending = prepare(&client, &url, &request).address(address);
             match sending.send_body(request.body.clone()).await {
                 Ok(response) => return Ok(response),
                 Err(SendRequestError::Connect(error)) => failure = describe_connect_error(&error),
@@ -140,7 +157,7 @@ async fn permitted_addresses(
 ) -> Result<Vec<SocketAddr>, String> {
     let port: u16 = url.port().unwrap_or(443);
     let mut addresses: Vec<SocketAddr> = match literal_address(url) {
-        Some(address) => vec![SocketAddr::new(address, port)],
+        Some(address) => vec![SocketAddr::new(address.to_canonical(), port)],
         None => tokio::net::lookup_host((url.host_str().unwrap_or_default(), port))
             .await
             .map_err(|_| "the host name could not be resolved".to_owned())?
@@ -154,9 +171,12 @@ async fn permitted_addresses(
 }
 
 fn prepare(client: &awc::Client, url: &Url, request: &WebhookRequest) -> awc::ClientRequest {
-    let target = format!("https://{}", &url[url::Position::BeforeHost..url::Position::AfterQuery]);
+    let host: &str = &url[Position::BeforeHost..Position::AfterPort];
+    let tls_host: &str = if host.starts_with('[') { STAND_IN_HOST } else { host };
+    let target = format!("https://{tls_host}{}", &url[Position::BeforePath..Position::AfterQuery]);
     let prepared = client
         .post(target)
+        .insert_header(("host", host))
         .content_type("application/json")
         .insert_header(("user-agent", concat!("Cordon/", env!("CARGO_PKG_VERSION"))))
         .insert_header(("webhook-id", request.id.as_str()))
