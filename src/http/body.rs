@@ -114,6 +114,23 @@ pub(super) fn declared_length(request: &HttpRequest) -> Option<u64> {
     request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
+/// A compressed or partial body is not the file, and must not be scanned as if it were.
+pub(super) fn require_whole_body(request: &HttpRequest) -> Result<(), ApiError> {
+    let mut encodings = request.headers().get_all(header::CONTENT_ENCODING);
+    if encodings.any(|name| !name.is_empty() && !name.as_bytes().eq_ignore_ascii_case(b"identity"))
+    {
+        return Err(ApiError::invalid(
+            "Content-Encoding is not supported; send the bytes as they are",
+        ));
+    }
+    if request.headers().contains_key(header::CONTENT_RANGE) {
+        return Err(ApiError::invalid(
+            "Content-Range is not supported; send the whole file at once",
+        ));
+    }
+    Ok(())
+}
+
 /// UTF-8, or whatever a byte-order mark says. `None` if it is not valid in that encoding.
 pub(super) fn decode_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);

@@ -8,7 +8,7 @@ use cordon_domain::{AccountId, ScanId, ScanKey, Secret, Timestamp};
 use futures_util::StreamExt;
 
 use super::AppState;
-use super::body::declared_length;
+use super::body::{declared_length, has_media_type, require_whole_body};
 use super::error::ApiError;
 use super::wire::ScanBody;
 
@@ -60,6 +60,10 @@ pub(super) async fn put(
     let cordon = &state.cordon;
     let (key, expires_at, signature) = parse(&request).ok_or(Error::UploadUrlInvalid)?;
     cordon.authorise_upload(key, expires_at, signature)?;
+    require_whole_body(&request)?;
+    if has_media_type(&request, "multipart/form-data") {
+        return Err(ApiError::invalid("An upload URL takes the file's raw bytes, not a form"));
+    }
     if declared_length(&request).is_some_and(|length| length > cordon.max_upload_bytes()) {
         return Err(Error::TooLarge(cordon.max_upload_bytes()).into());
     }

@@ -13,7 +13,9 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::auth::Caller;
-use super::body::{content_type, declared_length, decode_text, has_media_type, read_json};
+use super::body::{
+    content_type, declared_length, decode_text, has_media_type, read_json, require_whole_body,
+};
 use super::error::ApiError;
 use super::multipart::{Form, MAX_OVERHEAD_BYTES, Part};
 use super::query::Query;
@@ -97,6 +99,7 @@ pub async fn submit_as(
             "Content-Type must be multipart/form-data or application/json",
         ));
     }
+    require_whole_body(request)?;
     let wait: Option<Duration> = Query::of(request).wait()?.filter(|_| is_direct);
     let idempotency_key: Option<Vec<u8>> = idempotency_key(request)?;
     let cordon = &state.cordon;

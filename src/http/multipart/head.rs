@@ -74,18 +74,24 @@ pub(super) fn parameter(header: &[u8], wanted: &str) -> Option<Vec<u8>> {
     }
 }
 
-/// Go escapes quotes and backslashes; browsers leave backslashes bare, even as the last character.
-fn unquote(mut rest: &[u8]) -> (Vec<u8>, &[u8]) {
+/// Go escapes quotes and backslashes. Browsers leave backslashes bare, even as the last character,
+/// which shows in a value that does not end where its parameter does.
+fn unquote(quoted: &[u8]) -> (Vec<u8>, &[u8]) {
+    let ends_parameter = |rest: &[u8]| matches!(rest.trim_ascii_start(), [] | [b';', ..]);
+    unescape(quoted).filter(|(_, rest)| ends_parameter(rest)).unwrap_or_else(|| {
+        let (value, rest) = split_once(quoted, b'"').unwrap_or((quoted, &[]));
+        (value.to_vec(), rest)
+    })
+}
+
+/// `None` if there is no closing quote.
+fn unescape(mut rest: &[u8]) -> Option<(Vec<u8>, &[u8])> {
     let mut value: Vec<u8> = Vec::new();
     loop {
         rest = match rest {
-            [] => return (value, rest),
-            [b'"', after @ ..] => return (value, after),
-            [b'\\', escaped @ (b'"' | b'\\'), after @ ..] if after.contains(&b'"') => {
-                value.push(*escaped);
-                after
-            }
-            [byte, after @ ..] => {
+            [] => return None,
+            [b'"', after @ ..] => return Some((value, after)),
+            [b'\\', byte @ (b'"' | b'\\'), after @ ..] | [byte, after @ ..] => {
                 value.push(*byte);
                 after
             }

@@ -3,6 +3,7 @@
 //! Left to itself, that parser cuts a part short at a wrong `Content-Length` without a word, and
 //! refuses a file name that is not UTF-8 and a file whose own type is `multipart/*`. So it never
 //! sees the client's part headers: they are read here, and queued for whoever takes the part.
+//! Nor does it see the client's boundary, which a file may come close to holding, but a random one.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -21,91 +22,125 @@ use super::head::PartHead;
 
 const MAX_PARTS: usize = 100;
 const MAX_HEAD_BYTES: usize = 16 << 10;
-const MAX_PREAMBLE_BYTES: usize = 64 << 10;
+/// For the text before the first part, and for that after the last.
+const MAX_MARGIN_BYTES: usize = 64 << 10;
+const MAX_PADDING_BYTES: usize = 256;
 const LINE_BREAK: &[u8] = b"\r\n";
-const TIDY_HEAD: &[u8] = b"\r\nContent-Disposition: form-data; name=\"part\"\r\n\r\n";
 
 pub(super) type Heads = Rc<RefCell<VecDeque<PartHead>>>;
 
 #[derive(Clone, Copy)]
 enum Position {
-    Preamble,
-    AfterDelimiter,
-    /// The buffer starts with this many bytes of the headers' last line break. An empty part
-    /// may share that break with the next delimiter.
+    /// In a part, or before the first. The buffer starts with this many bytes of the headers'
+    /// last line break, which an empty part may share with the next delimiter.
     Content {
         borrowed_bytes: usize,
     },
+    Head,
+    Epilogue,
     End,
+}
+
+/// What a line that starts with the boundary turns out to be.
+enum Line {
+    Undecided,
+    Content,
+    Delimiter(Position),
 }
 
 pub(super) struct Repair {
     payload: Payload,
+    has_ended: bool,
     buffer: BytesMut,
     delimiter: Finder<'static>,
+    tidy_boundary: String,
     position: Position,
+    preamble_bytes: usize,
     parts: usize,
     heads: Heads,
 }
 
 impl Repair {
-    pub(super) fn new(payload: Payload, boundary: &[u8]) -> (Self, Heads) {
+    pub(super) fn new(payload: Payload, boundary: &[u8], tidy_boundary: String) -> (Self, Heads) {
         let heads = Heads::default();
         let repair = Self {
             payload,
+            has_ended: false,
             // The first delimiter has no line break before it; this lets one search find them all.
             buffer: LINE_BREAK.into(),
             delimiter: Finder::new(&[b"\r\n--", boundary].concat()).into_owned(),
-            position: Position::Preamble,
+            tidy_boundary,
+            position: Position::Content { borrowed_bytes: LINE_BREAK.len() },
+            preamble_bytes: 0,
             parts: 0,
             heads: Rc::clone(&heads),
         };
         (repair, heads)
     }
 
-    /// The next output, or `None` if that needs more input.
+    /// The next output, which may be empty, or `None` if that needs more input.
     fn advance(&mut self) -> Result<Option<Bytes>, &'static str> {
-        let delimiter_bytes: usize = self.delimiter.needle().len();
         match self.position {
-            Position::Preamble => match self.delimiter.find(&self.buffer) {
-                Some(at) => {
-                    self.buffer.advance(at + LINE_BREAK.len());
-                    self.position = Position::AfterDelimiter;
-                    Ok(Some(self.buffer.split_to(delimiter_bytes - LINE_BREAK.len()).freeze()))
+            Position::Content { borrowed_bytes } => match self.read_content(borrowed_bytes) {
+                Some(preamble) if self.parts == 0 => {
+                    self.preamble_bytes += preamble.len();
+                    if self.preamble_bytes > MAX_MARGIN_BYTES {
+                        return Err("the boundary does not occur in it");
+                    }
+                    Ok(Some(Bytes::new()))
                 }
-                None if self.buffer.len() > MAX_PREAMBLE_BYTES => {
-                    Err("the boundary does not occur in it")
-                }
-                None => Ok(None),
+                content => Ok(content),
             },
-            Position::AfterDelimiter => self.read_head(),
-            Position::Content { borrowed_bytes } => {
-                let (end, skipped) = match self.delimiter.find(&self.buffer) {
-                    Some(at) => {
-                        self.position = Position::AfterDelimiter;
-                        (at + delimiter_bytes, borrowed_bytes.min(at))
-                    }
-                    // The tail stays, in case it is the start of a delimiter.
-                    None if self.buffer.len() > delimiter_bytes + borrowed_bytes => {
-                        self.position = Position::Content { borrowed_bytes: 0 };
-                        (self.buffer.len() - delimiter_bytes, borrowed_bytes)
-                    }
-                    None => return Ok(None),
-                };
-                Ok(Some(self.buffer.split_to(end).freeze().slice(skipped..)))
-            }
+            Position::Head => self.read_head(),
+            Position::Epilogue => self.read_epilogue(),
             Position::End => Ok(None),
         }
     }
 
-    fn read_head(&mut self) -> Result<Option<Bytes>, &'static str> {
-        if let Some(rest) = self.buffer.strip_prefix(b"--") {
-            if rest.first().is_some_and(|byte| !byte.is_ascii_whitespace()) {
-                return Err("the boundary occurs inside a part");
+    fn read_content(&mut self, borrowed_bytes: usize) -> Option<Bytes> {
+        let delimiter_bytes: usize = self.delimiter.needle().len();
+        let mut searched: usize = 0;
+        let (end, next): (usize, Option<Position>) = loop {
+            let Some(at) = self.delimiter.find(&self.buffer[searched..]).map(|at| searched + at)
+            else {
+                // The tail stays, in case it is the start of a delimiter.
+                break (self.buffer.len().saturating_sub(delimiter_bytes), None);
+            };
+            searched = at + delimiter_bytes;
+            match self.classify(&self.buffer[searched..]) {
+                Line::Content => {}
+                Line::Undecided => break (at, None),
+                Line::Delimiter(next) => break (at, Some(next)),
             }
-            self.position = Position::End;
-            return Ok(Some(Bytes::from_static(b"--\r\n")));
+        };
+        if next.is_none() && end <= borrowed_bytes {
+            return None;
         }
+        let content: Bytes = self.buffer.split_to(end).freeze().slice(borrowed_bytes.min(end)..);
+        self.position = next.unwrap_or(Position::Content { borrowed_bytes: 0 });
+        if next.is_some() {
+            self.buffer.advance(delimiter_bytes);
+        }
+        Some(content)
+    }
+
+    fn classify(&self, after_boundary: &[u8]) -> Line {
+        let (rest, next) = match after_boundary {
+            [b'-'] => return Line::Undecided,
+            [b'-', b'-', rest @ ..] => (rest, Position::Epilogue),
+            rest => (rest, Position::Head),
+        };
+        let is_padding = |byte: &&u8| matches!(byte, b' ' | b'\t');
+        let padding: usize = rest.iter().take(MAX_PADDING_BYTES).take_while(is_padding).count();
+        match (&rest[padding..], next) {
+            ([b'\r', b'\n', ..], _) | ([b'\n', ..], Position::Epilogue) => Line::Delimiter(next),
+            ([] | [b'\r'], _) if self.has_ended => Line::Delimiter(next),
+            ([] | [b'\r'], _) => Line::Undecided,
+            _ => Line::Content,
+        }
+    }
+
+    fn read_head(&mut self) -> Result<Option<Bytes>, &'static str> {
         let Some(end) =
             memmem::find(&self.buffer, b"\r\n\r\n").filter(|end| *end <= MAX_HEAD_BYTES)
         else {
@@ -115,24 +150,40 @@ impl Repair {
                 Ok(None)
             };
         };
-        let lines: BytesMut = self.buffer.split_to(end + LINE_BREAK.len());
-        let padding: usize = memmem::find(&lines, LINE_BREAK).unwrap_or(0);
-        if !lines[..padding].trim_ascii().is_empty() {
-            return Err("the boundary occurs inside a part");
-        }
-        self.parts += 1;
-        if self.parts > MAX_PARTS {
+        if self.parts == MAX_PARTS {
             return Err("it has too many parts");
         }
+        let lines: BytesMut = self.buffer.split_to(end + LINE_BREAK.len());
         self.heads.borrow_mut().push_back(PartHead::parse(&lines)?);
+        let head = self.tidy_delimiter("\r\nContent-Disposition: form-data; name=\"part\"\r\n\r\n");
+        self.parts += 1;
         self.position = Position::Content { borrowed_bytes: LINE_BREAK.len() };
-        Ok(Some(Bytes::from_static(TIDY_HEAD)))
+        Ok(Some(head))
     }
 
-    fn fail(&mut self, reason: &str) -> PayloadError {
+    /// A file that holds the closing delimiter would otherwise be scanned only up to it.
+    fn read_epilogue(&mut self) -> Result<Option<Bytes>, &'static str> {
+        let is_too_long: bool = self.buffer.len() > MAX_MARGIN_BYTES;
+        if !self.has_ended && !is_too_long {
+            return Ok(None);
+        }
+        if is_too_long || self.delimiter.find(&self.buffer).is_some() {
+            return Err("it goes on after its closing boundary; does the file hold that boundary?");
+        }
+        self.position = Position::End;
+        Ok(Some(self.tidy_delimiter("--\r\n")))
+    }
+
+    fn tidy_delimiter(&self, suffix: &str) -> Bytes {
+        let line_break: &str = if self.parts == 0 { "" } else { "\r\n" };
+        format!("{line_break}--{}{suffix}", self.tidy_boundary).into()
+    }
+
+    fn fail(&mut self, reason: &str) -> Poll<Option<Result<Bytes, PayloadError>>> {
         self.position = Position::End;
         let message = format!("Malformed multipart body: {reason}");
-        PayloadError::Io(io::Error::new(io::ErrorKind::InvalidData, message))
+        let error = io::Error::new(io::ErrorKind::InvalidData, message);
+        Poll::Ready(Some(Err(PayloadError::Io(error))))
     }
 }
 
@@ -142,15 +193,19 @@ impl Stream for Repair {
     fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         while !matches!(self.position, Position::End) {
             match self.advance() {
+                Ok(Some(output)) if output.is_empty() => {}
                 Ok(Some(output)) => return Poll::Ready(Some(Ok(output))),
-                Ok(None) => {}
-                Err(reason) => return Poll::Ready(Some(Err(self.fail(reason)))),
-            }
-            match ready!(self.payload.poll_next_unpin(task)) {
-                Some(chunk) => self.buffer.extend_from_slice(&chunk?),
-                None => {
-                    return Poll::Ready(Some(Err(self.fail("it ends before its closing boundary"))));
+                Ok(None) if self.has_ended && self.parts == 0 => {
+                    return self.fail("it has no part; check its boundary and its CRLF line ends");
                 }
+                Ok(None) if self.has_ended => {
+                    return self.fail("it ends before its closing boundary");
+                }
+                Ok(None) => match ready!(self.payload.poll_next_unpin(task)) {
+                    Some(chunk) => self.buffer.extend_from_slice(&chunk?),
+                    None => self.has_ended = true,
+                },
+                Err(reason) => return self.fail(reason),
             }
         }
         Poll::Ready(None)
