@@ -112,7 +112,8 @@ fn new_client(tls: Arc<ClientConfig>, timeout: Duration) -> awc::Client {
         .rustls_0_23(tls)
         .limit(MAX_SENDING)
         .timeout(CONNECT_TIME)
-        .handshake_timeout(timeout)
+        // The limit on the whole exchange comes first, and has the clearer message.
+        .handshake_timeout(timeout + CONNECT_TIME)
         .conn_keep_alive(IDLE_CONNECTION_TIME);
     // awc would follow a redirect with a GET, which looks delivered and skips the guard.
     awc::Client::builder()

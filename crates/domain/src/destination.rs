@@ -74,6 +74,10 @@ impl DestinationGuard {
         if url.scheme() != "https" || !has_slashes {
             return Err(DestinationError::NotHttps);
         }
+        // Percent-encoding makes it longer, and it is this form that each delivery checks.
+        if url.as_str().len() > MAX_WEBHOOK_URL_BYTES {
+            return Err(DestinationError::TooLong);
+        }
         match literal_address(&url) {
             Some(address) if !self.permits(address) => Err(DestinationError::NotPublic),
             _ => Ok(url),

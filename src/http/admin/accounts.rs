@@ -23,7 +23,8 @@ const MAX_QUOTA: u64 = (1 << 53) - 1;
 pub(in crate::http) struct CreateAccount {
     #[schema(min_length = 1, max_length = 200)]
     name: String,
-    plan: Plan,
+    #[schema(value_type = Plan)]
+    plan: String,
     /// Scans a period, in place of the plan's.
     #[schema(maximum = 9007199254740991_u64)]
     quota: Option<u64>,
@@ -36,7 +37,8 @@ pub(in crate::http) struct ChangeAccount {
     #[schema(min_length = 1, max_length = 200)]
     name: Option<String>,
     /// An upgrade applies at once, a downgrade when the period ends.
-    plan: Option<Plan>,
+    #[schema(value_type = Option<Plan>)]
+    plan: Option<String>,
     /// `null` returns to the plan's own quota.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<u64>, maximum = 9007199254740991_u64)]
@@ -175,6 +177,12 @@ fn checked_name(name: String) -> Result<String, ApiError> {
     Ok(name)
 }
 
+fn checked_plan(name: String) -> Result<Plan, ApiError> {
+    Plan::from_name(&name).ok_or_else(|| {
+        ApiError::invalid(format!("plan must be one of {}", Plan::ALL.map(Plan::as_str).join(", ")))
+    })
+}
+
 fn checked_quota(quota: Option<u64>) -> Result<Option<u64>, ApiError> {
     if quota.is_some_and(|quota| quota > MAX_QUOTA) {
         return Err(ApiError::invalid(format!("quota must be at most {MAX_QUOTA}")));
@@ -195,8 +203,10 @@ pub(in crate::http) async fn create(
     payload: web::Payload,
 ) -> Result<HttpResponse, ApiError> {
     let CreateAccount { name, plan, quota } = json_body(&request, payload).await?;
-    let NewAccount { account, api_key } =
-        state.cordon.create_account(checked_name(name)?, plan, checked_quota(quota)?).await?;
+    let NewAccount { account, api_key } = state
+        .cordon
+        .create_account(checked_name(name)?, checked_plan(plan)?, checked_quota(quota)?)
+        .await?;
     let webhook_secret: Secret = account.webhook_key.webhook_secret();
     Ok(HttpResponse::Created().json(CreatedAccount {
         account_id: account.id.to_string(),
@@ -254,13 +264,17 @@ pub(in crate::http) async fn change(
     let ChangeAccount { name, plan, quota, disabled } = json_body(&request, payload).await?;
     let changes = [
         name.map(checked_name).transpose()?.map(AccountChange::Name),
-        plan.map(AccountChange::Plan),
+        plan.map(checked_plan).transpose()?.map(AccountChange::Plan),
         quota.map(checked_quota).transpose()?.map(AccountChange::Quota),
         disabled.map(AccountChange::Disabled),
     ];
     let changed =
         state.cordon.change_account(account_id(&id)?, changes.into_iter().flatten().collect());
-    AccountBody::with_history(&state.cordon, changed.await?)
+    let account: Account = changed.await?;
+    if account.disabled {
+        state.dashboard.end_sessions(account.id);
+    }
+    AccountBody::with_history(&state.cordon, account)
 }
 
 /// Replace an account's API key
