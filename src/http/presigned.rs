@@ -6,6 +6,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use cordon_actors::{Error, Permit};
 use cordon_domain::{AccountId, ScanId, ScanKey, Secret, Timestamp};
 use futures_util::StreamExt;
+use utoipa::ToSchema;
 
 use super::AppState;
 use super::body::{declared_length, has_media_type, require_whole_body};
@@ -35,6 +36,11 @@ fn parse(request: &HttpRequest) -> Option<(ScanKey, Timestamp, &str)> {
         .then_some((key, expires_at, signature))
 }
 
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code, reason = "the body is read as a stream; this type only describes it")]
+struct FileBytes(Vec<u8>);
+
 /// Upload a presigned scan's file
 ///
 /// Use the `upload_url` exactly as it was given. It needs no API key, and works from a browser.
@@ -44,7 +50,7 @@ fn parse(request: &HttpRequest) -> Option<(ScanKey, Timestamp, &str)> {
         ("id" = String, Path, description = "The scan's id"),
         ("account" = String, Query), ("expires" = u64, Query), ("signature" = String, Query),
     ),
-    request_body(content(("application/octet-stream")), description = "The file's bytes"),
+    request_body(content((FileBytes = "application/octet-stream")), description = "The file's bytes"),
     responses(
         (status = 200, description = "Accepted, or answered from the cache", body = ScanBody),
         (status = 403, description = "The URL was changed or has expired", body = ApiError),

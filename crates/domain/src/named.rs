@@ -1,10 +1,11 @@
 //! Enums whose variants have fixed public names.
 
 /// Declares an enum that is written, parsed and stored by the given names.
+// `$text` is a `tt`, because utoipa overlooks a name that reaches it wrapped as a `literal`.
 #[macro_export]
 macro_rules! named_enum {
     ($(#[$doc:meta])* $visibility:vis enum $name:ident {
-        $($(#[$variant_doc:meta])* $variant:ident = $text:literal),+ $(,)?
+        $($(#[$variant_doc:meta])* $variant:ident = $text:tt),+ $(,)?
     }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

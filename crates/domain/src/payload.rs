@@ -46,13 +46,17 @@ pub struct WebhookBody<'a> {
     scan_id: String,
     verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     virus: Option<VirusSummary>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     nsfw: Option<NsfwSummary>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
     file_hash: Option<String>,
     #[schema(value_type = Object)]
     metadata: &'a RawValue,
+    #[schema(format = DateTime)]
     completed_at: String,
 }
 

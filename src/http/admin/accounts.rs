@@ -21,20 +21,20 @@ const MAX_QUOTA: u64 = (1 << 53) - 1;
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(in crate::http) struct CreateAccount {
-    #[schema(min_length = 1, max_length = 200)]
+    #[schema(min_length = 1, max_length = 200, pattern = r"^[^\x00-\x1f\x7f-\x9f]*$")]
     name: String,
     #[schema(value_type = Plan)]
     plan: String,
     /// Scans a period, in place of the plan's.
-    #[schema(maximum = 9007199254740991_u64)]
-    quota: Option<u64>,
+    #[schema(value_type = Option<u64>, maximum = 9007199254740991_u64)]
+    quota: Option<f64>,
 }
 
 /// Fields that are left out stay as they are.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(in crate::http) struct ChangeAccount {
-    #[schema(min_length = 1, max_length = 200)]
+    #[schema(min_length = 1, max_length = 200, pattern = r"^[^\x00-\x1f\x7f-\x9f]*$")]
     name: Option<String>,
     /// An upgrade applies at once, a downgrade when the period ends.
     #[schema(value_type = Option<Plan>)]
@@ -42,12 +42,12 @@ pub(in crate::http) struct ChangeAccount {
     /// `null` returns to the plan's own quota.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Option<u64>, maximum = 9007199254740991_u64)]
-    quota: Option<Option<u64>>,
+    quota: Option<Option<f64>>,
     /// A disabled account's key, upload URLs and dashboard login stop working.
     disabled: Option<bool>,
 }
 
-fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<u64>>, D::Error> {
+fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<f64>>, D::Error> {
     Option::deserialize(value).map(Some)
 }
 
@@ -183,11 +183,15 @@ fn checked_plan(name: String) -> Result<Plan, ApiError> {
     })
 }
 
-fn checked_quota(quota: Option<u64>) -> Result<Option<u64>, ApiError> {
-    if quota.is_some_and(|quota| quota > MAX_QUOTA) {
-        return Err(ApiError::invalid(format!("quota must be at most {MAX_QUOTA}")));
+/// Takes a float, since some programs write every number as one: `1500.0`.
+fn checked_quota(quota: Option<f64>) -> Result<Option<u64>, ApiError> {
+    if quota.is_some_and(|quota| quota.fract() != 0.0 || !(0.0..=MAX_QUOTA as f64).contains(&quota))
+    {
+        return Err(ApiError::invalid(format!(
+            "quota must be a whole number from 0 to {MAX_QUOTA}"
+        )));
     }
-    Ok(quota)
+    Ok(quota.map(|quota| quota as u64))
 }
 
 /// Create an account
