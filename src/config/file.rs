@@ -34,13 +34,18 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Map<String, Value>> {
     Ok(serde_json::from_value(serde_json::to_value(table)?)?)
 }
 
-/// Mends the line ends, and the invisible characters that pasting leaves around a line.
+/// Mends the line ends, and the invisible characters that pasting leaves outside quotes.
 fn tidy(text: &str) -> String {
     let is_blank = |letter: char| {
         letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{200b}' | '\u{1a}' | '\0')
     };
     let text: String = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
-    text.split(['\n', '\r']).flat_map(|line| [line.trim_matches(is_blank), "\n"]).collect()
+    let mend = |line: &str| {
+        let line: &str = line.trim_matches(is_blank);
+        let (unquoted, rest) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
+        format!("{}{rest}\n", unquoted.replace(is_blank, " "))
+    };
+    text.split(['\n', '\r']).map(mend).collect()
 }
 
 /// The library's own display quotes the line, which may hold the admin token.
@@ -54,6 +59,8 @@ fn explain(text: &str, error: &toml::de::Error) -> anyhow::Error {
         "; use straight quotes, not curly ones"
     } else if line.contains(|letter: char| letter.is_whitespace() && !letter.is_ascii()) {
         "; the line has a no-break space or the like, where a plain space belongs"
+    } else if line.starts_with("```") {
+        "; remove the Markdown fence"
     } else {
         ""
     };

@@ -14,6 +14,8 @@ const PREFIX: &str = "CORDON_";
 const NOT_SETTINGS: [&str; 4] = ["CORDON_URL", "CORDON_API_KEY", "CORDON_CA_FILE", "CORDON_CONFIG"];
 /// Kubernetes sets these in every pod beside a service that is named `cordon`.
 const SERVICE_LINK_MARKS: [&str; 3] = ["_SERVICE_HOST", "_SERVICE_PORT", "_PORT"];
+/// Settings whose value is one of a few words, in any letter case.
+const CHOICES: [&str; 4] = ["log.format", "log.level", "scan.unreadable", "virus.test_signatures"];
 
 impl Config {
     /// The file that was named, or else `config.toml` if the current folder has one.
@@ -38,7 +40,13 @@ impl Config {
             let text: &str = text.trim_end_matches(['\r', '\n']);
             variables.insert(apply_variable(&mut settings, &defaults, name, text)?, name.into());
         }
-        let deserialized = serde_path_to_error::deserialize(Value::Object(settings));
+        let mut settings = Value::Object(settings);
+        for path in CHOICES {
+            if let Some(Value::String(word)) = settings.pointer_mut(&pointer(path)) {
+                *word = word.trim().to_lowercase();
+            }
+        }
+        let deserialized = serde_path_to_error::deserialize(settings);
         let config = deserialized.map_err(|error| match error.path().to_string().as_str() {
             // serde's message would quote the value.
             "admin.token" => anyhow!("admin.token: must be a string"),
