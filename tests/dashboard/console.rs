@@ -35,7 +35,6 @@ fn unlocks_only_with_the_admin_token(browser: &Browser, server: &Server) {
     browser.type_into("#token", &format!("{}{ENTER}", server.account("pro").key));
     browser.sees("#unlock-fault", "not this server's admin token");
     assert!(browser.texts("#console").is_empty());
-    browser.assert_sound(&["status of 401"]);
 
     browser.type_into("#token", &format!("{}{ENTER}", server.admin_token()));
     let engines = &server.anonymous().get("/readyz").ok()["engines"];
@@ -49,6 +48,7 @@ fn unlocks_only_with_the_admin_token(browser: &Browser, server: &Server) {
     assert_eq!(shown.len(), actors.len());
     let pool = shown.iter().position(|id| id == "nsfw_pool").unwrap();
     assert_eq!(shown[pool + 1], "nsfw_engine_1");
+    browser.assert_sound(&["status of 401"]);
 }
 
 fn restarts_an_actor(browser: &Browser, server: &Server) {

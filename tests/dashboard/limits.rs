@@ -1,5 +1,8 @@
-//! The rules that take hours to see from outside. Their source is compiled in and given the time.
+//! The rules that take hours or a flood to see from outside, so their source is compiled in here.
 
+#[path = "../../src/dashboard/access/passwords.rs"]
+#[expect(dead_code, reason = "only hashing and the queue are tested here")]
+mod passwords;
 #[path = "../../src/dashboard/access/sessions.rs"]
 #[expect(dead_code, reason = "only expiry and the bound are tested here")]
 mod sessions;
@@ -9,8 +12,9 @@ mod throttle;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use cordon_domain::{AccountId, Hash, Timestamp};
+use cordon_domain::{AccountId, Hash, Secret, Timestamp};
 
+use self::passwords::Passwords;
 use self::sessions::Sessions;
 use self::throttle::Throttle;
 
@@ -60,4 +64,22 @@ fn an_ipv6_network_is_one_client() {
         throttle.attempt(&format!("{host}@example.com"), client, minute(0)).is_ok()
     };
     assert_eq!((0..100).filter(is_allowed).count(), 30);
+}
+
+#[test]
+fn passwords_are_salted_argon2id_and_their_queue_is_bounded() {
+    let (passwords, password) = (Passwords::default(), Secret::new("a long password".into()));
+    let mut turns: Vec<_> = (0..100).map_while(|_| passwords.queue().ok()).collect();
+    assert_eq!(turns.len(), 64);
+
+    let system = actix_web::rt::System::new();
+    let mut hash = || system.block_on(turns.pop().unwrap().hash(password.clone())).unwrap();
+    let (stored, again) = (hash(), hash());
+    assert!(stored.starts_with("$argon2id$v=19$m=19456,t=2,p=1$") && stored != again, "{stored}");
+    let verify =
+        |stored| system.block_on(passwords.queue().unwrap().verify(password.clone(), stored));
+    assert_eq!(
+        [Some(stored), Some("damaged".into()), None].map(verify),
+        [true, false, false].map(Ok)
+    );
 }
