@@ -21,6 +21,7 @@ mod scan;
 mod settings;
 mod supervision;
 mod system;
+mod watched;
 mod webhook;
 mod writer;
 

@@ -9,11 +9,11 @@ use cordon_domain::{
 };
 use cordon_store::{Content, Idempotency, Refusal};
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
 use crate::observe::{ActorKind, Cell};
 use crate::scan::ScanActor;
 use crate::supervision::Link;
+use crate::watched::Watched;
 use crate::{Error, Permit};
 
 /// A file that has been received in full.
@@ -39,8 +39,9 @@ pub(crate) struct Draft {
     pub(crate) store_by: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) enum Progress {
+    #[default]
     Unstored,
     /// The snapshot of the first commit.
     Stored(Arc<Scan>),
@@ -73,7 +74,7 @@ pub(crate) struct LiveScan {
     pub(crate) recovered: bool,
     pub(crate) cell: Arc<Cell>,
     pub(crate) link: Link<ScanActor>,
-    pub(crate) progress: watch::Sender<Progress>,
+    pub(crate) progress: Watched<Progress>,
     pub(crate) belongings: Mutex<Belongings>,
 }
 
@@ -85,19 +86,17 @@ impl LiveScan {
             recovered: belongings.draft.is_none(),
             cell: Cell::new(key.scan.to_string(), ActorKind::Scan, parent),
             link: Link::default(),
-            progress: watch::Sender::new(Progress::Unstored),
+            progress: Watched::default(),
             belongings: Mutex::new(belongings),
         })
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        matches!(*self.progress.borrow(), Progress::Ended(_))
+        self.progress.read(|progress| matches!(progress, Progress::Ended(_)))
     }
 
     pub(crate) async fn until(&self, reached: impl Fn(&Progress) -> bool) -> Progress {
-        let mut progress = self.progress.subscribe();
-        let found = progress.wait_for(reached).await.map(|progress| progress.clone());
-        found.unwrap_or(Progress::Ended(Ending::Deleted))
+        self.progress.until(|progress| reached(progress).then(|| progress.clone())).await
     }
 
     pub(crate) async fn until_ended(&self) -> Progress {
@@ -106,12 +105,10 @@ impl LiveScan {
 
     pub(crate) fn mark_stored(&self, scan: &Arc<Scan>) {
         self.belongings.lock().draft = None;
-        self.progress.send_if_modified(|progress| {
-            let first: bool = matches!(progress, Progress::Unstored);
-            if first {
+        self.progress.update(|progress| {
+            if matches!(progress, Progress::Unstored) {
                 *progress = Progress::Stored(Arc::clone(scan));
             }
-            first
         });
     }
 }
@@ -148,7 +145,7 @@ impl LiveScans {
             upload.content.discard();
         }
         drop(belongings);
-        live.progress.send_replace(Progress::Ended(ending));
+        live.progress.update(|progress| *progress = Progress::Ended(ending));
     }
 
     /// Shows a stored `pending` scan as `scanning` if an engine has it, and the reverse.

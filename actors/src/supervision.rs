@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use futures_util::FutureExt;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::observe::Cell;
 use crate::system::System;
+use crate::watched::Watched;
 
 /// The process exits when one actor panics more often than this within the window.
 const RESTART_BUDGET: usize = 10;
@@ -48,17 +49,17 @@ pub(crate) fn permanent(exit: &Exit) -> Ruling {
 }
 
 /// An address that follows an actor through its restarts.
-pub(crate) struct Link<A: Actor>(watch::Sender<Option<Addr<A>>>);
+pub(crate) struct Link<A: Actor>(Arc<Watched<Option<Addr<A>>>>);
 
 impl<A: Actor> Default for Link<A> {
     fn default() -> Self {
-        Self(watch::Sender::new(None))
+        Self(Arc::default())
     }
 }
 
 impl<A: Actor> Clone for Link<A> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self(Arc::clone(&self.0))
     }
 }
 
@@ -69,7 +70,7 @@ impl<A: Actor<Context = Context<A>>> Link<A> {
     where
         A: Handler<M>,
     {
-        if let Some(address) = &*self.0.borrow() {
+        if let Some(address) = self.0.read(Option::clone) {
             address.do_send(message);
         }
     }
@@ -81,18 +82,15 @@ impl<A: Actor<Context = Context<A>>> Link<A> {
         M: Message<Result = ()> + Send + 'static,
         A: Handler<M>,
     {
-        let mut incarnations = self.0.subscribe();
+        let mut silent: Option<Addr<A>> = None;
         loop {
-            let (reply, answer) = oneshot::channel();
-            let address: Option<Addr<A>> = incarnations.borrow_and_update().clone();
-            if let Some(address) = address {
-                address.do_send(message(reply));
-                if let Ok(answer) = answer.await {
-                    return answer;
-                }
+            let next = self.0.until(|current| current.clone().filter(|_| *current != silent));
+            let (address, (reply, answer)) = (next.await, oneshot::channel());
+            address.do_send(message(reply));
+            if let Ok(answer) = answer.await {
+                return answer;
             }
-            // This cannot fail, since `self` holds the sender.
-            let _ = incarnations.changed().await;
+            silent = Some(address);
         }
     }
 }
@@ -117,13 +115,13 @@ pub(crate) fn supervise<A: Actor<Context = Context<A>>>(
         let mut history = History::default();
         let mut pause = Duration::ZERO;
         // A link that is already set means that this actor's parent was rebuilt.
-        if link.0.borrow().is_some() {
+        if link.0.read(Option::is_some) {
             cell.count_restart();
         }
         loop {
             // The mailbox opens before the pause, so that nothing sent meanwhile is lost.
             let context: Context<A> = Context::new();
-            link.0.send_replace(Some(context.address()));
+            link.0.update(|address| address.replace(context.address()));
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }

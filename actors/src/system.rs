@@ -9,7 +9,7 @@ use cordon_domain::{
 };
 use cordon_engines::{Availability, CacheRule};
 use cordon_store::{Commit, Outcome, Store};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
 use crate::capacity::Capacity;
 use crate::ids::IdSource;
@@ -18,6 +18,7 @@ use crate::observe::{ActorKind, Cell};
 use crate::pool::{Pool, PoolShared};
 use crate::registry::Registry;
 use crate::supervision::{Child, Link, permanent, supervise};
+use crate::watched::Watched;
 use crate::webhook::WebhookActor;
 use crate::writer::{Write, Writer};
 use crate::{Clock, Disk, Error, Metrics, Ports, Scanner, Settings, Transport};
@@ -58,9 +59,9 @@ pub(crate) struct System {
     /// last commit of the one before it.
     pub(crate) commit_turn: Arc<tokio::sync::Mutex<()>>,
     /// Set when the process is about to exit, so that waiting requests answer now.
-    pub(crate) closing: watch::Sender<bool>,
+    pub(crate) closing: Watched<bool>,
     /// Why the process must exit, once it must.
-    pub(crate) failure: watch::Sender<Option<String>>,
+    pub(crate) failure: Watched<Option<String>>,
 }
 
 impl System {
@@ -81,8 +82,8 @@ impl System {
             ids: IdSource::default(),
             metrics: Metrics::new(),
             commit_turn: Arc::default(),
-            closing: watch::Sender::new(false),
-            failure: watch::Sender::new(None),
+            closing: Watched::default(),
+            failure: Watched::default(),
             settings,
         }
     }
@@ -118,7 +119,7 @@ impl System {
     }
 
     pub(crate) fn fail(&self, reason: String) {
-        self.failure.send_modify(|failure| _ = failure.get_or_insert(reason));
+        self.failure.update(|failure| _ = failure.get_or_insert(reason));
     }
 
     /// Answers once the commit is on disk. An error means that it took no effect.

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
+use actix::{
+    Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
+};
 use cordon_store::{Commit, Outcome};
 use tokio::sync::oneshot;
 
@@ -13,6 +15,7 @@ use crate::system::System;
 use crate::webhook::Due;
 
 const MAX_GROUP: usize = 512;
+const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 
 /// The reply is dropped unanswered only if the commit took no effect, so it is safe to ask again.
 pub(crate) struct Write {
@@ -28,11 +31,12 @@ pub(crate) struct Writer {
     system: Arc<System>,
     queue: VecDeque<Write>,
     busy: bool,
+    probe: Option<SpawnHandle>,
 }
 
 impl Writer {
     pub(crate) fn new(system: Arc<System>) -> Self {
-        Self { system, queue: VecDeque::new(), busy: false }
+        Self { system, queue: VecDeque::new(), busy: false, probe: None }
     }
 
     /// The group is taken only when its turn comes, after the mailbox has been emptied into it.
@@ -61,7 +65,21 @@ impl Writer {
         self.queue.drain(..size).collect()
     }
 
+    /// The store mends itself at its next commit. While it is closed no request gets as far as
+    /// sending one, so the writer sends its own.
+    fn probe_later(&mut self, context: &mut Context<Self>) {
+        let probe = context.run_later(RECOVERY_PAUSE, |writer, context| {
+            writer.handle(Write { commit: Commit::Barrier, reply: oneshot::channel().0 }, context);
+        });
+        if let Some(replaced) = self.probe.replace(probe) {
+            context.cancel_future(replaced);
+        }
+    }
+
     fn finish_group(&mut self, result: Result<(), Error>, context: &mut Context<Self>) {
+        if result.is_err() {
+            self.probe_later(context);
+        }
         let (cell, now) = (&self.system.writer.cell, self.system.now());
         cell.end_work();
         cell.set_state(if result.is_ok() { "idle" } else { "failing" }, now);
@@ -110,7 +128,9 @@ fn commit_group(system: &System, group: Vec<Write>) -> Result<(), Error> {
 impl Actor for Writer {
     type Context = Context<Self>;
 
-    fn started(&mut self, _: &mut Context<Self>) {
+    fn started(&mut self, context: &mut Context<Self>) {
+        // The writer before this one may have left a failed commit to roll back.
+        self.probe_later(context);
         self.system.writer.cell.set_state("idle", self.system.now());
     }
 }

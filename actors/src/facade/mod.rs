@@ -63,9 +63,7 @@ impl Cordon {
 
     /// Resolves, with the reason, once supervision has given up and the process must exit.
     pub async fn failed(&self) -> String {
-        let mut failure = self.system.failure.subscribe();
-        let reason = failure.wait_for(Option::is_some).await.map(|reason| reason.clone());
-        reason.ok().flatten().unwrap_or_default()
+        self.system.failure.until(Option::clone).await
     }
 
     /// Waits until no scan or webhook is under way, or for `bound`. False if some still are.
@@ -88,7 +86,7 @@ impl Cordon {
 
     /// Makes every waiting request answer now, with what is known.
     pub fn release_waiters(&self) {
-        self.system.closing.send_replace(true);
+        self.system.closing.update(|closing| *closing = true);
     }
 
     /// Ends every actor, as a crash would. The next start resumes what was left.

@@ -35,12 +35,11 @@ impl Cordon {
     }
 
     pub(super) async fn until_ended_or(&self, live: &LiveScan, deadline: Instant) {
-        let mut closing = self.system.closing.subscribe();
         tokio::select! {
             biased;
             _ = live.until_ended() => {}
             () = tokio::time::sleep_until(deadline) => {}
-            _ = closing.wait_for(|closing| *closing) => {}
+            () = self.system.closing.until(|closing| closing.then_some(())) => {}
         }
     }
 

@@ -40,7 +40,8 @@ struct Job {
 #[derive(Default)]
 pub(super) struct Jobs {
     next_id: JobId,
-    jobs: HashMap<JobId, Job>,
+    /// Ordered, so that a crashed pool's scans hear of it, and queue again, oldest first.
+    jobs: BTreeMap<JobId, Job>,
     by_file: HashMap<(AccountId, Hash), JobId>,
     by_ticket: HashMap<u64, JobId>,
     /// These two may name jobs that were cancelled since; such entries are skipped.

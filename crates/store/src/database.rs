@@ -10,11 +10,12 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 
 use crate::StoreError;
-use crate::files::{create_private_dir, free_bytes, sync_dir};
+use crate::files::{create_private_dir, free_bytes, sync_dir, wait_for_lock};
 use crate::keys::{self, Key};
 use crate::transaction::Transaction;
 use crate::view::{Mask, Order, Record, View};
@@ -23,6 +24,7 @@ use crate::view::{Mask, Order, Record, View};
 const CACHE_BYTES: u64 = 24 << 20;
 /// Below this, writes are refused before sled can meet a full disk and need reopening.
 const MIN_FREE_BYTES: u64 = 2 << 20;
+const SLED_CLOSING_TIME: Duration = Duration::from_secs(5);
 /// Long reads take this many records at a time, and let the writer in between.
 const RECORDS_PER_READ: usize = 256;
 
@@ -202,6 +204,10 @@ impl Snapshot<'_> {
 }
 
 fn open_sled(path: &Path) -> Result<sled::Db, StoreError> {
+    // sled's own threads keep its file locked for a moment after the last handle is dropped.
+    if let Ok(log_file) = File::open(path.join("db")) {
+        wait_for_lock(&log_file, SLED_CLOSING_TIME)?;
+    }
     // No background flusher: every write is followed by a flush of our own.
     Ok(sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?)
 }

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::StoreError;
 
@@ -53,14 +53,24 @@ pub(crate) fn lock(data_dir: &Path) -> Result<File, StoreError> {
     fs::create_dir_all(data_dir)?;
     let file: File = create_private(&data_dir.join("lock"))?;
     // A process that was just killed may hold the lock for a moment longer.
-    for _ in 0..20 {
+    if wait_for_lock(&file, Duration::from_millis(500))? {
+        Ok(file)
+    } else {
+        Err(StoreError::InUse(data_dir.to_owned()))
+    }
+}
+
+/// False if the file is still locked by another after `patience`.
+pub(crate) fn wait_for_lock(file: &File, patience: Duration) -> io::Result<bool> {
+    let started = Instant::now();
+    loop {
         match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(25)),
-            Err(TryLockError::Error(error)) => return Err(error.into()),
+            Ok(()) => return Ok(true),
+            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Ok(false),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+            Err(TryLockError::Error(error)) => return Err(error),
         }
     }
-    Err(StoreError::InUse(data_dir.to_owned()))
 }
 
 fn parent_of(path: &Path) -> &Path {

@@ -1,0 +1,212 @@
+//! What clients were told, checked against what the store holds in the end.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cordon_actors::{ActorFilter, ActorKind, Clock, Cordon, Error};
+use cordon_domain::*;
+use cordon_store::ScanFilter;
+
+use crate::world::{Order, World, secs, true_verdict};
+
+macro_rules! require {
+    ($holds:expr, $($broken:tt)+) => {
+        if !$holds {
+            return Err(format!($($broken)+));
+        }
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Answer {
+    /// The process died first, so the request may or may not have made a scan.
+    None,
+    Refused,
+    Accepted(ScanKey),
+}
+
+pub struct Request {
+    pub account: usize,
+    pub file: String,
+    pub order: Order,
+    pub first_sent: Timestamp,
+    /// One for each time that it was sent.
+    pub answers: Vec<Answer>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub requests: Vec<Request>,
+    /// How many PUTs to each scan succeeded.
+    pub uploads: BTreeMap<ScanKey, u32>,
+    pub delete_sent: BTreeSet<ScanKey>,
+    pub deleted: BTreeSet<ScanKey>,
+    accepted: Vec<ScanKey>,
+    /// The first result that anyone saw for each scan.
+    results: BTreeMap<ScanKey, String>,
+    broken: Vec<String>,
+}
+
+impl Ledger {
+    pub fn some_scan(&self, world: &World) -> Option<ScanKey> {
+        // Recent scans are the ones still in flight.
+        let recent = &self.accepted[self.accepted.len().saturating_sub(30)..];
+        (!recent.is_empty()).then(|| recent[world.below(recent.len())])
+    }
+
+    pub fn some_idempotent_request(&self, world: &World) -> Option<usize> {
+        let repeatable = |request: &Request| {
+            request.order.idempotency_key.is_some()
+                && world.now().since(request.first_sent) < secs(3600)
+        };
+        self.requests.iter().rposition(|request| repeatable(request) && world.chance(0.5))
+    }
+
+    pub fn shown(&mut self, scan: &Scan) {
+        if !self.accepted.contains(&scan.key) {
+            self.accepted.push(scan.key);
+        }
+        let now = scan.webhook_body();
+        match self.results.get(&scan.key) {
+            Some(before) if now.as_ref().is_some_and(|now| now != before) => {
+                self.broken.push(format!("a result changed from {before} to {now:?}"));
+            }
+            Some(_) => {}
+            None => self.results.extend(now.map(|result| (scan.key, result))),
+        }
+    }
+
+    pub fn polled(&mut self, key: ScanKey, was_deleted: bool, polled: Result<Scan, Error>) {
+        match polled {
+            Ok(_) if was_deleted => {
+                self.broken.push(format!("{key:?} came back after its deletion"))
+            }
+            Ok(scan) if !scan.is_finished() && self.results.contains_key(&key) => {
+                self.broken.push(format!("{key:?} was finished, and now is not"));
+            }
+            Ok(scan) => self.shown(&scan),
+            Err(Error::ScanNotFound) if self.delete_sent.contains(&key) => {}
+            Err(error) => self.broken.push(format!("polling the accepted {key:?} gave: {error}")),
+        }
+    }
+
+    /// With `exact`, no fault was injected that may fail a scan.
+    pub fn audit(
+        &self,
+        world: &World,
+        cordon: &Cordon,
+        accounts: &[Account],
+        exact: bool,
+    ) -> Result<(), String> {
+        require!(self.broken.is_empty(), "{}", self.broken[0]);
+        let store = cordon.store();
+        let mut stored: BTreeMap<ScanKey, Scan> = BTreeMap::new();
+        for account in accounts {
+            let page = store
+                .list_scans(account.id, &ScanFilter::default(), None, usize::MAX, |_| {})
+                .unwrap();
+            let gone =
+                |key: &&ScanKey| key.account == account.id && store.scan(**key).unwrap().is_none();
+            let admissions = page.scans.len() + self.delete_sent.iter().filter(gone).count();
+            let periods = cordon.usage_history(account).unwrap();
+            let used: u64 = periods.iter().map(|usage| usage.scans_used).sum();
+            require!(
+                used == admissions as u64,
+                "{} was charged {used} times for {admissions} scans",
+                account.name
+            );
+            let over = |usage: &Usage| usage.period.plan == Plan::Free && usage.scans_used > 10;
+            require!(!periods.iter().any(over), "a free account went over its quota");
+            stored.extend(page.scans.into_iter().map(|scan| (scan.key, scan)));
+        }
+
+        for key in &self.accepted {
+            require!(
+                stored.contains_key(key) || self.delete_sent.contains(key),
+                "the accepted {key:?} is lost"
+            );
+            require!(
+                !stored.contains_key(key) || !self.deleted.contains(key),
+                "the deleted {key:?} is back"
+            );
+        }
+        let mut requests_seen = BTreeSet::new();
+        for scan in stored.values() {
+            let number: usize = scan
+                .metadata
+                .as_json()
+                .trim_matches(|c: char| !c.is_ascii_digit())
+                .parse()
+                .unwrap();
+            require!(requests_seen.insert(number), "request {number} made two scans");
+            let request = &self.requests[number];
+            let explained =
+                |answer: &Answer| *answer == Answer::None || *answer == Answer::Accepted(scan.key);
+            require!(
+                request.answers.iter().any(explained),
+                "request {number} was refused, yet made a scan"
+            );
+            self.audit_result(world, scan, request, exact)?;
+            audit_webhook(world, scan)?;
+        }
+
+        let report = store.check().unwrap();
+        require!(report.problems.is_empty(), "the store is inconsistent: {:?}", report.problems);
+        let spooled = std::fs::read_dir(world.dir.path().join("spool")).unwrap().count();
+        require!(spooled == 0, "{spooled} uploads were left in the spool");
+        let actors = cordon.actors(&ActorFilter::default(), 0, 100);
+        require!(actors.totals[&ActorKind::Scan] == 0, "scan actors are left over");
+        require!(
+            actors.actors.iter().all(|actor| actor.queue_depth == 0),
+            "work is left over: {actors:?}"
+        );
+        Ok(())
+    }
+
+    fn audit_result(
+        &self,
+        world: &World,
+        scan: &Scan,
+        request: &Request,
+        exact: bool,
+    ) -> Result<(), String> {
+        let key = scan.key;
+        let endings = world.seen.lock().endings.get(&key).copied().unwrap_or(0);
+        require!(scan.is_finished() && endings == 1, "{key:?} ended {endings} times: {scan:?}");
+        let result = scan.webhook_body();
+        require!(
+            self.results.get(&key).is_none_or(|shown| Some(shown) == result.as_ref()),
+            "{key:?} changed"
+        );
+        let uploads = self.uploads.get(&key).copied().unwrap_or(0);
+        require!(
+            uploads <= u32::from(scan.file.is_some()),
+            "{uploads} PUTs to {key:?} succeeded: {scan:?}"
+        );
+        let truth = true_verdict(&request.file);
+        let is_right = match scan.phase {
+            Phase::Complete { verdict, .. } => {
+                verdict == truth || (verdict == Verdict::Failed && !exact)
+            }
+            Phase::Failed { failure: Failure::UploadExpired, .. } => scan.file.is_none(),
+            Phase::Failed { failure: Failure::KeptCrashing, .. } => !exact,
+            _ => false,
+        };
+        require!(is_right, "{:?} should be {truth}: {scan:?}", request.file);
+        Ok(())
+    }
+}
+
+fn audit_webhook(world: &World, scan: &Scan) -> Result<(), String> {
+    let seen = world.seen.lock();
+    let attempts = seen.webhooks.get(&scan.webhook_id()).map_or(&[][..], Vec::as_slice);
+    let same_body = attempts.iter().all(|(_, body, _)| Some(body) == scan.webhook_body().as_ref());
+    require!(same_body, "the webhook of {:?} told another story: {attempts:?}", scan.key);
+    let is_settled = match scan.webhook_state() {
+        None => attempts.is_empty() && (scan.webhook_url.is_none() || scan.file.is_none()),
+        Some(WebhookState::Delivered) => attempts.iter().any(|(.., taken)| *taken),
+        Some(WebhookState::Failed) => attempts.len() >= 4,
+        Some(WebhookState::Pending) => false,
+    };
+    require!(is_settled, "the webhook is {:?} after {attempts:?}", scan.delivery);
+    Ok(())
+}

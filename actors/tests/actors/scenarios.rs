@@ -1,0 +1,325 @@
+//! One fault at a time, with the exact outcome that the docs promise. All times are simulated.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cordon_actors::{ActorFilter, ActorKind, Clock, Cordon, Error};
+use cordon_domain::*;
+use futures_util::FutureExt;
+use tokio::time::sleep;
+
+use crate::world::*;
+
+const A_DAY: Duration = Duration::from_secs(86_400);
+
+fn scenario(story: impl AsyncFnOnce(&Arc<World>, &Cordon, &Account)) {
+    let world = World::new(7);
+    world.live(async |cordon| story(&world, &cordon, &new_account(&cordon, Plan::Pro).await).await);
+}
+
+async fn start(cordon: &Cordon, account: &Account, file: &str) -> ScanKey {
+    Order::of(file).submit(cordon, account).await.unwrap().key
+}
+
+async fn outcome(cordon: &Cordon, key: ScanKey) -> (Option<Verdict>, Vec<GapReason>) {
+    let scan = cordon.wait_for(key, A_DAY).await.unwrap();
+    (scan.verdict(), scan.gaps().map(|(_, gap)| gap.reason).collect())
+}
+
+fn virus_runs(world: &World, file: &str) -> usize {
+    world
+        .seen
+        .lock()
+        .engine_runs
+        .iter()
+        .filter(|run| run.0 == EngineKind::Virus && run.1 == file)
+        .count()
+}
+
+fn is_alive(cordon: &Cordon) -> bool {
+    cordon.failed().now_or_never().is_none()
+}
+
+#[test]
+fn a_file_that_breaks_an_engine_fails_after_a_few_tries_and_spends_no_budget() {
+    for (word, tries, reason) in [
+        ("poison", 3, GapReason::EngineUnavailable),
+        ("hangs", 3, GapReason::Timeout),
+        ("killer", 5, GapReason::EngineUnavailable),
+    ] {
+        scenario(async |world, cordon, account| {
+            let mut keys = Vec::new();
+            for number in 0..40 {
+                keys.push(start(cordon, account, &format!("{word} {number}")).await);
+            }
+            for key in keys {
+                assert_eq!(outcome(cordon, key).await, (Some(Verdict::Failed), vec![reason; 2]));
+            }
+            assert_eq!(virus_runs(world, &format!("{word} 0")), tries);
+            let workers =
+                ActorFilter { kind: Some(ActorKind::VirusEngine), ..ActorFilter::default() };
+            let restarts: u64 =
+                cordon.actors(&workers, 0, 100).actors.iter().map(|actor| actor.restarts).sum();
+            assert_eq!(restarts, if word == "killer" { 0 } else { 40 * 3 });
+            assert!(is_alive(cordon));
+            assert_eq!(
+                outcome(cordon, start(cordon, account, "fine").await).await.0,
+                Some(Verdict::Clean)
+            );
+        });
+    }
+}
+
+#[test]
+fn an_actor_that_keeps_panicking_backs_off_and_then_ends_the_process() {
+    for (module, actor) in [("writer", "writer"), ("pool", "_pool"), ("webhook", "webhook")] {
+        scenario(async |world, cordon, account| {
+            *world.faults.lock() =
+                Faults { actor_panic: 1.0, panic_in: module, ..Faults::default() };
+            let (started, client, account) = (world.now(), cordon.clone(), account.clone());
+            let order = Order { webhook_url: Some(RECEIVER.into()), ..Order::of("file") };
+            actix::spawn(async move { order.submit(&client, &account).await });
+            let reason = tokio::time::timeout(A_DAY, cordon.failed()).await.unwrap();
+            assert!(reason.contains(actor), "{reason}");
+            // Ten pauses that double from 10 ms.
+            assert!((10..13).contains(&world.now().since(started).as_secs()), "{module}");
+        });
+    }
+}
+
+#[test]
+fn a_scan_that_keeps_crashing_its_actor_gets_the_status_failed() {
+    scenario(async |world, cordon, account| {
+        let order = Order { webhook_url: Some(RECEIVER.into()), ..Order::of("video") };
+        let key = order.submit(cordon, account).await.unwrap().key;
+        for _ in 0..MAX_ACTOR_CRASHES {
+            sleep(secs(5)).await;
+            *world.faults.lock() =
+                Faults { actor_panic: 1.0, panic_in: "scan", ..Faults::default() };
+            cordon.restart_actor(&key.scan.to_string()).await.unwrap();
+            while cordon
+                .actor(&key.scan.to_string())
+                .unwrap()
+                .last_error
+                .is_none_or(|error| world.now() > error.at + secs(1))
+            {
+                sleep(Duration::from_millis(1)).await;
+            }
+            *world.faults.lock() = Faults::default();
+        }
+        let scan = cordon.wait_for(key, A_DAY).await.unwrap();
+        assert!(
+            matches!(scan.phase, Phase::Failed { failure: Failure::KeptCrashing, .. }),
+            "{scan:?}"
+        );
+        sleep(secs(1)).await;
+        assert!(
+            world.seen.lock().webhooks[&scan.webhook_id()][0].1.contains(r#""verdict":"failed""#)
+        );
+        assert!(is_alive(cordon));
+    });
+}
+
+#[test]
+fn an_operators_restarts_spend_neither_budget_nor_attempts() {
+    scenario(async |_, cordon, account| {
+        let key = start(cordon, account, "virus video").await;
+        for _ in 0..30 {
+            for actor in cordon.actors(&ActorFilter::default(), 0, 100).actors {
+                let before = cordon.actor(&actor.id).unwrap().restarts;
+                assert!(
+                    cordon.restart_actor(&actor.id).await.unwrap().restarts > before,
+                    "{}",
+                    actor.id
+                );
+                sleep(Duration::from_millis(20)).await;
+            }
+        }
+        assert_eq!(outcome(cordon, key).await, (Some(Verdict::Infected), vec![]));
+        assert!(is_alive(cordon));
+    });
+}
+
+#[test]
+fn scans_wait_through_a_short_outage_and_fail_in_a_long_one() {
+    scenario(async |world, cordon, account| {
+        let cached = start(cordon, account, "seen before").await;
+        outcome(cordon, cached).await;
+
+        world.down_since.lock().virus = Some(world.now());
+        let patient = start(cordon, account, "virus").await;
+        sleep(secs(29)).await;
+        world.down_since.lock().virus = None;
+        assert_eq!(outcome(cordon, patient).await, (Some(Verdict::Infected), vec![]));
+
+        world.down_since.lock().virus = Some(world.now());
+        let (started, unlucky) = (world.now(), start(cordon, account, "new").await);
+        assert_eq!(
+            outcome(cordon, unlucky).await,
+            (Some(Verdict::Failed), vec![GapReason::EngineUnavailable])
+        );
+        assert_eq!(world.now().since(started).as_secs(), 30);
+        assert_eq!(
+            Order::of("newer").submit(cordon, account).await.unwrap_err(),
+            Error::EngineUnavailable
+        );
+        assert!(Order::of("seen before").submit(cordon, account).await.unwrap().deduplicated);
+        assert_eq!(cordon.usage(account).unwrap().scans_used, 4);
+    });
+}
+
+#[test]
+fn a_file_that_keeps_stopping_the_process_fails_but_those_queued_behind_it_do_not() {
+    let world = World::new(7);
+    let keys = world.live(async |cordon| {
+        let (account, mut keys) = (new_account(&cordon, Plan::Pro).await, Vec::new());
+        for file in ["video 1", "video 2", "queued"] {
+            keys.push(start(&cordon, &account, file).await);
+        }
+        keys
+    });
+    for _ in 0..=MAX_PROCESS_RESTARTS {
+        world.live(async |cordon| {
+            sleep(secs(1)).await;
+            assert!(!cordon.scan(keys[0]).unwrap().is_finished());
+        });
+    }
+    world.live(async |cordon| {
+        assert_eq!(outcome(&cordon, keys[0]).await.0, Some(Verdict::Failed));
+        assert_eq!(outcome(&cordon, keys[2]).await.0, Some(Verdict::Clean));
+    });
+}
+
+#[test]
+fn neither_a_backlog_nor_long_videos_hold_up_another_account() {
+    for (word, count) in [("backlog", 5_000), ("video", 20)] {
+        scenario(async |world, cordon, hog| {
+            let files: Vec<String> = (0..count).map(|number| format!("{word} {number}")).collect();
+            futures_util::future::join_all(files.iter().map(|file| start(cordon, hog, file))).await;
+            let other = new_account(cordon, Plan::Free).await;
+            let (started, photo) = (world.now(), start(cordon, &other, "photo").await);
+            assert_eq!(outcome(cordon, photo).await.0, Some(Verdict::Clean));
+            assert!(world.now().since(started) < Duration::from_millis(500));
+            assert!(
+                cordon.actors(&ActorFilter::default(), 0, 1).totals[&ActorKind::Scan]
+                    > count * 9 / 10
+            );
+        });
+    }
+}
+
+#[test]
+fn the_eta_follows_the_queue_and_recent_scan_times() {
+    scenario(async |_, cordon, account| {
+        outcome(cordon, start(cordon, account, "video 0").await).await;
+        let mut etas = Vec::new();
+        for number in 1..=6 {
+            let scan = Order::of(&format!("video {number}")).submit(cordon, account).await.unwrap();
+            etas.push(cordon.eta_seconds(&scan) / 300);
+        }
+        assert_eq!(etas, [1, 1, 2, 2, 3, 3]);
+    });
+}
+
+#[test]
+fn twins_share_a_scan_unless_the_signatures_changed_between_them() {
+    scenario(async |world, cordon, account| {
+        let (first, second) =
+            (start(cordon, account, "video").await, start(cordon, account, "video").await);
+        cordon.delete_scan(first).await.unwrap();
+        *world.signatures.lock() += 1;
+        let third = start(cordon, account, "video").await;
+        assert_eq!(outcome(cordon, second).await.0, Some(Verdict::Clean));
+        assert_eq!(outcome(cordon, third).await.0, Some(Verdict::Clean));
+        assert_eq!(virus_runs(world, "video"), 2);
+    });
+}
+
+#[test]
+fn webhook_retries_keep_their_schedule_across_restarts() {
+    let world = World::new(7);
+    let scan = world.live(async |cordon| {
+        let order =
+            Order { webhook_url: Some(DEAD_RECEIVER.into()), wait: secs(5), ..Order::of("file") };
+        let scan = order.submit(&cordon, &new_account(&cordon, Plan::Pro).await).await.unwrap();
+        sleep(secs(1)).await;
+        scan
+    });
+    for _ in 0..10 {
+        world.live(async |_| sleep(secs(47)).await);
+    }
+    let times: Vec<Timestamp> =
+        world.seen.lock().webhooks[&scan.webhook_id()].iter().map(|seen| seen.0).collect();
+    assert_eq!(times.len(), 4);
+    for (pair, delay) in times.windows(2).zip([10.0, 60.0, 300.0]) {
+        assert!(
+            (delay..=delay * 1.1 + 0.02).contains(&pair[1].since(pair[0]).as_secs_f64()),
+            "{times:?}"
+        );
+    }
+    world.live(async |cordon| {
+        assert_eq!(cordon.scan(scan.key).unwrap().webhook_state(), Some(WebhookState::Failed))
+    });
+}
+
+#[test]
+fn a_slow_receiver_delays_no_other_endpoint() {
+    scenario(async |world, cordon, account| {
+        let to = |url: String| {
+            Order { webhook_url: Some(url), wait: secs(5), ..Order::of("file") }
+                .submit(cordon, account)
+        };
+        futures_util::future::join_all(
+            (0..1500).map(|number| to(format!("{SLOW_RECEIVER}?n={number}"))),
+        )
+        .await;
+        let scan = to(RECEIVER.into()).await.unwrap();
+        sleep(Duration::from_millis(200)).await;
+        assert_eq!(cordon.scan(scan.key).unwrap().webhook_state(), Some(WebhookState::Delivered));
+        assert!(cordon.webhook_backlog() == 1500 && world.seen.lock().webhooks.len() < 100);
+    });
+}
+
+#[test]
+fn an_unused_upload_url_fails_its_scan_at_the_moment_of_expiry() {
+    scenario(async |world, cordon, account| {
+        let order = Order { webhook_url: Some(RECEIVER.into()), ..Order::default() };
+        let created = order.submit(cordon, account).await.unwrap();
+        let scan = cordon.wait_for(created.key, A_DAY).await.unwrap();
+        assert_eq!(
+            scan.phase,
+            Phase::Failed { failure: Failure::UploadExpired, at: scan.created_at + secs(900) }
+        );
+        assert_eq!(world.now().since(scan.created_at).as_secs(), 900);
+        let late = cordon.attach(scan.key, upload(cordon, account.id, "late").await.unwrap()).await;
+        assert_eq!(late.unwrap_err(), Error::UploadUrlExpired);
+        assert!(scan.delivery.is_none() && cordon.usage(account).unwrap().scans_used == 1);
+    });
+}
+
+#[test]
+fn periods_turn_and_downgrades_apply_while_the_server_is_off() {
+    // The world begins on 31 January of a leap year.
+    let world = World::new(7);
+    let id = world.live(async |cordon| {
+        let account = new_account(&cordon, Plan::Starter).await;
+        start(&cordon, &account, "file").await;
+        let account =
+            cordon.change_account(account.id, vec![AccountChange::Plan(Plan::Free)]).await.unwrap();
+        let usage = cordon.usage(&account).unwrap();
+        assert_eq!(
+            (usage.period.plan, usage.period.end.to_string()),
+            (Plan::Starter, "2028-02-29".into())
+        );
+        account.id
+    });
+    world.stay_off_for(A_DAY * 45);
+    world.live(async |cordon| {
+        let history = cordon.usage_history(&cordon.account(id).unwrap()).unwrap();
+        let rows: Vec<String> = history
+            .iter()
+            .map(|usage| format!("{} {} {}", usage.period.end, usage.period.plan, usage.scans_used))
+            .collect();
+        assert_eq!(rows, ["2028-04-01 free 0", "2028-03-01 free 0", "2028-02-29 starter 1"]);
+    });
+}

@@ -1,0 +1,238 @@
+//! Clients and an operator at work while everything fails around them.
+//!
+//! `SIMULATION_SEEDS=17..18` replays one seed; a wider range searches further.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cordon_actors::{ActorFilter, Clock, Cordon, Error};
+use cordon_domain::*;
+use tokio::time::sleep;
+
+use crate::audit::{Answer, Ledger, Request};
+use crate::world::*;
+
+const LIVES: usize = 4;
+const CLIENTS: usize = 6;
+const ORDINARY_FILES: [&str; 8] = ["", "", "", "virus", "nsfw", "virus nsfw", "encrypted", "video"];
+const FATAL_FILES: [&str; 3] = ["poison", "killer", "hangs"];
+
+#[derive(Clone)]
+struct Simulation {
+    world: Arc<World>,
+    accounts: Rc<Vec<Account>>,
+    ledger: Rc<RefCell<Ledger>>,
+    /// Whether faults that may rightly fail a scan are injected too.
+    harsh: bool,
+}
+
+/// Returns the world for its statistics, or the first promise that was broken.
+fn simulate(seed: u64, plant: impl Fn(&mut Faults)) -> Result<Arc<World>, String> {
+    let world = World::new(seed);
+    let accounts = world.live(async |cordon| {
+        let mut accounts = Vec::new();
+        for plan in [Plan::Free, Plan::Starter, Plan::Pro] {
+            accounts.push(new_account(&cordon, plan).await);
+        }
+        accounts
+    });
+    let harsh = seed % 2 == 1;
+    let simulation = Simulation {
+        world: Arc::clone(&world),
+        accounts: accounts.into(),
+        ledger: Rc::default(),
+        harsh,
+    };
+    for _ in 0..LIVES {
+        let mut faults = Faults {
+            engine_error: if harsh { 0.15 } else { 0.0 },
+            failed_commit: 0.05,
+            actor_panic: if harsh { 0.03 } else { 0.004 },
+            receiver_error: 0.3,
+            ..Faults::default()
+        };
+        plant(&mut faults);
+        *world.faults.lock() = faults;
+        world.live(async |cordon| {
+            for _ in 0..CLIENTS {
+                actix::spawn(simulation.clone().client(cordon.clone()));
+            }
+            actix::spawn(simulation.clone().operator(cordon.clone()));
+            actix::spawn(simulation.clone().outages());
+            tokio::select! {
+                biased;
+                _ = cordon.failed() => {}
+                () = sleep(world.up_to_ms(20_000)) => {}
+            }
+        });
+        *world.down_since.lock() = PerEngine::default();
+        world.stay_off_for(if world.chance(0.2) { secs(2 * 86_400) } else { secs(1) });
+    }
+
+    *world.faults.lock() = Faults::default();
+    world.live(async |cordon| {
+        sleep(secs(30 * 3600)).await;
+        simulation.ledger.borrow().audit(&world, &cordon, &simulation.accounts, !harsh)
+    })?;
+    Ok(world)
+}
+
+impl Simulation {
+    async fn client(self, cordon: Cordon) {
+        loop {
+            sleep(self.world.up_to_ms(600)).await;
+            let known = self.ledger.borrow().some_scan(&self.world);
+            match (self.world.below(20), known) {
+                (0, Some(key)) => {
+                    self.ledger.borrow_mut().delete_sent.insert(key);
+                    if cordon.delete_scan(key).await.is_ok() {
+                        self.ledger.borrow_mut().deleted.insert(key);
+                    }
+                }
+                (1, Some(key)) => drop(cordon.redeliver(key).await),
+                (2..=7, Some(key)) => {
+                    let was_deleted = self.ledger.borrow().deleted.contains(&key);
+                    let polled = cordon.wait_for(key, self.world.up_to_ms(500)).await;
+                    self.ledger.borrow_mut().polled(key, was_deleted, polled);
+                }
+                (8, _) => {
+                    // As a client does that is unsure whether its request arrived.
+                    let repeat = self.ledger.borrow().some_idempotent_request(&self.world);
+                    if let Some(number) = repeat {
+                        self.send(&cordon, number).await;
+                    }
+                }
+                _ => self.submit(&cordon).await,
+            }
+        }
+    }
+
+    async fn submit(&self, cordon: &Cordon) {
+        let world = &self.world;
+        let words = match world.chance(0.06) {
+            true => FATAL_FILES[world.below(FATAL_FILES.len())],
+            false => ORDINARY_FILES[world.below(ORDINARY_FILES.len())],
+        };
+        // Few enough files that twins meet in the cache and in flight.
+        let file = format!("file {} {words}", world.below(12));
+        let number = self.ledger.borrow().requests.len();
+        let receivers =
+            [None, Some(RECEIVER), Some(RECEIVER), Some(DEAD_RECEIVER), Some(SLOW_RECEIVER)];
+        let presigned = world.chance(0.25);
+        let order = Order {
+            file: (!presigned).then(|| file.clone()),
+            webhook_url: receivers[world.below(receivers.len())].map(String::from),
+            metadata: Metadata::parse(&format!(r#"{{"request":{number}}}"#)).unwrap(),
+            idempotency_key: world.chance(0.3).then(|| format!("key {number}")),
+            wait: if !presigned && world.chance(0.5) {
+                world.up_to_ms(1500)
+            } else {
+                Duration::ZERO
+            },
+        };
+        let account = world.below(self.accounts.len());
+        let request = Request {
+            account,
+            file: file.clone(),
+            order,
+            first_sent: world.now(),
+            answers: Vec::new(),
+        };
+        self.ledger.borrow_mut().requests.push(request);
+        let Some(key) = self.send(cordon, number).await.filter(|_| presigned && world.chance(0.85))
+        else {
+            return;
+        };
+
+        let put = async || {
+            sleep(world.up_to_ms(20)).await;
+            let attached =
+                cordon.attach(key, upload(cordon, key.account, &file).await.unwrap()).await;
+            if attached.is_ok() {
+                *self.ledger.borrow_mut().uploads.entry(key).or_default() += 1;
+            }
+        };
+        futures_util::future::join(put(), put()).await;
+    }
+
+    async fn send(&self, cordon: &Cordon, number: usize) -> Option<ScanKey> {
+        let (order, account, turn) = {
+            let request = &mut self.ledger.borrow_mut().requests[number];
+            request.answers.push(Answer::None);
+            (request.order.clone(), &self.accounts[request.account], request.answers.len() - 1)
+        };
+        let result = order.submit(cordon, account).await;
+        let mut ledger = self.ledger.borrow_mut();
+        ledger.requests[number].answers[turn] = match &result {
+            Ok(scan) => Answer::Accepted(scan.key),
+            // Deleted by another client before the reply.
+            Err(Error::ScanNotFound) => Answer::None,
+            Err(_) => Answer::Refused,
+        };
+        result.ok().inspect(|scan| ledger.shown(scan)).map(|scan| scan.key)
+    }
+
+    async fn operator(self, cordon: Cordon) {
+        loop {
+            sleep(self.world.up_to_ms(700)).await;
+            let actors = cordon.actors(&ActorFilter::default(), 0, 20).actors;
+            let _ = cordon.restart_actor(&actors[self.world.below(actors.len())].id).await;
+            *self.world.signatures.lock() += u64::from(self.world.chance(0.05));
+        }
+    }
+
+    async fn outages(self) {
+        loop {
+            sleep(self.world.up_to_ms(10_000)).await;
+            let engine = EngineKind::ALL[self.world.below(2)];
+            // A harsh outage may be found already past its grace period.
+            let head_start_ms = if self.harsh && self.world.chance(0.3) { 29_000 } else { 0 };
+            self.world.down_since.lock()[engine] =
+                Some(Timestamp(self.world.now().0 - head_start_ms));
+            sleep(self.world.up_to_ms(3_000)).await;
+            self.world.down_since.lock()[engine] = None;
+        }
+    }
+}
+
+#[test]
+fn the_promises_hold_under_every_fault() {
+    let seeds = std::env::var("SIMULATION_SEEDS").unwrap_or("0..24".into());
+    let (first, end) = seeds.split_once("..").unwrap();
+    let (mut scans, mut panics) = (0, std::collections::BTreeMap::<&str, u32>::new());
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let outcome = std::panic::catch_unwind(|| simulate(seed, |_| {}));
+        let world = outcome.unwrap_or_else(|_| Err("a panic".into())).unwrap_or_else(|broken| {
+            panic!("seed {seed}: {broken}\nReplay it with SIMULATION_SEEDS={seed}..{}", seed + 1)
+        });
+        let seen = world.seen.lock();
+        scans += seen.endings.len();
+        seen.actor_panics
+            .iter()
+            .for_each(|(module, count)| *panics.entry(module).or_default() += count);
+    }
+    println!("seeds {seeds}: {scans} scans, and these panics: {panics:?}");
+    if std::env::var("SIMULATION_SEEDS").is_err() {
+        let crashed: Vec<&str> = panics.into_keys().collect();
+        assert_eq!(crashed, ["pool", "pool::worker", "registry", "scan", "webhook", "writer"]);
+    }
+}
+
+#[test]
+fn a_seed_replays_the_same_run() {
+    let run = || {
+        let world = simulate(1, |_| {}).unwrap();
+        let seen = world.seen.lock();
+        (seen.engine_runs.clone(), seen.actor_panics.clone(), world.now())
+    };
+    assert_eq!(run(), run());
+}
+
+#[test]
+fn a_planted_bug_is_caught() {
+    let outcome = simulate(0, |faults| faults.lost_commit = 0.05);
+    let broken = outcome.err().expect("commits that were confirmed but never made went unnoticed");
+    assert!(broken.contains("the accepted"), "{broken}");
+}

@@ -1,0 +1,360 @@
+//! Everything around the actors, with its faults drawn from one seed.
+//!
+//! Time is the runtime's paused clock, which jumps to the next timer whenever all tasks are idle.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use cordon_actors::*;
+use cordon_domain::*;
+use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus};
+use cordon_store::{Commit, Content, Outcome, Store, StoreError};
+use futures_util::future::LocalBoxFuture;
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::time::{Instant, sleep};
+
+pub const DEAD_RECEIVER: &str = "https://dead.test/hook";
+pub const SLOW_RECEIVER: &str = "https://slow.test/hook";
+pub const RECEIVER: &str = "https://receiver.test/hook";
+
+pub fn secs(secs: u64) -> Duration {
+    Duration::from_secs(secs)
+}
+
+/// The chance of each fault, at each opportunity for it.
+#[derive(Clone, Debug, Default)]
+pub struct Faults {
+    pub engine_error: f64,
+    pub failed_commit: f64,
+    pub actor_panic: f64,
+    /// Limits `actor_panic` to the actors in this module.
+    pub panic_in: &'static str,
+    pub receiver_error: f64,
+    /// A planted bug: the disk confirms a commit that it never made.
+    pub lost_commit: f64,
+}
+
+/// What the world saw.
+#[derive(Default)]
+pub struct Seen {
+    pub engine_runs: Vec<(EngineKind, String)>,
+    /// How many commits ended each scan.
+    pub endings: BTreeMap<ScanKey, u32>,
+    /// By webhook id: when, the body, and whether the receiver took it.
+    pub webhooks: BTreeMap<String, Vec<(Timestamp, String, bool)>>,
+    pub actor_panics: BTreeMap<&'static str, u32>,
+}
+
+pub struct World {
+    pub dir: TempDir,
+    rng: Mutex<fastrand::Rng>,
+    /// The time of day at an instant of the current runtime.
+    epoch: Mutex<(Timestamp, Option<Instant>)>,
+    pub faults: Mutex<Faults>,
+    pub down_since: Mutex<PerEngine<Option<Timestamp>>>,
+    pub signatures: Mutex<u64>,
+    pub seen: Mutex<Seen>,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Arc<Self> {
+        // The actors draw their jitter from this thread's generator.
+        fastrand::seed(seed);
+        Arc::new(Self {
+            // Syncs are free in memory, and a simulated crash loses nothing that was synced.
+            dir: TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap(),
+            rng: Mutex::new(fastrand::Rng::with_seed(seed)),
+            epoch: Mutex::new((Day::from_ymd(2028, 1, 31).unwrap().start(), None)),
+            faults: Mutex::default(),
+            down_since: Mutex::default(),
+            signatures: Mutex::new(1),
+            seen: Mutex::default(),
+        })
+    }
+
+    pub fn chance(&self, probability: f64) -> bool {
+        probability > 0.0 && self.rng.lock().f64() < probability
+    }
+
+    pub fn below(&self, bound: usize) -> usize {
+        self.rng.lock().usize(..bound)
+    }
+
+    pub fn up_to_ms(&self, millis: u64) -> Duration {
+        Duration::from_millis(self.rng.lock().u64(1..=millis))
+    }
+
+    pub fn stay_off_for(&self, time: Duration) {
+        let mut epoch = self.epoch.lock();
+        epoch.0 = epoch.0 + time;
+    }
+
+    /// One life of the process. When `life` returns, everything is dropped where it stands.
+    pub fn live<T>(self: &Arc<Self>, life: impl AsyncFnOnce(Cordon) -> T) -> T {
+        let _panics = tracing::subscriber::set_default(PanicInjector(Arc::clone(self)));
+        let runtime = || {
+            tokio::runtime::Builder::new_current_thread()
+                .enable_time()
+                .start_paused(true)
+                .build()
+                .unwrap()
+        };
+        actix::System::with_tokio_rt(runtime).block_on(async {
+            self.epoch.lock().1 = Some(Instant::now());
+            let engine = |kind| Arc::new(FakeEngine(Arc::clone(self), kind)) as Arc<dyn Scanner>;
+            let ports = Ports {
+                store: Arc::new(Store::open(self.dir.path()).unwrap()),
+                clock: Arc::clone(self) as _,
+                disk: Arc::clone(self) as _,
+                scanners: PerEngine::from_fn(engine),
+                transport: Arc::clone(self) as _,
+            };
+            let cordon = Cordon::start(settings(), ports).unwrap();
+            let result = life(cordon.clone()).await;
+            cordon.stop();
+            let now = self.now();
+            *self.epoch.lock() = (now, None);
+            result
+        })
+    }
+}
+
+fn settings() -> Settings {
+    Settings {
+        max_upload_bytes: 1 << 20,
+        upload_url_ttl: secs(900),
+        unreadable: UnreadablePolicy::Fail,
+        workers: PerEngine { virus: 4, nsfw: 4 },
+        engine_timeout: secs(600),
+        outage_grace: secs(30),
+        webhook_retries: RetrySchedule { delays: vec![secs(10), secs(60), secs(300)] },
+        limits: Limits { min_free_disk_bytes: 0, ..Limits::default() },
+    }
+}
+
+impl Clock for World {
+    fn now(&self) -> Timestamp {
+        let (then, instant) = *self.epoch.lock();
+        then + instant.map_or(Duration::ZERO, |instant| instant.elapsed())
+    }
+}
+
+impl Disk for World {
+    fn offload(&self, work: Box<dyn FnOnce() + Send>) {
+        let latency = self.up_to_ms(8);
+        actix::spawn(async move {
+            sleep(latency).await;
+            work();
+        });
+    }
+
+    fn commit(&self, store: &Store, commits: &[Commit]) -> Result<Vec<Outcome>, StoreError> {
+        let faults = self.faults.lock().clone();
+        if self.chance(faults.failed_commit) {
+            return Err(StoreError::DiskFull);
+        }
+        if self.chance(faults.lost_commit) {
+            return Ok(vec![Ok(None); commits.len()]);
+        }
+        let outcomes = store.commit(commits)?;
+        for (commit, outcome) in commits.iter().zip(&outcomes) {
+            if let (Commit::Admit { scan, .. } | Commit::Advance(scan), Ok(_)) = (commit, outcome) {
+                *self.seen.lock().endings.entry(scan.key).or_default() +=
+                    u32::from(scan.is_finished());
+            }
+        }
+        Ok(outcomes)
+    }
+}
+
+impl Transport for World {
+    fn post(&self, request: WebhookRequest) -> LocalBoxFuture<'static, Result<u16, String>> {
+        let flaky = self.chance(self.faults.lock().receiver_error);
+        let (latency, reply) = match request.url.split('?').next().unwrap() {
+            DEAD_RECEIVER => (Duration::ZERO, Err("connection refused".to_owned())),
+            SLOW_RECEIVER => (secs(15), Err("no answer".to_owned())),
+            _ => (self.up_to_ms(100), Ok(if flaky { 500 } else { 200 })),
+        };
+        let attempt = (self.now(), request.body, reply == Ok(200));
+        self.seen.lock().webhooks.entry(request.id).or_default().push(attempt);
+        Box::pin(async move {
+            sleep(latency).await;
+            reply
+        })
+    }
+}
+
+/// A file is text, and the words in it say how the engines treat it: `virus`, `nsfw`,
+/// `encrypted`, `poison` (panics), `killer` (takes the engine down), `hangs` and `video` (slow).
+struct FakeEngine(Arc<World>, EngineKind);
+
+impl Scanner for FakeEngine {
+    fn availability(&self) -> Availability {
+        let since = self.0.down_since.lock()[self.1];
+        since.map_or(Availability::Ready, |since| Availability::Down(self.0.now().since(since)))
+    }
+
+    fn status(&self) -> EngineStatus {
+        let availability = self.availability();
+        EngineStatus {
+            availability,
+            reason: None,
+            version: None,
+            signatures_built_at: None,
+            test_signatures: false,
+        }
+    }
+
+    fn cache_rule(&self) -> Option<CacheRule> {
+        Some(CacheRule { fingerprint: Fingerprint(*self.0.signatures.lock()), max_age: None })
+    }
+
+    fn scan(
+        &self,
+        content: Arc<Content>,
+        cancel: Arc<AtomicBool>,
+    ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
+        let (world, kind) = (Arc::clone(&self.0), self.1);
+        let (ready, rule) = (self.availability() == Availability::Ready, self.cache_rule());
+        Box::pin(async move {
+            if !ready {
+                return Err(EngineError::Unavailable("the engine is down".into()));
+            }
+            let bytes = content
+                .in_memory()
+                .map_or_else(|| std::fs::read(content.path()), |bytes| Ok(bytes.into()));
+            let text = String::from_utf8(
+                bytes.map_err(|error| EngineError::InputLost(error.to_string()))?,
+            )
+            .unwrap();
+            world.seen.lock().engine_runs.push((kind, text.clone()));
+            let extra_secs = [("video", 300), ("hangs", 1_000_000)]
+                .into_iter()
+                .find(|(word, _)| text.contains(word));
+            sleep(world.up_to_ms(400) + secs(extra_secs.map_or(0, |(_, extra)| extra))).await;
+            if text.contains("poison") {
+                std::panic::resume_unwind(Box::new("a poisoned file"));
+            }
+            if text.contains("killer") {
+                return Err(EngineError::Interrupted("the engine died".into()));
+            }
+            if cancel.load(Ordering::Relaxed) {
+                return Err(EngineError::Cancelled);
+            }
+            if world.chance(world.faults.lock().engine_error) {
+                let errors = [EngineError::Failed, EngineError::Interrupted, EngineError::Timeout];
+                return Err(errors[world.below(3)]("an injected error".into()));
+            }
+            Ok(read(kind, &text, rule.unwrap().fingerprint))
+        })
+    }
+}
+
+fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult {
+    let threat = Threat { signature: "Simulated".into(), location: Location::default() };
+    let categories = if text.contains("nsfw") { vec![Category::Suggestive] } else { Vec::new() };
+    let gap = Gap { reason: GapReason::Encrypted, message: "encrypted".into() };
+    EngineResult {
+        evidence: match kind {
+            EngineKind::Virus => Evidence::Virus(text.contains("virus").then_some(threat)),
+            EngineKind::Nsfw => Evidence::Nsfw(Pictures { categories, ..Pictures::default() }),
+        },
+        gaps: text.contains("encrypted").then_some(gap).into_iter().collect(),
+        version: "simulated".into(),
+        fingerprint: Some(fingerprint),
+    }
+}
+
+/// The verdict that a file must get when nothing else goes wrong.
+pub fn true_verdict(text: &str) -> Verdict {
+    match (text.contains("virus"), text.contains("nsfw")) {
+        _ if ["poison", "killer", "hangs"].iter().any(|word| text.contains(word)) => {
+            Verdict::Failed
+        }
+        (true, true) => Verdict::Mixed,
+        (true, false) => Verdict::Infected,
+        _ if text.contains("encrypted") => Verdict::Failed,
+        (false, true) => Verdict::Nsfw,
+        (false, false) => Verdict::Clean,
+    }
+}
+
+/// Every actor logs as it handles a message. Panicking there crashes it in the middle of real
+/// work, with no hook in its code.
+struct PanicInjector(Arc<World>);
+
+impl tracing::Subscriber for PanicInjector {
+    fn enabled(&self, metadata: &tracing::Metadata<'_>) -> bool {
+        metadata.target().starts_with("cordon_actors::")
+            && *metadata.level() >= tracing::Level::DEBUG
+    }
+
+    fn event(&self, event: &tracing::Event<'_>) {
+        let module = event.metadata().target().trim_start_matches("cordon_actors::");
+        let faults = self.0.faults.lock().clone();
+        if (faults.panic_in.is_empty() || faults.panic_in == module)
+            && self.0.chance(faults.actor_panic)
+        {
+            *self.0.seen.lock().actor_panics.entry(module).or_default() += 1;
+            std::panic::resume_unwind(Box::new("an injected panic"));
+        }
+    }
+
+    fn new_span(&self, _: &tracing::span::Attributes<'_>) -> tracing::Id {
+        tracing::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &tracing::Id, _: &tracing::span::Record<'_>) {}
+
+    fn record_follows_from(&self, _: &tracing::Id, _: &tracing::Id) {}
+
+    fn enter(&self, _: &tracing::Id) {}
+
+    fn exit(&self, _: &tracing::Id) {}
+}
+
+/// A submission, as the HTTP layer would make it.
+#[derive(Clone, Debug, Default)]
+pub struct Order {
+    /// `None` asks for an upload URL.
+    pub file: Option<String>,
+    pub webhook_url: Option<String>,
+    pub metadata: Metadata,
+    pub idempotency_key: Option<String>,
+    pub wait: Duration,
+}
+
+impl Order {
+    pub fn of(file: &str) -> Self {
+        Self { file: Some(file.to_owned()), ..Self::default() }
+    }
+
+    pub async fn submit(self, cordon: &Cordon, account: &Account) -> Result<Arc<Scan>, Error> {
+        let permit = cordon.permit_scan(account, self.idempotency_key.is_some())?;
+        let upload = match &self.file {
+            Some(file) => Some(upload(cordon, account.id, file).await?),
+            None => None,
+        };
+        let request = ScanRequest {
+            types: ScanTypes::BOTH,
+            webhook_url: self.webhook_url,
+            metadata: self.metadata,
+        };
+        let idempotency_key = self.idempotency_key.map(String::into_bytes);
+        let submission = Submission { permit, request, upload, idempotency_key, wait: self.wait };
+        Ok(cordon.submit(account, submission).await?.scan)
+    }
+}
+
+pub async fn upload(cordon: &Cordon, account: AccountId, file: &str) -> Result<Upload, Error> {
+    let mut sink = cordon.begin_upload(account)?;
+    sink.write(file.as_bytes()).await?;
+    sink.finish(None).await
+}
+
+pub async fn new_account(cordon: &Cordon, plan: Plan) -> Account {
+    cordon.create_account(plan.to_string(), plan, None).await.unwrap().account
+}

@@ -1,0 +1,154 @@
+//! Just enough HTTP/1.1. The load shares its cores with the server, so it must be cheap.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+const BOUNDARY: &str = "cordon-bench-9d41c7e2b85f03a6";
+
+#[allow(deprecated, reason = "the same provider as the server")]
+pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// Where to connect, and the header lines that every request carries.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub port: u16,
+    pub tls: TlsConnector,
+    pub headers: String,
+}
+
+pub struct Connection {
+    stream: TlsStream<TcpStream>,
+    pub headers: String,
+    buffer: Vec<u8>,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn ok(&self) -> anyhow::Result<&Self> {
+        ensure!(
+            self.status < 300,
+            "status {}: {}",
+            self.status,
+            String::from_utf8_lossy(&self.body)
+        );
+        Ok(self)
+    }
+
+    pub fn json(&self) -> anyhow::Result<Value> {
+        Ok(serde_json::from_slice(&self.ok()?.body)?)
+    }
+
+    pub fn field(&self, name: &str) -> anyhow::Result<String> {
+        Ok(self.json()?[name].as_str().with_context(|| format!("no {name}"))?.to_owned())
+    }
+
+    /// A search, because parsing would cost the server's cores more.
+    pub fn require(&self, text: &str) -> anyhow::Result<()> {
+        let found: bool = memchr::memmem::find(&self.ok()?.body, text.as_bytes()).is_some();
+        ensure!(found, "expected {text} in {}", String::from_utf8_lossy(&self.body));
+        Ok(())
+    }
+}
+
+impl Endpoint {
+    pub async fn connect(&self) -> anyhow::Result<Connection> {
+        let socket = TcpStream::connect(("127.0.0.1", self.port)).await?;
+        socket.set_nodelay(true)?;
+        let stream = self.tls.connect("127.0.0.1".try_into()?, socket).await?;
+        Ok(Connection { stream, headers: self.headers.clone(), buffer: Vec::new() })
+    }
+
+    pub async fn connect_many(&self, count: usize) -> anyhow::Result<Vec<Connection>> {
+        futures_util::future::try_join_all((0..count).map(|_| self.connect())).await
+    }
+}
+
+impl Connection {
+    pub async fn get(&mut self, target: &str) -> anyhow::Result<Reply> {
+        self.send("GET", target, "text/plain", &[]).await
+    }
+
+    pub async fn post_json(&mut self, target: &str, body: &Value) -> anyhow::Result<Reply> {
+        self.send("POST", target, "application/json", &[body.to_string().as_bytes()]).await
+    }
+
+    /// The file is the concatenation of its pieces.
+    pub async fn submit(
+        &mut self,
+        query: &str,
+        fields: &[(&str, &str)],
+        file: &[&[u8]],
+    ) -> anyhow::Result<Reply> {
+        let part = |name: &str| {
+            format!("--{BOUNDARY}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n")
+        };
+        let mut before: String =
+            fields.iter().map(|(name, value)| part(name) + value + "\r\n").collect();
+        before += &part("file");
+        let after = format!("\r\n--{BOUNDARY}--\r\n");
+        let body: Vec<&[u8]> = [&[before.as_bytes()], file, &[after.as_bytes()]].concat();
+        let content_type = format!("multipart/form-data; boundary={BOUNDARY}");
+        self.send("POST", &format!("/v1/scan{query}"), &content_type, &body).await
+    }
+
+    pub async fn send(
+        &mut self,
+        method: &str,
+        target: &str,
+        content_type: &str,
+        body: &[&[u8]],
+    ) -> anyhow::Result<Reply> {
+        let length: usize = body.iter().map(|piece| piece.len()).sum();
+        let head = format!(
+            "{method} {target} HTTP/1.1\r\nhost: localhost\r\n{}content-type: {content_type}\r\ncontent-length: {length}\r\n\r\n",
+            self.headers
+        );
+        let pieces: Vec<&[u8]> = [&[head.as_bytes()], body].concat();
+        if length < 64 << 10 {
+            self.stream.write_all(&pieces.concat()).await?;
+        } else {
+            for piece in pieces {
+                self.stream.write_all(piece).await?;
+            }
+        }
+        self.stream.flush().await?;
+        let (first_line, body) = read_message(&mut self.stream, &mut self.buffer).await?;
+        Ok(Reply { status: first_line.split(' ').nth(1).context("no status")?.parse()?, body })
+    }
+}
+
+/// A request's or a response's first line and body. Cordon writes header names in lower case.
+pub async fn read_message(
+    stream: &mut (impl AsyncRead + Unpin),
+    buffer: &mut Vec<u8>,
+) -> anyhow::Result<(String, Vec<u8>)> {
+    loop {
+        if let Some(end) = memchr::memmem::find(buffer, b"\r\n\r\n") {
+            let head: &str = std::str::from_utf8(&buffer[..end])?;
+            let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+            let total: usize = end + 4 + length.context("no content-length")?.parse::<usize>()?;
+            if buffer.len() >= total {
+                let message = (
+                    head.lines().next().unwrap_or_default().to_owned(),
+                    buffer[end + 4..total].to_vec(),
+                );
+                buffer.drain(..total);
+                return Ok(message);
+            }
+        }
+        buffer.reserve(4096);
+        ensure!(stream.read_buf(buffer).await? > 0, "the connection closed");
+    }
+}

@@ -1,0 +1,56 @@
+//! Load for a real server that this program starts on loopback. Run it with `scripts/bench`.
+
+mod baselines;
+mod files;
+mod http;
+mod load;
+mod receiver;
+mod scale;
+mod server;
+mod soak;
+mod speed;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+#[derive(Parser)]
+struct Cli {
+    #[command(flatten)]
+    setup: Setup,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args, Clone)]
+struct Setup {
+    /// The server's binary
+    #[arg(long)]
+    cordon: PathBuf,
+    /// The folder that holds the model
+    #[arg(long)]
+    models: PathBuf,
+    /// A Python that has Pillow and onnxruntime
+    #[arg(long, default_value = "python3")]
+    python: PathBuf,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compare the server with the bare engines
+    Speed(speed::Options),
+    /// Kill the server and its clamd under load, then account for every scan
+    Soak(soak::Options),
+    /// Measure start-up, memory and polls with a large history
+    Scale(scale::Options),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let Cli { setup, command } = Cli::parse();
+    match command {
+        Command::Speed(options) => speed::run(&setup, &options).await,
+        Command::Soak(options) => soak::run(&setup, &options).await,
+        Command::Scale(options) => scale::run(&setup, &options).await,
+    }
+}
