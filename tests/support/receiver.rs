@@ -51,13 +51,18 @@ impl Receiver {
     pub fn raw(
         respond: impl Fn(&Delivery, &mut dyn Write) -> std::io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let key =
-            rustls::pki_types::PrivatePkcs8KeyDer::from(RECEIVER_CERT.signing_key.serialize_der());
+        Self::with_certificate(&RECEIVER_CERT, respond)
+    }
+
+    pub fn with_certificate(
+        identity: &rcgen::CertifiedKey<rcgen::KeyPair>,
+        respond: impl Fn(&Delivery, &mut dyn Write) -> std::io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let key = rustls::pki_types::PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
         let tls = ServerConfig::builder_with_provider(cordon_actors::crypto_provider());
         let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls = Arc::new(
-            tls.with_single_cert(vec![RECEIVER_CERT.cert.der().clone()], key.into()).unwrap(),
-        );
+        let tls =
+            Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap());
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let receiver =
             Self { port: listener.local_addr().unwrap().port(), deliveries: Arc::default() };
