@@ -51,9 +51,10 @@ pub(super) struct DirectUpload {
     webhook_url: Option<String>,
     /// A JSON array of `virus` and `nsfw`. Both if absent.
     #[schema(nullable = false, example = r#"["virus","nsfw"]"#)]
+    #[schema(pattern = r#"^\[ *"(virus|nsfw)" *(, *"(virus|nsfw)" *)*\]$"#)]
     scan_types: Option<String>,
     /// A JSON object of at most 4,096 bytes, returned in the webhook.
-    #[schema(nullable = false, example = r#"{"user_id":7}"#)]
+    #[schema(value_type = Option<Object>, nullable = false, example = json!({"user_id": 7}))]
     metadata: Option<String>,
 }
 
