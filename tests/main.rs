@@ -4,4 +4,9 @@
 
 mod support;
 
+mod api;
+mod dashboard;
 mod first_verdict;
+mod formats;
+mod operations;
+mod reliability;
