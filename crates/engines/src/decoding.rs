@@ -16,6 +16,13 @@ pub(crate) fn file_type(input: Input<'_>) -> Result<FileType, EngineError> {
     cordon_media::sniff_source(source(input)).map_err(input_lost)
 }
 
+pub(crate) fn size(input: Input<'_>) -> Result<u64, EngineError> {
+    match input {
+        Input::Bytes(bytes) => Ok(bytes.len() as u64),
+        Input::File(path) => Ok(path.metadata().map_err(input_lost)?.len()),
+    }
+}
+
 pub(crate) fn input_lost(error: std::io::Error) -> EngineError {
     EngineError::InputLost(format!("the upload could not be read: {error}"))
 }

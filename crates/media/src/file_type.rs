@@ -1,5 +1,7 @@
 //! What a file is, and what follows from that.
 
+use crate::Divisible;
+
 /// A file's type, as told by its content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FileType {
@@ -25,9 +27,19 @@ impl FileType {
         self.format.may_hold_pictures() || self.carries_container || self.carries_pictures
     }
 
-    /// If not, [`Decoders::hidden_parts`](crate::Decoders::hidden_parts) has nothing to do.
+    /// If not, [`Decoders::parts`](crate::Decoders::parts) has nothing to do.
     pub fn may_hide_from_clamav(self) -> bool {
         self.format.is_container() || self.carries_container
+    }
+
+    pub fn divisible(self) -> Divisible {
+        use Format::*;
+        match self.format {
+            _ if self.carries_container => Divisible::No,
+            Tar => Divisible::Wholly,
+            Zip(_) | Compressed(_) | Ar | SevenZip | Rar | OtherArchive(_) => Divisible::Members,
+            _ => Divisible::No,
+        }
     }
 }
 

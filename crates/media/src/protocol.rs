@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Budget, Gap, PictureShape, Place};
+use crate::{Budget, Gap, Part, PictureShape, Place, Scope};
 
 /// The status with which a decoder ends itself when it outgrows its memory.
 pub(crate) const EXIT_OUT_OF_MEMORY: i32 = 86;
@@ -27,7 +27,7 @@ pub(crate) struct Job {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Goal {
     Pictures(PictureShape),
-    HiddenParts,
+    Parts(Scope),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,18 +46,22 @@ pub(crate) enum Event {
     /// The pixels follow.
     Picture(Place),
     /// The content follows.
-    Part {
-        place: Place,
-        bytes: u64,
-    },
+    Part(Part),
     Gap(Gap),
     Sampled,
     Finished {
-        skipped: u32,
+        totals: Totals,
         is_reusable: bool,
     },
     InputLost(String),
     Unavailable(String),
+}
+
+/// What a walk counted, for the [`Reading`](crate::Reading)'s fields of the same names.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    pub skipped: u32,
+    pub largest_left_bytes: u64,
 }
 
 pub(crate) fn send(out: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

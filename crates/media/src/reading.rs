@@ -37,6 +37,8 @@ pub struct Reading {
     pub skipped: u32,
     /// Whether the file holds video, of which only some frames were taken.
     pub sampled: bool,
+    /// The unpacked size of the largest member that was left to ClamAV, and not handed over.
+    pub largest_left_bytes: u64,
 }
 
 impl Reading {

@@ -9,7 +9,7 @@ use rustix::fs::Access;
 
 use super::connection::Address;
 use super::external::examine;
-use super::probe::{Unfit, describe_member_limit};
+use super::probe::Unfit;
 use super::process::{CLAMD, FRESHCLAM, Program};
 use super::protocol::Patience;
 use super::settings::{TestSignatures, VirusSettings};
@@ -46,8 +46,8 @@ fn check_external(address: &Address) -> Check {
             Check::fault(subject, fault.to_string(), "start it, or correct virus.clamd")
         }
         Err(unfit) => Check::fault(subject, unfit.to_string(), SAFE_CONFIG),
-        Ok(found) => match found.silent_member_limit {
-            Some(bytes) => Check::warning(subject, describe_member_limit(bytes), SAFE_CONFIG),
+        Ok(found) => match found.size_limit.warning() {
+            Some(problem) => Check::warning(subject, problem, SAFE_CONFIG),
             None => check_age(
                 subject,
                 found.version.text,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::connection::{Address, Fault};
 use super::pool::{Clamd, Identity, Pool};
-use super::probe::{self, Unfit};
+use super::probe::{self, SizeLimit, Unfit};
 use super::protocol::{self, Patience, Version};
 use crate::fingerprint::fingerprint;
 
@@ -27,7 +27,7 @@ pub(super) struct Watcher {
 
 pub(super) struct Examination {
     pub version: Version,
-    pub silent_member_limit: Option<u64>,
+    pub size_limit: SizeLimit,
 }
 
 pub(super) fn examine(
@@ -37,7 +37,7 @@ pub(super) fn examine(
     protocol::ping(address, keep_waiting)?;
     probe::require_alerts(address, keep_waiting)?;
     Ok(Examination {
-        silent_member_limit: probe::silent_member_limit(address, keep_waiting)?,
+        size_limit: SizeLimit::of(address, keep_waiting)?,
         version: protocol::version(address, keep_waiting)?,
     })
 }
@@ -78,12 +78,8 @@ impl Watcher {
                 let patience = Patience::new(self.hang_timeout);
                 let found = examine(&self.address, &|| patience.tick() && is_running())?;
                 tracing::info!(address = %self.address, version = found.version.text, "clamd is ready");
-                if let Some(bytes) = found.silent_member_limit {
-                    tracing::warn!(
-                        "clamd at {}: {}",
-                        self.address,
-                        probe::describe_member_limit(bytes)
-                    );
+                if let Some(problem) = found.size_limit.warning() {
+                    tracing::warn!("clamd at {}: {problem}", self.address);
                 }
                 found
             }
@@ -93,7 +89,7 @@ impl Watcher {
             version: found.version,
             test_signatures: false,
         };
-        Ok(Clamd::new(self.address.clone(), identity, found.silent_member_limit))
+        Ok(Clamd::new(self.address.clone(), identity, found.size_limit))
     }
 
     /// Returns `Ok` when the clamd is due for another examination.

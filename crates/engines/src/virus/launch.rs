@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::connection::{Address, TICK};
 use super::pool::{Clamd, Identity};
+use super::probe::SizeLimit;
 use super::process::{CLAMD, Process};
 use super::protocol::{self, Patience, Version};
 use super::scratch::Scratch;
@@ -67,7 +68,11 @@ impl Launcher {
         }
         let identity =
             Identity { version, fingerprint, test_signatures: snapshot.with_test_signatures };
-        Ok(Running { process, clamd: Clamd::new(address, identity, None), since: Instant::now() })
+        Ok(Running {
+            process,
+            clamd: Clamd::new(address, identity, SizeLimit::OWN),
+            since: Instant::now(),
+        })
     }
 
     fn config(&self, folder: &Scratch, snapshot: &Snapshot) -> String {

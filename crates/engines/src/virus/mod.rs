@@ -14,7 +14,6 @@ mod scratch;
 mod settings;
 mod signatures;
 mod supervisor;
-mod zip_members;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -9,7 +9,7 @@ use cordon_domain::Fingerprint;
 use parking_lot::RwLock;
 
 use super::connection::{Address, Fault};
-use super::probe;
+use super::probe::SizeLimit;
 use super::protocol::{self, Patience, Version};
 use crate::background::Signal;
 use crate::{Availability, CacheRule, EngineStatus};
@@ -26,21 +26,16 @@ pub(super) struct Identity {
 pub(super) struct Clamd {
     pub address: Address,
     pub identity: Identity,
-    /// The size at which it cuts a zip's member short without a word, if there is one.
-    pub silent_member_limit: Option<u64>,
+    pub size_limit: SizeLimit,
     replies: AtomicU64,
     in_flight: AtomicUsize,
     lost: AtomicBool,
 }
 
 impl Clamd {
-    pub fn new(
-        address: Address,
-        identity: Identity,
-        silent_member_limit: Option<u64>,
-    ) -> Arc<Self> {
+    pub fn new(address: Address, identity: Identity, size_limit: SizeLimit) -> Arc<Self> {
         let (replies, in_flight, lost) = Default::default();
-        Arc::new(Self { address, identity, silent_member_limit, replies, in_flight, lost })
+        Arc::new(Self { address, identity, size_limit, replies, in_flight, lost })
     }
 
     pub fn is_lost(&self) -> bool {
@@ -230,7 +225,7 @@ impl Slot {
     fn reason(&self) -> Option<String> {
         match self {
             Self::Ready(clamd) => {
-                let problem = probe::describe_member_limit(clamd.silent_member_limit?);
+                let problem = clamd.size_limit.warning()?;
                 Some(format!("clamd at {}: {problem}; make the two equal", clamd.address))
             }
             Self::Starting(reason) | Self::Down { reason, .. } => Some(reason.clone()),

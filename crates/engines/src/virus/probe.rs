@@ -55,29 +55,44 @@ fn zip_of(content: &[u8], options: SimpleFileOptions) -> zip::result::ZipResult<
     Ok(writer.finish()?.into_inner())
 }
 
-/// Where MaxFileSize is below MaxScanSize, clamd cuts a zip's member at the former and raises no
-/// alert. It does raise one for a tar header that merely claims such a size, so a search over
-/// claimed sizes finds the limit that is met first.
-pub(super) fn silent_member_limit(
-    address: &Address,
-    keep_waiting: &dyn Fn() -> bool,
-) -> Result<Option<u64>, Fault> {
-    let (mut fits, mut too_large, mut first_limit) = (0, LARGEST_FILE_BYTES, None);
-    while too_large - fits > 1 {
-        let claimed = fits + (too_large - fits) / 2;
-        match protocol::scan(address, Input::Bytes(&tar_claiming(claimed)), keep_waiting)? {
-            Reply::OverLimit(option) => (too_large, first_limit) = (claimed, Some(option)),
-            _ => fits = claimed,
-        }
-    }
-    Ok((first_limit.as_deref() == Some("MaxFileSize")).then_some(fits))
+/// The lower of a clamd's MaxFileSize and MaxScanSize.
+#[derive(Clone, Copy)]
+pub(super) struct SizeLimit {
+    /// No larger file is read.
+    pub bytes: u64,
+    /// Where MaxFileSize is the lower, clamd cuts a zip's member there and raises no alert.
+    pub is_silent: bool,
 }
 
-pub(super) fn describe_member_limit(bytes: u64) -> String {
-    format!(
-        "its MaxFileSize ({bytes} bytes) is below its MaxScanSize, so it can pass over the end of \
-         a larger member in a nested zip"
-    )
+impl SizeLimit {
+    /// What `clamd.conf` in this folder sets.
+    pub const OWN: Self = Self { bytes: 2047 << 20, is_silent: false };
+
+    /// clamd raises an alert for a tar header that merely claims too large a size, so a search
+    /// over claimed sizes finds the limit that is met first.
+    pub fn of(address: &Address, keep_waiting: &dyn Fn() -> bool) -> Result<Self, Fault> {
+        let (mut fits, mut too_large, mut is_silent) = (0, LARGEST_FILE_BYTES, false);
+        while too_large - fits > 1 {
+            let claimed = fits + (too_large - fits) / 2;
+            match protocol::scan(address, Input::Bytes(&tar_claiming(claimed)), keep_waiting)? {
+                Reply::OverLimit(option) => {
+                    (too_large, is_silent) = (claimed, option == "MaxFileSize")
+                }
+                _ => fits = claimed,
+            }
+        }
+        Ok(Self { bytes: fits, is_silent })
+    }
+
+    pub fn warning(self) -> Option<String> {
+        self.is_silent.then(|| {
+            format!(
+                "its MaxFileSize ({} bytes) is below its MaxScanSize, so it can pass over the end \
+                 of a larger zip member inside a container that only ClamAV unpacks",
+                self.bytes
+            )
+        })
+    }
 }
 
 fn tar_claiming(size: u64) -> Vec<u8> {

@@ -7,12 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use cordon_domain::{EngineResult, Evidence, Gap, GapReason, Threat};
-use cordon_media::{Decoders, Place};
+use cordon_media::{Decoders, Divisible, Part, Place, Scope};
 
 use super::connection::{Address, Fault};
 use super::pool::{Clamd, Pool};
 use super::protocol::{self, Reply};
-use super::zip_members;
 use crate::{EngineError, Input, decoding};
 
 pub(super) struct Scanner {
@@ -32,8 +31,14 @@ impl Scanner {
         // Bounded, since a file that crashes one clamd may crash each that comes back.
         for _ in 0..=self.pool.size() {
             let Some(lease) = self.pool.lease() else { break };
-            let attempt =
-                Attempt { scanner: self, clamd: &lease.0, cancel, threat: None, gaps: Vec::new() };
+            let attempt = Attempt {
+                scanner: self,
+                clamd: &lease.0,
+                cancel,
+                threat: None,
+                gaps: Vec::new(),
+                overflows: Vec::new(),
+            };
             match attempt.run(input) {
                 Err(EngineError::Unavailable(_)) => {}
                 Err(error @ EngineError::Interrupted(_)) if lease.0.is_lost() => {
@@ -58,16 +63,19 @@ struct Attempt<'a> {
     cancel: &'a AtomicBool,
     threat: Option<Threat>,
     gaps: Vec<Gap>,
+    /// Alerts on archives that were too much for one scan. They are gaps unless every member then
+    /// gets a scan of its own.
+    overflows: Vec<Gap>,
 }
 
 impl Attempt<'_> {
     fn run(mut self, input: Input<'_>) -> Result<EngineResult, EngineError> {
         let reply =
             self.ask(|address, keep_waiting| protocol::scan(address, input, keep_waiting))?;
-        self.record(reply, &Place::default())?;
-        if self.threat.is_none() && decoding::file_type(input)?.may_hide_from_clamav() {
-            self.scan_hidden_parts(input)?;
-            self.check_member_sizes(input)?;
+        if let Reply::Infected(_) | Reply::Other(_) = reply {
+            self.record(reply, &Place::default())?;
+        } else {
+            self.look_inside(input, reply)?;
         }
         let identity = &self.clamd.identity;
         let current = self.scanner.pool.cache_rule().map(|rule| rule.fingerprint);
@@ -79,54 +87,92 @@ impl Attempt<'_> {
         })
     }
 
-    fn scan_hidden_parts(&mut self, input: Input<'_>) -> Result<(), EngineError> {
+    /// `reply` is what clamd said of the whole file.
+    fn look_inside(&mut self, input: Input<'_>, reply: Reply) -> Result<(), EngineError> {
+        let file_type = decoding::file_type(input)?;
+        if reply != Reply::Clean {
+            let (place, divisible) = (Place::default(), file_type.divisible());
+            self.record_part(reply, &Part { place, bytes: decoding::size(input)?, divisible })?;
+        }
+        if !file_type.may_hide_from_clamav() {
+            return Ok(());
+        }
+        let largest_left_bytes = self.scan_parts(input, Scope::Hidden)?;
+        let limit = self.clamd.size_limit;
+        if limit.is_silent && largest_left_bytes > limit.bytes {
+            // The alert that this clamd leaves out.
+            self.overflows.push(over_limit("MaxFileSize", &Place::default()));
+        }
+        if self.threat.is_some() || self.overflows.is_empty() {
+            return Ok(());
+        }
+        // A bomb must not cost a second, slower round that ends in the same gap.
+        if !self.gaps.iter().any(|gap| gap.reason == GapReason::LimitExceeded) {
+            return self.scan_parts(input, Scope::EveryMember).map(drop);
+        }
+        for gap in self.overflows.drain(..) {
+            decoding::add_gap(&mut self.gaps, gap);
+        }
+        Ok(())
+    }
+
+    /// Returns the size of the largest member that was left to clamd.
+    fn scan_parts(&mut self, input: Input<'_>, scope: Scope) -> Result<u64, EngineError> {
         let (decoders, cancel) = (&self.scanner.decoders, self.cancel);
         let mut outcome = Ok(());
         let reading =
-            decoders.hidden_parts(decoding::source(input), cancel, &mut |place, content| {
-                outcome = self.scan_part(place, content);
+            decoders.parts(decoding::source(input), scope, cancel, &mut |part, content| {
+                outcome = self.scan_part(part, content);
                 if outcome.is_ok() && self.threat.is_none() {
                     ControlFlow::Continue(())
                 } else {
                     ControlFlow::Break(())
                 }
             });
-        let gaps = match (outcome, reading.map_err(decoding::error)) {
+        let reading = match (outcome, reading.map_err(decoding::error)) {
             // A part broke off because the decoder was stopped, which its gap explains.
-            (Err(EngineError::InputLost(_)), Ok(reading)) if !reading.gaps.is_empty() => {
-                reading.gaps
-            }
+            (Err(EngineError::InputLost(_)), Ok(reading)) if !reading.gaps.is_empty() => reading,
             (Err(EngineError::InputLost(cause)), reading) => {
                 return reading.and(Err(EngineError::Interrupted(cause)));
             }
             (Err(error), _) | (_, Err(error)) => return Err(error),
-            (Ok(()), Ok(reading)) => reading.gaps,
+            (Ok(()), Ok(reading)) => reading,
         };
-        for gap in gaps {
+        for gap in reading.gaps {
             decoding::add_gap(&mut self.gaps, decoding::gap(gap));
         }
-        Ok(())
+        Ok(reading.largest_left_bytes)
     }
 
-    /// Raises the alert that a clamd with too low a MaxFileSize leaves out.
-    fn check_member_sizes(&mut self, input: Input<'_>) -> Result<(), EngineError> {
-        let is_otherwise_clean = self.threat.is_none() && self.gaps.is_empty();
-        match self.clamd.silent_member_limit.filter(|_| is_otherwise_clean) {
-            Some(limit) if zip_members::largest_bytes(input) > Some(limit) => {
-                self.record(Reply::OverLimit("MaxFileSize".into()), &Place::default())
+    fn scan_part(&mut self, part: &Part, content: &mut dyn Read) -> Result<(), EngineError> {
+        let reply = self
+            .ask(|address, keep_waiting| protocol::scan_reader(address, content, keep_waiting))?;
+        self.record_part(reply, part)
+    }
+
+    fn record_part(&mut self, reply: Reply, part: &Part) -> Result<(), EngineError> {
+        match reply {
+            Reply::OverLimit(option) if self.is_met_by_dividing(&option, part) => {
+                decoding::add_gap(&mut self.overflows, over_limit(&option, &part.place));
+                Ok(())
             }
-            _ => Ok(()),
+            reply => self.record(reply, &part.place),
         }
     }
 
-    fn scan_part(&mut self, place: &Place, content: &mut dyn Read) -> Result<(), EngineError> {
-        let reply = self
-            .ask(|address, keep_waiting| protocol::scan_reader(address, content, keep_waiting))?;
-        self.record(reply, place)
+    /// Whether scanning each member covers all that clamd left out when it met this limit.
+    fn is_met_by_dividing(&self, option: &str, part: &Part) -> bool {
+        let is_about_contents = matches!(option, "MaxFiles" | "MaxScanSize" | "MaxFileSize");
+        match part.divisible {
+            Divisible::No => false,
+            // clamd has still matched the archive's own bytes, unless those were too many.
+            Divisible::Members => is_about_contents && part.bytes <= self.clamd.size_limit.bytes,
+            Divisible::Wholly => is_about_contents || option == "StreamMaxLength",
+        }
     }
 
     fn record(&mut self, reply: Reply, place: &Place) -> Result<(), EngineError> {
-        let (reason, message) = match reply {
+        let gap = match reply {
             Reply::Clean => return Ok(()),
             Reply::Infected(signature) => {
                 self.threat =
@@ -136,14 +182,13 @@ impl Attempt<'_> {
             Reply::Other(text) => {
                 return Err(EngineError::Failed(format!("clamd answered \"{text}\"")));
             }
-            Reply::Encrypted(kind) => {
-                (GapReason::Encrypted, format!("{place} holds encrypted content ({kind})"))
-            }
-            Reply::OverLimit(option) => {
-                (GapReason::LimitExceeded, format!("{place} exceeds ClamAV's {option} limit"))
-            }
+            Reply::Encrypted(kind) => Gap {
+                reason: GapReason::Encrypted,
+                message: format!("{place} holds encrypted content ({kind})"),
+            },
+            Reply::OverLimit(option) => over_limit(&option, place),
         };
-        decoding::add_gap(&mut self.gaps, Gap { reason, message });
+        decoding::add_gap(&mut self.gaps, gap);
         Ok(())
     }
 
@@ -200,4 +245,9 @@ impl Attempt<'_> {
             }
         })
     }
+}
+
+fn over_limit(option: &str, place: &Place) -> Gap {
+    let message = format!("{place} exceeds ClamAV's {option} limit");
+    Gap { reason: GapReason::LimitExceeded, message }
 }

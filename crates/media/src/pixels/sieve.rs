@@ -13,6 +13,8 @@ const DIM_LEVEL: usize = 128;
 const BRIGHT_LEVEL: usize = 224;
 /// More gain would only blow up noise.
 const MAX_GAIN: usize = 24;
+/// Past this gain, the steps between levels become edges that the picture never had.
+const BANDING_GAIN: usize = 6;
 
 #[derive(Default)]
 pub(crate) struct Sieve {
@@ -25,7 +27,7 @@ pub(crate) struct Sieve {
 }
 
 impl Sieve {
-    pub fn keeps(&mut self, rgb: &mut [u8], is_frame: bool) -> bool {
+    pub fn keeps(&mut self, rgb: &mut [u8], width: usize, is_frame: bool) -> bool {
         let (histogram, pixels) = (Histogram::of(rgb), rgb.len() / 3);
         // A speck or a timecode does not make a picture.
         if histogram.ranges(pixels / 2000).iter().all(|(low, high)| *high <= low + BLANK_RANGE) {
@@ -35,6 +37,9 @@ impl Sieve {
         let highlight = histogram.ranges(pixels / 200).into_iter().map(|(_, high)| high).max();
         if let Some(highlight) = highlight.filter(|level| *level < DIM_LEVEL) {
             brighten(rgb, highlight);
+            if highlight * BANDING_GAIN < BRIGHT_LEVEL {
+                smooth(rgb, width);
+            }
         }
         if is_frame && self.repeats_last_frame(rgb) {
             return false;
@@ -88,5 +93,21 @@ fn brighten(rgb: &mut [u8], highlight: usize) {
     let highlight = highlight.max(BRIGHT_LEVEL / MAX_GAIN);
     for sample in rgb {
         *sample = (usize::from(*sample) * BRIGHT_LEVEL / highlight).min(255) as u8;
+    }
+}
+
+/// Replaces each pixel with the mean of the 3 × 3 around it.
+fn smooth(rgb: &mut [u8], width: usize) {
+    let mean = |samples: [u8; 3]| ((samples.into_iter().map(u16::from).sum::<u16>() + 1) / 3) as u8;
+    // First along each row, then down the columns.
+    for (line, step) in [(3 * width, 3), (rgb.len(), 3 * width)] {
+        for samples in rgb.chunks_mut(line) {
+            let before = samples.to_vec();
+            for (at, sample) in samples.iter_mut().enumerate() {
+                let or_own =
+                    |at: Option<usize>| *at.and_then(|at| before.get(at)).unwrap_or(sample);
+                *sample = mean([or_own(at.checked_sub(step)), *sample, or_own(Some(at + step))]);
+            }
+        }
     }
 }

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 
 use super::process::Process;
 use crate::protocol::{self, EXIT_OUT_OF_MEMORY, Event, Job};
-use crate::{DecodeError, Gap, GapReason, Picture, Place, Reading};
+use crate::{DecodeError, Gap, GapReason, Part, Picture, Place, Reading};
 
 /// A process that takes longer than this to accept a job is broken, whatever the file.
 const START_TIME: Duration = Duration::from_secs(60);
@@ -21,7 +21,7 @@ const PARTING_TIME: Duration = Duration::from_millis(10);
 
 pub(super) enum Receiver<'a> {
     Pictures { rgb_bytes: usize, on_picture: &'a mut dyn FnMut(Picture) -> ControlFlow<()> },
-    Parts(&'a mut dyn FnMut(&Place, &mut dyn Read) -> ControlFlow<()>),
+    Parts(&'a mut dyn FnMut(&Part, &mut dyn Read) -> ControlFlow<()>),
 }
 
 pub(super) enum Ending {
@@ -84,9 +84,10 @@ impl<'a> Conversation<'a> {
                     self.read_exact(&mut rgb)?;
                     on_picture(Picture { rgb, place })
                 }
-                (Event::Part { place, bytes }, Receiver::Parts(on_part)) => {
-                    let mut part = Part { content: self.take(bytes), has_failed: false };
-                    let flow = on_part(&place, &mut part);
+                (Event::Part(header), Receiver::Parts(on_part)) => {
+                    let mut part =
+                        PartContent { content: self.take(header.bytes), has_failed: false };
+                    let flow = on_part(&header, &mut part);
                     if flow.is_break() && !part.has_failed && part.content.limit() > 0 {
                         return Ok(Ok(false));
                     }
@@ -101,8 +102,9 @@ impl<'a> Conversation<'a> {
                     self.reading.sampled = true;
                     continue;
                 }
-                (Event::Finished { skipped, is_reusable }, _) => {
-                    self.reading.skipped = skipped;
+                (Event::Finished { totals, is_reusable }, _) => {
+                    self.reading.skipped = totals.skipped;
+                    self.reading.largest_left_bytes = totals.largest_left_bytes;
                     return Ok(Ok(is_reusable));
                 }
                 (Event::InputLost(why), _) => {
@@ -187,12 +189,12 @@ impl Write for Conversation<'_> {
 }
 
 /// A part's content. If the decoder dies halfway, that must not look like the part's end.
-struct Part<R> {
+struct PartContent<R> {
     content: io::Take<R>,
     has_failed: bool,
 }
 
-impl<R: Read> Read for Part<R> {
+impl<R: Read> Read for PartContent<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let result = match self.content.read(buffer) {
             Ok(0) if !buffer.is_empty() && self.content.limit() > 0 => {

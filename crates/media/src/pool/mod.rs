@@ -15,7 +15,7 @@ use self::conversation::{Conversation, Ending, Receiver};
 use self::process::Process;
 use crate::protocol::{Goal, Input, Job};
 use crate::{
-    Budget, DecodeError, Picture, PictureShape, Place, Reading, Source, scratch, sniff_source,
+    Budget, DecodeError, Part, Picture, PictureShape, Reading, Scope, Source, scratch, sniff_source,
 };
 
 /// How to start a process that calls [`run_worker`](crate::run_worker).
@@ -64,19 +64,19 @@ impl Decoders {
         self.run(source, Goal::Pictures(*shape), cancel, receiver)
     }
 
-    /// Hands `on_part` the content, at any depth, that ClamAV may not reach when it scans the
-    /// file itself. A part need not be read to its end. If reading one fails, this call's result
-    /// says why.
-    pub fn hidden_parts(
+    /// Hands `on_part` the content in `scope`, at any depth. A part need not be read to its end.
+    /// If reading one fails, this call's result says why.
+    pub fn parts(
         &self,
         source: Source<'_>,
+        scope: Scope,
         cancel: &AtomicBool,
-        on_part: &mut dyn FnMut(&Place, &mut dyn Read) -> ControlFlow<()>,
+        on_part: &mut dyn FnMut(&Part, &mut dyn Read) -> ControlFlow<()>,
     ) -> Result<Reading, DecodeError> {
         if !sniff_source(source).map_err(DecodeError::InputLost)?.may_hide_from_clamav() {
             return Ok(Reading::default());
         }
-        self.run(source, Goal::HiddenParts, cancel, Receiver::Parts(on_part))
+        self.run(source, Goal::Parts(scope), cancel, Receiver::Parts(on_part))
     }
 
     fn run(

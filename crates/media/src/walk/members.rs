@@ -4,9 +4,9 @@ use std::io::{self, Read};
 
 use super::content::{IN_MEMORY_BYTES, Spill};
 use super::{Blob, Content, Fault, Outcome, Spot, Walker};
-use crate::formats;
 use crate::protocol::Event;
 use crate::sniff::{self, embedded};
+use crate::{Divisible, Part, formats};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 
@@ -42,23 +42,42 @@ impl Walker<'_> {
 
     /// Reads the content of the member that was entered.
     pub fn read_content(&mut self, reach: Reach, content: Blob<'_>) -> Outcome {
-        self.hand_over(reach, content.bytes)?;
+        if self.hands_over(reach) {
+            let divisible = sniff::sniff(content.bytes).divisible();
+            // A large tar would only be scanned twice, and may be more than ClamAV can take.
+            let is_left_to_its_parts = self.wants_every_member()
+                && divisible == Divisible::Wholly
+                && content.bytes.len() as u64 > IN_MEMORY_BYTES;
+            if !is_left_to_its_parts {
+                self.send_part(content.bytes, divisible)?;
+            }
+        } else {
+            self.leave_to_clamav(content.bytes.len() as u64);
+        }
         formats::read(self, content)
     }
 
-    /// Gives hidden content to the virus engine, without looking into it.
-    pub fn hand_over(&mut self, reach: Reach, content: &[u8]) -> Outcome {
-        if !self.hands_over(reach) || content.is_empty() {
+    /// Gives content to the virus engine, without looking into it.
+    pub fn hand_over(&mut self, content: &[u8]) -> Outcome {
+        self.send_part(content, Divisible::No)
+    }
+
+    fn send_part(&mut self, content: &[u8], divisible: Divisible) -> Outcome {
+        if self.wants_pictures() || content.is_empty() {
             return Ok(());
         }
         let place = self.place(Spot::default());
-        self.send(&Event::Part { place, bytes: content.len() as u64 }, content)
+        self.send(&Event::Part(Part { place, bytes: content.len() as u64, divisible }), content)
+    }
+
+    fn leave_to_clamav(&mut self, bytes: u64) {
+        self.totals.largest_left_bytes = self.totals.largest_left_bytes.max(bytes);
     }
 
     /// Like [`Self::read_content`], for what a decompressor gives. If the stream breaks, the part
     /// before the break is still read.
     pub fn read_stream(&mut self, reach: Reach, stream: &mut dyn Read) -> Outcome {
-        let mut stream = Expansion { stream, error: None };
+        let mut stream = Expansion { stream, bytes: 0, error: None };
         let mut window = Vec::new();
         if stream.read_into(self, &mut window, IN_MEMORY_BYTES)? < IN_MEMORY_BYTES {
             self.read_content(reach, window.as_slice().into())?;
@@ -74,17 +93,19 @@ impl Walker<'_> {
         while !embedded::holds_archive(&window) {
             window.drain(..window.len().saturating_sub(embedded::OVERLAP_BYTES));
             if stream.read_into(self, &mut window, CHUNK_BYTES)? == 0 {
+                self.leave_to_clamav(stream.bytes);
                 return stream.finish();
             }
         }
         let rest = stream.spill(self, window)?;
+        self.leave_to_clamav(stream.bytes);
         formats::read_embedded(self, format, rest.blob().bytes)?;
         stream.finish()
     }
 
     /// All that a stream gives, for a reader that looks at it before passing it on.
     pub fn collect(&mut self, stream: &mut dyn Read) -> Outcome<Content> {
-        let mut stream = Expansion { stream, error: None };
+        let mut stream = Expansion { stream, bytes: 0, error: None };
         let mut start = Vec::new();
         let content = if stream.read_into(self, &mut start, IN_MEMORY_BYTES)? < IN_MEMORY_BYTES {
             Content::Memory(start)
@@ -116,13 +137,14 @@ impl Walker<'_> {
     }
 
     fn hands_over(&self, reach: Reach) -> bool {
-        reach == Reach::Hidden && !self.wants_pictures()
+        self.wants_every_member() || (reach == Reach::Hidden && !self.wants_pictures())
     }
 }
 
 /// A stream that is charged to the budget, and that ends at its first error.
 struct Expansion<'a> {
     stream: &'a mut dyn Read,
+    bytes: u64,
     error: Option<io::Error>,
 }
 
@@ -133,6 +155,7 @@ impl Expansion<'_> {
             self.error = (&mut self.stream).take(most).read_to_end(buffer).err();
         }
         let added = (buffer.len() - before) as u64;
+        self.bytes += added;
         walker.spend_expanded(added).map(|()| added)
     }
 

@@ -18,8 +18,8 @@ pub(crate) use self::fault::{Fault, Outcome, catching, record_panics};
 pub(crate) use self::helper::{INPUT_PATH, Running};
 pub(crate) use self::members::Reach;
 use crate::pixels::{Fitter, Sieve};
-use crate::protocol::{self, Event, Goal, Job};
-use crate::{Budget, Gap, GapReason, Place, formats};
+use crate::protocol::{self, Event, Goal, Job, Totals};
+use crate::{Budget, Gap, GapReason, Place, Scope, formats};
 
 const MAX_CAUSE_CHARS: usize = 200;
 
@@ -51,7 +51,7 @@ pub(crate) struct Walker<'a> {
     members: u32,
     expanded_bytes: u64,
     delivered: u32,
-    skipped: u32,
+    totals: Totals,
     fitter: Fitter,
     sieve: Sieve,
 }
@@ -67,25 +67,28 @@ impl<'a> Walker<'a> {
             members: 0,
             expanded_bytes: 0,
             delivered: 0,
-            skipped: 0,
+            totals: Totals::default(),
             fitter: Fitter::default(),
             sieve: Sieve::default(),
         }
     }
 
-    /// Returns the number of pictures skipped.
-    pub fn read_file(mut self, file: Blob<'_>) -> Outcome<u32> {
+    pub fn read_file(mut self, file: Blob<'_>) -> Outcome<Totals> {
         match self.attempt(|walker| formats::read(walker, file)) {
             Err(Fault::Exhausted(cause)) => {
                 self.report(GapReason::LimitExceeded, Spot::default(), &cause)?;
             }
             outcome => outcome?,
         }
-        Ok(self.skipped)
+        Ok(self.totals)
     }
 
     pub fn wants_pictures(&self) -> bool {
         matches!(self.goal, Goal::Pictures(_))
+    }
+
+    pub fn wants_every_member(&self) -> bool {
+        matches!(self.goal, Goal::Parts(Scope::EveryMember))
     }
 
     /// Runs `read`, and reports a gap in it. Only faults that end the whole walk come back.

@@ -16,7 +16,7 @@ impl Walker<'_> {
     pub fn shape(&self) -> Outcome<PictureShape> {
         match self.goal {
             Goal::Pictures(shape) => Ok(shape),
-            Goal::HiddenParts => Err(Fault::undecodable("internal error (no picture is wanted)")),
+            Goal::Parts(_) => Err(Fault::undecodable("internal error (no picture is wanted)")),
         }
     }
 
@@ -41,7 +41,7 @@ impl Walker<'_> {
     }
 
     pub fn skip(&mut self) {
-        self.skipped = self.skipped.saturating_add(1);
+        self.totals.skipped = self.totals.skipped.saturating_add(1);
     }
 
     pub fn picture(&mut self, raster: &Raster, orientation: Orientation, spot: Spot) -> Outcome {
@@ -53,7 +53,8 @@ impl Walker<'_> {
     /// Takes a picture that already has the shape asked for.
     pub fn fitted_picture(&mut self, mut rgb: Vec<u8>, spot: Spot) -> Outcome {
         let is_frame = spot.frame.is_some() || spot.second.is_some();
-        if !self.sieve.keeps(&mut rgb, is_frame) {
+        let width = self.shape()?.width as usize;
+        if !self.sieve.keeps(&mut rgb, width, is_frame) {
             self.skip();
             return Ok(());
         }

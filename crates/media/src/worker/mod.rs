@@ -68,9 +68,9 @@ fn serve(mut socket: &UnixStream, watchdog: &Watchdog) -> io::Result<()> {
     drop(content);
     watchdog.watch(None);
     let last = match outcome {
-        Ok(skipped) => {
+        Ok(totals) => {
             let most = MAX_IDLE_MEMORY_BYTES.min(job.budget.max_decoder_memory_bytes / 2);
-            Event::Finished { skipped, is_reusable: watchdog::own_memory_bytes()? <= most }
+            Event::Finished { totals, is_reusable: watchdog::own_memory_bytes()? <= most }
         }
         Err(Fault::Unavailable(why)) => Event::Unavailable(why),
         Err(_) => return Err(io::ErrorKind::BrokenPipe.into()),

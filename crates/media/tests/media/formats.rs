@@ -59,6 +59,7 @@ fn kinds_that_the_installed_programs_cannot_write() {
     for name in ["progressive.jpg", "ycck.jpg", "jpeg-compressed.tiff", "big-planar.tiff"] {
         see(&fixture(name)).find(&FLAGGED).expect(name);
     }
+    see(&fixture("ppmd.zip")).shows(&FLAGGED);
     for name in ["group3.tiff", "group4.tiff"] {
         see(&fixture(name)).find(&fixture("bilevel.png")).expect(name);
     }

@@ -6,7 +6,7 @@ use std::io::{Cursor, Write};
 use std::ops::ControlFlow;
 use std::process::Command;
 
-use cordon_media::Source;
+use cordon_media::{Scope, Source};
 use zip::write::SimpleFileOptions;
 
 use crate::forms::{self, zip};
@@ -77,7 +77,8 @@ fn what_clamav_reads_itself_is_not_handed_over_again() {
         sample("report.docx"),
         sample("third-page.pdf"),
     ] {
-        assert_eq!(parts(&file), Default::default());
+        let (parts, reading) = parts(&file);
+        assert_eq!((parts, reading.gaps), Default::default());
     }
 }
 
@@ -87,11 +88,33 @@ fn a_part_may_be_left_unread_and_the_walk_stopped() {
     let file =
         forms::zip_with(zip::CompressionMethod::Zstd, &[("a", &large), ("b", &large), ("c", b"c")]);
     let mut names = Vec::new();
-    let reading = DECODERS.hidden_parts(Source::Bytes(&file), &NEVER, &mut |place, part| {
-        part.read_exact(&mut [0; 9]).unwrap();
-        names.push(place.member.clone().unwrap());
-        if names.len() == 2 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
+    let reading =
+        DECODERS.parts(Source::Bytes(&file), Scope::Hidden, &NEVER, &mut |part, content| {
+            content.read_exact(&mut [0; 9]).unwrap();
+            names.push(part.place.member.clone().unwrap());
+            if names.len() == 2 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
     assert_eq!((names, reading.unwrap().gaps), (vec!["a".into(), "b".into()], Vec::new()));
     assert!(parts(&file).0[1].1 == large);
+}
+
+#[test]
+fn the_largest_member_left_to_clamav_is_measured_at_any_depth() {
+    for size in [1000, 5 << 20] {
+        let inner = zip(&[("small", b"text"), ("large", &vec![7; size])]);
+        let understated = patched(&inner, b"PK\x01\x02", 24, &[4, 0, 0, 0]);
+        let understated = patched(&understated, b"PK\x03\x04", 22, &[4, 0, 0, 0]);
+        for file in [zip(&[("inner", &inner)]), gzip(&inner), understated] {
+            assert_eq!(parts(&file).1.largest_left_bytes, size as u64);
+        }
+    }
+}
+
+#[test]
+fn a_large_tar_is_handed_over_as_its_members_and_its_headers() {
+    let large = vec![7; 5 << 20];
+    let (parts, reading) = parts_with(&DECODERS, Scope::EveryMember, &forms::bsdtar("-z", &large));
+    let [(_, member), (_, headers)] = &parts[..] else { panic!("{} parts", parts.len()) };
+    assert!(*member == large && reading.gaps.is_empty());
+    assert!(headers.starts_with(b"headers\nfile\0") && headers.len() < 2000);
 }

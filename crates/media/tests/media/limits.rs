@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use cordon_media::GapReason::LimitExceeded;
-use cordon_media::{Budget, Source};
+use cordon_media::{Budget, Scope, Source};
 
 use crate::forms::{self, words, zip};
 use crate::support::*;
@@ -90,7 +90,11 @@ fn bombs_end_at_the_expansion_limit() {
     for bomb in [zstd_bomb(100), gzip(&zeros), understated, seven, forms::bsdtar("--lz4", &zeros)] {
         let seen = see_with(&decoders, &SHAPE, Source::Bytes(&bomb));
         assert_gap(&seen.reading, LimitExceeded, "max_expanded_bytes");
-        assert_gap(&parts_with(&decoders, &bomb).1, LimitExceeded, "max_expanded_bytes");
+        assert_gap(
+            &parts_with(&decoders, Scope::Hidden, &bomb).1,
+            LimitExceeded,
+            "max_expanded_bytes",
+        );
     }
 }
 

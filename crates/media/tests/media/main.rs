@@ -4,6 +4,7 @@ mod archives;
 mod documents;
 mod formats;
 mod forms;
+mod helper_output;
 mod hidden_parts;
 mod limits;
 mod mutations;

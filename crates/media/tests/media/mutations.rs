@@ -1,11 +1,11 @@
 //! Seeded fuzzing: damaged files may give gaps, but never a panic in this crate, a crash or a hang.
 //!
-//! `CORDON_FUZZ_SECS` and `CORDON_FUZZ_SEED` make it a longer run with other inputs.
+//! `FUZZ_SECS` and `FUZZ_SEED` make it a longer run with other inputs.
 
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use cordon_media::{Budget, Source};
+use cordon_media::{Budget, Gap, Scope, Source};
 use fastrand::Rng;
 use image::imageops::{self, FilterType};
 
@@ -45,7 +45,7 @@ fn seeds() -> Vec<(&'static str, Vec<u8>)> {
     seeds
 }
 
-fn mutate(file: &mut Vec<u8>, other: &[u8], random: &mut Rng) {
+pub fn mutate(file: &mut Vec<u8>, other: &[u8], random: &mut Rng) {
     // Headers and directories are at the two ends.
     let near = random.usize(..file.len().min(200));
     let at = [near, file.len() - 1 - near, random.usize(..file.len())][random.usize(..3)];
@@ -67,11 +67,22 @@ fn mutate(file: &mut Vec<u8>, other: &[u8], random: &mut Rng) {
     }
 }
 
+/// The random numbers, and how long to go on if this is a long run.
+pub fn run_settings() -> (Rng, Option<Duration>) {
+    let setting = |name| env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    (
+        Rng::with_seed(setting("FUZZ_SEED").unwrap_or(4)),
+        setting("FUZZ_SECS").map(Duration::from_secs),
+    )
+}
+
+pub fn is_breakage(gap: &Gap) -> bool {
+    ["internal error", "crashed", "max_decode_secs"].iter().any(|it| gap.message.contains(it))
+}
+
 #[test]
 fn mutated_files_never_break_the_decoder() {
-    let setting = |name| env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
-    let mut random = Rng::with_seed(setting("CORDON_FUZZ_SEED").unwrap_or(4));
-    let long_run = setting("CORDON_FUZZ_SECS").map(Duration::from_secs);
+    let (mut random, long_run) = run_settings();
     let budget = Budget {
         max_pixels: 1 << 20,
         max_animation_pixels: 1 << 23,
@@ -90,11 +101,10 @@ fn mutated_files_never_break_the_decoder() {
             mutate(&mut file, &seeds[random.usize(..seeds.len())].1, &mut random);
         }
         let seen = see_with(&decoders, &SHAPE, Source::Bytes(&file));
-        for gap in seen.reading.gaps.iter().chain(&parts_with(&decoders, &file).1.gaps) {
-            if ["internal error", "crashed", "max_decode_secs"]
-                .iter()
-                .any(|it| gap.message.contains(it))
-            {
+        let scope = if random.bool() { Scope::Hidden } else { Scope::EveryMember };
+        let (_, parts) = parts_with(&decoders, scope, &file);
+        for gap in seen.reading.gaps.iter().chain(&parts.gaps) {
+            if is_breakage(gap) {
                 let kept = scratch_dir().with_file_name(format!("fuzz-failure-{runs}"));
                 fs::write(&kept, &file).unwrap();
                 panic!("{name}, kept as {}: {gap:?}", kept.display());

@@ -7,7 +7,9 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs, thread};
 
-use cordon_media::{Budget, DecodeError, Decoders, GapReason, Reading, Source, WorkerCommand};
+use cordon_media::{
+    Budget, DecodeError, Decoders, GapReason, Reading, Scope, Source, WorkerCommand,
+};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -152,7 +154,7 @@ fn one_process_serves_many_files_and_threads_and_is_replaced_when_dead() {
     let (decoders, started) = listed_decoders(&folder);
     let see = |file: &[u8]| see_with(&decoders, &SHAPE, Source::Bytes(file));
     see(b"Text needs no decoder.").is_empty_and_complete();
-    parts_with(&decoders, &FLAGGED);
+    parts_with(&decoders, Scope::Hidden, &FLAGGED);
     assert_eq!(started(), [0; 0]);
 
     for file in [&FLAGGED[..], &FLAGGED[..99], b"\xff\xd8\xff\0", &FLAGGED] {

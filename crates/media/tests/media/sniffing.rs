@@ -69,3 +69,17 @@ fn random_data_that_begins_with_a_short_mark_is_seldom_a_gap() {
         assert!(gaps <= 3, "{mark:x?}: {gaps} of 500");
     }
 }
+
+#[test]
+fn random_data_needs_no_decoder_even_with_marks_in_it() {
+    let (mut random, mut file) = (fastrand::Rng::with_seed(7), vec![0; 1 << 20]);
+    for _ in 0..64 {
+        random.fill(&mut file);
+        // By chance a GiB holds a zip's mark once in four times, and the longer ones almost never.
+        for mark in [&b"PK\x03\x04"[..], b"PK\x05\x06", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07\0"] {
+            file[random.usize(100..1_000_000)..][..mark.len()].copy_from_slice(mark);
+        }
+        let found = type_of(&file);
+        assert!(!found.may_hold_pictures() && !found.may_hide_from_clamav());
+    }
+}

@@ -114,6 +114,17 @@ fn a_dim_picture_is_brightened_and_not_skipped() {
 }
 
 #[test]
+fn brightening_leaves_no_steps_in_a_smooth_picture() {
+    let ramp = RgbImage::from_fn(224, 224, |x, y| Rgb([(x / 20) as u8, (y / 20) as u8, 0]));
+    let rgb = &see(&encode(ramp)).pictures[0].rgb;
+    let largest_step =
+        |apart| rgb.iter().zip(&rgb[apart..]).map(|(a, b)| b.saturating_sub(*a)).max();
+    assert_eq!(rgb.iter().max(), Some(&224));
+    // One level has become 20, which is spread over three pixels.
+    assert_eq!((largest_step(3), largest_step(3 * 224)), (Some(7), Some(7)));
+}
+
+#[test]
 fn a_16_bit_tiff_that_uses_its_low_bits_is_not_blank() {
     let grey = imageops::grayscale(&decode(&HARMLESS));
     let samples = grey.iter().map(|&sample| u16::from(sample) << 2).collect();

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use cordon_media::{
-    Budget, Decoders, GapReason, Picture, PictureShape, Place, Reading, Resize, Source,
+    Budget, Decoders, GapReason, Picture, PictureShape, Place, Reading, Resize, Scope, Source,
     WorkerCommand,
 };
 use image::imageops::{self, FilterType};
@@ -108,15 +108,19 @@ pub fn assert_gap(reading: &Reading, reason: GapReason, words: &str) {
 }
 
 pub fn parts(file: &[u8]) -> (Vec<(Place, Vec<u8>)>, Reading) {
-    parts_with(&DECODERS, file)
+    parts_with(&DECODERS, Scope::Hidden, file)
 }
 
-pub fn parts_with(decoders: &Decoders, file: &[u8]) -> (Vec<(Place, Vec<u8>)>, Reading) {
+pub fn parts_with(
+    decoders: &Decoders,
+    scope: Scope,
+    file: &[u8],
+) -> (Vec<(Place, Vec<u8>)>, Reading) {
     let mut parts = Vec::new();
-    let reading = decoders.hidden_parts(Source::Bytes(file), &NEVER, &mut |place, part| {
+    let reading = decoders.parts(Source::Bytes(file), scope, &NEVER, &mut |part, reader| {
         let mut content = Vec::new();
-        let _ = part.read_to_end(&mut content);
-        parts.push((place.clone(), content));
+        let _ = reader.read_to_end(&mut content);
+        parts.push((part.place.clone(), content));
         ControlFlow::Continue(())
     });
     (parts, reading.unwrap())

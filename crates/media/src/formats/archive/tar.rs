@@ -2,16 +2,54 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Cursor, Read};
+use std::mem;
+use std::ops::Range;
 
 use tar::{Archive, Entry, EntryType};
 
 use super::read_trailing;
-use crate::bytes::Fields;
+use crate::bytes::{Fields, is_all_zero};
 use crate::walk::{Fault, Outcome, Reach, Walker};
 
 const BLOCK_BYTES: usize = 512;
+/// Headers and padding are handed over once this much has gathered.
+const FRAMING_BATCH_BYTES: usize = 1 << 20;
 
 pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let mut framing = Framing { archive: bytes, position: 0, gathered: Vec::new() };
+    walker.attempt(|walker| read_members(walker, bytes, &mut framing))?;
+    framing.pass_over(walker, bytes.len()..bytes.len())?;
+    framing.hand_over(walker)
+}
+
+/// The bytes between the members, for a virus engine that does not get the archive itself.
+struct Framing<'a> {
+    archive: &'a [u8],
+    position: usize,
+    gathered: Vec<u8>,
+}
+
+impl Framing<'_> {
+    /// Gathers what lies before `member`, and goes on after it.
+    fn pass_over(&mut self, walker: &mut Walker, member: Range<usize>) -> Outcome {
+        let before = self.archive.up_to(member.start).after(self.position);
+        self.position = member.end;
+        if walker.wants_every_member() && !is_all_zero(before) {
+            self.gathered.extend(before);
+        }
+        if self.gathered.len() < FRAMING_BATCH_BYTES { Ok(()) } else { self.hand_over(walker) }
+    }
+
+    fn hand_over(&mut self, walker: &mut Walker) -> Outcome {
+        if self.gathered.is_empty() {
+            return Ok(());
+        }
+        // Unless they are shifted, ClamAV takes the headers for a tar whose members are missing.
+        walker.hand_over(&[b"headers\n".to_vec(), mem::take(&mut self.gathered)].concat())
+    }
+}
+
+fn read_members(walker: &mut Walker, bytes: &[u8], framing: &mut Framing) -> Outcome {
     let broken = Fault::broken("tar archive");
     let mut archive = Archive::new(Cursor::new(bytes));
     // Archives that were joined with `cat` go on after the first one's closing blocks of zeros.
@@ -24,6 +62,7 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
             Err(_) if has_closed => {
                 let rest = bytes.after(end);
                 let zeros = rest.iter().take_while(|&&byte| byte == 0).count();
+                framing.pass_over(walker, end..bytes.len())?;
                 return read_trailing(walker, rest.after(zeros - zeros % BLOCK_BYTES));
             }
             Err(error) => return Err(broken(error)),
@@ -44,6 +83,7 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
             .pop()
             .unwrap_or_else(|| String::from_utf8_lossy(&entry.path_bytes()).into_owned());
         let content = bytes.after(start).up_to(taken);
+        framing.pass_over(walker, start..start + content.len())?;
         walker.enter(&name, |walker| {
             if !read_sparse(walker, &mut entry, content)? {
                 let is_file = kind == EntryType::Regular || kind == EntryType::XGlobalHeader;

@@ -8,8 +8,9 @@ use zip::read::{ZipReadOptions, read_zipfile_from_stream_with_options};
 
 use super::layout::Header;
 use crate::bytes::{Fields, crc32};
+use crate::helpers::Helper;
 use crate::sniff::embedded::ZIP_MEMBER_MARK;
-use crate::walk::{Fault, Outcome, Reach, Walker};
+use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Walker};
 
 const DESCRIPTOR_MARK: &[u8] = b"PK\x07\x08";
 
@@ -18,6 +19,7 @@ const IMPLODE: usize = 6;
 const DEFLATE: usize = 8;
 const DEFLATE64: usize = 9;
 const BZIP2: usize = 12;
+const PPMD: usize = 98;
 
 /// `rest` begins with the member's data. `reach` is what the archive's layout allows.
 pub(super) fn read(walker: &mut Walker, header: &Header, rest: &[u8], reach: Reach) -> Outcome {
@@ -65,6 +67,11 @@ fn unpack(walker: &mut Walker, header: &Header, packed: &[u8], reach: Reach) -> 
     let mut with_header = io::Cursor::new(bare_local_header(header)).chain(packed);
     let decoder: Box<dyn Read> = if header.method == DEFLATE {
         Box::new(DeflateDecoder::new(packed))
+    } else if header.method == PPMD {
+        // The zip crate is built without it. A failure shows in the size or the checksum.
+        let alone = [&bare_local_header(header), packed].concat();
+        let file = Blob::from(alone.as_slice()).to_file(walker.scratch_dir)?;
+        Box::new(walker.run(Helper::Bsdtar, &["-xOf", INPUT_PATH], file)?)
     } else {
         let options = ZipReadOptions::new().ignore_crc32(true);
         let Ok(Some(member)) = read_zipfile_from_stream_with_options(&mut with_header, options)
@@ -88,14 +95,15 @@ fn unpack(walker: &mut Walker, header: &Header, packed: &[u8], reach: Reach) -> 
     Ok(content.crc().sum() as usize)
 }
 
-/// Just enough for the zip crate to pick a decompressor.
+/// Just enough for an unpacker to pick a decompressor.
 fn bare_local_header(header: &Header) -> Vec<u8> {
     // One flag says whether LZMA data ends with a marker.
     let fields = [63, header.flags as u16 & 6, header.method as u16].map(u16::to_le_bytes);
     // A member too large for these fields is cut short, and fails the check on its size.
     let sizes = [header.packed_size, header.size].map(|size| size.min(0xffff_fffe) as u32);
     let sizes = sizes.map(u32::to_le_bytes);
-    [ZIP_MEMBER_MARK, fields.as_flattened(), &[0; 8], sizes.as_flattened(), &[0; 4]].concat()
+    let (time, crc, name) = ([0; 4], (header.crc as u32).to_le_bytes(), b"\x01\0\0\0m");
+    [ZIP_MEMBER_MARK, fields.as_flattened(), &time, &crc, sizes.as_flattened(), name].concat()
 }
 
 fn is_manifest(header: &Header) -> bool {

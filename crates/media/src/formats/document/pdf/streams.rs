@@ -41,7 +41,7 @@ pub(super) fn read(walker: &mut Walker, pdf: &Pdf, is_encrypted: bool) -> Outcom
             // Fonts and pixels are no files, so a failure to unpack one is not worth a gap.
             let content = stream.decoded_data().unwrap_or_else(|_| stream.raw_data());
             walker.spend_expanded(content.len() as u64)?;
-            walker.hand_over(Reach::Hidden, &content)
+            walker.hand_over(&content)
         })?;
     }
     Ok(())
