@@ -10,6 +10,7 @@ use anyhow::Context;
 use cordon_store::{BackupSummary, CheckReport, Store, StoreError};
 
 use super::admin_client::AdminClient;
+use super::output::say;
 use crate::config::Config;
 
 enum Access {
@@ -38,7 +39,7 @@ pub fn backup(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
         let _ = fs::remove_file(&partial);
     }
     let summary = summary.with_context(|| format!("could not write {}", file.display()))?;
-    println!("Wrote {}: {}.", file.display(), describe(summary));
+    say(format!("Wrote {}: {}.", file.display(), describe(summary)))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -59,7 +60,7 @@ pub fn restore(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
     let input: File =
         File::open(file).with_context(|| format!("could not read {}", file.display()))?;
     let summary: BackupSummary = cordon_store::restore(input, &config.data_dir)?;
-    println!("Restored {} into {}.", describe(summary), config.data_dir.display());
+    say(format!("Restored {} into {}.", describe(summary), config.data_dir.display()))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -74,17 +75,17 @@ pub fn check(config: &Config) -> anyhow::Result<ExitCode> {
             serde_json::from_reader(server.get("/admin/check")?.into_reader())?
         }
     };
-    println!(
+    say(format!(
         "{} accounts, {} scans ({} unfinished), {} charges, {} pending webhooks.",
         report.accounts,
         report.scans,
         report.unfinished_scans,
         report.charged,
         report.pending_webhooks
-    );
+    ))?;
     for problem in &report.problems {
-        println!("  {problem}");
+        say(format!("  {problem}"))?;
     }
-    println!("{} problems.", report.problem_count);
+    say(format!("{} problems.", report.problem_count))?;
     Ok(if report.problem_count == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

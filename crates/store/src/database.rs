@@ -207,6 +207,8 @@ fn open_sled(path: &Path) -> Result<sled::Db, StoreError> {
     // sled's own threads keep its file locked for a moment after the last handle is dropped.
     if let Ok(log_file) = File::open(path.join("db")) {
         wait_for_lock(&log_file, SLED_CLOSING_TIME)?;
+        // Opening writes an index of the log, which must not be more durable than the log.
+        log_file.sync_data()?;
     }
     // No background flusher: every write is followed by a flush of our own.
     Ok(sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?)

@@ -1,0 +1,160 @@
+use std::fs;
+use std::process::Command;
+
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+use super::*;
+
+/// `cordon serve` with this server's settings, as the last arguments of another program.
+fn serve_under(server: &Server, wrapper: &[&str]) -> Command {
+    let serve = server.command(&["serve"]);
+    let mut command = Command::new(wrapper[0]);
+    command.args(&wrapper[1..]).arg(serve.get_program()).args(serve.get_args());
+    command.envs(serve.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.current_dir(server.dir.path());
+    command
+}
+
+#[test]
+fn the_file_its_name_and_its_record_are_synced_in_that_order_before_the_reply() {
+    let mut server = Server::prepare(&[]);
+    let strace = ["strace", "-D", "-f", "-yy", "--seccomp-bpf", "-o", "trace", "-e"];
+    let calls = "trace=fsync,fdatasync,pwrite64,write,writev,sendto,unlink,unlinkat";
+    server.launch_command(serve_under(&server, &[&strace[..], &[calls]].concat()));
+    server.wait_until_ready();
+    let (account, paused) = (server.account("pro"), server.pause_clamd());
+    let id = account.start_scan(&unique_file(), &[VIRUS_ONLY]);
+    drop(paused);
+    account.finished(&id);
+
+    let steps = eventually("the upload's deletion in the trace", || {
+        let trace = fs::read_to_string(server.dir.path().join("trace")).unwrap();
+        let mut steps: Vec<&str> =
+            trace.lines().filter_map(step).skip_while(|step| *step != "write file").collect();
+        steps.dedup();
+        steps.contains(&"delete file").then_some(steps)
+    });
+    let admission =
+        ["write file", "sync file", "sync folder", "write record", "sync record", "reply"];
+    assert_eq!(steps[..6], admission);
+    let ending: Vec<&str> = steps[6..].iter().copied().filter(|step| *step != "reply").collect();
+    assert_eq!(ending, ["write record", "sync record", "delete file"]);
+}
+
+fn step(line: &str) -> Option<&'static str> {
+    let (call, arguments) = line.split_once(' ')?.1.trim_start().split_once('(')?;
+    let target = arguments.split([',', ')']).next()?.trim_end_matches(" <unfinished ...>");
+    Some(match call {
+        "unlink" | "unlinkat" if arguments.contains("/spool/") => "delete file",
+        "fsync" if target.ends_with("/spool>") => "sync folder",
+        "fdatasync" if target.contains("/spool/") => "sync file",
+        "fdatasync" if target.ends_with("/db/db>") => "sync record",
+        "pwrite64" if target.ends_with("/db/db>") => "write record",
+        "write" if target.contains("/spool/") => "write file",
+        "write" | "writev" | "sendto" if target.contains("<TCP:") => "reply",
+        _ => return None,
+    })
+}
+
+#[test]
+fn a_restart_removes_orphans_and_fails_only_the_scans_whose_files_are_damaged() {
+    let (mut server, receiver) = (Server::start(), Receiver::start());
+    let (account, _paused) = (server.account("pro"), server.pause_clamd());
+    let start = || {
+        account.start_scan(&[unique_file(), eicar()].concat(), &[("webhook_url", &receiver.url())])
+    };
+    let ids = [start(), start(), start()];
+    server.kill();
+    let mut files = server.spooled_files();
+    files.sort();
+    fs::remove_file(&files[0]).unwrap();
+    fs::write(&files[1], "cut short").unwrap();
+    fs::write(server.data_dir().join("spool/upl_01JFXK3M9Q7W2E5R8T1Y4V6B0N"), "half an upload")
+        .unwrap();
+
+    server.launch();
+    for id in &ids[..2] {
+        assert_eq!(account.finished(id), json!({"scan_id": id, "status": "failed"}));
+        assert_eq!(account.report(id)["failure"]["reason"], "file_lost");
+    }
+    assert_eq!(account.finished(&ids[2])["verdict"], "infected");
+    let verdicts: Vec<Value> =
+        receiver.wait_for(3).iter().map(|delivery| delivery.json()["verdict"].clone()).collect();
+    assert_eq!(verdicts.iter().filter(|verdict| *verdict == "failed").count(), 2);
+    wait_until("an empty spool", || server.spooled_files().is_empty());
+}
+
+#[test]
+fn a_write_that_fails_inside_the_database_is_refused_rolled_back_and_recovered_from() {
+    let mut server = Server::prepare(&[("log.level", "info")]);
+    // Past the file size limit a write then fails, instead of raising a signal.
+    server.launch_command(serve_under(&server, &["sh", "-c", r#"trap "" XFSZ; exec "$@""#, "sh"]));
+    server.wait_until_ready();
+    let account = server.account("pro");
+    let limit_files_to = |current: Option<u64>| {
+        prlimit(
+            Pid::from_raw(server.pid() as i32),
+            Resource::Fsize,
+            Rlimit { current, maximum: None },
+        )
+        .unwrap();
+    };
+
+    let mut accepted = 0;
+    for _ in 0..3 {
+        let kept = text(&account.scan(&unique_file())["scan_id"]);
+        limit_files_to(Some(1));
+        for _ in 0..3 {
+            let refused = try_presign(&account);
+            refused.error(503);
+            assert_ne!(refused.header("retry-after"), "");
+        }
+        limit_files_to(None);
+        eventually("the store to recover", || {
+            Some(try_presign(&account)).filter(|reply| reply.status == 200)
+        });
+        accepted += 2;
+        assert_eq!(account.finished(&kept)["verdict"], "clean");
+        assert_eq!(account.scans_used(), accepted);
+    }
+    server.crash_and_restart();
+    assert_eq!(account.scans_used(), accepted);
+    assert_store_is_sound(&server);
+}
+
+#[test]
+fn a_full_disk_gives_503_and_the_service_recovers_by_itself() {
+    let mut server =
+        Server::prepare(&[("admin.token", "token"), ("virus.hang_timeout_secs", "600")]);
+    // A small disk in a mount namespace of its own, which needs no privileges and leaves no trace.
+    let mount = r#"mkdir data && mount -t tmpfs -o size=48m tmpfs data && exec "$@""#;
+    let unshare: &[&str] =
+        if rustix::process::geteuid().is_root() { &["unshare", "-m"] } else { &["unshare", "-mr"] };
+    server.launch_command(serve_under(&server, &[unshare, &["sh", "-c", mount, "sh"]].concat()));
+    server.set("data_dir", format!("/proc/{}/root{}", server.pid(), server.data_dir().display()));
+    server.wait_until_ready();
+    let account = server.account("pro");
+
+    let too_big = account.submit("?wait=60", &vec![b'x'; 40 << 20], &[]);
+    assert!(too_big.error(503).contains("disk is full"));
+    wait_until("an empty spool", || server.spooled_files().is_empty());
+
+    let paused = server.pause_clamd();
+    let in_flight = account.start_scan(&eicar(), &[]);
+    let ballast = server.data_dir().join("ballast");
+    fs::write(&ballast, vec![0; 48 << 20]).unwrap_err();
+    let refused = account.submit("?wait=60", &unique_file(), &[]);
+    assert!(
+        refused.error(503).contains("disk is full") && !refused.header("retry-after").is_empty()
+    );
+    drop(paused);
+    wait_until("a commit to fail", || server.log().contains("a commit failed"));
+    // Its verdict is known by now, but not on disk, so it must not be shown.
+    assert_eq!(account.status(&in_flight), "scanning");
+
+    fs::remove_file(ballast).unwrap();
+    assert_eq!(account.finished(&in_flight)["verdict"], "infected");
+    assert_eq!(account.scan(&unique_file())["verdict"], "clean");
+    assert_eq!(account.scans_used(), 2);
+    assert_store_is_sound(&server);
+}
