@@ -86,7 +86,7 @@ impl Jobs {
             return;
         }
         if matches!(job.stage, Stage::Running { .. }) {
-            order.scan.do_send(Started(None));
+            order.scan.do_send(Started(order.engine, None));
         }
         job.unanswered.insert(order.ticket, (order, reply));
     }
@@ -129,19 +129,21 @@ impl Jobs {
         self.queue.pop(may_take).map(|(_, id)| id)
     }
 
-    /// `None` if the job was cancelled while it waited.
+    /// `None` if the job was cancelled while it waited. An engine that is not ready still gets
+    /// the file, which may not need it, but its scans are not told that they have started.
     pub(super) fn start(
         &mut self,
         id: JobId,
         rule: Option<CacheRule>,
-        cancel: Arc<AtomicBool>,
+        engine_is_ready: bool,
     ) -> Option<Run> {
         let job: &mut Job = self.jobs.get_mut(&id)?;
         let (first, _) = job.unanswered.values().next()?;
         let (gate, opened) = oneshot::channel();
         let gate: StartGate = Arc::new(gate);
-        for (order, _) in job.unanswered.values() {
-            order.scan.do_send(Started(order.gated.then(|| Arc::clone(&gate))));
+        let cancel: Arc<AtomicBool> = Arc::default();
+        for (order, _) in job.unanswered.values().filter(|_| engine_is_ready) {
+            order.scan.do_send(Started(order.engine, order.gated.then(|| Arc::clone(&gate))));
         }
         job.stage = Stage::Running { cancel: Arc::clone(&cancel), rule };
         self.waiting -= 1;

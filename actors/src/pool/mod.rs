@@ -4,7 +4,7 @@ mod jobs;
 mod worker;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
@@ -14,7 +14,7 @@ use cordon_store::Content;
 use tokio::sync::oneshot;
 
 use self::jobs::{JobId, Jobs};
-use self::worker::{Report, Run, Worker, WorkerNews};
+use self::worker::{Report, Worker, WorkerNews};
 use crate::observe::{ActorKind, Cell};
 use crate::scan::ScanActor;
 use crate::supervision::{Child, Link};
@@ -101,6 +101,7 @@ pub(crate) type StartGate = Arc<oneshot::Sender<()>>;
 #[derive(Clone)]
 pub(crate) struct Order {
     pub(crate) ticket: u64,
+    pub(crate) engine: EngineKind,
     pub(crate) key: ScanKey,
     pub(crate) file: Hash,
     pub(crate) content: Arc<Content>,
@@ -155,13 +156,16 @@ impl Pool {
         &self.system.pools[self.engine]
     }
 
+    fn is_engine_ready(&self) -> bool {
+        self.system.scanners[self.engine].availability() == Availability::Ready
+    }
+
     fn dispatch(&mut self) {
         while let Some(&worker) = self.idle.last()
             && let Some(job) = self.jobs.next(self.idle.len())
         {
             let rule = self.system.scanners[self.engine].cache_rule();
-            let cancel: Arc<AtomicBool> = Arc::default();
-            let Some(run): Option<Run> = self.jobs.start(job, rule, cancel) else { continue };
+            let Some(run) = self.jobs.start(job, rule, self.is_engine_ready()) else { continue };
             self.idle.pop();
             self.assigned[worker] = Some(job);
             self.shared().workers[worker].link.tell(run);
@@ -185,7 +189,7 @@ impl Pool {
                 return self.jobs.requeue(job);
             }
             Report::Scanned(Err(EngineError::Unavailable(cause))) => {
-                let ready = self.system.scanners[self.engine].availability() == Availability::Ready;
+                let ready = self.is_engine_ready();
                 if !self.system.is_down_past_grace(self.engine) && self.jobs.park(job, ready) {
                     return self.watch_outage(context);
                 }
@@ -205,8 +209,7 @@ impl Pool {
         }
         context.run_later(OUTAGE_POLL, |pool, context| {
             pool.watching_outage = false;
-            let ready = pool.system.scanners[pool.engine].availability() == Availability::Ready;
-            if ready || pool.system.is_down_past_grace(pool.engine) {
+            if pool.is_engine_ready() || pool.system.is_down_past_grace(pool.engine) {
                 pool.jobs.unpark();
             } else if pool.jobs.parked() > 0 {
                 pool.watch_outage(context);

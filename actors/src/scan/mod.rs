@@ -10,7 +10,7 @@ use std::time::Duration;
 use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
 };
-use cordon_domain::{Event, PerEngine, Phase, Resumption, Scan, Status, Step};
+use cordon_domain::{EngineKind, Event, PerEngine, Resumption, Scan, Status, Step};
 use cordon_store::Commit;
 use tokio::sync::oneshot;
 
@@ -28,7 +28,7 @@ pub(crate) struct Attach {
 }
 
 /// A worker is about to take the file, once the gate has been dropped.
-pub(crate) struct Started(pub(crate) Option<StartGate>);
+pub(crate) struct Started(pub(crate) EngineKind, pub(crate) Option<StartGate>);
 
 impl Message for Attach {
     type Result = ();
@@ -208,11 +208,11 @@ impl Handler<Attach> for ScanActor {
 impl Handler<Started> for ScanActor {
     type Result = ();
 
-    fn handle(&mut self, Started(gate): Started, context: &mut Context<Self>) {
-        if self.scan.as_ref().is_none_or(|scan| scan.phase != Phase::Pending) {
+    fn handle(&mut self, Started(engine, gate): Started, context: &mut Context<Self>) {
+        if self.scan.as_ref().is_none_or(|scan| !scan.tracks[engine].is_open()) {
             return;
         }
-        self.step(Event::EngineStarted);
+        self.step(Event::EngineStarted(engine));
         let now = self.system.now();
         self.live.belongings.lock().scanning_since.get_or_insert(now);
         self.live.cell.set_state(Status::Scanning.as_str(), now);

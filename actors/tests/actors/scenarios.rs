@@ -191,6 +191,22 @@ fn a_file_that_keeps_stopping_the_process_fails_but_those_queued_behind_it_do_no
 }
 
 #[test]
+fn restarts_do_not_count_against_a_scan_that_one_engine_has_done_and_the_other_not_begun() {
+    let world = World::new(7);
+    world.down_since.lock().nsfw = Some(world.now());
+    let key = world
+        .live(async |cordon| start(&cordon, &new_account(&cordon, Plan::Pro).await, "nsfw").await);
+    for _ in 0..2 * MAX_PROCESS_RESTARTS {
+        world.down_since.lock().nsfw = Some(world.now());
+        world.live(async |_| sleep(secs(1)).await);
+    }
+    world.down_since.lock().nsfw = None;
+    world.live(async |cordon| assert_eq!(outcome(&cordon, key).await.0, Some(Verdict::Nsfw)));
+    // The first life's result was not worth a commit; the second's was.
+    assert_eq!(virus_runs(&world, "nsfw"), 2);
+}
+
+#[test]
 fn neither_a_backlog_nor_long_videos_hold_up_another_account() {
     for (word, count) in [("backlog", 5_000), ("video", 20)] {
         scenario(async |world, cordon, hog| {

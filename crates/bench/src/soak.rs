@@ -54,6 +54,7 @@ struct Soak {
     requests: RefCell<Vec<Request>>,
     accepted: Cell<usize>,
     killing: Cell<bool>,
+    server_kills: Cell<usize>,
 }
 
 fn kinds() -> anyhow::Result<Vec<Kind>> {
@@ -91,6 +92,7 @@ async fn soak(setup: &Setup, options: &Options) -> anyhow::Result<()> {
         requests: RefCell::default(),
         accepted: Cell::new(0),
         killing: Cell::new(true),
+        server_kills: Cell::new(0),
     };
 
     let clients = futures_util::future::try_join_all(
@@ -123,7 +125,7 @@ async fn soak(setup: &Setup, options: &Options) -> anyhow::Result<()> {
         "{} scans stored ({} acknowledged), {} kills of Cordon and {} of clamd, in {} s",
         check["scans"],
         soak.accepted.get(),
-        options.kills - options.kills / 3,
+        soak.server_kills.get(),
         options.kills / 3,
         started.elapsed().as_secs()
     );
@@ -156,16 +158,28 @@ impl Soak {
             while self.accepted.get() < due || server.clamd().is_none() {
                 sleep(Duration::from_millis(fastrand::u64(1..20))).await;
             }
+            sleep(Duration::from_millis(fastrand::u64(..200))).await;
             children.extend(server.descendants().into_iter().map(|pid| (pid, arguments(pid))));
             if kill % 3 == 0 {
                 send(server.clamd().context("clamd vanished")?, Signal::KILL);
             } else {
-                server.stop(Signal::KILL)?;
+                self.kill_server(server)?;
+                // Now and then once more, in the middle of its recovery.
+                if kill % 10 == 1 {
+                    let _ =
+                        timeout(Duration::from_millis(fastrand::u64(1..100)), server.start()).await;
+                    self.kill_server(server)?;
+                }
                 server.start().await?;
             }
         }
         self.killing.set(false);
         Ok(children)
+    }
+
+    fn kill_server(&self, server: &mut Server) -> anyhow::Result<()> {
+        self.server_kills.set(self.server_kills.get() + 1);
+        server.stop(Signal::KILL)
     }
 
     async fn client(&self, account: usize, scans: usize) -> anyhow::Result<()> {
@@ -272,11 +286,13 @@ impl Soak {
             let agree: bool =
                 body["verdict"] == *verdict && all.iter().all(|(_, other)| other == body);
             if !agree || verdict != self.kinds[requests[number].kind].verdict {
-                eprintln!(
-                    "{id}: expected {}, got {verdict}",
-                    self.kinds[requests[number].kind].verdict
-                );
                 wrong += 1;
+                if wrong <= 10 {
+                    eprintln!(
+                        "{id}: expected {}, got {verdict}",
+                        self.kinds[requests[number].kind].verdict
+                    );
+                }
             }
         }
         let unknown: usize = deliveries.keys().filter(|id| !verdicts.contains_key(*id)).count();

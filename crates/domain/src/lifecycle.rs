@@ -47,7 +47,7 @@ pub enum Event {
     FileArrived { file: FileInfo, cached: PerEngine<Option<EngineResult>> },
     UploadTimerFired,
     Resumed(Resumption),
-    EngineStarted,
+    EngineStarted(EngineKind),
     EngineAnswered { engine: EngineKind, result: EngineResult, cached: bool },
     EngineFaulted { engine: EngineKind, fault: Fault },
     FileLost,
@@ -121,7 +121,8 @@ impl Scan {
     fn step_with_file(&mut self, event: Event, now: Timestamp, policy: UnreadablePolicy) -> Step {
         match event {
             Event::Resumed(cause) => self.resume(cause, now, policy),
-            Event::EngineStarted => {
+            Event::EngineStarted(engine) => {
+                self.set_running(engine, true);
                 self.phase = Phase::Scanning;
                 self.started_at.get_or_insert(now);
                 Step::default()
@@ -138,7 +139,8 @@ impl Scan {
 
     fn resume(&mut self, cause: Resumption, now: Timestamp, policy: UnreadablePolicy) -> Step {
         // A scan that was only queued cannot have brought the process down.
-        let suspected = cause == Resumption::ProcessRestarted && self.phase == Phase::Scanning;
+        let was_running: [bool; 2] = EngineKind::ALL.map(|engine| self.set_running(engine, false));
+        let suspected = cause == Resumption::ProcessRestarted && was_running.contains(&true);
         let crashed = cause == Resumption::ActorCrashed;
         self.process_restarts += u32::from(suspected);
         self.actor_crashes += u32::from(crashed);
@@ -169,7 +171,8 @@ impl Scan {
         now: Timestamp,
         policy: UnreadablePolicy,
     ) -> Step {
-        let Track::Open { failures, interruptions } = &mut self.tracks[engine] else {
+        self.set_running(engine, false);
+        let Track::Open { failures, interruptions, .. } = &mut self.tracks[engine] else {
             return Step::default();
         };
         let spend = |spent: &mut u32, limit: u32| {
@@ -192,6 +195,14 @@ impl Scan {
         let gap = Gap { reason, message: fault.message().to_owned() };
         self.close(engine, Track::GaveUp { gap, at: now });
         self.conclude(now, policy).unwrap_or_else(|| Step::committed(Vec::new()))
+    }
+
+    /// Returns the value that it had.
+    fn set_running(&mut self, engine: EngineKind, value: bool) -> bool {
+        match &mut self.tracks[engine] {
+            Track::Open { running, .. } => std::mem::replace(running, value),
+            _ => false,
+        }
     }
 
     fn close(&mut self, engine: EngineKind, outcome: Track) {

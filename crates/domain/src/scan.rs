@@ -126,6 +126,9 @@ pub enum Track {
     Open {
         failures: u32,
         interruptions: u32,
+        /// Whether the engine has the file now, rather than in its queue.
+        #[serde(default)]
+        running: bool,
     },
     Done {
         result: EngineResult,
@@ -206,7 +209,7 @@ impl Scan {
         upload_expires_at: Option<Timestamp>,
         now: Timestamp,
     ) -> Self {
-        let open = Track::Open { failures: 0, interruptions: 0 };
+        let open = Track::Open { failures: 0, interruptions: 0, running: false };
         Self {
             key,
             revision: 0,

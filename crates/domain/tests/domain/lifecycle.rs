@@ -46,7 +46,8 @@ fn events() -> impl Strategy<Value = Event> {
             .prop_map(|(upload, virus, nsfw)| arrival(upload, PerEngine { virus, nsfw })),
         2 => Just(Event::UploadTimerFired),
         6 => select(causes).prop_map(Event::Resumed),
-        6 => Just(Event::EngineStarted),
+        3 => Just(Event::EngineStarted(EngineKind::Virus)),
+        3 => Just(Event::EngineStarted(EngineKind::Nsfw)),
         6 => (engines(), prop::bool::weighted(0.3), gaps).prop_map(|(engine, found, gap)| {
             Event::EngineAnswered { engine, result: result(engine, found, gap), cached: false }
         }),
@@ -150,13 +151,19 @@ fn each_kind_of_trouble_has_its_own_limit() {
         (vec![fault(Fault::Interrupted)], failed_verdict(5)),
         (vec![fault(Fault::Unavailable)], failed_verdict(1)),
         (
-            vec![Event::EngineStarted, Event::Resumed(Resumption::ProcessRestarted)],
+            vec![
+                Event::EngineStarted(EngineKind::Virus),
+                Event::Resumed(Resumption::ProcessRestarted),
+            ],
             failed_verdict(21),
         ),
         (vec![Event::Resumed(Resumption::ActorCrashed)], Some((5, Status::Failed, None))),
         (vec![Event::FileLost], Some((1, Status::Failed, None))),
         (vec![Event::Resumed(Resumption::ProcessRestarted)], None),
-        (vec![Event::EngineStarted, Event::Resumed(Resumption::Blameless)], None),
+        (
+            vec![Event::EngineStarted(EngineKind::Virus), Event::Resumed(Resumption::Blameless)],
+            None,
+        ),
     ] {
         assert_eq!(rounds_until_finished(&events), expected, "{events:?}");
     }
