@@ -55,9 +55,6 @@ fn a_clamd_that_comes_back_is_probed_again() {
 #[test]
 fn whatever_exceeds_its_limits_is_a_gap() {
     let large = vec![1; 3 << 20];
-    let many: Vec<_> =
-        (0..60).map(|index| format!("member {index}").into_bytes()).chain([marked()]).collect();
-    let many = zip(&many.iter().map(Vec::as_slice).collect::<Vec<_>>());
     for (limits, name, bytes) in [
         (
             "StreamMaxLength 1M",
@@ -68,7 +65,6 @@ fn whatever_exceeds_its_limits_is_a_gap() {
         ("MaxFileSize 1M", "a file", large.clone()),
         ("MaxFileSize 1M\nMaxScanSize 1M", "a zip's member", zip(&[&large])),
         ("MaxFileSize 1M", "a zip's member, which clamd cuts short in silence", zip(&[&large])),
-        ("MaxFiles 50", "61 members", many),
         ("MaxScanTime 1", "a slow scan", zip(&[&vec![1; 40 << 20], &marked()])),
     ] {
         let (clamd, site) = (RealClamd::start(&format!("{ALERTS}{limits}\n")), Site::new());
@@ -76,6 +72,18 @@ fn whatever_exceeds_its_limits_is_a_gap() {
         assert_eq!(verdict(&*engine, &bytes), Gap(LimitExceeded), "{name}");
         assert_eq!(engine.availability(), Availability::Ready);
     }
+}
+
+#[test]
+fn members_past_its_limit_get_scans_of_their_own() {
+    let (clamd, site) = (RealClamd::start(&format!("{ALERTS}MaxFiles 50\n")), Site::new());
+    let engine = site.ready(&pool_of(&[clamd.address()]));
+    let members: Vec<_> =
+        (0..60).map(|index| format!("member {index}").into_bytes()).chain([marked()]).collect();
+    let file = zip(&members.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    let result = scan(&*engine, &file).unwrap();
+    assert_eq!(result.threat().unwrap().location.member.as_deref(), Some("member-60"));
+    assert_eq!(result.gaps, []);
 }
 
 #[test]

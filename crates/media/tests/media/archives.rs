@@ -206,3 +206,9 @@ fn gaps_are_bounded_and_keep_each_reason() {
     assert!(reading.gaps.len() <= Reading::MAX_GAPS);
     assert_gap(&reading, GapReason::Encrypted, "\"locked\"");
 }
+
+#[test]
+fn a_zip_that_understates_its_directorys_size_is_read() {
+    let file = forms::zip(&[("a", b"text"), ("b", &FLAGGED)]);
+    see(&patched(&file, b"PK\x05\x06", 12, &[60, 0, 0, 0])).shows(&FLAGGED);
+}

@@ -22,7 +22,8 @@ const ODD_NUMBERS: &str = "0 -1 -0.0 N/A NaN inf -inf 1e308 1e-320 999999999999 
 fn packets(random: &mut Rng) -> Vec<u8> {
     let (count, step) = (random.u32(1..60), [0.001, 0.04, 1.0, 7.5, 1e9][random.usize(..5)]);
     let packet = |number: u32| {
-        let (time, flags) = (f64::from(number) * step, if number % 3 == 0 { "K_" } else { "__" });
+        let (time, flags) =
+            (f64::from(number) * step, if number.is_multiple_of(3) { "K_" } else { "__" });
         format!("packet|stream_index=0|pts_time={time}|dts_time={time}|flags={flags}\n")
     };
     ((0..count).map(packet).collect::<String>() + "stream|index=0|width=64|height=64\n").into()

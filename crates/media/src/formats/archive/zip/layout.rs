@@ -75,7 +75,8 @@ fn directory(bytes: &[u8], end: usize) -> Option<Directory<'_>> {
         _ => return None,
     };
     let mut members = Vec::new();
-    let mut rest = bytes.span(start, size)?;
+    // Some packers state too small a size.
+    let mut rest = bytes.up_to(stop).after(start);
     while rest.starts_with(DIRECTORY_MARK) {
         let (header, offset, length) = directory_entry(rest)?;
         members.push((offset.wrapping_add(shift), header));
