@@ -61,7 +61,7 @@ fn mutated_helper_output_never_breaks_the_decoder() {
     let write = |name, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
     write("ffmpeg.out", &fitted(&decode(&FLAGGED)).repeat(3));
     let times =
-        b"frame:0 pts:0 pts_time:0\nframe:1 pts:9 pts_time:1.5\nframe:2 pts:99 pts_time:9\n";
+        b"frame:0 pts:0 pts_time:0\nframe:1 pts:9 pts_time:1.5\nframe:2 pts:99 pts_time:1e308\n";
     let cpio = forms::bsdtar("--format newc -b 1", &forms::ffmpeg(&FLAGGED, "-s 36x36", "png"));
     let (video, archive) = (sample("fifth-second.mp4"), forms::rar5(b"text"));
     let decoders = [1, 5, 600].map(|max_video_frames| {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Read;
 
+use super::probe::MAX_SECONDS;
 use crate::helpers::Helper;
 use crate::walk::{INPUT_PATH, Outcome, Spot, Walker};
 use crate::{PictureShape, Resize};
@@ -88,7 +89,7 @@ pub(super) fn decode(
 /// `Some` for a line about a frame, with its time if it has one.
 fn frame_time(line: &str) -> Option<Option<f64>> {
     let (_, time) = line.split_once("pts_time:")?;
-    Some(time.trim().parse().ok().filter(|time: &f64| time.is_finite()))
+    Some(time.trim().parse().ok().filter(|time: &f64| time.abs() < MAX_SECONDS))
 }
 
 fn select_filter(selection: &Selection) -> String {

@@ -9,7 +9,7 @@ use crate::helpers::Helper;
 use crate::walk::{Fault, INPUT_PATH, Outcome, Walker};
 
 /// Later timestamps are nonsense, and would overflow the arithmetic on them.
-const MAX_SECONDS: f64 = 1e12;
+pub(super) const MAX_SECONDS: f64 = 1e12;
 
 #[derive(Default)]
 pub(super) struct Stream {
