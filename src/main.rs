@@ -1,5 +1,6 @@
 //! The `cordon` command. It translates between the outside and the actors, and holds no rules.
 
+mod allocator;
 mod cli;
 mod config;
 mod dashboard;
@@ -8,10 +9,6 @@ mod server;
 mod telemetry;
 
 use std::process::ExitCode;
-
-// glibc's allocator is slow to free across threads, which every message between actors does.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     cli::run()

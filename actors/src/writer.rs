@@ -15,6 +15,8 @@ use crate::system::System;
 use crate::webhook::Due;
 
 const MAX_GROUP: usize = 512;
+/// The longest that results are held back to share a sync.
+const MAX_LINGER: Duration = Duration::from_millis(10);
 const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 
 /// The reply is dropped unanswered only if the commit took no effect, so it is safe to ask again.
@@ -31,17 +33,49 @@ pub(crate) struct Writer {
     system: Arc<System>,
     queue: VecDeque<Write>,
     busy: bool,
+    /// Whether the queue holds a commit that must not be held back.
+    urgent: bool,
+    linger: Option<SpawnHandle>,
     probe: Option<SpawnHandle>,
 }
 
 impl Writer {
     pub(crate) fn new(system: Arc<System>) -> Self {
-        Self { system, queue: VecDeque::new(), busy: false, probe: None }
+        Self {
+            system,
+            queue: VecDeque::new(),
+            busy: false,
+            urgent: false,
+            linger: None,
+            probe: None,
+        }
+    }
+
+    /// A sync costs as much processor time as a small scan. While the engines have more files
+    /// queued than there are results here, holding the results back idles nothing, and lets more
+    /// share one sync. An idle server never waits.
+    fn consider_group(&mut self, context: &mut Context<Self>) {
+        if self.busy || self.queue.is_empty() {
+            return;
+        }
+        let pools = self.system.pools.iter();
+        let backlog = pools.map(|(_, pool)| pool.slot.cell.read(|view| view.queue_depth)).max();
+        if self.urgent || Some(self.queue.len()) >= backlog {
+            self.schedule_group(context);
+        } else if self.linger.is_none() {
+            self.linger = Some(context.run_later(MAX_LINGER, |writer, context| {
+                writer.linger = None;
+                writer.schedule_group(context);
+            }));
+        }
     }
 
     /// The group is taken only when its turn comes, after the mailbox has been emptied into it.
     fn schedule_group(&mut self, context: &mut Context<Self>) {
         self.busy = true;
+        if let Some(timer) = self.linger.take() {
+            context.cancel_future(timer);
+        }
         let turn = Arc::clone(&self.system.commit_turn).lock_owned().into_actor(self);
         let group = turn.then(|turn, writer, _| {
             let group: Vec<Write> = writer.take_group();
@@ -57,6 +91,7 @@ impl Writer {
 
     fn take_group(&mut self) -> Vec<Write> {
         let size: usize = self.queue.len().min(MAX_GROUP);
+        self.urgent = self.queue.len() > size;
         tracing::trace!(size, "committing a group");
         let (cell, now) = (&self.system.writer.cell, self.system.now());
         cell.set_state("committing", now);
@@ -92,9 +127,18 @@ impl Writer {
             cell.set_error(cause, now);
         }
         self.busy = false;
-        if !self.queue.is_empty() {
-            self.schedule_group(context);
+        self.consider_group(context);
+    }
+}
+
+/// False for what merely records the end of work that has already waited in a queue.
+fn is_urgent(commit: &Commit) -> bool {
+    match commit {
+        Commit::Admit { scan, .. } | Commit::Advance(scan) => {
+            !scan.is_finished() || scan.deduplicated
         }
+        Commit::RecordAttempt { .. } => false,
+        _ => true,
     }
 }
 
@@ -139,10 +183,9 @@ impl Handler<Write> for Writer {
     type Result = ();
 
     fn handle(&mut self, write: Write, context: &mut Context<Self>) {
+        self.urgent |= is_urgent(&write.commit);
         self.queue.push_back(write);
         self.system.writer.cell.set_queue_depth(self.queue.len());
-        if !self.busy {
-            self.schedule_group(context);
-        }
+        self.consider_group(context);
     }
 }

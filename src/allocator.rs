@@ -1,0 +1,24 @@
+//! The memory allocator.
+
+use std::time::Duration;
+
+const COLLECTION_INTERVAL: Duration = Duration::from_secs(1);
+
+// It frees across threads without a lock, which every message between actors does.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// mimalloc returns memory to the system only in the course of further allocation, so a quiet
+/// server would keep whatever loading the model, opening the database or a burst had needed.
+pub fn return_unused_memory_regularly() -> std::io::Result<()> {
+    let collect = || {
+        // The allocator ignores a thread until it has allocated.
+        drop(std::hint::black_box(Box::new(0_u8)));
+        loop {
+            std::thread::sleep(COLLECTION_INTERVAL);
+            // SAFETY: any thread may call it at any time; it touches only memory that is free.
+            unsafe { libmimalloc_sys::mi_collect(true) };
+        }
+    };
+    std::thread::Builder::new().name("collector".to_owned()).spawn(collect).map(drop)
+}
