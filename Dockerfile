@@ -1,5 +1,5 @@
-ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-trixie
-ARG RUNTIME_IMAGE=docker.io/library/debian:trixie-slim
+ARG BUILD_IMAGE=rust:1.95-slim-trixie
+ARG RUNTIME_IMAGE=debian:trixie-slim
 
 FROM ${BUILD_IMAGE} AS build
 RUN apt-get update \

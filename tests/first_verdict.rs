@@ -151,6 +151,17 @@ fn a_trial_without_downloads_still_scans_and_says_what_is_missing() {
     let printed = server.printed();
     assert!(printed.contains("TEST SIGNATURES") && printed.contains("no-model-here"), "{printed}");
 
+    // A key that its owner has regenerated is neither revoked nor shown by the next trial.
+    server.launch_command(server.command(&["serve", "--trial"]));
+    let id = text(&server.admin().get("/admin/accounts").ok()["accounts"][0]["account_id"]);
+    let key =
+        text(&server.admin().post(&format!("/admin/accounts/{id}/regenerate-key")).ok()["api_key"]);
+    server.kill();
+    server.launch_command(server.command(&["serve", "--trial"]));
+    wait_until("the banner", || server.printed().contains("x-api-key: $CORDON_API_KEY"));
+    server.anonymous().with_key(&key).get("/v1/usage").ok();
+    assert!(server.terminate().success());
+
     // The same folder under plain `serve` must not fall back.
     server.settings.remove("virus.test_signatures");
     server.launch();

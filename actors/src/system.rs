@@ -11,7 +11,7 @@ use cordon_engines::{Availability, CacheRule};
 use cordon_store::{Commit, Outcome, Store};
 use tokio::sync::oneshot;
 
-use crate::capacity::Capacity;
+use crate::capacity::{Capacity, Resource};
 use crate::ids::IdSource;
 use crate::live::LiveScans;
 use crate::observe::{ActorKind, Cell};
@@ -170,6 +170,15 @@ impl System {
             let fresh: bool = rule.max_age.is_none_or(|age| self.now().since(cached.at) < age);
             (fresh && cached.result.fingerprint == Some(rule.fingerprint)).then_some(cached.result)
         })
+    }
+
+    /// Beside the reserve for the database, an account must leave a quarter as much as it holds, so
+    /// that it cannot fill a small disk against everyone else.
+    pub(crate) fn require_disk_space(&self, account: AccountId) -> Result<(), Error> {
+        let free: u64 = self.store.spool().free_bytes()?;
+        let held: u64 = self.capacity.held(Resource::SpoolBytes, Some(account));
+        let needed: u64 = self.settings.limits.min_free_disk_bytes.saturating_add(held / 4);
+        if free < needed { Err(Error::DiskFull) } else { Ok(()) }
     }
 
     pub(crate) fn is_down_past_grace(&self, engine: EngineKind) -> bool {

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use cordon_store::{BackupSummary, CheckReport, Store, StoreError};
 
 use super::admin_client::AdminClient;
@@ -28,6 +28,13 @@ fn access(config: &Config) -> anyhow::Result<Access> {
 
 /// The file appears under its name only once it has been read back and found whole.
 pub fn backup(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
+    let holds_other_data: bool =
+        File::open(file).is_ok_and(|existing| BackupSummary::is_foreign(existing).unwrap_or(true));
+    ensure!(
+        !holds_other_data,
+        "{} exists and is not a Cordon backup; choose another name",
+        file.display()
+    );
     let access: Access = access(config)?;
     let partial: PathBuf = file.with_added_extension("partial");
     let summary = write_backup(&access, &partial).and_then(|summary| {
@@ -65,7 +72,13 @@ pub fn restore(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
 }
 
 fn describe(BackupSummary { accounts, scans, uploads }: BackupSummary) -> String {
-    format!("{accounts} accounts, {scans} scans and {uploads} files still to scan")
+    let [accounts, scans, uploads] =
+        [(accounts, "account"), (scans, "scan"), (uploads, "file")].map(counted);
+    format!("{accounts}, {scans} and {uploads} still to scan")
+}
+
+fn counted((count, noun): (u64, &str)) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn check(config: &Config) -> anyhow::Result<ExitCode> {
@@ -75,17 +88,17 @@ pub fn check(config: &Config) -> anyhow::Result<ExitCode> {
             serde_json::from_reader(server.get("/admin/check")?.into_reader())?
         }
     };
-    say(format!(
-        "{} accounts, {} scans ({} unfinished), {} charges, {} pending webhooks.",
-        report.accounts,
-        report.scans,
-        report.unfinished_scans,
-        report.charged,
-        report.pending_webhooks
-    ))?;
+    let counts = [
+        (report.accounts, "account"),
+        (report.scans, "scan"),
+        (report.unfinished_scans, "unfinished scan"),
+        (report.charged, "charge"),
+        (report.pending_webhooks, "pending webhook"),
+    ];
+    say(counts.map(counted).join(", ") + ".")?;
     for problem in &report.problems {
         say(format!("  {problem}"))?;
     }
-    say(format!("{} problems.", report.problem_count))?;
+    say(counted((report.problem_count, "problem")) + ".")?;
     Ok(if report.problem_count == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

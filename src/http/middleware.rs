@@ -130,7 +130,7 @@ fn record(state: &AppState, response: &ServiceResponse, started: Instant) {
     state.cordon.metrics().observe_request(method, route, interned(status.as_str()), time);
     let scan_id: Option<ScanId> = (request.extensions().get::<ScanId>().copied())
         .or_else(|| ScanId::parse(request.match_info().get("id")?));
-    let (scan_id, micros) = (scan_id.map(tracing::field::display), time.as_micros());
+    let (scan_id, micros) = (scan_id.map(tracing::field::display), time.as_micros() as u64);
     tracing::info!(method, route, status = status.as_u16(), scan_id, micros, "request");
 }
 

@@ -1,5 +1,6 @@
 //! Upload URLs, and the PUT that uses one.
 
+use actix_web::http::Version;
 use actix_web::http::header::{self, HeaderMap, HeaderValue};
 use actix_web::web::{self, Data, Json};
 use actix_web::{HttpRequest, HttpResponse};
@@ -69,6 +70,14 @@ pub(super) async fn put(
     require_whole_body(&request)?;
     if has_media_type(&request, "multipart/form-data") {
         return Err(ApiError::invalid("An upload URL takes the file's raw bytes, not a form"));
+    }
+    // HTTP/1 reads such a request as empty, whatever the client then sends.
+    let is_framed: bool = request.version() == Version::HTTP_2
+        || [header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
+            .iter()
+            .any(|name| request.headers().contains_key(name));
+    if !is_framed {
+        return Err(ApiError::invalid("An upload needs a Content-Length, or a chunked body"));
     }
     if declared_length(&request).is_some_and(|length| length > cordon.max_upload_bytes()) {
         return Err(Error::TooLarge(cordon.max_upload_bytes()).into());

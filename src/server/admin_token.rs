@@ -10,6 +10,8 @@ use cordon_store::{ADMIN_TOKEN_FILE, write_private};
 
 use crate::config::Config;
 
+const SHORTEST_SAFE_TOKEN: usize = 16;
+
 pub fn read_admin_token(config: &Config) -> anyhow::Result<Option<Secret>> {
     if let Some(token) = &config.admin.token {
         return Ok(Some(token.clone()));
@@ -27,6 +29,11 @@ pub fn read_admin_token(config: &Config) -> anyhow::Result<Option<Secret>> {
 
 pub(super) fn read_or_create(config: &Config) -> anyhow::Result<Secret> {
     if let Some(token) = read_admin_token(config)? {
+        if token.expose().len() < SHORTEST_SAFE_TOKEN {
+            tracing::warn!(
+                "admin.token is short enough to guess; use {SHORTEST_SAFE_TOKEN} random characters or more"
+            );
+        }
         return Ok(token);
     }
     let (token, path) = (Secret::token(random_bytes()), config.data_dir.join(ADMIN_TOKEN_FILE));

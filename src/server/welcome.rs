@@ -26,24 +26,28 @@ pub(super) async fn greet(
     trial: bool,
 ) -> anyhow::Result<()> {
     let cordon: &Cordon = &state.cordon;
-    let (account, key): (Account, Secret) = match cordon.accounts()?.into_iter().next() {
+    let key_file: PathBuf = config.data_dir.join(TRIAL_KEY_FILE);
+    let (account, key): (Account, Option<Secret>) = match cordon.accounts()?.into_iter().next() {
         None => {
             let NewAccount { account, api_key } =
                 cordon.create_account("default".into(), Plan::Pro, None).await?;
-            (account, api_key)
+            if trial {
+                write_private(&key_file, api_key.expose().as_bytes())?;
+            }
+            (account, Some(api_key))
         }
         Some(account) if trial => {
-            let key: Secret = trial_key(cordon, config, &account).await?;
-            (account, key)
+            let kept: Option<Secret> = std::fs::read_to_string(key_file).ok().map(Secret::new);
+            let still_valid = kept.filter(|key| key.hash().matches(&account.key.hash));
+            (account, still_valid)
         }
         Some(_) => return Ok(()),
     };
-    let banner: String = banner(state, config, &account, &key, trial).await?;
+    let banner: String = banner(state, config, &account, key.as_ref(), trial).await?;
     if !trial {
         show(&banner);
         return Ok(());
     }
-    write_private(&config.data_dir.join(TRIAL_KEY_FILE), key.expose().as_bytes())?;
     let cordon: Cordon = cordon.clone();
     actix_web::rt::spawn(async move {
         while cordon
@@ -58,29 +62,24 @@ pub(super) async fn greet(
     Ok(())
 }
 
-/// The key of the last trial, or a new one if that has been revoked.
-async fn trial_key(cordon: &Cordon, config: &Config, account: &Account) -> anyhow::Result<Secret> {
-    let kept = std::fs::read_to_string(config.data_dir.join(TRIAL_KEY_FILE)).map(Secret::new);
-    match kept {
-        Ok(key) if key.hash().matches(&account.key.hash) => Ok(key),
-        _ => Ok(cordon.regenerate_key(account.id).await?),
-    }
-}
-
 async fn banner(
     state: &AppState,
     config: &Config,
     account: &Account,
-    key: &Secret,
+    key: Option<&Secret>,
     trial: bool,
 ) -> anyhow::Result<String> {
-    let (base_url, key) = (&state.base_url, key.expose());
+    let base_url: &str = &state.base_url;
     let mut text = format!("Cordon is at {base_url}\n\n");
-    writeln!(
-        text,
-        "  API key         {key}{}",
-        if trial { "" } else { "   (shown only this once)" }
-    )?;
+    let shown: String = match key {
+        Some(key) if trial => key.expose().to_owned(),
+        Some(key) => format!("{}   (shown only this once)", key.expose()),
+        None => format!(
+            "yours, in $CORDON_API_KEY; or run: cordon account regenerate-key {}",
+            account.id
+        ),
+    };
+    writeln!(text, "  API key         {shown}")?;
     writeln!(text, "  Webhook secret  {}", account.webhook_key.webhook_secret().expose())?;
     if config.admin.token.is_none() {
         writeln!(
@@ -95,15 +94,17 @@ async fn banner(
         let (token, _) = state.cordon.invite(account.id).await?;
         writeln!(text, "  Dashboard       {}", state.invitation_url(&token))?;
     }
+    writeln!(text, "  Console         {base_url}/console")?;
+    let header: String = key.map_or_else(
+        || r#""x-api-key: $CORDON_API_KEY""#.to_owned(),
+        |key| format!("'x-api-key: {}'", key.expose()),
+    );
     let own_certificate: Option<PathBuf> =
         config.tls.cert_file.is_none().then(|| CertificateFiles::of(config).cert);
     let trust: String =
         own_certificate.map_or_else(String::new, |path| format!(" --cacert {}", quoted(&path)));
     writeln!(text, "\nScan a file:\n")?;
-    writeln!(
-        text,
-        "curl{trust} -H 'x-api-key: {key}' -F file=@/etc/hosts '{base_url}/v1/scan?wait=30'"
-    )?;
+    writeln!(text, "curl{trust} -H {header} -F file=@/etc/hosts '{base_url}/v1/scan?wait=30'")?;
     Ok(text)
 }
 

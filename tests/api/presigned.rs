@@ -91,6 +91,8 @@ fn an_interrupted_put_can_be_repeated(server: &Server) {
     let (length, half) = (format!("Content-Length: {}", file.len()), &file[..file.len() / 2]);
     Wire::connect(server).head("PUT", &url, &[&length]).bytes(half).hang_up();
     Wire::connect(server).head("PUT", &url, &["Transfer-Encoding: chunked"]).chunk(half).hang_up();
+    let unframed = Wire::connect(server).head("PUT", &url, &[]).reply();
+    assert!(unframed.error(400).contains("Content-Length"));
     wait_until("the halves to be deleted", || server.spooled_files().is_empty());
     assert_eq!(account.status(&id), "awaiting_upload");
 

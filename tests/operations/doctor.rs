@@ -35,7 +35,7 @@ fn a_sound_host_passes_before_the_first_start_and_beside_the_server() {
     server.launch();
     server.wait_until_ready();
     let beside = doctor(&server).exits(0);
-    assert_has(&beside.out, "ok       the server's virus engine: ready");
+    assert_has(&beside.out, "warning  the server's virus engine: it runs on test signatures");
     assert_has(&beside.out, "\n0 faults");
     assert_eq!(server.account("pro").scan(&eicar())["verdict"], "infected");
 }

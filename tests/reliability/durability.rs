@@ -139,6 +139,20 @@ fn a_full_disk_gives_503_and_the_service_recovers_by_itself() {
     assert!(too_big.error(503).contains("disk is full"));
     wait_until("an empty spool", || server.spooled_files().is_empty());
 
+    // Many small files at once leave room for their own results, and for another account.
+    let (hog, paused) = (server.account("pro"), server.pause_clamd());
+    let flood =
+        || hog.submit("?wait=0", &[unique_file(), vec![b'x'; 250_000]].concat(), &[]).status;
+    let statuses: Vec<u16> = std::thread::scope(|threads| {
+        let uploads: Vec<_> = (0..200).map(|_| threads.spawn(flood)).collect();
+        uploads.into_iter().map(|upload| upload.join().unwrap()).collect()
+    });
+    assert!(statuses.contains(&200) && statuses.iter().all(|status| [200, 503].contains(status)));
+    assert!(statuses.contains(&503));
+    server.account("pro").start_scan(&unique_file(), &[]);
+    drop(paused);
+    wait_until("an empty spool", || server.spooled_files().is_empty());
+
     let paused = server.pause_clamd();
     let in_flight = account.start_scan(&eicar(), &[]);
     let ballast = server.data_dir().join("ballast");

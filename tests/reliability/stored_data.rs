@@ -26,6 +26,9 @@ fn a_backup_of_a_running_server_brings_back_results_work_in_flight_and_credentia
     let (code, said) = run(&original, &["backup", file.to_str().unwrap()]);
     assert!(code == 0 && said.contains("3 scans"), "{said}");
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    let (code, said) = run(&original, &["backup", "data/db/db"]);
+    assert!(code == 2 && said.contains("is not a Cordon backup"), "{said}");
+    assert_eq!(run(&original, &["backup", file.to_str().unwrap()]).0, 0);
     assert_eq!(run(&original, &["check"]).0, 0);
     let (code, said) = run(&original, &["restore", file.to_str().unwrap()]);
     assert!(code == 2 && said.contains("in use"), "{said}");

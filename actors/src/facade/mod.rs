@@ -39,6 +39,7 @@ impl Cordon {
     pub fn start(settings: Settings, ports: Ports) -> Result<Self, StoreError> {
         let upload_key: SigningKey = upload_key(&ports.store)?;
         let system = Arc::new(System::new(settings, ports, upload_key));
+        system.store.spool().keep_free(system.settings.limits.min_free_disk_bytes);
         let unfinished: Vec<Scan> = system.store.unfinished_scans()?;
         let files = unfinished.iter().filter_map(|scan| scan.file.as_ref());
         let wanted: HashSet<UploadId> = files.map(|file| file.upload).collect();

@@ -32,7 +32,7 @@ impl Cordon {
         if expires_at <= self.now() {
             return Err(Error::UploadUrlExpired);
         }
-        super::upload::require_disk_space(&self.system, key.account, 0)
+        self.system.require_disk_space(key.account)
     }
 
     /// Gives a presigned scan its file. The scan's actor takes racing uploads one at a time, so

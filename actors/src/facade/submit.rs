@@ -9,7 +9,6 @@ use cordon_domain::{
 use cordon_store::{Idempotency, Refusal};
 use tokio::time::Instant;
 
-use super::upload::require_disk_space;
 use super::{Cordon, Upload};
 use crate::capacity::Resource;
 use crate::live::{Arrival, Belongings, Draft, Ending, LiveScan, Progress};
@@ -47,7 +46,7 @@ impl Cordon {
         {
             return Err(Error::QuotaExceeded);
         }
-        require_disk_space(&self.system, account.id, 0)?;
+        self.system.require_disk_space(account.id)?;
         self.system.capacity.take(account.id, Resource::Scans, 1)
     }
 

@@ -75,7 +75,7 @@ impl UploadSink {
             return Ok(());
         }
         self.detect_type();
-        require_disk_space(&self.system, self.account, self.spool_bytes.amount())?;
+        self.system.require_disk_space(self.account)?;
         let (mut writer, mut block) = (self.take_writer()?, std::mem::take(&mut self.block));
         let append =
             move || writer.append(&block).map(|()| block.clear()).map(|()| (writer, block));
@@ -133,18 +133,4 @@ impl Upload {
         let upload = Arc::new(HeldUpload { content: Arc::new(self.content), _permits: permits });
         Arrival { cached: system.cached(account, &file.hash), file, upload }
     }
-}
-
-/// Keeps a reserve for the database. An account whose other uploads already take more than is
-/// free is refused too, so that it cannot fill a small disk against everyone else.
-pub(super) fn require_disk_space(
-    system: &System,
-    account: AccountId,
-    this_upload_bytes: u64,
-) -> Result<(), Error> {
-    let free: u64 = system.store.spool().free_bytes()?;
-    let held: u64 = system.capacity.held(Resource::SpoolBytes, Some(account));
-    let needed =
-        system.settings.limits.min_free_disk_bytes.max(held.saturating_sub(this_upload_bytes));
-    if free < needed { Err(Error::DiskFull) } else { Ok(()) }
 }

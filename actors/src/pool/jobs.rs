@@ -1,6 +1,6 @@
 //! A pool's bookkeeping: which files wait, which run, and which scans want each.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -46,11 +46,11 @@ pub(super) struct Jobs {
     by_ticket: HashMap<u64, JobId>,
     /// These two may name jobs that were cancelled since; such entries are skipped.
     queue: FairQueue<AccountId, JobId>,
-    suspects: VecDeque<JobId>,
+    suspects: FairQueue<AccountId, JobId>,
     parked: BTreeSet<JobId>,
     waiting: usize,
     running: HashMap<AccountId, usize>,
-    suspect_running: bool,
+    suspects_turn: Option<JobId>,
 }
 
 impl Jobs {
@@ -107,7 +107,7 @@ impl Jobs {
 
     fn enqueue(&mut self, id: JobId) {
         match self.jobs.get(&id) {
-            Some(job) if job.suspect => self.suspects.push_back(id),
+            Some(job) if job.suspect => self.suspects.push(job.file.0, id),
             Some(job) => self.queue.push(job.file.0, id),
             None => {}
         }
@@ -115,18 +115,25 @@ impl Jobs {
 
     /// The next job for one of `idle` workers.
     ///
-    /// Suspects run one at a time: when a file kills the engine, those that died beside it are
-    /// not retried beside it again. Otherwise accounts take turns, and an account gets another
-    /// worker only while more are idle than it already has, so that long files of one account
-    /// always leave a worker for the next.
+    /// Accounts take turns, and an account gets another worker only while more are idle than it
+    /// already has, so that long files of one account always leave a worker for the next.
+    /// Suspects start one at a time: when a file kills the engine, those that died beside it are
+    /// not retried beside it again.
     pub(super) fn next(&mut self, idle: usize) -> Option<JobId> {
-        if !self.suspect_running
-            && let Some(id) = self.suspects.pop_front()
-        {
-            return Some(id);
-        }
         let may_take = |account| self.running.get(&account).copied().unwrap_or(0) < idle;
-        self.queue.pop(may_take).map(|(_, id)| id)
+        if idle == 0 {
+            return None;
+        }
+        let suspect = self.suspects_turn.is_none().then(|| self.suspects.pop(may_take)).flatten();
+        suspect.or_else(|| self.queue.pop(may_take)).map(|(_, id)| id)
+    }
+
+    pub(super) fn has_suspects_turn(&self, id: JobId) -> bool {
+        self.suspects_turn == Some(id)
+    }
+
+    pub(super) fn end_suspects_turn(&mut self, id: JobId) {
+        self.suspects_turn.take_if(|holder| *holder == id);
     }
 
     /// `None` if the job was cancelled while it waited. An engine that is not ready still gets
@@ -148,8 +155,14 @@ impl Jobs {
         job.stage = Stage::Running { cancel: Arc::clone(&cancel), rule };
         self.waiting -= 1;
         *self.running.entry(job.file.0).or_default() += 1;
-        self.suspect_running |= job.suspect;
-        Some(Run { scan: first.key.scan, content: Arc::clone(&first.content), cancel, opened })
+        self.suspects_turn = self.suspects_turn.or(job.suspect.then_some(id));
+        Some(Run {
+            job: id,
+            scan: first.key.scan,
+            content: Arc::clone(&first.content),
+            cancel,
+            opened,
+        })
     }
 
     pub(super) fn answer(&mut self, id: JobId, answer: Answer) {
@@ -214,9 +227,9 @@ impl Jobs {
 
     /// Frees the job's worker share. `None` if nobody wants the job any more.
     fn stop_running(&mut self, id: JobId) -> Option<&mut Job> {
+        self.end_suspects_turn(id);
         let job: &mut Job = self.jobs.get_mut(&id)?;
         job.stage = Stage::Waiting;
-        self.suspect_running &= !job.suspect;
         if let Some(running) = self.running.get_mut(&job.file.0) {
             *running -= 1;
         }

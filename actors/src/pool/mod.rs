@@ -23,6 +23,9 @@ use crate::system::{Slot, System};
 /// How often parked jobs look for the end of an outage.
 const OUTAGE_POLL: Duration = Duration::from_millis(100);
 
+/// How long a suspect runs before the next may join it. A file that kills an engine does so early.
+const SUSPECTS_TURN: Duration = Duration::from_secs(1);
+
 /// The part of a pool that outlives its restarts.
 pub(crate) struct PoolShared {
     pub(crate) slot: Slot<Pool>,
@@ -138,8 +141,8 @@ pub(crate) struct Pool {
     system: Arc<System>,
     engine: EngineKind,
     jobs: Jobs,
-    /// Indexes into `PoolShared::workers`. The last to finish is the next to work.
-    idle: Vec<usize>,
+    /// With their indexes into `PoolShared::workers`. The last to finish is the next to work.
+    idle: Vec<(usize, Addr<Worker>)>,
     assigned: Vec<Option<JobId>>,
     watching_outage: bool,
     children: Vec<Child>,
@@ -160,15 +163,19 @@ impl Pool {
         self.system.scanners[self.engine].availability() == Availability::Ready
     }
 
-    fn dispatch(&mut self) {
-        while let Some(&worker) = self.idle.last()
-            && let Some(job) = self.jobs.next(self.idle.len())
-        {
+    fn dispatch(&mut self, context: &mut Context<Self>) {
+        while let Some(job) = self.jobs.next(self.idle.len()) {
             let rule = self.system.scanners[self.engine].cache_rule();
             let Some(run) = self.jobs.start(job, rule, self.is_engine_ready()) else { continue };
-            self.idle.pop();
-            self.assigned[worker] = Some(job);
-            self.shared().workers[worker].link.tell(run);
+            let Some((index, worker)) = self.idle.pop() else { return self.jobs.requeue(job) };
+            self.assigned[index] = Some(job);
+            worker.do_send(run);
+            if self.jobs.has_suspects_turn(job) {
+                context.run_later(SUSPECTS_TURN, move |pool, context| {
+                    pool.jobs.end_suspects_turn(job);
+                    pool.dispatch(context);
+                });
+            }
         }
         let state: &str = match (self.jobs.parked(), self.idle.len() < self.assigned.len()) {
             (1.., _) => "waiting_for_engine",
@@ -180,25 +187,36 @@ impl Pool {
     }
 
     fn settle(&mut self, job: JobId, report: Report, context: &mut Context<Self>) {
-        let fault: Fault = match report {
-            Report::Scanned(Ok(result)) => return self.jobs.answer(job, Answer::Result(result)),
-            Report::Scanned(Err(EngineError::InputLost(cause))) => {
+        let scanned: Result<EngineResult, EngineError> = match report {
+            Report::Scanned(scanned_job, scanned) => {
+                // One file's verdict must never settle another. A new pool would start afresh.
+                assert_eq!(scanned_job, job, "a worker answered for a job that it was not given");
+                scanned
+            }
+            Report::Crashed => {
+                Err(EngineError::Failed("The engine crashed on this file".to_owned()))
+            }
+            Report::Abandoned => Err(EngineError::Cancelled),
+        };
+        // An outage's cause names hosts and paths. It is for the operator, not for the uploader.
+        let fault: Fault = match scanned {
+            Ok(result) => return self.jobs.answer(job, Answer::Result(result)),
+            Err(EngineError::InputLost(cause)) => {
                 return self.jobs.answer(job, Answer::InputLost(cause));
             }
-            Report::Scanned(Err(EngineError::Cancelled)) | Report::Abandoned => {
-                return self.jobs.requeue(job);
-            }
-            Report::Scanned(Err(EngineError::Unavailable(cause))) => {
-                let ready = self.is_engine_ready();
+            Err(EngineError::Cancelled) => return self.jobs.requeue(job),
+            Err(EngineError::Unavailable(_)) => {
+                let ready: bool = self.is_engine_ready();
                 if !self.system.is_down_past_grace(self.engine) && self.jobs.park(job, ready) {
                     return self.watch_outage(context);
                 }
-                Fault::Unavailable(cause)
+                Fault::Unavailable("The engine was down for too long".to_owned())
             }
-            Report::Scanned(Err(EngineError::Interrupted(cause))) => Fault::Interrupted(cause),
-            Report::Scanned(Err(EngineError::Timeout(cause))) => Fault::TimedOut(cause),
-            Report::Scanned(Err(EngineError::Failed(cause))) => Fault::Crashed(cause),
-            Report::Crashed => Fault::Crashed("The engine crashed on this file".to_owned()),
+            Err(EngineError::Interrupted(_)) => {
+                Fault::Interrupted("The engine went away while it had this file".to_owned())
+            }
+            Err(EngineError::Timeout(cause)) => Fault::TimedOut(cause),
+            Err(EngineError::Failed(cause)) => Fault::Crashed(cause),
         };
         self.jobs.answer(job, Answer::Fault(fault));
     }
@@ -214,7 +232,7 @@ impl Pool {
             } else if pool.jobs.parked() > 0 {
                 pool.watch_outage(context);
             }
-            pool.dispatch();
+            pool.dispatch(context);
         });
     }
 }
@@ -231,10 +249,10 @@ impl Actor for Pool {
 impl Handler<Submit> for Pool {
     type Result = ();
 
-    fn handle(&mut self, Submit { order, reply }: Submit, _: &mut Context<Self>) {
+    fn handle(&mut self, Submit { order, reply }: Submit, context: &mut Context<Self>) {
         tracing::trace!(scan_id = %order.key.scan, engine = %self.engine, "queueing");
         self.jobs.submit(order, reply, || self.system.scanners[self.engine].cache_rule());
-        self.dispatch();
+        self.dispatch(context);
     }
 }
 
@@ -256,10 +274,8 @@ impl Handler<WorkerNews> for Pool {
         {
             self.settle(job, report, context);
         }
-        self.idle.retain(|index| *index != news.index);
-        if news.idle && self.assigned[news.index].is_none() {
-            self.idle.push(news.index);
-        }
-        self.dispatch();
+        self.idle.retain(|(index, _)| *index != news.index);
+        self.idle.extend(news.idle.map(|worker| (news.index, worker)));
+        self.dispatch(context);
     }
 }

@@ -13,11 +13,13 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Pool;
+use super::jobs::JobId;
 use crate::observe::Cell;
 use crate::supervision::{Child, Exit, Ruling, supervise};
 use crate::system::System;
 
 pub(super) struct Run {
+    pub(super) job: JobId,
     pub(super) scan: ScanId,
     pub(super) content: Arc<Content>,
     pub(super) cancel: Arc<AtomicBool>,
@@ -27,7 +29,7 @@ pub(super) struct Run {
 
 /// What became of the job that a worker was given.
 pub(super) enum Report {
-    Scanned(Result<EngineResult, EngineError>),
+    Scanned(JobId, Result<EngineResult, EngineError>),
     Crashed,
     /// The worker ended through no fault of the file.
     Abandoned,
@@ -36,7 +38,9 @@ pub(super) enum Report {
 pub(super) struct WorkerNews {
     pub(super) index: usize,
     pub(super) report: Option<Report>,
-    pub(super) idle: bool,
+    /// Set if the worker can take a job. The job goes to this very incarnation, never to one that
+    /// has replaced it unbeknown to the pool.
+    pub(super) idle: Option<Addr<Worker>>,
 }
 
 impl Message for Run {
@@ -74,7 +78,7 @@ pub(super) fn start(
             Exit::Panicked(_) => (Report::Abandoned, Ruling::BackOffAndSpendBudget),
             Exit::Stopped | Exit::RestartRequested => (Report::Abandoned, Ruling::RebuildNow),
         };
-        judged.tell_pool(Some(report), false);
+        judged.tell_pool(Some(report), None);
         ruling
     };
     supervise(
@@ -96,12 +100,13 @@ impl Drop for CancelOnDrop {
 }
 
 impl Worker {
-    fn tell_pool(&self, report: Option<Report>, idle: bool) {
+    fn tell_pool(&self, report: Option<Report>, idle: Option<Addr<Self>>) {
         self.pool.do_send(WorkerNews { index: self.index, report, idle });
     }
 
     fn finish(
         &self,
+        job: JobId,
         scanned: Option<Result<EngineResult, EngineError>>,
         context: &mut Context<Self>,
     ) {
@@ -118,7 +123,7 @@ impl Worker {
         }
         self.cell.end_work();
         self.cell.set_state("idle", now);
-        self.tell_pool(Some(Report::Scanned(result)), !hung);
+        self.tell_pool(Some(Report::Scanned(job, result)), (!hung).then(|| context.address()));
         if hung {
             context.stop();
         }
@@ -128,9 +133,9 @@ impl Worker {
 impl Actor for Worker {
     type Context = Context<Self>;
 
-    fn started(&mut self, _: &mut Context<Self>) {
+    fn started(&mut self, context: &mut Context<Self>) {
         self.cell.set_state("idle", self.system.now());
-        self.tell_pool(None, true);
+        self.tell_pool(None, Some(context.address()));
     }
 }
 
@@ -142,6 +147,7 @@ impl Handler<Run> for Worker {
         self.cell.begin_work(run.scan.to_string(), now);
         self.cell.set_state("scanning", now);
         tracing::debug!(scan_id = %run.scan, %engine, worker = self.index + 1, "engine started");
+        let job: JobId = run.job;
         let scan = async move {
             let _cancel = CancelOnDrop(Arc::clone(&run.cancel));
             let _ = run.opened.await;
@@ -155,7 +161,8 @@ impl Handler<Run> for Worker {
             scanned
         };
         context.spawn(
-            scan.into_actor(self).map(|scanned, worker, context| worker.finish(scanned, context)),
+            scan.into_actor(self)
+                .map(move |scanned, worker, context| worker.finish(job, scanned, context)),
         );
     }
 }

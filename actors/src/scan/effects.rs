@@ -11,6 +11,9 @@ use crate::live::Ending;
 use crate::pool::{Answer, Order, Submit, Ticket};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// Added for each error so far. It gives an engine's health check the time to tell a bad engine,
+/// which spends no tries, from a bad file.
+const PAUSE_PER_FAILURE: Duration = Duration::from_secs(1);
 /// A long timer is rechecked this often, in case the time of day has been changed.
 const MAX_TIMER: Duration = Duration::from_secs(60);
 
@@ -20,7 +23,7 @@ impl ScanActor {
             match *effect {
                 Effect::SetUploadTimer(at) => self.set_upload_timer(at, context),
                 Effect::Run(engine) => self.run_engine(engine, Duration::ZERO, context),
-                Effect::Retry(engine) => self.run_engine(engine, RETRY_PAUSE, context),
+                Effect::Retry(engine) => self.run_engine(engine, self.retry_pause(engine), context),
                 Effect::Finish => {
                     let Some(scan) = self.scan.take() else { return };
                     return self.end(Ending::Finished(Arc::new(scan)), context);
@@ -71,6 +74,13 @@ impl ScanActor {
         });
         if let Some(replaced) = self.timer.replace(timer) {
             context.cancel_future(replaced);
+        }
+    }
+
+    fn retry_pause(&self, engine: EngineKind) -> Duration {
+        match self.scan.as_ref().map(|scan| &scan.tracks[engine]) {
+            Some(Track::Open { failures, .. }) => RETRY_PAUSE + PAUSE_PER_FAILURE * *failures,
+            _ => RETRY_PAUSE,
         }
     }
 

@@ -105,5 +105,9 @@ async fn persist_if_needed(
     content: Option<Arc<Content>>,
 ) -> Result<(), Error> {
     let Some(content) = content.filter(|_| !scan.is_finished()) else { return Ok(()) };
+    // A small file has been in memory until now, and many may have been let in at once.
+    if content.in_memory().is_some() {
+        system.require_disk_space(scan.key.account)?;
+    }
     Ok(system.offload(move || content.persist().map(|()| content.keep())).await?)
 }

@@ -45,7 +45,7 @@ fn a_file_that_breaks_an_engine_fails_after_a_few_tries_and_spends_no_budget() {
     for (word, tries, reason) in [
         ("poison", 3, GapReason::EngineUnavailable),
         ("hangs", 3, GapReason::Timeout),
-        ("killer", 5, GapReason::EngineUnavailable),
+        ("killer", 10, GapReason::EngineUnavailable),
     ] {
         scenario(async |world, cordon, account| {
             let mut keys = Vec::new();
@@ -137,6 +137,23 @@ fn an_operators_restarts_spend_neither_budget_nor_attempts() {
         }
         assert_eq!(outcome(cordon, key).await, (Some(Verdict::Infected), vec![]));
         assert!(is_alive(cordon));
+    });
+}
+
+#[test]
+fn long_files_that_died_with_the_engine_do_not_hold_up_another_accounts() {
+    scenario(async |world, cordon, hog| {
+        let other = new_account(cordon, Plan::Pro).await;
+        for number in 0..4 {
+            start(cordon, hog, &format!("killer video {number}")).await;
+        }
+        sleep(secs(310)).await;
+        let started = world.now();
+        assert_eq!(
+            outcome(cordon, start(cordon, &other, "killer").await).await.0,
+            Some(Verdict::Failed)
+        );
+        assert!(world.now().since(started) < secs(30));
     });
 }
 

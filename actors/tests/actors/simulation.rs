@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cordon_actors::{ActorFilter, Clock, Cordon, Error};
+use cordon_actors::{ActorFilter, ActorKind, Clock, Cordon, Error};
 use cordon_domain::*;
 use tokio::time::sleep;
 
@@ -141,6 +141,10 @@ impl Simulation {
             answers: Vec::new(),
         };
         self.ledger.borrow_mut().requests.push(request);
+        if world.chance(0.15) {
+            // Timers rarely coincide, so this aims restarts at the very turns that a scan takes.
+            actix::spawn(restart_one_kind_after(cordon.clone(), world.below(16), world.below(4)));
+        }
         let Some(key) = self.send(cordon, number).await.filter(|_| presigned && world.chance(0.85))
         else {
             return;
@@ -195,6 +199,18 @@ impl Simulation {
             self.world.down_since.lock()[engine] = None;
         }
     }
+}
+
+async fn restart_one_kind_after(cordon: Cordon, turns: usize, group: usize) {
+    for _ in 0..turns {
+        tokio::task::yield_now().await;
+    }
+    let kind =
+        [ActorKind::VirusEngine, ActorKind::NsfwEngine, ActorKind::Scan, ActorKind::Writer][group];
+    let actors =
+        cordon.actors(&ActorFilter { kind: Some(kind), ..ActorFilter::default() }, 0, 100).actors;
+    futures_util::future::join_all(actors.iter().map(|actor| cordon.restart_actor(&actor.id)))
+        .await;
 }
 
 #[test]

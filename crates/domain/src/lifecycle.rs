@@ -8,7 +8,7 @@ use crate::{
 /// Tries that an engine gets at one file, when it answers with an error, crashes or hangs.
 pub const MAX_ENGINE_ATTEMPTS: u32 = 3;
 /// Tries when the engine's process vanishes mid-scan, which is seldom this file's doing.
-pub const MAX_INTERRUPTIONS: u32 = 5;
+pub const MAX_INTERRUPTIONS: u32 = 10;
 pub const MAX_PROCESS_RESTARTS: u32 = 20;
 pub const MAX_ACTOR_CRASHES: u32 = 5;
 

@@ -40,6 +40,13 @@ impl BackupSummary {
         self.uploads += u64::from(kind == UPLOAD);
     }
 
+    /// Whether a file holds something other than a backup, which must not be overwritten by one.
+    pub fn is_foreign(file: impl Read) -> io::Result<bool> {
+        let mut start: Vec<u8> = Vec::new();
+        file.take(MAGIC.len() as u64).read_to_end(&mut start)?;
+        Ok(!MAGIC.starts_with(&start))
+    }
+
     /// Reads a whole backup, and fails unless it is complete and undamaged.
     pub fn verify(backup: impl Read) -> Result<Self, StoreError> {
         read_entries(backup, |_, _, body| Ok(io::copy(body, &mut io::sink()).map(drop)?))

@@ -108,8 +108,13 @@ impl Database {
         syncer.require_space()?;
         let undo = changes.keys().map(|key| Ok((key.clone(), sled.get(key)?)));
         self.mask(undo.collect::<Result<Mask, StoreError>>()?);
-        sled.apply_batch(batch(changes))?;
-        syncer.sync(&sled)?;
+        let applied = sled.apply_batch(batch(changes)).map_err(StoreError::from);
+        if let Err(error) = applied.and_then(|()| syncer.sync(&sled)) {
+            drop(sled);
+            // Before anyone hears of the failure, if it can be done. If not, the next write tries.
+            let _ = syncer.require_space().and_then(|()| self.roll_back(&mut syncer));
+            return Err(error);
+        }
         let _synced: Mask = std::mem::take(&mut self.shared.write().undo);
         Ok(staged)
     }

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use bytes::Bytes;
 use cordon_domain::{FileInfo, Hash, UploadId};
@@ -17,10 +17,15 @@ use crate::files::{create_private, create_private_dir, free_bytes};
 /// Unlinking a file above this size can take long enough to stall the caller's thread.
 const SLOW_TO_DELETE_BYTES: u64 = 16 << 20;
 
+const DISK_BLOCK_BYTES: u64 = 4096;
+
 pub struct Spool {
     dir: PathBuf,
     dir_handle: File,
     held: Mutex<Held>,
+    reserve_bytes: AtomicU64,
+    /// Of writes that have been allowed, but may not show in the disk's free space yet.
+    promised_bytes: AtomicU64,
 }
 
 #[derive(Default)]
@@ -35,7 +40,34 @@ pub(crate) struct Hold<'a>(&'a Spool);
 impl Spool {
     pub(crate) fn open(dir: PathBuf) -> io::Result<Arc<Self>> {
         create_private_dir(&dir)?;
-        Ok(Arc::new(Self { dir_handle: File::open(&dir)?, dir, held: Mutex::default() }))
+        let (held, reserve_bytes, promised_bytes) = Default::default();
+        Ok(Arc::new(Self {
+            dir_handle: File::open(&dir)?,
+            dir,
+            held,
+            reserve_bytes,
+            promised_bytes,
+        }))
+    }
+
+    /// From now on, no upload is written that would leave the disk less than this.
+    pub fn keep_free(&self, bytes: u64) {
+        self.reserve_bytes.store(bytes, Ordering::SeqCst);
+    }
+
+    fn write(&self, file: &mut File, bytes: &[u8]) -> io::Result<()> {
+        let size: u64 = bytes.len() as u64 + DISK_BLOCK_BYTES;
+        let promised: u64 = self.promised_bytes.fetch_add(size, Ordering::SeqCst) + size;
+        let needed: u64 = promised.saturating_add(self.reserve_bytes.load(Ordering::SeqCst));
+        let written = self.free_bytes().and_then(|free| {
+            if free < needed {
+                Err(io::ErrorKind::StorageFull.into())
+            } else {
+                file.write_all(bytes)
+            }
+        });
+        self.promised_bytes.fetch_sub(size, Ordering::SeqCst);
+        written
     }
 
     pub fn free_bytes(&self) -> io::Result<u64> {
@@ -137,10 +169,11 @@ impl SpoolWriter {
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.hasher.update(bytes);
         self.content.size_bytes += bytes.len() as u64;
-        match &mut self.file {
-            Some(file) => file.write_all(bytes),
-            None => self.file.insert(self.content.create_file()?).write_all(bytes),
-        }
+        let file: &mut File = match &mut self.file {
+            Some(file) => file,
+            None => self.file.insert(self.content.create_file()?),
+        };
+        self.content.spool.write(file, bytes)
     }
 
     /// An upload that arrives whole in `last` stays in memory until it must be persisted.
@@ -198,7 +231,7 @@ impl Content {
     pub fn persist(&self) -> io::Result<()> {
         let Some(bytes) = self.in_memory() else { return File::open(&self.path)?.sync_data() };
         let mut file: File = self.create_file()?;
-        file.write_all(&bytes)?;
+        self.spool.write(&mut file, &bytes)?;
         file.sync_data()?;
         *self.memory.lock() = None;
         Ok(())

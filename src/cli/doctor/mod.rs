@@ -122,6 +122,11 @@ fn check_running_engine(name: &str, engine: &Value) -> Check {
     let (subject, reason) = (format!("the server's {name} engine"), shown(&engine["reason"]));
     let fix = "see the lines above, and the server's log; it recovers with no restart";
     match engine["state"].as_str() {
+        Some("ready") if engine["test_signatures"] == true => Check::warning(
+            subject,
+            "it runs on test signatures, which find no real malware",
+            "restart it with virus.test_signatures = \"never\" and the official signatures",
+        ),
         Some("ready") if engine["reason"].is_null() => {
             Check::ok(subject, format!("ready, with {}", shown(&engine["version"])))
         }

@@ -129,7 +129,7 @@ fn nsfw(nsfw: &NsfwReport) -> Markup {
         dl.facts {
             (fact("Pictures", pictures))
             @for (name, score) in nsfw.scores.iter().filter(|_| nsfw.pictures_classified > 0) {
-                (fact(&format!("Top {name} score"), html! {
+                (fact(&format!("Top {} score", explained(name)), html! {
                     span.score { progress value=(score) aria-hidden="true" {} (format!("{score:.2}")) }
                 }))
             }
@@ -151,4 +151,13 @@ fn place(LocationReport { member, page, frame, second }: &LocationReport) -> Str
     ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     if parts.is_empty() { "The file itself".into() } else { parts.join(", ") }
+}
+
+/// The built-in model's labels in plain words. Another model's are shown as they are.
+fn explained(label: &str) -> &str {
+    match label {
+        "NSFW" => "sexual content",
+        "NSFL" => "violence",
+        other => other,
+    }
 }

@@ -148,7 +148,7 @@ fn each_kind_of_trouble_has_its_own_limit() {
     for (events, expected) in [
         (vec![fault(Fault::Crashed)], failed_verdict(3)),
         (vec![fault(Fault::TimedOut)], failed_verdict(3)),
-        (vec![fault(Fault::Interrupted)], failed_verdict(5)),
+        (vec![fault(Fault::Interrupted)], failed_verdict(10)),
         (vec![fault(Fault::Unavailable)], failed_verdict(1)),
         (
             vec![

@@ -249,6 +249,18 @@ fn check_notices_a_missing_upload_and_orphans_are_removed() {
 }
 
 #[test]
+fn no_upload_is_written_into_the_reserve() {
+    let dir = TempDir::new().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    let (small, _) = store.spool().writer(UploadId(1)).finish("small".into()).unwrap();
+    store.spool().keep_free(u64::MAX);
+    assert_eq!(small.persist().unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+    assert!(store.spool().writer(UploadId(2)).append(b"the first block").is_err());
+    drop(small);
+    assert_eq!(fs::read_dir(dir.path().join("spool")).unwrap().count(), 0);
+}
+
+#[test]
 fn a_newer_or_foreign_database_is_refused_and_left_alone() {
     let dir = TempDir::new().unwrap();
     drop(store_with_account(dir.path(), Plan::Pro));
