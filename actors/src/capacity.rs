@@ -48,6 +48,8 @@ pub(crate) enum Resource {
     SpoolBytes,
     Uploads,
     Waiters,
+    /// For files of middling size. One that gets no place goes to the disk instead.
+    PlacesInMemory,
     /// Scans that have their file. Not limited; counted for estimates and for draining.
     Files,
 }
@@ -66,6 +68,7 @@ impl Resource {
             Self::Waiters => {
                 (limits.waiting_requests, limits.waiting_requests_per_account, "waiting requests")
             }
+            Self::PlacesInMemory => (48, 40, "files in memory"),
             Self::Files => (u64::MAX, u64::MAX, "files"),
         }
     }

@@ -26,7 +26,7 @@ pub(crate) struct Arrival {
 /// An upload's bytes, and the capacity that they take.
 pub(crate) struct HeldUpload {
     pub(crate) content: Arc<Content>,
-    pub(crate) _permits: [Permit; 2],
+    pub(crate) _permits: Vec<Permit>,
 }
 
 /// A scan that is not in the store yet. It stands in for the snapshot until the first commit.

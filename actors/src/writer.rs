@@ -17,6 +17,7 @@ use crate::webhook::Due;
 const MAX_GROUP: usize = 512;
 /// The longest that results are held back to share a sync.
 const MAX_LINGER: Duration = Duration::from_millis(10);
+const RESULTS_PER_QUEUED_FILE: usize = 4;
 const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 
 /// The reply is dropped unanswered only if the commit took no effect, so it is safe to ask again.
@@ -51,16 +52,16 @@ impl Writer {
         }
     }
 
-    /// A sync costs as much processor time as a small scan. While the engines have more files
-    /// queued than there are results here, holding the results back idles nothing, and lets more
-    /// share one sync. An idle server never waits.
+    /// A sync costs as much processor time as a small scan. While the engines still have a
+    /// queue, holding the results back idles nothing, and lets more share one sync. An idle
+    /// server never waits.
     fn consider_group(&mut self, context: &mut Context<Self>) {
         if self.busy || self.queue.is_empty() {
             return;
         }
         let pools = self.system.pools.iter();
         let backlog = pools.map(|(_, pool)| pool.slot.cell.read(|view| view.queue_depth)).max();
-        if self.urgent || Some(self.queue.len()) >= backlog {
+        if self.urgent || Some(self.queue.len() / RESULTS_PER_QUEUED_FILE) >= backlog {
             self.schedule_group(context);
         } else if self.linger.is_none() {
             self.linger = Some(context.run_later(MAX_LINGER, |writer, context| {

@@ -193,16 +193,18 @@ impl Config {
     pub fn actor_settings(&self) -> Settings {
         // One account may use half of a pool, and that half should be able to fill every core.
         let cores: usize = std::thread::available_parallelism().map_or(2, usize::from);
-        let or_automatic =
-            |workers: usize| if workers == 0 { (cores * 4).clamp(8, 128) } else { workers };
+        let or_automatic = |workers: usize, per_core: usize| match workers {
+            0 => (cores.max(2) * per_core).min(128),
+            chosen => chosen,
+        };
         let delays = self.webhook.retry_delays_secs.iter().copied().map(Duration::from_secs);
         Settings {
             max_upload_bytes: self.upload.max_bytes,
             upload_url_ttl: Duration::from_secs(self.upload.url_ttl_secs),
             unreadable: self.scan.unreadable,
             workers: PerEngine {
-                virus: or_automatic(self.scan.virus_workers),
-                nsfw: or_automatic(self.scan.nsfw_workers),
+                virus: or_automatic(self.scan.virus_workers, 8),
+                nsfw: or_automatic(self.scan.nsfw_workers, 4),
             },
             engine_timeout: Duration::from_secs(self.scan.timeout_secs),
             outage_grace: Duration::from_secs(self.scan.outage_grace_secs),

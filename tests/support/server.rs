@@ -45,12 +45,7 @@ pub fn free_port() -> u16 {
 
 /// The `cordon` command, with none of the caller's settings.
 pub fn cordon() -> Command {
-    // A private link, so that a build going on beside the tests cannot swap the binary.
-    static BINARY: std::sync::LazyLock<File> =
-        std::sync::LazyLock::new(|| File::open(env!("CARGO_BIN_EXE_cordon")).unwrap());
-    let descriptor = std::os::fd::AsRawFd::as_raw_fd(&*BINARY);
-    let mut command = Command::new(format!("/proc/{}/fd/{descriptor}", std::process::id()));
-    std::os::unix::process::CommandExt::arg0(&mut command, "cordon");
+    let mut command = Command::new(env!("CARGO_BIN_EXE_cordon"));
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("CORDON_")) {
         command.env_remove(name);
     }

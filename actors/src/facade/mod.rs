@@ -120,7 +120,7 @@ fn recover(system: &System, scan: &Scan) -> Belongings {
     let take = |resource, amount| system.capacity.force(scan.key.account, resource, amount);
     let upload = scan.file.as_ref().map(|file| HeldUpload {
         content: Arc::new(system.store.spool().reopen(file)),
-        _permits: [take(Resource::SpoolBytes, file.size_bytes), take(Resource::Files, 1)],
+        _permits: vec![take(Resource::SpoolBytes, file.size_bytes), take(Resource::Files, 1)],
     });
     Belongings {
         upload: upload.map(Arc::new),

@@ -16,7 +16,7 @@ use crate::registry::Reconcile;
 use crate::{Error, Permit};
 
 /// How long a waiting client's scan may run before it is stored.
-const MAX_UNSTORED: Duration = Duration::from_millis(500);
+const MAX_UNSTORED: Duration = Duration::from_secs(1);
 
 pub struct Submission {
     /// From [`Cordon::permit_scan`].

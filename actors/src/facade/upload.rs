@@ -15,6 +15,8 @@ use crate::{Error, Permit};
 
 /// Bytes go to the disk in blocks of this size. A smaller file need not touch it at all.
 const BLOCK_BYTES: usize = 256 << 10;
+/// Nor need one of up to this size, if one of the few places in memory is free.
+const MAX_IN_MEMORY_BYTES: usize = 2 << 20;
 const MAX_FILE_NAME_CHARS: usize = 255;
 
 /// An upload in progress. Dropping it deletes what it has received.
@@ -26,6 +28,7 @@ pub struct UploadSink {
     block: BytesMut,
     file_type: Option<FileType>,
     spool_bytes: Permit,
+    place_in_memory: Option<Permit>,
     started_at: Timestamp,
 }
 
@@ -36,6 +39,7 @@ pub struct Upload {
     name: Option<String>,
     file_type: FileType,
     spool_bytes: Permit,
+    place_in_memory: Option<Permit>,
 }
 
 impl Cordon {
@@ -58,6 +62,7 @@ impl Cordon {
             block: BytesMut::new(),
             file_type: None,
             spool_bytes: self.system.capacity.take(account, Resource::SpoolBytes, 0)?,
+            place_in_memory: None,
             started_at,
         })
     }
@@ -71,9 +76,10 @@ impl UploadSink {
         }
         self.spool_bytes.grow(chunk.len() as u64)?;
         self.block.extend_from_slice(chunk);
-        if self.block.len() < BLOCK_BYTES {
+        if self.block.len() < BLOCK_BYTES || self.may_stay_in_memory() {
             return Ok(());
         }
+        self.place_in_memory = None;
         self.detect_type();
         self.system.require_disk_space(self.account)?;
         let (mut writer, mut block) = (self.take_writer()?, std::mem::take(&mut self.block));
@@ -85,10 +91,10 @@ impl UploadSink {
     }
 
     pub async fn finish(mut self, name: Option<&str>) -> Result<Upload, Error> {
-        let on_disk: bool = self.file_type.is_some();
+        let is_large: bool = self.spool_bytes.amount() >= BLOCK_BYTES as u64;
         let file_type: FileType = self.detect_type();
         let (writer, last) = (self.take_writer()?, self.block.freeze());
-        let (content, hash) = if on_disk {
+        let (content, hash) = if is_large {
             self.system.offload(move || writer.finish(last)).await?
         } else {
             writer.finish(last)?
@@ -97,7 +103,20 @@ impl UploadSink {
         let name = name
             .filter(|name| !name.is_empty())
             .map(|name| name.chars().take(MAX_FILE_NAME_CHARS).collect());
-        Ok(Upload { content, hash, name, file_type, spool_bytes: self.spool_bytes })
+        let (spool_bytes, place_in_memory) = (self.spool_bytes, self.place_in_memory);
+        Ok(Upload { content, hash, name, file_type, spool_bytes, place_in_memory })
+    }
+
+    fn may_stay_in_memory(&mut self) -> bool {
+        let is_whole: bool = self.block.len() as u64 == self.spool_bytes.amount();
+        if !is_whole || self.block.len() > MAX_IN_MEMORY_BYTES {
+            return false;
+        }
+        if self.place_in_memory.is_none() {
+            self.place_in_memory =
+                self.system.capacity.take(self.account, Resource::PlacesInMemory, 1).ok();
+        }
+        self.place_in_memory.is_some()
     }
 
     fn detect_type(&mut self) -> FileType {
@@ -129,7 +148,9 @@ impl Upload {
             media_type: self.file_type.mime().to_owned(),
             received_at: system.now(),
         };
-        let permits = [self.spool_bytes, system.capacity.force(account, Resource::Files, 1)];
+        let mut permits =
+            vec![self.spool_bytes, system.capacity.force(account, Resource::Files, 1)];
+        permits.extend(self.place_in_memory);
         let upload = Arc::new(HeldUpload { content: Arc::new(self.content), _permits: permits });
         Arrival { cached: system.cached(account, &file.hash), file, upload }
     }

@@ -6,6 +6,7 @@ use std::io::{self, IoSlice, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -13,6 +14,8 @@ use rustix::io::Errno;
 use rustix::net::{
     AddressFamily, SendAncillaryBuffer, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
+
+use super::session::{self, Sessions};
 
 /// How often a waiting connection asks whether to keep waiting.
 pub(super) const TICK: Duration = Duration::from_millis(50);
@@ -89,6 +92,7 @@ pub(super) struct Exchange<'a> {
     /// Asked before each large write and after each [`TICK`] of waiting.
     keep_waiting: &'a dyn Fn() -> bool,
     ending: Ending,
+    sessions: Option<&'a Sessions>,
 }
 
 impl<'a> Exchange<'a> {
@@ -97,7 +101,17 @@ impl<'a> Exchange<'a> {
         keep_waiting: &'a dyn Fn() -> bool,
         command: impl FnOnce(&Self) -> io::Result<Vec<u8>>,
     ) -> Result<Vec<u8>, Fault> {
-        let exchange = Self { address, keep_waiting, ending: Ending::default() };
+        Self::run_in(None, address, keep_waiting, command)
+    }
+
+    /// With `sessions`, it uses one of them, or opens one.
+    pub fn run_in(
+        sessions: Option<&'a Sessions>,
+        address: &'a Address,
+        keep_waiting: &'a dyn Fn() -> bool,
+        command: impl FnOnce(&Self) -> io::Result<Vec<u8>>,
+    ) -> Result<Vec<u8>, Fault> {
+        let exchange = Self { address, keep_waiting, ending: Ending::default(), sessions };
         match command(&exchange) {
             Ok(reply) if reply.is_empty() => Err(Fault::Dropped),
             Ok(reply) => Ok(reply),
@@ -145,27 +159,36 @@ impl<'a> clamav_client::TransportProtocol for &'a Exchange<'_> {
     type Stream = Stream<'a>;
 
     fn connect(&self) -> io::Result<Stream<'a>> {
-        let socket = match self.address {
+        let open = || match self.address {
             Address::Unix(path) => self.connect_unix(path),
             Address::Tcp(host_and_port) => connect_tcp(host_and_port),
         };
-        let socket = socket.map_err(|fault| self.ending.set(Err(fault)))?;
+        let (socket, earlier_commands) = match self.sessions.and_then(Sessions::take) {
+            Some(reused) => reused,
+            None => (open().map_err(|fault| self.ending.set(Err(fault)))?.into(), 0),
+        };
+        let opens_session = self.sessions.is_some() && earlier_commands == 0;
         Ok(Stream {
             socket,
             keep_waiting: self.keep_waiting,
             ending: &self.ending,
-            held: Vec::new(),
+            held: if opens_session { session::OPENING.to_vec() } else { Vec::new() },
             received_bytes: 0,
+            session: self.sessions.map(|sessions| (sessions, earlier_commands + 1)),
+            session_reply: None,
         })
     }
 }
 
 pub(super) struct Stream<'a> {
-    socket: OwnedFd,
+    socket: Arc<OwnedFd>,
     keep_waiting: &'a dyn Fn() -> bool,
     ending: &'a Ending,
     held: Vec<u8>,
     received_bytes: usize,
+    /// Where the socket goes afterwards, and this command's number.
+    session: Option<(&'a Sessions, u32)>,
+    session_reply: Option<io::Cursor<Vec<u8>>>,
 }
 
 impl Stream<'_> {
@@ -233,6 +256,38 @@ impl Write for Stream<'_> {
 
 impl Read for Stream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some((_, command)) = self.session else { return self.receive(buffer) };
+        if let Some(reply) = &mut self.session_reply {
+            return reply.read(buffer);
+        }
+        // clamd does not hang up after a reply in a session, so its terminator ends it.
+        let (mut reply, mut piece) = (Vec::new(), [0; 256]);
+        while !reply.ends_with(b"\0") {
+            match self.receive(&mut piece)? {
+                0 => return Err(self.ending.set(Err(Fault::Dropped))),
+                length => reply.extend_from_slice(&piece[..length]),
+            }
+        }
+        let Some(reply) = session::strip_number(&reply, command) else {
+            return Err(self.ending.set(Err(Fault::Dropped)));
+        };
+        self.session_reply.insert(io::Cursor::new(reply.to_vec())).read(buffer)
+    }
+}
+
+impl Drop for Stream<'_> {
+    fn drop(&mut self) {
+        // Only after the plainest reply is it certain that clamd has nothing more to say.
+        if let (Some((sessions, command)), Some(reply)) = (self.session, &self.session_reply)
+            && reply.get_ref() == b"stream: OK\0"
+        {
+            sessions.put_back(Arc::clone(&self.socket), command);
+        }
+    }
+}
+
+impl Stream<'_> {
+    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.received_bytes > MAX_REPLY_BYTES {
             return Err(self.ending.set(Err(Fault::Dropped)));
         }

@@ -11,6 +11,7 @@ mod process;
 mod protocol;
 mod scan;
 mod scratch;
+mod session;
 mod settings;
 mod signatures;
 mod supervisor;

@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use super::connection::{Address, Fault};
 use super::probe::SizeLimit;
 use super::protocol::{self, Patience, Version};
+use super::session::Sessions;
 use crate::background::Signal;
 use crate::{Availability, CacheRule, EngineStatus};
 
@@ -27,6 +28,7 @@ pub(super) struct Clamd {
     pub address: Address,
     pub identity: Identity,
     pub size_limit: SizeLimit,
+    pub sessions: Sessions,
     replies: AtomicU64,
     in_flight: AtomicUsize,
     lost: AtomicBool,
@@ -34,8 +36,8 @@ pub(super) struct Clamd {
 
 impl Clamd {
     pub fn new(address: Address, identity: Identity, size_limit: SizeLimit) -> Arc<Self> {
-        let (replies, in_flight, lost) = Default::default();
-        Arc::new(Self { address, identity, size_limit, replies, in_flight, lost })
+        let (sessions, replies, in_flight, lost) = Default::default();
+        Arc::new(Self { address, identity, size_limit, sessions, replies, in_flight, lost })
     }
 
     pub fn is_lost(&self) -> bool {

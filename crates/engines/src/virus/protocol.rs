@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use clamav_client::TransportProtocol;
 
 use super::connection::{Address, Exchange, Fault, TICK};
+use super::session::Sessions;
 use crate::Input;
 
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -60,7 +61,16 @@ pub(super) fn scan(
     input: Input<'_>,
     keep_waiting: &dyn Fn() -> bool,
 ) -> Result<Reply, Fault> {
-    let raw = Exchange::run(address, keep_waiting, |exchange| match input {
+    scan_in(None, address, input, keep_waiting)
+}
+
+pub(super) fn scan_in(
+    sessions: Option<&Sessions>,
+    address: &Address,
+    input: Input<'_>,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<Reply, Fault> {
+    let raw = Exchange::run_in(sessions, address, keep_waiting, |exchange| match input {
         Input::Bytes(bytes) => {
             clamav_client::scan_buffer(bytes, exchange, Some(bytes.len().clamp(1, CHUNK_BYTES)))
         }

@@ -70,8 +70,12 @@ struct Attempt<'a> {
 
 impl Attempt<'_> {
     fn run(mut self, input: Input<'_>) -> Result<EngineResult, EngineError> {
-        let reply =
-            self.ask(|address, keep_waiting| protocol::scan(address, input, keep_waiting))?;
+        // An external clamd may stand behind a proxy that knows nothing of sessions.
+        let is_small = matches!(input, Input::Bytes(_));
+        let sessions = (is_small && self.scanner.pool.is_own()).then_some(&self.clamd.sessions);
+        let reply = self.ask(|address, keep_waiting| {
+            protocol::scan_in(sessions, address, input, keep_waiting)
+        })?;
         if let Reply::Infected(_) | Reply::Other(_) = reply {
             self.record(reply, &Place::default())?;
         } else {
