@@ -56,7 +56,7 @@ impl<'a> RawClamd<'a> {
 
     pub async fn best_concurrency(&self, time: Duration) -> anyhow::Result<usize> {
         let mut best: (f64, usize) = (0.0, 1);
-        for in_flight in [2, 4, 8, 16] {
+        for in_flight in [2, 4, 8, 16, 32] {
             let rate: f64 = self.rate(in_flight, time).await?;
             if rate > best.0 {
                 best = (rate, in_flight);

@@ -55,8 +55,12 @@ impl Reply {
     }
 
     /// A search, because parsing would cost the server's cores more.
+    pub fn contains(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.body, text.as_bytes()).is_some()
+    }
+
     pub fn require(&self, text: &str) -> anyhow::Result<()> {
-        let found: bool = memchr::memmem::find(&self.ok()?.body, text.as_bytes()).is_some();
+        let found: bool = self.ok()?.contains(text);
         ensure!(found, "expected {text} in {}", String::from_utf8_lossy(&self.body));
         Ok(())
     }

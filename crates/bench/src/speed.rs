@@ -11,7 +11,7 @@ use clap::Args;
 
 use crate::Setup;
 use crate::baselines::{RawClamd, make_photos, pillow_rate};
-use crate::files::{Template, stamp};
+use crate::files::{Template, eicar, in_repository, stamp};
 use crate::http::{Connection, Endpoint};
 use crate::load::{Samples, median_ms, rate};
 use crate::receiver::Receiver;
@@ -49,7 +49,9 @@ pub async fn scan_unique(
     types: (&str, &str),
     file: &Template,
 ) -> anyhow::Result<()> {
-    connection.submit("?wait=60", &[types], &[&file.0, &stamp()]).await?.require(CLEAN)
+    let reply = connection.submit("?wait=60", &[types], &[&file.0, &stamp()]).await?;
+    ensure!(!reply.contains("deduplicated"), "a unique file was answered from the cache");
+    reply.require(CLEAN)
 }
 
 pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
@@ -109,6 +111,7 @@ impl Bench<'_> {
         mut cordon: impl AsyncFnMut() -> anyhow::Result<f64>,
     ) -> anyhow::Result<()> {
         let (mut theirs, mut ours) = (Samples::default(), Samples::default());
+        self.require_working_engines().await?;
         self.server.reset_peak_memory();
         for _ in 0..self.options.rounds {
             theirs.0.push(baseline().await?);
@@ -117,6 +120,14 @@ impl Bench<'_> {
         let (ratio, peak) = (ours.over(&theirs), self.server.peak_megabytes());
         println!("| {title} | {ours} | {theirs} | {ratio} | {target} | {peak:.0} |");
         Ok(())
+    }
+
+    /// The load is all clean files, which would not show up a server that says so of everything.
+    async fn require_working_engines(&self) -> anyhow::Result<()> {
+        let picture: Vec<u8> = fs::read(in_repository("tests/fixtures/samples/explicit.png"))?;
+        let file: [&[u8]; 3] = [&picture, &eicar(), &stamp()];
+        let reply = self.account.connect().await?.submit("?wait=60", &[], &file).await?;
+        reply.require(r#""verdict":"mixed""#)
     }
 
     async fn virus_row(
@@ -141,7 +152,7 @@ impl Bench<'_> {
         let cordon =
             async || rate(self.account.connect_many(IN_FLIGHT).await?, self.time, &scan).await;
         self.compare(
-            &format!("{title}, verdicts/s"),
+            &format!("{title}, verdicts/s (clamd at its best with {best} in flight)"),
             target,
             async || raw.rate(best, self.time).await,
             cordon,
@@ -247,18 +258,22 @@ impl Bench<'_> {
 async fn growth(setup: &Setup) -> anyhow::Result<()> {
     let mut server = Server::prepare(setup)?;
     server.start().await?;
-    let account: Endpoint = server.new_account().await?;
-    println!("\n| File size | In flight | Median ms | Peak MB |\n|---|---|---|---|");
+    let (account, socket) = (server.new_account().await?, server.clamd_socket()?);
+    println!(
+        "\n| File size | In flight | Median ms | Raw clamd, one at a time | Peak MB |\n|---|---|---|---|---|"
+    );
     for (size, in_flight, repeats) in [
         (1_000_000, 1, 21),
         (10_000_000, 1, 9),
         (100_000_000, 1, 5),
-        (1_000_000_000, 1, 1),
+        (1_000_000_000, 1, 3),
         (4096, 3, 500),
         (4096, 30, 100),
         (4096, 300, 15),
     ] {
         let file = &Template::random(size);
+        let raw = RawClamd::new(&socket, file);
+        let baseline: f64 = median_ms(repeats, Duration::ZERO, async || raw.scan().await).await?;
         server.reset_peak_memory();
         let client = |mut connection: Connection| async move {
             median_ms(repeats, Duration::ZERO, async || {
@@ -268,7 +283,10 @@ async fn growth(setup: &Setup) -> anyhow::Result<()> {
         };
         let clients = account.connect_many(in_flight).await?.into_iter().map(client);
         let median: f64 = Samples(futures_util::future::try_join_all(clients).await?).median();
-        println!("| {size} | {in_flight} | {median:.1} | {:.0} |", server.peak_megabytes());
+        println!(
+            "| {size} | {in_flight} | {median:.1} | {baseline:.1} | {:.0} |",
+            server.peak_megabytes()
+        );
     }
     Ok(())
 }
