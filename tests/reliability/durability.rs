@@ -67,7 +67,7 @@ fn every_file_gets_its_own_verdict_whether_it_waited_in_memory_or_on_disk() {
     let sizes: Vec<usize> = steps.chain([300_000; 48]).chain([200; 20]).collect();
     let file = |index: usize| {
         let (end, verdict) =
-            if index % 3 == 0 { (eicar(), "infected") } else { (Vec::new(), "clean") };
+            if index.is_multiple_of(3) { (eicar(), "infected") } else { (Vec::new(), "clean") };
         let mut bytes = unique_file();
         bytes.resize(sizes[index] - end.len(), 0);
         ([bytes, end].concat(), verdict)
