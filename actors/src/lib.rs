@@ -26,6 +26,7 @@ mod webhook;
 mod writer;
 
 pub use capacity::{Limits, Permit};
+pub use cordon_engines::crypto_provider;
 pub use error::Error;
 pub use facade::{
     ActorFilter, ActorPage, Cordon, NewAccount, Submission, Submitted, Upload, UploadSink,
@@ -37,4 +38,4 @@ pub use ports::{
     BlockingScanner, Clock, Disk, Ports, RealDisk, Scanner, SystemClock, Transport, WebhookRequest,
 };
 pub use settings::Settings;
-pub use webhook::{HttpsTransport, crypto_provider};
+pub use webhook::HttpsTransport;

@@ -23,6 +23,9 @@ use crate::webhook::WebhookActor;
 use crate::writer::{Write, Writer};
 use crate::{Clock, Disk, Error, Metrics, Ports, Scanner, Settings, Transport};
 
+/// A long timer is rechecked this often, in case the time of day has been changed.
+const MAX_TIMER: Duration = Duration::from_secs(60);
+pub(crate) const UNREADABLE_STORE_PAUSE: Duration = Duration::from_secs(1);
 const MAX_COMMIT_PAUSE: Duration = Duration::from_secs(2);
 
 /// A long-lived actor's address and published state.
@@ -116,6 +119,11 @@ impl System {
 
     pub(crate) fn now(&self) -> Timestamp {
         self.clock.now()
+    }
+
+    /// How long to set a timer for. It may end before `at`, so its handler must look at the time.
+    pub(crate) fn timer_delay(&self, at: Timestamp) -> Duration {
+        at.since(self.now()).min(MAX_TIMER)
     }
 
     pub(crate) fn fail(&self, reason: String) {

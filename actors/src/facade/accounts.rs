@@ -123,10 +123,7 @@ impl Cordon {
 
     /// Every period so far, newest first.
     pub fn usage_history(&self, account: &Account) -> Result<Vec<Usage>, Error> {
-        let usage = |period: cordon_domain::Period| {
-            let days = self.daily_tallies(account.id, period.start, period.end)?;
-            Ok(Usage { period, scans_used: days.iter().map(|(_, tally)| tally.charged).sum() })
-        };
+        let usage = |period| Ok(self.system.store.usage_in(account.id, period)?);
         account.subscription.periods(self.now().day()).map(usage).collect()
     }
 

@@ -14,8 +14,6 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// Added for each error so far. It gives an engine's health check the time to tell a bad engine,
 /// which spends no tries, from a bad file.
 const PAUSE_PER_FAILURE: Duration = Duration::from_secs(1);
-/// A long timer is rechecked this often, in case the time of day has been changed.
-const MAX_TIMER: Duration = Duration::from_secs(60);
 
 impl ScanActor {
     pub(super) fn run_effects(&mut self, effects: &[Effect], context: &mut Context<Self>) {
@@ -67,7 +65,7 @@ impl ScanActor {
     }
 
     fn set_upload_timer(&mut self, at: Timestamp, context: &mut Context<Self>) {
-        let delay: Duration = at.since(self.system.now()).min(MAX_TIMER);
+        let delay: Duration = self.system.timer_delay(at);
         let timer = context.run_later(delay, |actor, context| {
             actor.timer = None;
             actor.apply(Event::UploadTimerFired, context);

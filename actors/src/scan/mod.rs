@@ -5,7 +5,6 @@ mod effects;
 mod saving;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
@@ -17,9 +16,7 @@ use tokio::sync::oneshot;
 use crate::Error;
 use crate::live::{Arrival, Draft, Ending, LiveScan};
 use crate::pool::{StartGate, Ticket};
-use crate::system::System;
-
-const UNREADABLE_STORE_PAUSE: Duration = Duration::from_secs(1);
+use crate::system::{System, UNREADABLE_STORE_PAUSE};
 
 /// The file of a presigned scan. Sending the same arrival twice is safe.
 pub(crate) struct Attach {

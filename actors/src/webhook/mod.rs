@@ -4,7 +4,6 @@ mod queue;
 mod transport;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, StreamHandler,
@@ -16,13 +15,9 @@ use futures_util::StreamExt;
 use tokio::sync::mpsc;
 
 use self::queue::{DeliveryQueue, MAX_SENDING};
-pub use self::transport::{HttpsTransport, crypto_provider};
+pub use self::transport::HttpsTransport;
 use crate::WebhookRequest;
-use crate::system::System;
-
-const UNREADABLE_STORE_PAUSE: Duration = Duration::from_secs(1);
-/// A long timer is rechecked this often, in case the time of day has been changed.
-const MAX_TIMER: Duration = Duration::from_secs(60);
+use crate::system::{System, UNREADABLE_STORE_PAUSE};
 
 /// A commit has left this webhook due.
 pub(crate) struct Due(pub(crate) OutboxEntry);
@@ -60,7 +55,7 @@ impl WebhookActor {
         if let Some(due_at) = self.queue.earliest()
             && self.timer.is_none_or(|(set_for, _)| due_at < set_for)
         {
-            let timer = context.run_later(due_at.since(now).min(MAX_TIMER), |actor, context| {
+            let timer = context.run_later(self.system.timer_delay(due_at), |actor, context| {
                 actor.timer = None;
                 actor.pump(context);
             });

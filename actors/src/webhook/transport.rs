@@ -10,6 +10,7 @@ use std::time::Duration;
 use actix::Arbiter;
 use awc::error::{ConnectError, SendRequestError};
 use cordon_domain::{DestinationGuard, literal_address};
+use cordon_engines::crypto_provider;
 use futures_util::future::LocalBoxFuture;
 use percent_encoding::percent_decode_str;
 use rustls::{ClientConfig, RootCertStore};
@@ -31,11 +32,6 @@ const CLIENT_LIFETIME: Duration = Duration::from_secs(30);
 
 type Reply = Result<u16, String>;
 type Job = (WebhookRequest, oneshot::Sender<Reply>);
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with plain gcc")]
-pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
 
 pub struct HttpsTransport {
     jobs: mpsc::UnboundedSender<Job>,

@@ -15,15 +15,19 @@ pub enum CaError {
     Empty,
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with plain gcc")]
+pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 /// A client that trusts the system's roots and the given certificates. It hands back 4xx and
 /// 5xx responses like any other, so that their bodies can be read.
 pub fn https_agent(extra_ca_pem: Option<&[u8]>) -> Result<ureq::Agent, CaError> {
     let mut roots = extra_ca_pem.map(certificates).transpose()?.unwrap_or_default();
     let system = rustls_native_certs::load_native_certs().certs;
     roots.extend(system.iter().map(|der| Certificate::from_der(der).to_owned()));
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with plain gcc")]
     let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(crypto_provider())
         .root_certs(RootCerts::new_with_certs(&roots))
         .build();
     let config = ureq::Agent::config_builder()

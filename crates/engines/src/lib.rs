@@ -17,6 +17,6 @@ pub use cordon_media::{
     run_worker, sniff,
 };
 pub use engine::{Availability, CacheRule, Engine, EngineError, EngineStatus, Input};
-pub use https::{CaError, https_agent};
+pub use https::{CaError, crypto_provider, https_agent};
 pub use nsfw::{NsfwEngine, NsfwSettings};
 pub use virus::{TestSignatures, VirusEngine, VirusSettings};

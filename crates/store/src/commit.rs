@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use cordon_domain::{
     Account, AccountChange, AccountId, Attempt, CacheEntry, CachedResult, Day, DayTally, Delivery,
-    Hash, Scan, ScanId, ScanKey, SigningKey, Timestamp, Track, Usage, Verdict,
+    Hash, Period, Scan, ScanId, ScanKey, SigningKey, Timestamp, Track, Usage, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -187,7 +187,8 @@ fn admit(
     let account: Account = load_account(transaction, account_id)?;
     let day: Day = scan.created_at.day();
     if !account.subscription.plan(day).allows_overage()
-        && !usage(transaction.view(), &account, day)?.admits_another()
+        && !usage(transaction.view(), account_id, account.subscription.period(day))?
+            .admits_another()
     {
         return Err(Refusal::QuotaExceeded);
     }
@@ -306,9 +307,11 @@ pub(crate) fn tallies(
         .collect()
 }
 
-/// The usage of the period that holds `day`.
-pub(crate) fn usage(view: View<'_>, account: &Account, day: Day) -> Result<Usage, StoreError> {
-    let period = account.subscription.period(day);
-    let days: Vec<(Day, DayTally)> = tallies(view, account.id, period.start, period.end)?;
+pub(crate) fn usage(
+    view: View<'_>,
+    account: AccountId,
+    period: Period,
+) -> Result<Usage, StoreError> {
+    let days: Vec<(Day, DayTally)> = tallies(view, account, period.start, period.end)?;
     Ok(Usage { period, scans_used: days.iter().map(|(_, tally)| tally.charged).sum() })
 }

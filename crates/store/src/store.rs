@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cordon_domain::{
-    Account, AccountId, CacheEntry, Day, DayTally, Hash, Scan, ScanKey, SigningKey, Timestamp,
-    Usage,
+    Account, AccountId, CacheEntry, Day, DayTally, Hash, Period, Scan, ScanKey, SigningKey,
+    Timestamp, Usage,
 };
 
 use crate::database::{Database, Snapshot};
@@ -93,7 +93,11 @@ impl Store {
 
     /// The usage of the period that holds `day`.
     pub fn usage(&self, account: &Account, day: Day) -> Result<Usage, StoreError> {
-        self.database.read(|view| commit::usage(view, account, day))
+        self.usage_in(account.id, account.subscription.period(day))
+    }
+
+    pub fn usage_in(&self, account: AccountId, period: Period) -> Result<Usage, StoreError> {
+        self.database.read(|view| commit::usage(view, account, period))
     }
 
     /// The days from `start` up to `end` on which the account submitted anything.
