@@ -57,6 +57,21 @@ pub struct Gap {
     pub message: String,
 }
 
+/// Adds to a list of at most [`MAX_LISTED`] gaps. A full list still takes a new reason, in place of
+/// a repeated one, because the verdict depends on which reasons occurred.
+pub fn add_gap(gaps: &mut Vec<Gap>, gap: Gap) {
+    if gaps.len() >= MAX_LISTED {
+        let count = |reason: GapReason| gaps.iter().filter(|known| known.reason == reason).count();
+        match gaps.iter().rposition(|known| count(known.reason) > 1) {
+            Some(repeated) if count(gap.reason) == 0 => drop(gaps.remove(repeated)),
+            _ => return,
+        }
+    }
+    if !gaps.contains(&gap) {
+        gaps.push(gap);
+    }
+}
+
 /// Identifies the signatures, model, policy and limits behind a result. A cached result is
 /// valid only while its engine still has the same fingerprint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Translates between the decoders' types and the engines'.
 
-use cordon_domain::{Gap, GapReason, Location, MAX_LISTED};
+use cordon_domain::{Gap, GapReason, Location};
 use cordon_media::{DecodeError, FileType, Place, Source};
 
 use crate::{EngineError, Input};
@@ -40,12 +40,6 @@ pub(crate) fn gap(gap: cordon_media::Gap) -> Gap {
         cordon_media::GapReason::HelperMissing => GapReason::EngineUnavailable,
     };
     Gap { reason, message: gap.message }
-}
-
-pub(crate) fn add_gap(gaps: &mut Vec<Gap>, gap: Gap) {
-    if gaps.len() < MAX_LISTED && !gaps.contains(&gap) {
-        gaps.push(gap);
-    }
 }
 
 pub(crate) fn error(error: DecodeError) -> EngineError {

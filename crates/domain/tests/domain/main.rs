@@ -5,6 +5,7 @@
 mod delivery;
 mod destination;
 mod fair_queue;
+mod gaps;
 mod lifecycle;
 mod metadata;
 mod periods;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use cordon_domain::{EngineResult, Evidence, Gap, GapReason, Threat};
+use cordon_domain::{EngineResult, Evidence, Gap, GapReason, Threat, add_gap};
 use cordon_media::{Decoders, Divisible, Part, Place, Scope};
 
 use super::connection::{Address, Fault};
@@ -115,7 +115,7 @@ impl Attempt<'_> {
             return self.scan_parts(input, Scope::EveryMember).map(drop);
         }
         for gap in self.overflows.drain(..) {
-            decoding::add_gap(&mut self.gaps, gap);
+            add_gap(&mut self.gaps, gap);
         }
         Ok(())
     }
@@ -143,7 +143,7 @@ impl Attempt<'_> {
             (Ok(()), Ok(reading)) => reading,
         };
         for gap in reading.gaps {
-            decoding::add_gap(&mut self.gaps, decoding::gap(gap));
+            add_gap(&mut self.gaps, decoding::gap(gap));
         }
         Ok(reading.largest_left_bytes)
     }
@@ -157,7 +157,7 @@ impl Attempt<'_> {
     fn record_part(&mut self, reply: Reply, part: &Part) -> Result<(), EngineError> {
         match reply {
             Reply::OverLimit(option) if self.is_met_by_dividing(&option, part) => {
-                decoding::add_gap(&mut self.overflows, over_limit(&option, &part.place));
+                add_gap(&mut self.overflows, over_limit(&option, &part.place));
                 Ok(())
             }
             reply => self.record(reply, &part.place),
@@ -192,7 +192,7 @@ impl Attempt<'_> {
             },
             Reply::OverLimit(option) => over_limit(&option, place),
         };
-        decoding::add_gap(&mut self.gaps, gap);
+        add_gap(&mut self.gaps, gap);
         Ok(())
     }
 
