@@ -18,6 +18,7 @@ mod pool;
 mod ports;
 mod registry;
 mod scan;
+mod scanner;
 mod settings;
 mod supervision;
 mod system;
@@ -34,8 +35,7 @@ pub use facade::{
 pub use ids::random_bytes;
 pub use metrics::Metrics;
 pub use observe::{ActorKind, ActorView, Moment};
-pub use ports::{
-    BlockingScanner, Clock, Disk, Ports, RealDisk, Scanner, SystemClock, Transport, WebhookRequest,
-};
+pub use ports::{Clock, Disk, Ports, RealDisk, Scanner, SystemClock, Transport, WebhookRequest};
+pub use scanner::BlockingScanner;
 pub use settings::Settings;
 pub use webhook::HttpsTransport;

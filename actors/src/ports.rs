@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use cordon_domain::{EngineResult, PerEngine, Timestamp};
-use cordon_engines::{Availability, CacheRule, Engine, EngineError, EngineStatus, Input};
+use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus};
 use cordon_store::{Commit, Content, Outcome, Store, StoreError};
 use futures_util::future::LocalBoxFuture;
 
@@ -63,47 +63,6 @@ pub trait Scanner: Send + Sync {
         content: Arc<Content>,
         cancel: Arc<AtomicBool>,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>>;
-}
-
-/// Runs an engine on the blocking thread pool.
-pub struct BlockingScanner(pub Arc<dyn Engine>);
-
-impl Scanner for BlockingScanner {
-    fn availability(&self) -> Availability {
-        self.0.availability()
-    }
-
-    fn status(&self) -> EngineStatus {
-        self.0.status()
-    }
-
-    fn cache_rule(&self) -> Option<CacheRule> {
-        self.0.cache_rule()
-    }
-
-    fn scan(
-        &self,
-        content: Arc<Content>,
-        cancel: Arc<AtomicBool>,
-    ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
-        let engine: Arc<dyn Engine> = Arc::clone(&self.0);
-        let thread = tokio::task::spawn_blocking(move || match content.in_memory() {
-            Some(bytes) => engine.scan(Input::Bytes(&bytes), &cancel),
-            // A file that was cut short would otherwise be scanned as if it were whole.
-            None if content.is_intact() => engine.scan(Input::File(content.path()), &cancel),
-            None => {
-                Err(EngineError::InputLost("the spool file is missing or cut short".to_owned()))
-            }
-        });
-        Box::pin(async move {
-            match thread.await.map_err(|error| error.try_into_panic()) {
-                Ok(result) => result,
-                // The engine's panic is its worker's, so that the supervisor sees it.
-                Err(Ok(panic)) => std::panic::resume_unwind(panic),
-                Err(Err(_)) => Err(EngineError::Cancelled),
-            }
-        })
-    }
 }
 
 pub struct WebhookRequest {

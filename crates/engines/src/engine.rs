@@ -1,5 +1,6 @@
 //! The interface that both engines offer to the actors.
 
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
@@ -79,6 +80,25 @@ pub trait Engine: Send + Sync + 'static {
     /// call it at once.
     fn scan(&self, input: Input<'_>, cancel: &AtomicBool) -> Result<EngineResult, EngineError>;
 
+    /// Starts a scan without blocking, where the engine can. After `None`, call [`Self::scan`].
+    fn begin(&self, _file: &[u8]) -> Option<Box<dyn Underway>> {
+        None
+    }
+
     /// Stops background threads and child processes.
     fn shut_down(&self);
+}
+
+/// A scan that has begun, and that no thread waits for. Its descriptor becomes readable when the
+/// engine answers. Dropping it abandons the scan.
+pub trait Underway: AsFd + Send {
+    /// Never blocks. It hands itself back unless the result is ready.
+    fn try_finish(self: Box<Self>) -> Result<EngineResult, Box<dyn Underway>>;
+
+    /// Carries on as [`Engine::scan`] would. `input` is the file that the scan began with.
+    fn finish(
+        self: Box<Self>,
+        input: Input<'_>,
+        cancel: &AtomicBool,
+    ) -> Result<EngineResult, EngineError>;
 }

@@ -6,7 +6,6 @@ use std::io::{self, IoSlice, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -15,15 +14,13 @@ use rustix::net::{
     AddressFamily, SendAncillaryBuffer, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
-use super::session::{self, Sessions};
-
 /// How often a waiting connection asks whether to keep waiting.
 pub(super) const TICK: Duration = Duration::from_millis(50);
 const TCP_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_SOCKET_PATH_BYTES: usize = 107;
 /// Writes are held back up to this size, so that a small scan is a single system call.
 const HELD_BYTES: usize = 32 * 1024;
-const MAX_REPLY_BYTES: usize = 4096;
+pub(super) const MAX_REPLY_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Address {
@@ -92,7 +89,6 @@ pub(super) struct Exchange<'a> {
     /// Asked before each large write and after each [`TICK`] of waiting.
     keep_waiting: &'a dyn Fn() -> bool,
     ending: Ending,
-    sessions: Option<&'a Sessions>,
 }
 
 impl<'a> Exchange<'a> {
@@ -101,39 +97,44 @@ impl<'a> Exchange<'a> {
         keep_waiting: &'a dyn Fn() -> bool,
         command: impl FnOnce(&Self) -> io::Result<Vec<u8>>,
     ) -> Result<Vec<u8>, Fault> {
-        Self::run_in(None, address, keep_waiting, command)
-    }
-
-    /// With `sessions`, it uses one of them, or opens one.
-    pub fn run_in(
-        sessions: Option<&'a Sessions>,
-        address: &'a Address,
-        keep_waiting: &'a dyn Fn() -> bool,
-        command: impl FnOnce(&Self) -> io::Result<Vec<u8>>,
-    ) -> Result<Vec<u8>, Fault> {
-        let exchange = Self { address, keep_waiting, ending: Ending::default(), sessions };
+        let exchange = Self { address, keep_waiting, ending: Ending::default() };
         match command(&exchange) {
             Ok(reply) if reply.is_empty() => Err(Fault::Dropped),
             Ok(reply) => Ok(reply),
             Err(error) => exchange.ending.0.take().unwrap_or(Err(Fault::Input(error))),
         }
     }
+}
 
-    fn connect_unix(&self, path: &Path) -> Result<OwnedFd, Fault> {
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)
-            .map_err(|errno| Fault::Local(errno.into()))?;
-        let address = SocketAddrUnix::new(path).map_err(|errno| Fault::Refused(errno.into()))?;
-        loop {
-            match rustix::net::connect(&socket, &address) {
-                Ok(()) => return Ok(socket),
-                // A busy clamd's backlog is full.
-                Err(Errno::AGAIN | Errno::INTR) if (self.keep_waiting)() => {
-                    std::thread::sleep(TICK)
-                }
-                Err(Errno::AGAIN | Errno::INTR) => return Err(Fault::GaveUp),
-                Err(errno) => return Err(Fault::Refused(errno.into())),
-            }
+pub(super) fn connect_unix(path: &Path, keep_waiting: &dyn Fn() -> bool) -> Result<OwnedFd, Fault> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)
+        .map_err(|errno| Fault::Local(errno.into()))?;
+    let address = SocketAddrUnix::new(path).map_err(|errno| Fault::Refused(errno.into()))?;
+    loop {
+        match rustix::net::connect(&socket, &address) {
+            Ok(()) => return Ok(socket),
+            // A busy clamd's backlog is full.
+            Err(Errno::AGAIN | Errno::INTR) if keep_waiting() => std::thread::sleep(TICK),
+            Err(Errno::AGAIN | Errno::INTR) => return Err(Fault::GaveUp),
+            Err(errno) => return Err(Fault::Refused(errno.into())),
+        }
+    }
+}
+
+pub(super) fn wait_for(
+    socket: &OwnedFd,
+    events: PollFlags,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<PollFlags, Fault> {
+    let tick = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
+    loop {
+        let mut sockets = [PollFd::new(socket, events)];
+        match rustix::event::poll(&mut sockets, Some(&tick)) {
+            Ok(0) | Err(Errno::INTR) if keep_waiting() => {}
+            Ok(0) | Err(Errno::INTR) => return Err(Fault::GaveUp),
+            Ok(_) => return Ok(sockets[0].revents()),
+            Err(errno) => return Err(Fault::Local(errno.into())),
         }
     }
 }
@@ -159,36 +160,26 @@ impl<'a> clamav_client::TransportProtocol for &'a Exchange<'_> {
     type Stream = Stream<'a>;
 
     fn connect(&self) -> io::Result<Stream<'a>> {
-        let open = || match self.address {
-            Address::Unix(path) => self.connect_unix(path),
+        let socket = match self.address {
+            Address::Unix(path) => connect_unix(path, self.keep_waiting),
             Address::Tcp(host_and_port) => connect_tcp(host_and_port),
         };
-        let (socket, earlier_commands) = match self.sessions.and_then(Sessions::take) {
-            Some(reused) => reused,
-            None => (open().map_err(|fault| self.ending.set(Err(fault)))?.into(), 0),
-        };
-        let opens_session = self.sessions.is_some() && earlier_commands == 0;
         Ok(Stream {
-            socket,
+            socket: socket.map_err(|fault| self.ending.set(Err(fault)))?,
             keep_waiting: self.keep_waiting,
             ending: &self.ending,
-            held: if opens_session { session::OPENING.to_vec() } else { Vec::new() },
+            held: Vec::new(),
             received_bytes: 0,
-            session: self.sessions.map(|sessions| (sessions, earlier_commands + 1)),
-            session_reply: None,
         })
     }
 }
 
 pub(super) struct Stream<'a> {
-    socket: Arc<OwnedFd>,
+    socket: OwnedFd,
     keep_waiting: &'a dyn Fn() -> bool,
     ending: &'a Ending,
     held: Vec<u8>,
     received_bytes: usize,
-    /// Where the socket goes afterwards, and this command's number.
-    session: Option<(&'a Sessions, u32)>,
-    session_reply: Option<io::Cursor<Vec<u8>>>,
 }
 
 impl Stream<'_> {
@@ -197,15 +188,8 @@ impl Stream<'_> {
     }
 
     fn wait_for(&self, events: PollFlags) -> io::Result<PollFlags> {
-        let tick = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
-        loop {
-            let mut sockets = [PollFd::new(&self.socket, events)];
-            match rustix::event::poll(&mut sockets, Some(&tick)) {
-                Ok(0) | Err(Errno::INTR) => self.check_patience()?,
-                Ok(_) => return Ok(sockets[0].revents()),
-                Err(errno) => return Err(self.ending.set(Err(Fault::Local(errno.into())))),
-            }
-        }
+        wait_for(&self.socket, events, self.keep_waiting)
+            .map_err(|fault| self.ending.set(Err(fault)))
     }
 
     /// Sends what is held, then `more`.
@@ -256,38 +240,6 @@ impl Write for Stream<'_> {
 
 impl Read for Stream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Some((_, command)) = self.session else { return self.receive(buffer) };
-        if let Some(reply) = &mut self.session_reply {
-            return reply.read(buffer);
-        }
-        // clamd does not hang up after a reply in a session, so its terminator ends it.
-        let (mut reply, mut piece) = (Vec::new(), [0; 256]);
-        while !reply.ends_with(b"\0") {
-            match self.receive(&mut piece)? {
-                0 => return Err(self.ending.set(Err(Fault::Dropped))),
-                length => reply.extend_from_slice(&piece[..length]),
-            }
-        }
-        let Some(reply) = session::strip_number(&reply, command) else {
-            return Err(self.ending.set(Err(Fault::Dropped)));
-        };
-        self.session_reply.insert(io::Cursor::new(reply.to_vec())).read(buffer)
-    }
-}
-
-impl Drop for Stream<'_> {
-    fn drop(&mut self) {
-        // Only after the plainest reply is it certain that clamd has nothing more to say.
-        if let (Some((sessions, command)), Some(reply)) = (self.session, &self.session_reply)
-            && reply.get_ref() == b"stream: OK\0"
-        {
-            sessions.put_back(Arc::clone(&self.socket), command);
-        }
-    }
-}
-
-impl Stream<'_> {
-    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.received_bytes > MAX_REPLY_BYTES {
             return Err(self.ending.set(Err(Fault::Dropped)));
         }

@@ -15,6 +15,7 @@ mod session;
 mod settings;
 mod signatures;
 mod supervisor;
+mod underway;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -32,9 +33,10 @@ use self::pool::Pool;
 use self::scan::Scanner;
 pub use self::settings::{TestSignatures, VirusSettings};
 use self::supervisor::Supervisor;
+use self::underway::SmallScan;
 use crate::{
     Availability, CacheRule, Check, Engine, EngineContext, EngineError, EngineStatus, Input,
-    StartError, background,
+    StartError, Underway, background,
 };
 
 /// clamd's MaxFileSize, which cannot be raised.
@@ -134,7 +136,11 @@ impl Engine for VirusEngine {
     }
 
     fn scan(&self, input: Input<'_>, cancel: &AtomicBool) -> Result<EngineResult, EngineError> {
-        self.scanner.scan(input, cancel)
+        self.scanner.scan(input, None, cancel)
+    }
+
+    fn begin(&self, file: &[u8]) -> Option<Box<dyn Underway>> {
+        Some(Box::new(SmallScan::begin(&self.scanner, file)?))
     }
 
     fn shut_down(&self) {

@@ -7,7 +7,6 @@ use std::time::{Duration, SystemTime};
 use clamav_client::TransportProtocol;
 
 use super::connection::{Address, Exchange, Fault, TICK};
-use super::session::Sessions;
 use crate::Input;
 
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -26,7 +25,7 @@ pub(super) enum Reply {
 }
 
 impl Reply {
-    fn parse(raw: &[u8]) -> Result<Self, Fault> {
+    pub fn parse(raw: &[u8]) -> Result<Self, Fault> {
         let text = String::from_utf8_lossy(raw);
         let Some(line) = text.strip_suffix('\0') else { return Err(Fault::Dropped) };
         if line == "stream: OK" {
@@ -61,16 +60,7 @@ pub(super) fn scan(
     input: Input<'_>,
     keep_waiting: &dyn Fn() -> bool,
 ) -> Result<Reply, Fault> {
-    scan_in(None, address, input, keep_waiting)
-}
-
-pub(super) fn scan_in(
-    sessions: Option<&Sessions>,
-    address: &Address,
-    input: Input<'_>,
-    keep_waiting: &dyn Fn() -> bool,
-) -> Result<Reply, Fault> {
-    let raw = Exchange::run_in(sessions, address, keep_waiting, |exchange| match input {
+    let raw = Exchange::run(address, keep_waiting, |exchange| match input {
         Input::Bytes(bytes) => {
             clamav_client::scan_buffer(bytes, exchange, Some(bytes.len().clamp(1, CHUNK_BYTES)))
         }

@@ -10,10 +10,12 @@ use cordon_domain::{EngineResult, Evidence, Gap, GapReason, Threat, add_gap};
 use cordon_media::{Decoders, Divisible, Part, Place, Scope};
 
 use super::connection::{Address, Fault};
-use super::pool::{Clamd, Pool};
+use super::pool::{Clamd, Lease, Pool};
 use super::protocol::{self, Reply};
+use super::session::Question;
 use crate::{EngineError, Input, decoding};
 
+#[derive(Clone)]
 pub(super) struct Scanner {
     pub pool: Arc<Pool>,
     pub decoders: Arc<Decoders>,
@@ -23,14 +25,21 @@ pub(super) struct Scanner {
 }
 
 impl Scanner {
-    pub fn scan(&self, input: Input<'_>, cancel: &AtomicBool) -> Result<EngineResult, EngineError> {
+    /// `begun` names a clamd that has the file already.
+    pub fn scan(
+        &self,
+        input: Input<'_>,
+        mut begun: Option<(Lease, Question)>,
+        cancel: &AtomicBool,
+    ) -> Result<EngineResult, EngineError> {
         if cancel.load(Ordering::Relaxed) {
             return Err(EngineError::Cancelled);
         }
         let mut interruption = None;
         // Bounded, since a file that crashes one clamd may crash each that comes back.
         for _ in 0..=self.pool.size() {
-            let Some(lease) = self.pool.lease() else { break };
+            let (lease, question) = begun.take().unzip();
+            let Some(lease) = lease.or_else(|| self.pool.lease()) else { break };
             let attempt = Attempt {
                 scanner: self,
                 clamd: &lease.0,
@@ -39,7 +48,7 @@ impl Scanner {
                 gaps: Vec::new(),
                 overflows: Vec::new(),
             };
-            match attempt.run(input) {
+            match attempt.run(input, question) {
                 Err(EngineError::Unavailable(_)) => {}
                 Err(error @ EngineError::Interrupted(_)) if lease.0.is_lost() => {
                     interruption = Some(error)
@@ -53,6 +62,16 @@ impl Scanner {
             crate::Availability::Ready => EngineError::Interrupted(reason()),
             _ => EngineError::Unavailable(reason()),
         }))
+    }
+
+    pub fn result(&self, clamd: &Clamd, threat: Option<Threat>, gaps: Vec<Gap>) -> EngineResult {
+        let current = self.pool.cache_rule().map(|rule| rule.fingerprint);
+        EngineResult {
+            evidence: Evidence::Virus(threat),
+            gaps,
+            version: clamd.identity.version.text.clone(),
+            fingerprint: current.filter(|current| *current == clamd.identity.fingerprint),
+        }
     }
 }
 
@@ -69,26 +88,25 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn run(mut self, input: Input<'_>) -> Result<EngineResult, EngineError> {
-        // An external clamd may stand behind a proxy that knows nothing of sessions.
-        let is_small = matches!(input, Input::Bytes(_));
-        let sessions = (is_small && self.scanner.pool.is_own()).then_some(&self.clamd.sessions);
-        let reply = self.ask(|address, keep_waiting| {
-            protocol::scan_in(sessions, address, input, keep_waiting)
+    fn run(
+        mut self,
+        input: Input<'_>,
+        question: Option<Question>,
+    ) -> Result<EngineResult, EngineError> {
+        let reply = self.ask(|address, keep_waiting| match question {
+            Some(mut question) => {
+                let reply = Reply::parse(question.await_reply(keep_waiting)?);
+                self.clamd.sessions.put_back(question);
+                reply
+            }
+            None => protocol::scan(address, input, keep_waiting),
         })?;
         if let Reply::Infected(_) | Reply::Other(_) = reply {
             self.record(reply, &Place::default())?;
         } else {
             self.look_inside(input, reply)?;
         }
-        let identity = &self.clamd.identity;
-        let current = self.scanner.pool.cache_rule().map(|rule| rule.fingerprint);
-        Ok(EngineResult {
-            evidence: Evidence::Virus(self.threat),
-            gaps: self.gaps,
-            version: identity.version.text.clone(),
-            fingerprint: current.filter(|current| *current == identity.fingerprint),
-        })
+        Ok(self.scanner.result(self.clamd, self.threat, self.gaps))
     }
 
     /// `reply` is what clamd said of the whole file.

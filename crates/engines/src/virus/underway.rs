@@ -1,0 +1,60 @@
+//! A small file's scan, for which no thread waits. Handing it to a thread and back would cost a
+//! fifth as much as clamd's own work.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::AtomicBool;
+
+use cordon_domain::EngineResult;
+
+use super::pool::Lease;
+use super::scan::Scanner;
+use super::session::{self, Question};
+use crate::{EngineError, Input, Underway, decoding};
+
+pub(super) struct SmallScan {
+    scanner: Scanner,
+    lease: Lease,
+    question: Question,
+    /// Whether an OK from clamd covers the whole file.
+    is_plain: bool,
+}
+
+impl SmallScan {
+    pub fn begin(scanner: &Scanner, file: &[u8]) -> Option<Self> {
+        // An external clamd may stand behind a proxy that knows nothing of sessions.
+        if file.len() > session::MAX_FILE_BYTES || !scanner.pool.is_own() {
+            return None;
+        }
+        let is_plain: bool = !decoding::file_type(Input::Bytes(file)).ok()?.may_hide_from_clamav();
+        let lease: Lease = scanner.pool.lease()?;
+        let question: Question = lease.0.sessions.ask(&lease.0.address, file)?;
+        Some(Self { scanner: scanner.clone(), lease, question, is_plain })
+    }
+}
+
+impl Underway for SmallScan {
+    fn try_finish(mut self: Box<Self>) -> Result<EngineResult, Box<dyn Underway>> {
+        self.question.receive();
+        if !self.is_plain || !self.question.is_answered_ok() {
+            return Err(self);
+        }
+        let Self { scanner, lease, question, .. } = *self;
+        lease.0.note_reply();
+        lease.0.sessions.put_back(question);
+        Ok(scanner.result(&lease.0, None, Vec::new()))
+    }
+
+    fn finish(
+        self: Box<Self>,
+        input: Input<'_>,
+        cancel: &AtomicBool,
+    ) -> Result<EngineResult, EngineError> {
+        self.scanner.scan(input, Some((self.lease, self.question)), cancel)
+    }
+}
+
+impl AsFd for SmallScan {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.question.as_fd()
+    }
+}
