@@ -83,11 +83,16 @@ impl Writer {
             let (system, on_thread) = (Arc::clone(&writer.system), Arc::clone(&writer.system));
             let commit = move || {
                 let _turn = turn;
-                commit_group(&on_thread, group)
+                (commit_group(&on_thread, group), on_thread.store.needs_repair())
             };
             async move { system.offload(commit).await }.into_actor(writer)
         });
-        context.spawn(group.map(|result, writer, context| writer.finish_group(result, context)));
+        context.spawn(group.map(|(result, needs_repair), writer, context| {
+            if result.is_err() || needs_repair {
+                writer.probe_later(context);
+            }
+            writer.finish_group(result, context);
+        }));
     }
 
     fn take_group(&mut self) -> Vec<Write> {
@@ -113,9 +118,6 @@ impl Writer {
     }
 
     fn finish_group(&mut self, result: Result<(), Error>, context: &mut Context<Self>) {
-        if result.is_err() {
-            self.probe_later(context);
-        }
         let (cell, now) = (&self.system.writer.cell, self.system.now());
         cell.end_work();
         cell.set_state(if result.is_ok() { "idle" } else { "failing" }, now);

@@ -15,13 +15,18 @@ fn serve_under(server: &Server, wrapper: &[&str]) -> Command {
     command
 }
 
-#[test]
-fn the_file_its_name_and_its_record_are_synced_in_that_order_before_the_reply() {
+fn start_traced() -> Server {
     let mut server = Server::prepare(&[]);
     let strace = ["strace", "-D", "-f", "-yy", "--seccomp-bpf", "-o", "trace", "-e"];
     let calls = "trace=fsync,fdatasync,pwrite64,write,writev,sendto,unlink,unlinkat";
     server.launch_command(serve_under(&server, &[&strace[..], &[calls]].concat()));
     server.wait_until_ready();
+    server
+}
+
+#[test]
+fn the_file_its_name_and_its_record_are_synced_in_that_order_before_the_reply() {
+    let server = start_traced();
     let (account, paused) = (server.account("pro"), server.pause_clamd());
     let id = account.start_scan(&unique_file(), &[VIRUS_ONLY]);
     drop(paused);
@@ -41,6 +46,64 @@ fn the_file_its_name_and_its_record_are_synced_in_that_order_before_the_reply() 
     assert_eq!(ending, ["write record", "sync record", "delete file"]);
 }
 
+#[test]
+fn sled_is_synced_before_the_journal_is_emptied_and_that_is_synced_before_the_next_entry() {
+    let mut server = start_traced();
+    let account = server.account("pro");
+    for _ in 0..180 {
+        account.submit("?wait=60", &unique_file(), &[VIRUS_ONLY]).ok();
+    }
+    server.terminate();
+
+    let trace = fs::read_to_string(server.dir.path().join("trace")).unwrap();
+    let steps = trace.lines().filter_map(|line| match step(line) {
+        // The salt is 16 bytes at offset 8.
+        Some("write record") if line.contains(", 16, 8") => Some("write salt"),
+        None if line.contains("/db/db>") && line.contains("fdatasync(") => Some("sync sled"),
+        None if line.contains("/db/db>") => Some("write sled"),
+        step => step.filter(|step| step.ends_with("record")),
+    });
+    let mut steps: Vec<&str> = steps.collect();
+    steps.dedup();
+    let emptyings: Vec<&[&str]> = steps.windows(4).filter(|four| four[2] == "write salt").collect();
+    // Three of them are at the first start.
+    assert!(emptyings.len() >= 5, "{steps:?}");
+    for emptying in emptyings {
+        assert_eq!(emptying, ["write sled", "sync sled", "write salt", "sync record"]);
+    }
+}
+
+#[test]
+fn a_write_that_only_the_journal_could_take_is_kept() {
+    let mut server = start_ignoring_file_size_signal();
+    let account = server.account("pro");
+    // sled's log soon outgrows this, but the journal stays within it.
+    limit_file_size(&server, Some(512 << 10));
+    let mut accepted = Vec::new();
+    for _ in 0..2000 {
+        match try_presign(&account) {
+            reply if reply.status == 200 => accepted.push(text(&reply.ok()["scan_id"])),
+            refused => {
+                refused.error(503);
+                break;
+            }
+        }
+    }
+    assert!(server.log().contains("a synced write did not reach sled"));
+    limit_file_size(&server, None);
+    accepted.push(eventually("the store to recover", || {
+        Some(try_presign(&account))
+            .filter(|reply| reply.status == 200)
+            .map(|reply| text(&reply.ok()["scan_id"]))
+    }));
+    for _ in 0..2 {
+        assert_eq!(account.scans_used(), accepted.len() as u64);
+        assert!(accepted.iter().rev().take(100).all(|id| account.status(id) == "awaiting_upload"));
+        assert_store_is_sound(&server);
+        server.crash_and_restart();
+    }
+}
+
 fn step(line: &str) -> Option<&'static str> {
     let (call, arguments) = line.split_once(' ')?.1.trim_start().split_once('(')?;
     let target = arguments.split([',', ')']).next()?.trim_end_matches(" <unfinished ...>");
@@ -48,22 +111,24 @@ fn step(line: &str) -> Option<&'static str> {
         "unlink" | "unlinkat" if arguments.contains("/spool/") => "delete file",
         "fsync" if target.ends_with("/spool>") => "sync folder",
         "fdatasync" if target.contains("/spool/") => "sync file",
-        "fdatasync" if target.ends_with("/db/db>") => "sync record",
-        "pwrite64" if target.ends_with("/db/db>") => "write record",
+        "fdatasync" if target.ends_with("/db/journal>") => "sync record",
+        "pwrite64" if target.ends_with("/db/journal>") => "write record",
         "write" if target.contains("/spool/") => "write file",
         "write" | "writev" | "sendto" if target.contains("<TCP:") => "reply",
         _ => return None,
     })
 }
 
-/// The sizes lie around the steps from one write to clamd to several, and from memory to the
+/// The sizes lie around the steps from one write to clamd to several, from a session to a
+/// connection for each file, and from memory to the
 /// spool. There are more middling files at once than have a place in memory.
 #[test]
 fn every_file_gets_its_own_verdict_whether_it_waited_in_memory_or_on_disk() {
     let mut server = Server::start();
     let account = server.account("pro");
-    let steps =
-        [1 << 10, 32 << 10, 256 << 10, 2 << 20].into_iter().flat_map(|size| size - 1..=size + 1);
+    let steps = [1 << 10, 32 << 10, 64 << 10, 256 << 10, 2 << 20]
+        .into_iter()
+        .flat_map(|size| size - 1..=size + 1);
     let sizes: Vec<usize> = steps.chain([300_000; 48]).chain([200; 20]).collect();
     let file = |index: usize| {
         let (end, verdict) =
@@ -127,32 +192,33 @@ fn a_restart_removes_orphans_and_fails_only_the_scans_whose_files_are_damaged() 
     wait_until("an empty spool", || server.spooled_files().is_empty());
 }
 
-#[test]
-fn a_write_that_fails_inside_the_database_is_refused_rolled_back_and_recovered_from() {
-    let mut server = Server::prepare(&[("log.level", "info")]);
-    // Past the file size limit a write then fails, instead of raising a signal.
+/// Past the file size limit its writes fail, instead of raising a signal.
+fn start_ignoring_file_size_signal() -> Server {
+    let mut server = Server::prepare(&[]);
     server.launch_command(serve_under(&server, &["sh", "-c", r#"trap "" XFSZ; exec "$@""#, "sh"]));
     server.wait_until_ready();
-    let account = server.account("pro");
-    let limit_files_to = |current: Option<u64>| {
-        prlimit(
-            Pid::from_raw(server.pid() as i32),
-            Resource::Fsize,
-            Rlimit { current, maximum: None },
-        )
-        .unwrap();
-    };
+    server
+}
 
+fn limit_file_size(server: &Server, current: Option<u64>) {
+    let limit = Rlimit { current, maximum: None };
+    prlimit(Pid::from_raw(server.pid() as i32), Resource::Fsize, limit).unwrap();
+}
+
+#[test]
+fn a_write_that_fails_inside_the_database_is_refused_rolled_back_and_recovered_from() {
+    let mut server = start_ignoring_file_size_signal();
+    let account = server.account("pro");
     let mut accepted = 0;
     for _ in 0..3 {
         let kept = text(&account.scan(&unique_file())["scan_id"]);
-        limit_files_to(Some(1));
+        limit_file_size(&server, Some(1));
         for _ in 0..3 {
             let refused = try_presign(&account);
             refused.error(503);
             assert_ne!(refused.header("retry-after"), "");
         }
-        limit_files_to(None);
+        limit_file_size(&server, None);
         eventually("the store to recover", || {
             Some(try_presign(&account)).filter(|reply| reply.status == 200)
         });

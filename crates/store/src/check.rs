@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use cordon_domain::{Account, AccountId, CacheEntry, Day, DayTally, Scan, Track};
+use cordon_domain::{Account, AccountId, CacheEntry, Day, DayTally, Scan, ScanKey, Track};
 use serde::{Deserialize, Serialize};
 use sled::IVec;
 
 use crate::commit::IdempotencyRecord;
 use crate::database::Snapshot;
+use crate::file_record::{FileRecord, listings};
 use crate::keys::{self, Key};
 use crate::view::decode;
 use crate::{Store, StoreError, index};
@@ -83,13 +84,18 @@ impl Checker<'_> {
                     expected;
                 self.report.charged += tally.charged;
             }
-            keys::FILE if keys::is_cache_entry(key) => {
-                let entry: CacheEntry = decode(value)?;
+            keys::FILE if keys::is_file_record(key) => {
+                let record: FileRecord = decode(value)?;
+                if let Some(scan) = record.scan {
+                    self.require_scan_of_file(&keys::with_scan(key, scan))?;
+                }
+                let entry: CacheEntry = record.into_cache_entry();
                 if entry.iter().flat_map(|(_, cached)| cached).any(|c| !c.result.is_cacheable()) {
                     return Err(damaged("the cache holds a result with a gap"));
                 }
             }
-            keys::FILE | keys::FACET | keys::UNFINISHED | keys::OUTBOX => {
+            keys::FILE => self.require_scan_of_file(key)?,
+            keys::FACET | keys::UNFINISHED | keys::OUTBOX => {
                 let scan: Option<Scan> =
                     self.get(&keys::of_scan(keys::SCAN, index::scan_key(key)?))?;
                 let expected = scan.as_ref().map(index::of_scan).transpose()?;
@@ -118,6 +124,10 @@ impl Checker<'_> {
         self.report.pending_webhooks += u64::from(index::OutboxEntry::of(scan).is_some());
         *self.balance.entry((scan.key.account, scan.created_at.day())).or_default() += 1;
         self.require_stored(index::of_scan(scan)?, &id.to_string())?;
+        if let Some(file) = &scan.file {
+            let count: usize = self.snapshot.read(|view| listings(view, scan.key, &file.hash))?;
+            self.require(count == 1, || format!("{id} is listed {count} times under its file"));
+        }
 
         let owner_key: Key = keys::of_account(keys::ACCOUNT, scan.key.account);
         let has_owner: bool = self.snapshot.read(|view| view.raw(&owner_key))?.is_some();
@@ -137,6 +147,16 @@ impl Checker<'_> {
             self.require(intact, || format!("{id} is unfinished, but its upload is missing"));
         }
         Ok(())
+    }
+
+    /// `listing` is a file's key followed by a scan's id.
+    fn require_scan_of_file(&self, listing: &[u8]) -> Result<(), StoreError> {
+        let key: ScanKey = index::scan_key(listing)?;
+        let scan: Option<Scan> = self.get(&keys::of_scan(keys::SCAN, key))?;
+        match scan.and_then(|scan| scan.file) {
+            Some(file) if listing.starts_with(&keys::file(key.account, &file.hash)) => Ok(()),
+            _ => Err(StoreError::Damaged("a file lists a scan that is not of it".to_owned())),
+        }
     }
 
     fn get<T: serde::de::DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, StoreError> {

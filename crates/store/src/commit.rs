@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountChange, AccountId, Attempt, CacheEntry, CachedResult, Day, DayTally, Delivery,
-    Hash, Period, Scan, ScanId, ScanKey, SigningKey, Timestamp, Track, Usage, Verdict,
+    Account, AccountChange, AccountId, Attempt, Day, DayTally, Delivery, Hash, Period, Scan,
+    ScanId, ScanKey, SigningKey, Subscription, Timestamp, Usage, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::keys::{self, Key};
 use crate::transaction::Transaction;
 use crate::view::{Order, View, decode};
-use crate::{OutboxEntry, StoreError, index};
+use crate::{OutboxEntry, StoreError, file_record, index};
 
 const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
@@ -106,7 +106,10 @@ impl Commit {
                 if stored.is_finished() || stored.revision + 1 != scan.revision {
                     return Err(Refusal::Stale);
                 }
-                record_result(transaction, scan)?;
+                if scan.verdict().is_some() {
+                    change_tally(transaction, scan, |tally| count_verdict(tally, scan))?;
+                }
+                file_record::note_scan(transaction, scan, stored.file.is_none())?;
                 return save_scan(transaction, Some(&stored), scan);
             }
             Self::RecordAttempt { key, turn, attempt, retry_at } => {
@@ -128,11 +131,24 @@ fn load_account(transaction: &Transaction<'_>, id: AccountId) -> Result<Account,
     transaction.view().get(&keys::of_account(keys::ACCOUNT, id))?.ok_or(Refusal::NotFound)
 }
 
+fn subscription(
+    transaction: &mut Transaction<'_>,
+    id: AccountId,
+) -> Result<Arc<Subscription>, Refusal> {
+    if let Some(known) = transaction.subscriptions.get(&id) {
+        return Ok(Arc::clone(known));
+    }
+    let loaded = Arc::new(load_account(transaction, id)?.subscription);
+    transaction.subscriptions.insert(id, Arc::clone(&loaded));
+    Ok(loaded)
+}
+
 fn save_account(
     transaction: &mut Transaction<'_>,
     old: Option<&Account>,
     new: &Account,
 ) -> Result<(), StoreError> {
+    transaction.subscriptions.remove(&new.id);
     let old_index = old.map(index::of_account).transpose()?.unwrap_or_default();
     transaction.replace(old_index, index::of_account(new)?);
     transaction.put(keys::of_account(keys::ACCOUNT, new.id), new)
@@ -184,16 +200,18 @@ fn admit(
             IdempotencyRecord { scan: id, request: idempotency.request, at: scan.created_at };
         remember(transaction, keys::idempotency(account_id, &idempotency.key), &record)?;
     }
-    let account: Account = load_account(transaction, account_id)?;
+    let subscription: Arc<Subscription> = subscription(transaction, account_id)?;
     let day: Day = scan.created_at.day();
-    if !account.subscription.plan(day).allows_overage()
-        && !usage(transaction.view(), account_id, account.subscription.period(day))?
-            .admits_another()
+    if !subscription.plan(day).allows_overage()
+        && !usage(transaction.view(), account_id, subscription.period(day))?.admits_another()
     {
         return Err(Refusal::QuotaExceeded);
     }
-    change_tally(transaction, scan, |tally| tally.charged += 1)?;
-    record_result(transaction, scan)?;
+    change_tally(transaction, scan, |tally| {
+        tally.charged += 1;
+        count_verdict(tally, scan);
+    })?;
+    file_record::note_scan(transaction, scan, true)?;
     save_scan(transaction, None, scan)
 }
 
@@ -239,25 +257,10 @@ fn remember(
     transaction.put(key, record)
 }
 
-/// For a scan that has just completed: counts its verdict, and caches what may be cached.
-fn record_result(transaction: &mut Transaction<'_>, scan: &Scan) -> Result<(), StoreError> {
-    let (Some(verdict), Some(file)) = (scan.verdict(), &scan.file) else { return Ok(()) };
-    change_tally(transaction, scan, |tally| {
-        for (count, counted) in tally.verdicts.iter_mut().zip(Verdict::ALL) {
-            *count += u64::from(counted == verdict);
-        }
-    })?;
-    let cache_key: Key = keys::file(scan.key.account, &file.hash);
-    for (engine, track) in scan.tracks.iter() {
-        if let Track::Done { result, cached: false, at } = track
-            && result.is_cacheable()
-        {
-            let mut entry: CacheEntry = transaction.view().get(&cache_key)?.unwrap_or_default();
-            entry[engine] = Some(CachedResult { result: result.clone(), at: *at });
-            transaction.put(cache_key.clone(), &entry)?;
-        }
+fn count_verdict(tally: &mut DayTally, scan: &Scan) {
+    for (count, verdict) in tally.verdicts.iter_mut().zip(Verdict::ALL) {
+        *count += u64::from(scan.verdict() == Some(verdict));
     }
-    Ok(())
 }
 
 fn change_tally(
@@ -286,9 +289,7 @@ fn delete(transaction: &mut Transaction<'_>, key: ScanKey) -> Result<(), Refusal
     let scan: Scan = load_scan(transaction, key)?;
     transaction.replace(index::of_scan(&scan)?, Vec::new());
     transaction.set(keys::of_scan(keys::SCAN, key), None);
-    if let Some(file) = &scan.file {
-        transaction.set(keys::file(key.account, &file.hash), None);
-    }
+    file_record::forget_scan(transaction, &scan)?;
     Ok(change_tally(transaction, &scan, |tally| tally.deleted += 1)?)
 }
 

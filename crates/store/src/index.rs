@@ -63,7 +63,6 @@ pub(crate) fn of_scan(scan: &Scan) -> Result<Vec<(Key, IVec)>, StoreError> {
         scan.webhook_state().and_then(webhook_facet),
     ];
     let prefixes = (facets.into_iter().flatten().map(|facet| keys::facet(account, facet)))
-        .chain(scan.file.as_ref().map(|file| keys::file(account, &file.hash)))
         .chain((!scan.is_finished()).then(|| keys::of_account(keys::UNFINISHED, account)));
     let mut records: Vec<(Key, IVec)> =
         prefixes.map(|prefix| (keys::with_scan(&prefix, id), IVec::default())).collect();

@@ -22,8 +22,7 @@ pub(crate) const UNFINISHED: u8 = b'u';
 pub(crate) const OUTBOX: u8 = b'o';
 /// account, facet, scan → nothing
 pub(crate) const FACET: u8 = b'f';
-/// account, file hash → `CacheEntry`; and account, file hash, scan → nothing.
-/// The two sort side by side, so a new file touches one page instead of two.
+/// account, file hash → `FileRecord`; and account, file hash, scan → nothing
 pub(crate) const FILE: u8 = b'h';
 /// account, hash of the idempotency key → the scan that it made
 pub(crate) const IDEMPOTENCY: u8 = b'y';
@@ -71,7 +70,7 @@ pub(crate) fn file(account: AccountId, hash: &Hash) -> Key {
     join(&[&of_account(FILE, account), &hash.0])
 }
 
-pub(crate) fn is_cache_entry(key: &[u8]) -> bool {
+pub(crate) fn is_file_record(key: &[u8]) -> bool {
     key.first() == Some(&FILE) && key.len() == 1 + 16 + 32
 }
 

@@ -1,7 +1,10 @@
 //! Listing an account's scans, newest first.
 
-use cordon_domain::{AccountId, Hash, Scan, ScanId, Status, Verdict, WebhookState};
+use std::cmp::Reverse;
 
+use cordon_domain::{AccountId, Hash, Scan, ScanId, ScanKey, Status, Verdict, WebhookState};
+
+use crate::file_record::FileRecord;
 use crate::keys::{self, Key};
 use crate::view::{Order, View, decode};
 use crate::{Store, StoreError, index};
@@ -91,6 +94,15 @@ fn read_before(view: View<'_>, source: &[u8], cursor: ScanId) -> Result<Vec<Scan
         } else {
             scans.extend(view.get::<Scan>(&keys::of_scan(keys::SCAN, index::scan_key(&key)?))?);
         }
+    }
+    if keys::is_file_record(source)
+        && let Some(account) = keys::account_in(source)
+        && let Some(FileRecord { scan: Some(scan), .. }) = view.get(source)?
+        && scan < cursor
+    {
+        scans.extend(view.get::<Scan>(&keys::of_scan(keys::SCAN, ScanKey { account, scan }))?);
+        scans.sort_by_key(|scan| Reverse(scan.key.scan));
+        scans.truncate(RECORDS_PER_READ);
     }
     Ok(scans)
 }

@@ -10,7 +10,9 @@ use cordon_domain::{
 };
 
 use crate::database::{Database, Snapshot};
+use crate::file_record::FileRecord;
 use crate::files::{self, DATABASE_DIR, SPOOL_DIR};
+use crate::key_cache::KeyCache;
 use crate::keys::{self, Credential};
 use crate::view::decode;
 use crate::{
@@ -21,6 +23,7 @@ pub struct Store {
     pub(crate) database: Database,
     pub(crate) spool: Arc<Spool>,
     pub(crate) data_dir: PathBuf,
+    key_cache: KeyCache,
     // Dropped last, so that the next process finds the database closed.
     _lock: File,
 }
@@ -32,7 +35,13 @@ impl Store {
         let database = Database::open(&data_dir.join(DATABASE_DIR))?;
         format::migrate(&database)?;
         let spool: Arc<Spool> = Spool::open(data_dir.join(SPOOL_DIR))?;
-        Ok(Self { database, spool, data_dir: data_dir.to_owned(), _lock: lock })
+        Ok(Self {
+            database,
+            spool,
+            data_dir: data_dir.to_owned(),
+            key_cache: KeyCache::default(),
+            _lock: lock,
+        })
     }
 
     /// For commands that only inspect, where a mistyped path must not look like a healthy store.
@@ -53,10 +62,20 @@ impl Store {
         if commits.iter().any(Commit::relies_on_spool) {
             self.spool.sync_names()?;
         }
-        self.database.write(|transaction| {
+        let outcomes = self.database.write(|transaction| {
             let staged = |commit: &Commit| transaction.atomically(|inner| commit.stage(inner));
             Ok(commits.iter().map(staged).collect())
-        })
+        });
+        if commits.iter().any(|commit| matches!(commit, Commit::ChangeAccount { .. })) {
+            self.key_cache.clear();
+        }
+        outcomes
+    }
+
+    /// Whether the last commit, even if it succeeded, left a fault that the next will try to mend.
+    /// It waits for a commit that is under way.
+    pub fn needs_repair(&self) -> bool {
+        self.database.needs_repair()
     }
 
     pub fn upload_key(&self) -> Result<Option<SigningKey>, StoreError> {
@@ -73,7 +92,8 @@ impl Store {
     }
 
     pub fn account_by_key(&self, key_hash: &Hash) -> Result<Option<Account>, StoreError> {
-        self.account_by(&keys::credential(Credential::ApiKey, key_hash))
+        let load = || self.account_by(&keys::credential(Credential::ApiKey, key_hash));
+        self.key_cache.get_or_load(key_hash, load)
     }
 
     pub fn account_by_email(&self, email: &str) -> Result<Option<Account>, StoreError> {
@@ -114,8 +134,12 @@ impl Store {
         self.database.read(|view| view.get(&keys::of_scan(keys::SCAN, key)))
     }
 
+    pub fn has_scan(&self, key: ScanKey) -> Result<bool, StoreError> {
+        Ok(self.database.read(|view| view.raw(&keys::of_scan(keys::SCAN, key)))?.is_some())
+    }
+
     pub fn cache_entry(&self, account: AccountId, file: &Hash) -> Result<CacheEntry, StoreError> {
-        Ok(self.database.read(|view| view.get(&keys::file(account, file)))?.unwrap_or_default())
+        Ok(self.database.read(|view| FileRecord::load(view, account, file))?.into_cache_entry())
     }
 
     /// What [`Commit::Admit`] would say about the key right now.

@@ -1,5 +1,9 @@
 //! The changes of one group of commits, gathered before any of them reaches sled.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cordon_domain::{AccountId, Subscription};
 use serde::Serialize;
 use sled::IVec;
 
@@ -11,12 +15,14 @@ pub(crate) struct Transaction<'a> {
     tree: &'a sled::Tree,
     changes: Mask,
     /// What the current commit replaced in `changes`, in case it is refused half way.
-    journal: Vec<(Key, Option<Option<IVec>>)>,
+    replaced: Vec<(Key, Option<Option<IVec>>)>,
+    /// Those read so far, since a group's scans mostly belong to a few accounts.
+    pub(crate) subscriptions: BTreeMap<AccountId, Arc<Subscription>>,
 }
 
 impl<'a> Transaction<'a> {
     pub(crate) fn new(tree: &'a sled::Tree) -> Self {
-        Self { tree, changes: Mask::new(), journal: Vec::new() }
+        Self { tree, changes: Mask::new(), replaced: Vec::new(), subscriptions: BTreeMap::new() }
     }
 
     /// Sees the changes so far.
@@ -31,7 +37,7 @@ impl<'a> Transaction<'a> {
 
     pub(crate) fn set(&mut self, key: Key, value: Option<IVec>) {
         let replaced: Option<Option<IVec>> = self.changes.insert(key.clone(), value);
-        self.journal.push((key, replaced));
+        self.replaced.push((key, replaced));
     }
 
     /// Turns one set of derived records into another, touching only those that differ.
@@ -51,10 +57,10 @@ impl<'a> Transaction<'a> {
         &mut self,
         change: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.journal.clear();
+        self.replaced.clear();
         let result: Result<T, E> = change(self);
         if result.is_err() {
-            while let Some((key, replaced)) = self.journal.pop() {
+            while let Some((key, replaced)) = self.replaced.pop() {
                 match replaced {
                     Some(value) => self.changes.insert(key, value),
                     None => self.changes.remove(&key),

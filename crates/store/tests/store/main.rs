@@ -1,5 +1,8 @@
 #![allow(clippy::unwrap_used)]
 
+mod crashes;
+mod lookups;
+
 use std::collections::HashSet;
 use std::fs;
 use std::path::Path;

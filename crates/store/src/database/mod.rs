@@ -1,0 +1,210 @@
+//! sled, made durable and isolated.
+//!
+//! A write is synced to the journal first. Then it joins the `recent` mask, which shows it to
+//! readers all at once, and only then goes into sled. Now and then a checkpoint syncs sled, and
+//! empties both. Whatever becomes of sled in between, applying them to it again makes it whole.
+
+mod journal;
+mod sled_files;
+mod snapshot;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, RwLock};
+
+use self::journal::Journal;
+use self::sled_files::{SledFiles, open_sled};
+use self::snapshot::Frozen;
+pub(crate) use self::snapshot::Snapshot;
+use crate::StoreError;
+use crate::files::create_private_dir;
+use crate::transaction::Transaction;
+use crate::view::{Mask, View};
+
+/// sled takes what it has written for durable, and reuses the space of what that replaced about a
+/// megabyte later. This many changes make it write less, so that a sync comes first.
+const CHANGES_PER_CHECKPOINT: usize = 256;
+
+pub(crate) struct Database {
+    path: PathBuf,
+    shared: RwLock<Shared>,
+    writer: Mutex<Writer>,
+}
+
+struct Shared {
+    /// `None` only after a reopening has failed.
+    sled: Option<sled::Db>,
+    /// The changes since the last checkpoint.
+    recent: Mask,
+    snapshots: Vec<Weak<Frozen>>,
+}
+
+struct Writer {
+    journal: Journal,
+    sled_files: SledFiles,
+    changes_since_checkpoint: usize,
+    /// Set between writes, it means that the journal may hold more than `recent`, or sled less.
+    needs_repair: bool,
+}
+
+impl Database {
+    pub(crate) fn open(path: &Path) -> Result<Self, StoreError> {
+        create_private_dir(path)?;
+        let sled: sled::Db = open_sled(path)?;
+        let sled_files = SledFiles::open(path)?;
+        let (journal, recent) = Journal::open(&path.join("journal"))?;
+        apply(&sled, &recent)?;
+        let writer =
+            Writer { journal, sled_files, changes_since_checkpoint: 0, needs_repair: false };
+        let shared = Shared { sled: Some(sled), recent, snapshots: Vec::new() };
+        let database =
+            Self { path: path.to_owned(), shared: RwLock::new(shared), writer: Mutex::new(writer) };
+        database.checkpoint()?;
+        Ok(database)
+    }
+
+    /// `read` sees only synced records, and all of them as of one moment. It must be brief,
+    /// and must not call back into the database.
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(View<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let shared = self.shared.read();
+        read(View { tree: shared.sled.as_ref().ok_or(StoreError::Closed)?, mask: &shared.recent })
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot<'_> {
+        let mut shared = self.shared.write();
+        let frozen = Arc::new(Frozen(Mutex::new(Some(shared.recent.clone()))));
+        shared.snapshots.push(Arc::downgrade(&frozen));
+        Snapshot { database: self, frozen }
+    }
+
+    /// Applies all of `stage`'s changes and syncs them, or none of them.
+    pub(crate) fn write<T>(
+        &self,
+        stage: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let mut writer = self.writer.lock();
+        self.repair(&mut writer)?;
+        let sled: sled::Db = self.sled()?;
+        let mut transaction = Transaction::new(&sled);
+        let staged: T = stage(&mut transaction)?;
+        let changes: Mask = transaction.into_changes();
+        if changes.is_empty() {
+            return Ok(staged);
+        }
+        writer.sled_files.require_space()?;
+        writer.needs_repair = true;
+        let journaled = writer.journal.append(&changes);
+        if journaled.is_ok() {
+            self.publish(&sled, &changes);
+            // The write stands now, whatever sled does.
+            match catch_unwind(AssertUnwindSafe(|| self.hand_over(&mut writer, &sled, &changes))) {
+                Ok(Ok(())) => writer.needs_repair = false,
+                Ok(Err(error)) => tracing::error!(%error, "a synced write did not reach sled"),
+                Err(_already_logged) => {}
+            }
+        }
+        drop(sled);
+        // Before anyone hears of a failure, if it can be done. If not, the next write tries.
+        let _ = self.repair(&mut writer);
+        Ok(journaled.map(|()| staged)?)
+    }
+
+    /// Whether a fault is left over, for the next write to mend.
+    pub(crate) fn needs_repair(&self) -> bool {
+        self.writer.lock().needs_repair
+    }
+
+    /// Afterwards sled's own files hold everything.
+    pub(crate) fn checkpoint(&self) -> Result<(), StoreError> {
+        let mut writer = self.writer.lock();
+        self.repair(&mut writer)?;
+        writer.needs_repair = true;
+        self.sync_sled(&mut writer, &self.sled()?)?;
+        writer.needs_repair = false;
+        Ok(())
+    }
+
+    fn sled(&self) -> Result<sled::Db, StoreError> {
+        self.shared.read().sled.clone().ok_or(StoreError::Closed)
+    }
+
+    fn publish(&self, sled: &sled::Db, changes: &Mask) {
+        let Shared { recent, snapshots, .. } = &mut *self.shared.write();
+        snapshots.retain(|snapshot| {
+            let current = View { tree: sled, mask: recent };
+            snapshot.upgrade().inspect(|frozen| frozen.preserve(current, changes)).is_some()
+        });
+        recent.extend(changes.iter().map(|(key, value)| (key.clone(), value.clone())));
+    }
+
+    fn hand_over(
+        &self,
+        writer: &mut Writer,
+        sled: &sled::Db,
+        changes: &Mask,
+    ) -> Result<(), StoreError> {
+        apply(sled, changes)?;
+        writer.changes_since_checkpoint += changes.len();
+        if writer.changes_since_checkpoint >= CHANGES_PER_CHECKPOINT
+            || writer.journal.is_half_full()
+        {
+            return self.sync_sled(writer, sled);
+        }
+        // sled writes its log whenever a buffer fills, and that must name no unsynced file.
+        Ok(writer.sled_files.sync_new_blobs()?)
+    }
+
+    fn sync_sled(&self, writer: &mut Writer, sled: &sled::Db) -> Result<(), StoreError> {
+        writer.sled_files.sync(sled)?;
+        writer.journal.clear()?;
+        writer.changes_since_checkpoint = 0;
+        let _freed_outside_the_lock: Mask = std::mem::take(&mut self.shared.write().recent);
+        Ok(())
+    }
+
+    /// sled refuses all writes after one has failed, until it is reopened. The checkpoint that
+    /// follows also rids the journal of a write that was refused.
+    fn repair(&self, writer: &mut Writer) -> Result<(), StoreError> {
+        if !writer.needs_repair {
+            return Ok(());
+        }
+        writer.sled_files.require_space()?;
+        tracing::warn!("reopening the database after a failed write");
+        let mut shared = self.shared.write();
+        shared.sled = None;
+        let sled: sled::Db = open_sled(&self.path)?;
+        shared.sled = Some(sled.clone());
+        apply(&sled, &shared.recent)?;
+        // Reopening deletes the blobs of lost writes, and their names come round again.
+        writer.sled_files = SledFiles::open(&self.path)?;
+        drop(shared);
+        self.sync_sled(writer, &sled)?;
+        writer.needs_repair = false;
+        Ok(())
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        // It only spares the next start some work.
+        if self.writer.get_mut().changes_since_checkpoint > 0 && !std::thread::panicking() {
+            let _ = self.checkpoint();
+        }
+    }
+}
+
+/// One by one, since a batch would stop sled's readers and cost two writes to its log.
+fn apply(sled: &sled::Db, changes: &Mask) -> Result<(), StoreError> {
+    for (key, value) in changes {
+        match value {
+            Some(value) => sled.insert(key, value.clone())?,
+            None => sled.remove(key)?,
+        };
+    }
+    Ok(())
+}
