@@ -1,0 +1,45 @@
+//! Logs. They go to standard error; standard output is for what the operator must read once.
+
+mod output;
+
+use anyhow::Context;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use self::output::Output;
+use crate::config::{LogConfig, LogFormat};
+
+/// Dropping it writes the lines that are still held back.
+#[must_use]
+pub struct Log;
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        output::flush();
+    }
+}
+
+pub fn init(config: &LogConfig) -> anyhow::Result<Log> {
+    let level: LevelFilter = config.level.as_str().parse()?;
+    // Libraries stay quiet at every level: their debug lines can hold URLs and headers.
+    let targets =
+        Targets::new().with_default(LevelFilter::WARN.min(level)).with_target("cordon", level);
+    let format = tracing_subscriber::fmt::layer().with_writer(Output::start()?).with_target(false);
+    let registry = tracing_subscriber::registry().with(targets);
+    match config.format {
+        LogFormat::Text => {
+            registry.with(format.with_ansi(console::colors_enabled_stderr())).try_init()
+        }
+        LogFormat::Json => {
+            registry.with(format.json().flatten_event(true).with_span_list(false)).try_init()
+        }
+    }
+    .context("could not set up logging")?;
+    // A supervised panic is an event like any other, and must not break a JSON log's lines.
+    std::panic::set_hook(Box::new(|panic| {
+        let location: Option<String> = panic.location().map(ToString::to_string);
+        tracing::error!(location, panic = panic.payload_as_str(), "a thread panicked");
+    }));
+    Ok(Log)
+}
