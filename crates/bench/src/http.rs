@@ -1,5 +1,6 @@
 //! Just enough HTTP/1.1. The load shares its cores with the server, so it must be cheap.
 
+use std::io::IoSlice;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -8,6 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+
+use crate::files::{Template, stamp};
 
 const BOUNDARY: &str = "cordon-bench-9d41c7e2b85f03a6";
 
@@ -95,16 +98,16 @@ impl Connection {
         fields: &[(&str, &str)],
         file: &[&[u8]],
     ) -> anyhow::Result<Reply> {
-        let part = |name: &str| {
-            format!("--{BOUNDARY}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n")
-        };
-        let mut before: String =
-            fields.iter().map(|(name, value)| part(name) + value + "\r\n").collect();
-        before += &part("file");
-        let after = format!("\r\n--{BOUNDARY}--\r\n");
+        let (content_type, before, after) = form_around_file(fields);
         let body: Vec<&[u8]> = [&[before.as_bytes()], file, &[after.as_bytes()]].concat();
-        let content_type = format!("multipart/form-data; boundary={BOUNDARY}");
         self.send("POST", &format!("/v1/scan{query}"), &content_type, &body).await
+    }
+
+    /// Sends the submission with a new stamp.
+    pub async fn submit_unique(&mut self, framed: &Framed) -> anyhow::Result<Reply> {
+        let (start, end) = framed.bytes.split_at(framed.stamp_at);
+        let stamp: [u8; 16] = stamp();
+        self.exchange(&[start, &stamp, &end[stamp.len()..]]).await
     }
 
     pub async fn send(
@@ -114,23 +117,55 @@ impl Connection {
         content_type: &str,
         body: &[&[u8]],
     ) -> anyhow::Result<Reply> {
-        let length: usize = body.iter().map(|piece| piece.len()).sum();
-        let head = format!(
-            "{method} {target} HTTP/1.1\r\nhost: localhost\r\n{}content-type: {content_type}\r\ncontent-length: {length}\r\n\r\n",
-            self.headers
-        );
-        let pieces: Vec<&[u8]> = [&[head.as_bytes()], body].concat();
-        if length < 64 << 10 {
-            self.stream.write_all(&pieces.concat()).await?;
-        } else {
-            for piece in pieces {
-                self.stream.write_all(piece).await?;
-            }
+        let head: String = head(method, target, &self.headers, content_type, body);
+        self.exchange(&[&[head.as_bytes()], body].concat()).await
+    }
+
+    async fn exchange(&mut self, request: &[&[u8]]) -> anyhow::Result<Reply> {
+        let mut slices: Vec<IoSlice<'_>> = request.iter().copied().map(IoSlice::new).collect();
+        let mut unsent: &mut [IoSlice<'_>] = &mut slices;
+        while !unsent.is_empty() {
+            let sent: usize = self.stream.write_vectored(unsent).await?;
+            ensure!(sent > 0, "the connection closed");
+            IoSlice::advance_slices(&mut unsent, sent);
         }
         self.stream.flush().await?;
         let (first_line, body) = read_message(&mut self.stream, &mut self.buffer).await?;
         Ok(Reply { status: first_line.split(' ').nth(1).context("no status")?.parse()?, body })
     }
+}
+
+/// A waiting submission, framed ahead of time as the baseline's INSTREAM is.
+pub struct Framed {
+    bytes: Vec<u8>,
+    stamp_at: usize,
+}
+
+impl Framed {
+    pub fn new(account: &Endpoint, fields: &[(&str, &str)], file: &Template) -> Self {
+        let (content_type, before, after) = form_around_file(fields);
+        let body: [&[u8]; 4] = [before.as_bytes(), &file.0, &stamp(), after.as_bytes()];
+        let head: String = head("POST", "/v1/scan?wait=60", &account.headers, &content_type, &body);
+        let stamp_at: usize = head.len() + before.len() + file.0.len();
+        Self { bytes: [&[head.as_bytes()], &body[..]].concat().concat(), stamp_at }
+    }
+}
+
+/// The content type, and the text before and after the file.
+fn form_around_file(fields: &[(&str, &str)]) -> (String, String, String) {
+    let part = |name: &str| {
+        format!("--{BOUNDARY}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n")
+    };
+    let before: String = fields.iter().map(|(name, value)| part(name) + value + "\r\n").collect();
+    let content_type = format!("multipart/form-data; boundary={BOUNDARY}");
+    (content_type, before + &part("file"), format!("\r\n--{BOUNDARY}--\r\n"))
+}
+
+fn head(method: &str, target: &str, headers: &str, content_type: &str, body: &[&[u8]]) -> String {
+    let length: usize = body.iter().map(|piece| piece.len()).sum();
+    format!(
+        "{method} {target} HTTP/1.1\r\nhost: localhost\r\n{headers}content-type: {content_type}\r\ncontent-length: {length}\r\n\r\n"
+    )
 }
 
 /// A request's or a response's first line and body. Cordon writes header names in lower case.

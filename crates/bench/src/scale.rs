@@ -13,7 +13,7 @@ use rustix::process::Signal;
 
 use crate::Setup;
 use crate::files::{Template, stamp};
-use crate::http::{Connection, Endpoint};
+use crate::http::{Connection, Endpoint, Framed};
 use crate::load::{Samples, median_ms, rate};
 use crate::server::Server;
 use crate::speed::{CLEAN, VIRUS, scan_unique};
@@ -145,8 +145,8 @@ impl Filled {
     }
 
     async fn submission_rate(&self) -> anyhow::Result<f64> {
-        let file = Template::random(4096);
-        let scan = async |connection: &mut Connection| scan_unique(connection, VIRUS, &file).await;
+        let unique = Framed::new(&self.account, &[VIRUS], &Template::random(4096));
+        let scan = async |connection: &mut Connection| scan_unique(connection, &unique).await;
         rate(self.account.connect_many(32).await?, LOAD_TIME, scan).await
     }
 }

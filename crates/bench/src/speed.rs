@@ -12,7 +12,7 @@ use clap::Args;
 use crate::Setup;
 use crate::baselines::{RawClamd, make_photos, pillow_rate};
 use crate::files::{Template, eicar, in_repository, stamp};
-use crate::http::{Connection, Endpoint};
+use crate::http::{Connection, Endpoint, Framed};
 use crate::load::{Samples, median_ms, rate};
 use crate::receiver::Receiver;
 use crate::server::Server;
@@ -44,12 +44,8 @@ struct Bench<'a> {
     socket: PathBuf,
 }
 
-pub async fn scan_unique(
-    connection: &mut Connection,
-    types: (&str, &str),
-    file: &Template,
-) -> anyhow::Result<()> {
-    let reply = connection.submit("?wait=60", &[types], &[&file.0, &stamp()]).await?;
+pub async fn scan_unique(connection: &mut Connection, request: &Framed) -> anyhow::Result<()> {
+    let reply = connection.submit_unique(request).await?;
     ensure!(!reply.contains("deduplicated"), "a unique file was answered from the cache");
     reply.require(CLEAN)
 }
@@ -142,9 +138,10 @@ impl Bench<'_> {
         let best: usize = raw.best_concurrency(self.time / 3).await?;
         let same: [&[u8]; 2] = [&file.0, &stamp()];
         self.account.connect().await?.submit("?wait=60", &[VIRUS], &same).await?.require(CLEAN)?;
+        let unique = Framed::new(&self.account, &[VIRUS], &file);
         let scan = async |connection: &mut Connection| {
             if !repeated {
-                return scan_unique(connection, VIRUS, &file).await;
+                return scan_unique(connection, &unique).await;
             }
             let reply = connection.submit("?wait=60", &[VIRUS], &same).await?;
             reply.require(CLEAN).and(reply.require(r#""deduplicated":true"#))
@@ -191,6 +188,7 @@ impl Bench<'_> {
             File::create(self.server.dir.path().join("journal"))?,
         );
         let mut connection: Connection = self.account.connect().await?;
+        let unique = Framed::new(&self.account, &[VIRUS], &file);
         let mut scan_and_sync = async || {
             raw.scan().await?;
             journal.write_all(&file.0[..256])?;
@@ -198,8 +196,7 @@ impl Bench<'_> {
         };
         let baseline = async || median_ms(150, IDLE_PAUSE, &mut scan_and_sync).await;
         let cordon = async || {
-            median_ms(150, IDLE_PAUSE, async || scan_unique(&mut connection, VIRUS, &file).await)
-                .await
+            median_ms(150, IDLE_PAUSE, async || scan_unique(&mut connection, &unique).await).await
         };
         self.compare("One 4 KB file on an idle server, ms", "≤ 3", baseline, cordon).await
     }
@@ -275,11 +272,10 @@ async fn growth(setup: &Setup) -> anyhow::Result<()> {
         let raw = RawClamd::new(&socket, file);
         let baseline: f64 = median_ms(repeats, Duration::ZERO, async || raw.scan().await).await?;
         server.reset_peak_memory();
+        let unique = &Framed::new(&account, &[VIRUS], file);
         let client = |mut connection: Connection| async move {
-            median_ms(repeats, Duration::ZERO, async || {
-                scan_unique(&mut connection, VIRUS, file).await
-            })
-            .await
+            median_ms(repeats, Duration::ZERO, async || scan_unique(&mut connection, unique).await)
+                .await
         };
         let clients = account.connect_many(in_flight).await?.into_iter().map(client);
         let median: f64 = Samples(futures_util::future::try_join_all(clients).await?).median();
