@@ -1,5 +1,7 @@
 //! Randomness for secrets and identifiers.
 
+use std::cell::RefCell;
+
 use cordon_domain::Timestamp;
 use parking_lot::Mutex;
 use ulid::Ulid;
@@ -12,6 +14,19 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
     bytes
 }
 
+/// For identifiers, of which a request needs several. It asks the secure source for many at once.
+pub fn random_id_bits() -> u128 {
+    thread_local!(static UNUSED: RefCell<Vec<[u8; 16]>> = const { RefCell::new(Vec::new()) });
+    UNUSED.with_borrow_mut(|unused| {
+        loop {
+            match unused.pop() {
+                Some(bytes) => return u128::from_ne_bytes(bytes),
+                None => unused.extend_from_slice(random_bytes::<512>().as_chunks().0),
+            }
+        }
+    })
+}
+
 /// Makes ULIDs that rise strictly, so that ids sort by age even within a millisecond.
 #[derive(Default)]
 pub(crate) struct IdSource {
@@ -20,7 +35,7 @@ pub(crate) struct IdSource {
 
 impl IdSource {
     pub(crate) fn next(&self, now: Timestamp) -> u128 {
-        let random = u128::from_ne_bytes(random_bytes());
+        let random: u128 = random_id_bits();
         // A step of one would tell an account how many ids went to others in between.
         let step: u128 = 1 + (random >> 80);
         let mut last = self.last.lock();

@@ -32,7 +32,7 @@ pub use error::Error;
 pub use facade::{
     ActorFilter, ActorPage, Cordon, NewAccount, Submission, Submitted, Upload, UploadSink,
 };
-pub use ids::random_bytes;
+pub use ids::{random_bytes, random_id_bits};
 pub use metrics::Metrics;
 pub use observe::{ActorKind, ActorView, Moment};
 pub use ports::{Clock, Disk, Ports, RealDisk, Scanner, SystemClock, Transport, WebhookRequest};

@@ -11,7 +11,7 @@ use actix_web::http::{Method, StatusCode};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
 use actix_web::{Error, HttpMessage, HttpRequest};
-use cordon_actors::random_bytes;
+use cordon_actors::random_id_bits;
 use cordon_domain::{RequestId, ScanId};
 use tracing::Instrument;
 use ulid::Ulid;
@@ -32,8 +32,7 @@ pub(super) async fn around_every_request(
     next: Next<BoxBody>,
 ) -> Result<ServiceResponse, Error> {
     let started = Instant::now();
-    let request_id =
-        RequestId(Ulid::from_parts(state.cordon.now().0, u128::from_ne_bytes(random_bytes())).0);
+    let request_id = RequestId(Ulid::from_parts(state.cordon.now().0, random_id_bits()).0);
     let span = tracing::info_span!("request", %request_id);
 
     let body: Option<SharedBody> = match request.take_payload() {

@@ -4,6 +4,7 @@ pub mod admin;
 pub mod auth;
 mod body;
 pub mod error;
+mod finished_replies;
 mod health;
 mod middleware;
 mod multipart;

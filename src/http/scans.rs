@@ -1,16 +1,18 @@
 //! The routes that read or change an account's scans, and its usage.
 
-use actix_web::HttpRequest;
+use actix_web::http::header::ContentType;
 use actix_web::web::{Data, Json, Path};
-use cordon_actors::Permit;
+use actix_web::{HttpRequest, HttpResponse};
+use bytes::Bytes;
+use cordon_actors::{Error, Permit};
 use cordon_domain::{Hash, Scan, ScanId, ScanKey, Status, Verdict, WebhookState};
 use cordon_store::{ScanFilter, ScanPage};
 
-use super::AppState;
 use super::auth::Caller;
 use super::error::ApiError;
 use super::query::Query;
 use super::wire::{Deleted, Redelivery, Report, ScanBody, ScanList, UsageBody};
+use super::{AppState, finished_replies};
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 1000;
@@ -30,15 +32,26 @@ pub(super) async fn get(
     state: Data<AppState>,
     id: Path<String>,
     request: HttpRequest,
-) -> Result<Json<ScanBody>, ApiError> {
+) -> Result<HttpResponse, ApiError> {
     let wait = Query::of(&request).wait()?.unwrap_or_default();
     let key: ScanKey = caller.scan_key(&id)?;
+    let reply = |json: Bytes| HttpResponse::Ok().content_type(ContentType::json()).body(json);
+    if let Some(json) = finished_replies::recall(key) {
+        state.cordon.require_scan(key)?;
+        return Ok(reply(json));
+    }
     let mut scan: Scan = state.cordon.scan(key)?;
     if !scan.is_finished() && !wait.is_zero() {
         let _waiting: Permit = state.cordon.permit_wait(key.account)?;
         scan = state.cordon.wait_for(key, wait).await?;
     }
-    Ok(Json(ScanBody::of(&scan)))
+    if !scan.is_finished() {
+        return Ok(HttpResponse::Ok().json(ScanBody::of(&scan)));
+    }
+    let json = serde_json::to_vec(&ScanBody::of(&scan)).map(Bytes::from);
+    let json: Bytes = json.map_err(|error| Error::Storage(error.to_string()))?;
+    finished_replies::remember(key, json.clone());
+    Ok(reply(json))
 }
 
 /// Get a scan's report

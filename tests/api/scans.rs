@@ -185,3 +185,41 @@ fn a_waived_gap_is_still_reported_and_never_cached() {
         assert!(report["notes"].to_string().contains("was not read"), "{report}");
     }
 }
+
+#[test]
+fn a_finished_scan_that_was_polled_before_is_still_private_and_can_still_be_deleted() {
+    let server = Server::start();
+    let (owner, stranger) = (server.account("pro"), server.account("pro"));
+    let scan = owner.scan(&eicar());
+    let path = format!("/v1/scan/{}", text(&scan["scan_id"]));
+    for _ in 0..3 {
+        let reply = owner.get(&path);
+        assert_eq!((reply.ok(), reply.header("content-type")), (scan.clone(), "application/json"));
+        // With the owner's connection, so that the same thread answers.
+        owner.with_key(&stranger.key).get(&path).error(404);
+    }
+    owner.send("DELETE", &path, &[]).ok();
+    owner.get(&path).error(404);
+}
+
+#[test]
+fn small_files_that_share_clamds_connections_each_get_their_own_verdict() {
+    let server = Server::start();
+    let account = &server.account("pro");
+    let virus_only = [("scan_types", r#"["virus"]"#)];
+    assert_eq!(account.submit("?wait=60", &[], &virus_only).ok()["verdict"], "clean");
+    let scan_some = |thread: usize| {
+        for round in 0..25 {
+            let (end, verdict) = if (thread + round).is_multiple_of(4) {
+                (eicar(), "infected")
+            } else {
+                (vec![], "clean")
+            };
+            let scan = account.submit("?wait=60", &[unique_file(), end].concat(), &virus_only).ok();
+            assert_eq!(scan["verdict"], verdict);
+        }
+    };
+    std::thread::scope(|threads| {
+        (0..12).for_each(|thread| drop(threads.spawn(move || scan_some(thread))))
+    });
+}

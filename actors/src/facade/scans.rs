@@ -21,6 +21,11 @@ impl Cordon {
         Ok(scan)
     }
 
+    /// Fails as [`Self::scan`] would, without decoding the record.
+    pub fn require_scan(&self, key: ScanKey) -> Result<(), Error> {
+        self.system.store.has_scan(key)?.then_some(()).ok_or(Error::ScanNotFound)
+    }
+
     /// A request must hold this while it waits for a verdict.
     pub fn permit_wait(&self, account: AccountId) -> Result<Permit, Error> {
         self.system.capacity.take(account, Resource::Waiters, 1)

@@ -115,6 +115,10 @@ impl UploadSink {
         if self.place_in_memory.is_none() {
             self.place_in_memory =
                 self.system.capacity.take(self.account, Resource::PlacesInMemory, 1).ok();
+            if self.place_in_memory.is_some() {
+                // Growing would copy it twice more. Pages that stay unused cost nothing.
+                self.block.reserve(MAX_IN_MEMORY_BYTES - self.block.len());
+            }
         }
         self.place_in_memory.is_some()
     }

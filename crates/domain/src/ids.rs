@@ -79,11 +79,10 @@ impl Hash {
 impl fmt::Display for Hash {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("sha256:")?;
-        self.0
-            .as_chunks::<16>()
-            .0
-            .iter()
-            .try_for_each(|half| write!(formatter, "{:032x}", u128::from_be_bytes(*half)))
+        let digits =
+            |byte: u8| [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
+        formatter
+            .write_str(str::from_utf8(self.0.map(digits).as_flattened()).map_err(|_| fmt::Error)?)
     }
 }
 

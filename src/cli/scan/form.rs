@@ -5,7 +5,7 @@ use std::io::{self, Cursor, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use cordon_actors::random_bytes;
+use cordon_actors::random_id_bits;
 use cordon_domain::EngineKind;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use rustix::fs::{Mode, OFlags};
@@ -26,7 +26,7 @@ pub struct Form<'a> {
 }
 
 pub fn random_token() -> String {
-    format!("{:032x}", u128::from_ne_bytes(random_bytes()))
+    format!("{:032x}", random_id_bits())
 }
 
 impl<'a> Form<'a> {

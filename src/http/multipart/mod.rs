@@ -7,7 +7,7 @@ use actix_multipart::{Field, Multipart, MultipartError};
 use actix_web::dev::Payload;
 use actix_web::http::header::{self, HeaderMap, HeaderValue};
 use bytes::Bytes;
-use cordon_actors::random_bytes;
+use cordon_actors::random_id_bits;
 use futures_util::StreamExt;
 
 use self::head::{PartHead, parameter};
@@ -38,7 +38,7 @@ impl Form {
         let boundary: Vec<u8> = parameter(content_type, "boundary")
             .filter(|boundary| (1..=MAX_BOUNDARY_BYTES).contains(&boundary.len()))
             .ok_or_else(unusable)?;
-        let tidy_boundary = format!("{:032x}", u128::from_ne_bytes(random_bytes()));
+        let tidy_boundary = format!("{:032x}", random_id_bits());
         let tidy = format!("multipart/form-data; boundary={tidy_boundary}");
         let mut headers = HeaderMap::new();
         headers.insert(header::CONTENT_TYPE, HeaderValue::try_from(tidy).map_err(|_| unusable())?);

@@ -51,7 +51,7 @@ enum Line {
 pub(super) struct Repair {
     payload: Payload,
     has_ended: bool,
-    buffer: BytesMut,
+    buffer: Bytes,
     delimiter: Finder<'static>,
     tidy_boundary: String,
     position: Position,
@@ -103,8 +103,10 @@ impl Repair {
         let (end, next): (usize, Option<Position>) = loop {
             let Some(at) = self.delimiter.find(&self.buffer[searched..]).map(|at| searched + at)
             else {
-                // The tail stays, in case it is the start of a delimiter.
-                break (self.buffer.len().saturating_sub(delimiter_bytes), None);
+                // A tail that may be the start of a delimiter stays.
+                let tail: usize = self.buffer.len().saturating_sub(delimiter_bytes);
+                let start: Option<usize> = memchr::memchr(b'\r', &self.buffer[tail..]);
+                break (start.map_or(self.buffer.len(), |start| tail + start), None);
             };
             searched = at + delimiter_bytes;
             match self.classify(&self.buffer[searched..]) {
@@ -116,7 +118,7 @@ impl Repair {
         if next.is_none() && end <= borrowed_bytes {
             return None;
         }
-        let content: Bytes = self.buffer.split_to(end).freeze().slice(borrowed_bytes.min(end)..);
+        let content: Bytes = self.buffer.split_to(end).slice(borrowed_bytes.min(end)..);
         self.position = next.unwrap_or(Position::Content { borrowed_bytes: 0 });
         if next.is_some() {
             self.buffer.advance(delimiter_bytes);
@@ -153,7 +155,7 @@ impl Repair {
         if self.parts == MAX_PARTS {
             return Err("it has too many parts");
         }
-        let lines: BytesMut = self.buffer.split_to(end + LINE_BREAK.len());
+        let lines: Bytes = self.buffer.split_to(end + LINE_BREAK.len());
         self.heads.borrow_mut().push_back(PartHead::parse(&lines)?);
         let head = self.tidy_delimiter("\r\nContent-Disposition: form-data; name=\"part\"\r\n\r\n");
         self.parts += 1;
@@ -179,6 +181,17 @@ impl Repair {
         format!("{line_break}--{}{suffix}", self.tidy_boundary).into()
     }
 
+    /// Most chunks of a file find the buffer empty, and pass through without a copy.
+    fn take_in(&mut self, chunk: Bytes) {
+        if self.buffer.is_empty() {
+            self.buffer = chunk;
+        } else {
+            let mut joined = BytesMut::from(std::mem::take(&mut self.buffer));
+            joined.extend_from_slice(&chunk);
+            self.buffer = joined.freeze();
+        }
+    }
+
     fn fail(&mut self, reason: &str) -> Poll<Option<Result<Bytes, PayloadError>>> {
         self.position = Position::End;
         let message = format!("Malformed multipart body: {reason}");
@@ -202,7 +215,7 @@ impl Stream for Repair {
                     return self.fail("it ends before its closing boundary");
                 }
                 Ok(None) => match ready!(self.payload.poll_next_unpin(task)) {
-                    Some(chunk) => self.buffer.extend_from_slice(&chunk?),
+                    Some(chunk) => self.take_in(chunk?),
                     None => self.has_ended = true,
                 },
                 Err(reason) => return self.fail(reason),

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use clamav_client::TransportProtocol;
 
-use super::connection::{Address, Exchange, Fault, TICK};
+use super::connection::{Address, Exchange, Fault, Stream, TICK};
 use crate::Input;
 
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -61,9 +61,10 @@ pub(super) fn scan(
     keep_waiting: &dyn Fn() -> bool,
 ) -> Result<Reply, Fault> {
     let raw = Exchange::run(address, keep_waiting, |exchange| match input {
-        Input::Bytes(bytes) => {
-            clamav_client::scan_buffer(bytes, exchange, Some(bytes.len().clamp(1, CHUNK_BYTES)))
-        }
+        // clamav-client would copy each chunk first.
+        Input::Bytes(bytes) => instream(exchange, |stream| {
+            bytes.chunks(CHUNK_BYTES).try_for_each(|chunk| write_chunk(stream, chunk))
+        }),
         Input::File(path) => clamav_client::scan_file(path, exchange, Some(CHUNK_BYTES)),
     })?;
     Reply::parse(&raw)
@@ -76,23 +77,35 @@ pub(super) fn scan_reader(
     keep_waiting: &dyn Fn() -> bool,
 ) -> Result<Reply, Fault> {
     let raw = Exchange::run(address, keep_waiting, |exchange| {
-        let mut stream = exchange.connect()?;
-        stream.write_all(b"zINSTREAM\0")?;
-        let mut chunk = Vec::new();
-        loop {
-            chunk.clear();
-            content.take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
-            stream.write_all(&(chunk.len() as u32).to_be_bytes())?;
-            if chunk.is_empty() {
-                break;
+        instream(exchange, |stream| {
+            let mut chunk = Vec::new();
+            while content.take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
+                write_chunk(stream, &chunk)?;
+                chunk.clear();
             }
-            stream.write_all(&chunk)?;
-        }
-        stream.flush()?;
-        stream.read_to_end(&mut chunk)?;
-        Ok(chunk)
+            Ok(())
+        })
     })?;
     Reply::parse(&raw)
+}
+
+fn instream(
+    exchange: &Exchange<'_>,
+    write_chunks: impl FnOnce(&mut Stream<'_>) -> io::Result<()>,
+) -> io::Result<Vec<u8>> {
+    let mut stream: Stream<'_> = exchange.connect()?;
+    stream.write_all(b"zINSTREAM\0")?;
+    write_chunks(&mut stream)?;
+    write_chunk(&mut stream, &[])?;
+    stream.flush()?;
+    let mut reply: Vec<u8> = Vec::new();
+    stream.read_to_end(&mut reply)?;
+    Ok(reply)
+}
+
+fn write_chunk(stream: &mut Stream<'_>, chunk: &[u8]) -> io::Result<()> {
+    stream.write_all(&(chunk.len() as u32).to_be_bytes())?;
+    stream.write_all(chunk)
 }
 
 pub(super) fn ping(address: &Address, keep_waiting: &dyn Fn() -> bool) -> Result<(), Fault> {

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags};
 
@@ -56,11 +56,8 @@ impl Sessions {
     fn take(&self) -> Option<Session> {
         loop {
             let (session, since) = self.0.lock().pop()?;
-            // Anything to read means that clamd has hung up, which must not be blamed on a file.
-            let mut sockets = [PollFd::new(&session.socket, PollFlags::IN)];
-            let is_quiet = rustix::event::poll(&mut sockets, Some(&Timespec::default())) == Ok(0);
-            // clamd counts commands in a signed integer.
-            if is_quiet && since.elapsed() < MAX_IDLE && session.commands < i32::MAX as u32 {
+            // clamd counts commands in a signed integer. If it has hung up, sending fails.
+            if since.elapsed() < MAX_IDLE && session.commands < i32::MAX as u32 {
                 return Some(session);
             }
         }
@@ -113,7 +110,10 @@ impl Question {
 
     /// In a session, clamd starts each reply with the number of its command.
     fn reply(&self) -> Option<&[u8]> {
-        self.received.strip_prefix(format!("{}: ", self.session.commands).as_bytes())
+        let (number, rest) =
+            self.received.split_at(self.received.iter().position(|byte| *byte == b':')?);
+        let is_ours: bool = str::from_utf8(number).ok()?.parse() == Ok(self.session.commands);
+        rest.strip_prefix(b": ").filter(|_| is_ours)
     }
 }
 

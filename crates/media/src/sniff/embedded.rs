@@ -9,14 +9,19 @@ pub(crate) const SEVEN_ZIP_MARK: &[u8] = b"7z\xbc\xaf\x27\x1c";
 pub(crate) const RAR4_MARK: &[u8] = b"Rar!\x1a\x07\0";
 pub(crate) const RAR5_MARK: &[u8] = b"Rar!\x1a\x07\x01\0";
 
-/// Windows that share this many bytes show every header whole in one of them.
-pub(crate) const OVERLAP_BYTES: usize = 256;
+/// Windows that share this many bytes show every header whole in one of them. RAR 5's is longest.
+pub(crate) const OVERLAP_BYTES: usize = 512;
+/// This much stays in the processor's cache from one search to the next.
+const CACHED_BYTES: usize = 64 << 10;
 
 /// Programs that handle archives hold the bare marks, so the header behind a mark must fit too.
-pub(crate) fn holds_archive(window: &[u8]) -> bool {
-    zip_members(window).next().is_some()
-        || seven_zips(window).next().is_some()
-        || rars(window).next().is_some()
+pub(crate) fn holds_archive(bytes: &[u8]) -> bool {
+    (0..bytes.len()).step_by(CACHED_BYTES).any(|start| {
+        let window: &[u8] = bytes.after(start).up_to(CACHED_BYTES + OVERLAP_BYTES);
+        zip_members(window).next().is_some()
+            || seven_zips(window).next().is_some()
+            || rars(window).next().is_some()
+    })
 }
 
 pub(crate) fn zip_members(bytes: &[u8]) -> impl Iterator<Item = usize> {

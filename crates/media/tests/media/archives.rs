@@ -212,3 +212,16 @@ fn a_zip_that_understates_its_directorys_size_is_read() {
     let file = forms::zip(&[("a", b"text"), ("b", &FLAGGED)]);
     see(&patched(&file, b"PK\x05\x06", 12, &[60, 0, 0, 0])).shows(&FLAGGED);
 }
+
+#[test]
+fn an_archive_is_found_wherever_the_edge_of_a_search_window_cuts_its_header() {
+    for archive in
+        [zip(&[("file", b"text")]), forms::rar5(b"text"), forms::bsdtar("--format 7zip", b"text")]
+    {
+        for start in ((64 << 10) - 40..=(64 << 10) + 520).chain([(128 << 10) - 3]) {
+            let file = [&vec![1; start][..], &archive].concat();
+            let file_type = cordon_media::sniff_source(cordon_media::Source::Bytes(&file)).unwrap();
+            assert!(file_type.may_hide_from_clamav(), "at {start}");
+        }
+    }
+}
