@@ -1,8 +1,9 @@
 //! Cordon against the bare engines. Each round runs a baseline, then Cordon, and checks every verdict.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -79,7 +80,9 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
         bench.idle_row().await?;
     }
     if wanted("poll") {
-        bench.poll_row().await?;
+        bench.poll_row("Polls of a finished scan", 1, "≥ 0.7").await?;
+        // More than the server remembers its replies for.
+        bench.poll_row("Polls of 2,000 finished scans in turn", 2000, "").await?;
     }
     for (row, title, file, target) in [
         ("photo", "Unique 448-pixel photos", "small.jpg", "≥ 0.9"),
@@ -187,11 +190,13 @@ impl Bench<'_> {
             RawClamd::new(&self.socket, &file),
             File::create(self.server.dir.path().join("journal"))?,
         );
+        // Overwriting is cheaper to sync than appending, and it is what Cordon's journal does.
+        journal.write_all(&file.0)?;
         let mut connection: Connection = self.account.connect().await?;
         let unique = Framed::new(&self.account, &[VIRUS], &file);
         let mut scan_and_sync = async || {
             raw.scan().await?;
-            journal.write_all(&file.0[..256])?;
+            journal.write_all_at(&stamp(), 0)?;
             Ok(journal.sync_data()?)
         };
         let baseline = async || median_ms(150, IDLE_PAUSE, &mut scan_and_sync).await;
@@ -201,17 +206,23 @@ impl Bench<'_> {
         self.compare("One 4 KB file on an idle server, ms", "≤ 3", baseline, cordon).await
     }
 
-    async fn poll_row(&self) -> anyhow::Result<()> {
-        let scan = self.account.connect().await?.submit("?wait=60", &[], &[&stamp()]).await?;
-        let path = format!("/v1/scan/{}", scan.field("scan_id")?);
-        let get = async |path: &str, expected: &str| {
-            let request =
-                async |connection: &mut Connection| connection.get(path).await?.require(expected);
+    async fn poll_row(&self, title: &str, scans: usize, target: &str) -> anyhow::Result<()> {
+        let (mut connection, mut paths) = (self.account.connect().await?, Vec::new());
+        for _ in 0..scans {
+            let scan = connection.submit("?wait=60", &[], &[&stamp()]).await?;
+            paths.push(format!("/v1/scan/{}", scan.field("scan_id")?));
+        }
+        let turn: Cell<usize> = Cell::default();
+        let get = async |paths: &[String], expected: &str| {
+            let request = async |connection: &mut Connection| {
+                let path: &str = &paths[turn.replace(turn.get() + 1) % paths.len()];
+                connection.get(path).await?.require(expected)
+            };
             rate(self.account.connect_many(IN_FLIGHT).await?, self.time, request).await
         };
-        let (healthz, poll) =
-            (async || get("/healthz", "ok").await, async || get(&path, CLEAN).await);
-        self.compare("Polls of a finished scan, replies/s", "≥ 0.7", healthz, poll).await
+        let healthz = async || get(&["/healthz".to_owned()], "ok").await;
+        let poll = async || get(&paths, CLEAN).await;
+        self.compare(&format!("{title}, replies/s"), target, healthz, poll).await
     }
 
     /// As the API is meant to be used: both types, a 200 once the file is on disk, then the webhook.

@@ -64,10 +64,6 @@ impl Journal {
         Ok((journal, changes))
     }
 
-    pub(super) fn is_half_full(&self) -> bool {
-        self.end > FILE_BYTES / 2
-    }
-
     /// Returns once the changes are on disk. After an error they may be, until [`Self::clear`].
     pub(super) fn append(&mut self, changes: &Mask) -> io::Result<()> {
         let body: Vec<u8> = encode(changes)?;

@@ -15,7 +15,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock};
 
 use self::journal::Journal;
-use self::sled_files::{SledFiles, open_sled};
+use self::sled_files::{SledFiles, open_sled, reopen_sled};
 use self::snapshot::Frozen;
 pub(crate) use self::snapshot::Snapshot;
 use crate::StoreError;
@@ -24,8 +24,10 @@ use crate::transaction::Transaction;
 use crate::view::{Mask, View};
 
 /// sled takes what it has written for durable, and reuses the space of what that replaced about a
-/// megabyte later. This many changes make it write less, so that a sync comes first.
-const CHANGES_PER_CHECKPOINT: usize = 256;
+/// megabyte later. It writes a few bytes for each that it is given, so it is synced after this many.
+const BYTES_PER_SYNC: usize = 256 << 10;
+/// What a change counts for beside its value, since sled now and then rewrites its whole page.
+const BYTES_PER_CHANGE: usize = 1024;
 
 pub(crate) struct Database {
     path: PathBuf,
@@ -44,7 +46,7 @@ struct Shared {
 struct Writer {
     journal: Journal,
     sled_files: SledFiles,
-    changes_since_checkpoint: usize,
+    bytes_since_checkpoint: usize,
     /// Set between writes, it means that the journal may hold more than `recent`, or sled less.
     needs_repair: bool,
 }
@@ -53,11 +55,10 @@ impl Database {
     pub(crate) fn open(path: &Path) -> Result<Self, StoreError> {
         create_private_dir(path)?;
         let sled: sled::Db = open_sled(path)?;
-        let sled_files = SledFiles::open(path)?;
+        let mut sled_files = SledFiles::open(path)?;
         let (journal, recent) = Journal::open(&path.join("journal"))?;
-        apply(&sled, &recent)?;
-        let writer =
-            Writer { journal, sled_files, changes_since_checkpoint: 0, needs_repair: false };
+        apply(&sled, &mut sled_files, &recent)?;
+        let writer = Writer { journal, sled_files, bytes_since_checkpoint: 0, needs_repair: false };
         let shared = Shared { sled: Some(sled), recent, snapshots: Vec::new() };
         let database =
             Self { path: path.to_owned(), shared: RwLock::new(shared), writer: Mutex::new(writer) };
@@ -148,21 +149,18 @@ impl Database {
         sled: &sled::Db,
         changes: &Mask,
     ) -> Result<(), StoreError> {
-        apply(sled, changes)?;
-        writer.changes_since_checkpoint += changes.len();
-        if writer.changes_since_checkpoint >= CHANGES_PER_CHECKPOINT
-            || writer.journal.is_half_full()
-        {
+        writer.bytes_since_checkpoint += apply(sled, &mut writer.sled_files, changes)?;
+        if writer.bytes_since_checkpoint >= BYTES_PER_SYNC {
             return self.sync_sled(writer, sled);
         }
-        // sled writes its log whenever a buffer fills, and that must name no unsynced file.
+        // sled writes its log whenever a buffer fills, so a file that it names cannot wait.
         Ok(writer.sled_files.sync_new_blobs()?)
     }
 
     fn sync_sled(&self, writer: &mut Writer, sled: &sled::Db) -> Result<(), StoreError> {
         writer.sled_files.sync(sled)?;
         writer.journal.clear()?;
-        writer.changes_since_checkpoint = 0;
+        writer.bytes_since_checkpoint = 0;
         let _freed_outside_the_lock: Mask = std::mem::take(&mut self.shared.write().recent);
         Ok(())
     }
@@ -177,11 +175,11 @@ impl Database {
         tracing::warn!("reopening the database after a failed write");
         let mut shared = self.shared.write();
         shared.sled = None;
-        let sled: sled::Db = open_sled(&self.path)?;
+        let sled: sled::Db = reopen_sled(&self.path)?;
         shared.sled = Some(sled.clone());
-        apply(&sled, &shared.recent)?;
         // Reopening deletes the blobs of lost writes, and their names come round again.
         writer.sled_files = SledFiles::open(&self.path)?;
+        apply(&sled, &mut writer.sled_files, &shared.recent)?;
         drop(shared);
         self.sync_sled(writer, &sled)?;
         writer.needs_repair = false;
@@ -191,20 +189,28 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        // It only spares the next start some work.
-        if self.writer.get_mut().changes_since_checkpoint > 0 && !std::thread::panicking() {
+        // It spares the next start some work, and is a last try at removing a refused write.
+        let Writer { bytes_since_checkpoint, needs_repair, .. } = *self.writer.get_mut();
+        if (bytes_since_checkpoint > 0 || needs_repair) && !std::thread::panicking() {
             let _ = self.checkpoint();
         }
     }
 }
 
-/// One by one, since a batch would stop sled's readers and cost two writes to its log.
-fn apply(sled: &sled::Db, changes: &Mask) -> Result<(), StoreError> {
+/// One by one, since a batch would stop sled's readers and cost two writes to its log. Returns
+/// what the changes count for.
+fn apply(sled: &sled::Db, files: &mut SledFiles, changes: &Mask) -> Result<usize, StoreError> {
+    let (mut bytes, mut synced_bytes): (usize, usize) = (0, 0);
     for (key, value) in changes {
+        if bytes - synced_bytes >= BYTES_PER_SYNC {
+            files.sync(sled)?;
+            synced_bytes = bytes;
+        }
+        bytes += BYTES_PER_CHANGE + value.as_deref().map_or(0, <[u8]>::len);
         match value {
             Some(value) => sled.insert(key, value.clone())?,
             None => sled.remove(key)?,
         };
     }
-    Ok(())
+    Ok(bytes)
 }

@@ -7,6 +7,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rustix::fs::Advice;
+
 use crate::StoreError;
 use crate::files::{free_bytes, sync_dir, wait_for_lock};
 
@@ -25,6 +27,20 @@ pub(super) fn open_sled(path: &Path) -> Result<sled::Db, StoreError> {
     }
     // No background flusher: a flush is of no use without a sync of our own.
     Ok(sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?)
+}
+
+/// After a failed sync, Linux may go on showing pages that never reached the disk. sled must not
+/// recover from those, or it would find nothing to write again, and the journal would be emptied.
+pub(super) fn reopen_sled(path: &Path) -> Result<sled::Db, StoreError> {
+    let log_file = File::open(path.join("db"))?;
+    wait_for_lock(&log_file, SLED_CLOSING_TIME)?;
+    let blobs = fs::read_dir(path.join("blobs"))?.map(|entry| File::open(entry?.path()));
+    for file in std::iter::once(Ok(log_file)).chain(blobs) {
+        let file: File = file?;
+        file.sync_data()?;
+        rustix::fs::fadvise(&file, 0, None, Advice::DontNeed).map_err(io::Error::from)?;
+    }
+    open_sled(path)
 }
 
 pub(super) struct SledFiles {
