@@ -54,15 +54,16 @@ impl<'a> RawClamd<'a> {
         rate(vec![(); in_flight], time, async |()| self.scan().await).await
     }
 
-    pub async fn best_concurrency(&self, time: Duration) -> anyhow::Result<usize> {
-        let mut best: (f64, usize) = (0.0, 1);
-        for in_flight in [2, 4, 8, 16, 32] {
-            let rate: f64 = self.rate(in_flight, time).await?;
-            if rate > best.0 {
-                best = (rate, in_flight);
+    /// Each gets several turns, so that a slow moment of the machine does not rule out the best.
+    pub async fn best_concurrency(&self, turn: Duration) -> anyhow::Result<usize> {
+        let mut totals: [(usize, f64); 5] = [2, 4, 8, 16, 32].map(|in_flight| (in_flight, 0.0));
+        for _ in 0..5 {
+            for (in_flight, total) in &mut totals {
+                *total += self.rate(*in_flight, turn).await?;
             }
         }
-        Ok(best.1)
+        totals.sort_by(|(_, one), (_, other)| other.total_cmp(one));
+        Ok(totals[0].0)
     }
 }
 

@@ -138,7 +138,7 @@ impl Bench<'_> {
     ) -> anyhow::Result<()> {
         let file = Template::random(size);
         let raw = RawClamd::new(&self.socket, &file);
-        let best: usize = raw.best_concurrency(self.time / 3).await?;
+        let best: usize = raw.best_concurrency(self.time / 10).await?;
         let same: [&[u8]; 2] = [&file.0, &stamp()];
         self.account.connect().await?.submit("?wait=60", &[VIRUS], &same).await?.require(CLEAN)?;
         let unique = Framed::new(&self.account, &[VIRUS], &file);
