@@ -26,13 +26,12 @@ pub use self::admin_token::read_admin_token;
 pub use self::tls::CertificateFiles;
 use crate::config::Config;
 use crate::http::AppState;
-use crate::telemetry::{self, Log};
 
 /// After the drain, how long requests get to send their last bytes.
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
-    let _log: Log = telemetry::init(&config.log)?;
+    crate::telemetry::init(&config.log)?;
     config.data_dir = std::path::absolute(&config.data_dir)?;
     raise_open_file_limit();
     let store = Store::open(&config.data_dir)

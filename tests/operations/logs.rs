@@ -73,22 +73,3 @@ fn a_scan_is_followed_by_its_id_in_the_json_log() {
         text(&event["timestamp"]).parse::<jiff::Timestamp>().unwrap();
     }
 }
-
-#[test]
-fn a_flood_of_lines_arrives_whole_and_in_order_and_the_last_are_written_at_exit() {
-    let mut server = Server::start();
-    let client = server.anonymous();
-    let flood = || -> Vec<String> {
-        (0..300).map(|_| client.get("/healthz").header("x-request-id").to_owned()).collect()
-    };
-    let mut sent = flood();
-    wait_until("the held lines", || server.log().contains(&sent[299]));
-    sent.extend(flood());
-    assert!(server.terminate().success());
-    let log = server.log();
-    let logged: Vec<&str> =
-        log.lines().filter(|line| line.contains(r#"route="/healthz""#)).collect();
-    assert_eq!(logged.len(), sent.len());
-    logged.iter().zip(&sent).for_each(|(line, id)| assert_has(line, id));
-    assert_has(&log, "stopping");
-}

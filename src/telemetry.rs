@@ -1,31 +1,18 @@
 //! Logs. They go to standard error; standard output is for what the operator must read once.
 
-mod output;
-
 use anyhow::Context;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use self::output::Output;
 use crate::config::{LogConfig, LogFormat};
 
-/// Dropping it writes the lines that are still held back.
-#[must_use]
-pub struct Log;
-
-impl Drop for Log {
-    fn drop(&mut self) {
-        output::flush();
-    }
-}
-
-pub fn init(config: &LogConfig) -> anyhow::Result<Log> {
+pub fn init(config: &LogConfig) -> anyhow::Result<()> {
     let level: LevelFilter = config.level.as_str().parse()?;
     // Libraries stay quiet at every level: their debug lines can hold URLs and headers.
     let targets =
         Targets::new().with_default(LevelFilter::WARN.min(level)).with_target("cordon", level);
-    let format = tracing_subscriber::fmt::layer().with_writer(Output::start()?).with_target(false);
+    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let registry = tracing_subscriber::registry().with(targets);
     match config.format {
         LogFormat::Text => {
@@ -41,5 +28,5 @@ pub fn init(config: &LogConfig) -> anyhow::Result<Log> {
         let location: Option<String> = panic.location().map(ToString::to_string);
         tracing::error!(location, panic = panic.payload_as_str(), "a thread panicked");
     }));
-    Ok(Log)
+    Ok(())
 }
