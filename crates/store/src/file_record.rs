@@ -52,6 +52,9 @@ pub(crate) fn note_scan(
         _ => None,
     };
     let CacheEntry { virus, nsfw } = CacheEntry::from_fn(to_cache);
+    if !file_is_new && virus.is_none() && nsfw.is_none() {
+        return Ok(());
+    }
     let key: Key = keys::file(scan.key.account, &file.hash);
     let old = FileRecord::load(transaction.view(), scan.key.account, &file.hash)?;
     let takes_the_place: bool = file_is_new && old.scan.is_none();

@@ -15,7 +15,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock};
 
 use self::journal::Journal;
-use self::sled_files::{SledFiles, open_sled, reopen_sled};
+use self::sled_files::{SledFiles, forget_cached_pages, open_sled};
 use self::snapshot::Frozen;
 pub(crate) use self::snapshot::Snapshot;
 use crate::StoreError;
@@ -54,7 +54,7 @@ struct Writer {
 impl Database {
     pub(crate) fn open(path: &Path) -> Result<Self, StoreError> {
         create_private_dir(path)?;
-        let sled: sled::Db = open_sled(path)?;
+        let sled: sled::Db = open_sled(path, false)?;
         let mut sled_files = SledFiles::open(path)?;
         let (journal, recent) = Journal::open(&path.join("journal"))?;
         apply(&sled, &mut sled_files, &recent)?;
@@ -171,11 +171,15 @@ impl Database {
         if !writer.needs_repair {
             return Ok(());
         }
-        writer.sled_files.require_space()?;
+        if let Err(full) = writer.sled_files.require_space() {
+            // The process may end before there is space, and the next knows of no failure.
+            forget_cached_pages(&self.path)?;
+            return Err(full);
+        }
         tracing::warn!("reopening the database after a failed write");
         let mut shared = self.shared.write();
         shared.sled = None;
-        let sled: sled::Db = reopen_sled(&self.path)?;
+        let sled: sled::Db = open_sled(&self.path, true)?;
         shared.sled = Some(sled.clone());
         // Reopening deletes the blobs of lost writes, and their names come round again.
         writer.sled_files = SledFiles::open(&self.path)?;

@@ -18,12 +18,16 @@ const CACHE_BYTES: u64 = 24 << 20;
 const MIN_FREE_BYTES: u64 = 2 << 20;
 const SLED_CLOSING_TIME: Duration = Duration::from_secs(5);
 
-pub(super) fn open_sled(path: &Path) -> Result<sled::Db, StoreError> {
-    // sled's own threads keep its file locked for a moment after the last handle is dropped.
+pub(super) fn open_sled(path: &Path, after_failure: bool) -> Result<sled::Db, StoreError> {
     if let Ok(log_file) = File::open(path.join("db")) {
+        // sled's own threads keep its file locked for a moment after the last handle is dropped.
         wait_for_lock(&log_file, SLED_CLOSING_TIME)?;
         // Opening writes an index of the log, which must not be more durable than the log.
-        log_file.sync_data()?;
+        let synced: io::Result<()> = log_file.sync_data();
+        if after_failure || synced.is_err() {
+            forget_cached_pages(path)?;
+        }
+        synced?;
     }
     // No background flusher: a flush is of no use without a sync of our own.
     Ok(sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?)
@@ -31,16 +35,15 @@ pub(super) fn open_sled(path: &Path) -> Result<sled::Db, StoreError> {
 
 /// After a failed sync, Linux may go on showing pages that never reached the disk. sled must not
 /// recover from those, or it would find nothing to write again, and the journal would be emptied.
-pub(super) fn reopen_sled(path: &Path) -> Result<sled::Db, StoreError> {
-    let log_file = File::open(path.join("db"))?;
-    wait_for_lock(&log_file, SLED_CLOSING_TIME)?;
+pub(super) fn forget_cached_pages(path: &Path) -> io::Result<()> {
     let blobs = fs::read_dir(path.join("blobs"))?.map(|entry| File::open(entry?.path()));
-    for file in std::iter::once(Ok(log_file)).chain(blobs) {
+    for file in std::iter::once(File::open(path.join("db"))).chain(blobs) {
         let file: File = file?;
-        file.sync_data()?;
-        rustix::fs::fadvise(&file, 0, None, Advice::DontNeed).map_err(io::Error::from)?;
+        // Whether or not this works, it leaves no page dirty, and only clean ones can be dropped.
+        let _ = file.sync_data();
+        rustix::fs::fadvise(&file, 0, None, Advice::DontNeed)?;
     }
-    open_sled(path)
+    Ok(())
 }
 
 pub(super) struct SledFiles {
