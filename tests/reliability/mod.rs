@@ -1,9 +1,15 @@
 //! Accepted means kept: restarts, overload, a failing disk and the stored data.
 
 mod durability;
+mod failing_disk;
 mod overload;
 mod stored_data;
 mod supervision;
+mod sync_order;
+mod temp_folder;
+
+use std::path::PathBuf;
+use std::process::Command;
 
 use crate::support::*;
 
@@ -23,4 +29,27 @@ fn presign(account: &Client) -> (String, String) {
 fn try_presign(account: &Client) -> Reply {
     // Nothing listens on this loopback port.
     account.send_json("POST", "/v1/scan", &json!({"webhook_url": "https://127.0.0.1:1/"}))
+}
+
+/// `cordon serve` with this server's settings, as the last arguments of another program.
+fn serve_under(server: &Server, wrapper: &[&str]) -> Command {
+    let serve = server.command(&["serve"]);
+    let mut command = Command::new(wrapper[0]);
+    command.args(&wrapper[1..]).arg(serve.get_program()).args(serve.get_args());
+    command.envs(serve.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.current_dir(server.dir.path());
+    command
+}
+
+/// The disk is in a mount namespace of its own, which needs no privileges and leaves no trace.
+fn launch_with_small_disk(server: &mut Server, folder: &str, options: &str) {
+    let mount =
+        format!(r#"mkdir {folder} && mount -t tmpfs -o {options} tmpfs {folder} && exec "$@""#);
+    let unshare: &[&str] =
+        if rustix::process::geteuid().is_root() { &["unshare", "-m"] } else { &["unshare", "-mr"] };
+    server.launch_command(serve_under(server, &[unshare, &["sh", "-c", &mount, "sh"]].concat()));
+}
+
+fn from_outside(server: &Server, folder: &str) -> PathBuf {
+    format!("/proc/{}/root{}", server.pid(), server.dir.path().join(folder).display()).into()
 }

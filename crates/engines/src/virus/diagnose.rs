@@ -1,7 +1,7 @@
 //! Checks the virus engine's surroundings without starting it.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -12,6 +12,7 @@ use super::external::examine;
 use super::probe::Unfit;
 use super::process::{CLAMD, FRESHCLAM, Program};
 use super::protocol::Patience;
+use super::room::Space;
 use super::settings::{TestSignatures, VirusSettings};
 use super::signatures;
 use crate::Check;
@@ -19,6 +20,8 @@ use crate::Check;
 const DAY_SECS: u64 = 86_400;
 const STALE_DAYS: u64 = 7;
 const EXTERNAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// An upload of the default largest size, and the most that clamd unpacks from it.
+const AMPLE_TEMP_BYTES: u64 = 3 << 30;
 const SAFE_CONFIG: &str = "use the clamd.conf in docs/engines.md, and restart that clamd";
 
 pub(super) fn diagnose(settings: &VirusSettings, data_dir: &Path) -> Vec<Check> {
@@ -71,8 +74,16 @@ fn check_program(program: Program) -> Check {
 
 fn check_temp_dir(temp_dir: &Path) -> Check {
     let (subject, shown) = ("virus.temp_dir", temp_dir.display());
-    match rustix::fs::access(temp_dir, Access::WRITE_OK | Access::EXEC_OK) {
-        Ok(()) => Check::ok(subject, format!("{shown} is writable")),
+    let access = rustix::fs::access(temp_dir, Access::WRITE_OK | Access::EXEC_OK);
+    let fix: &str = "free some space, or choose a folder with 3 GiB or more";
+    match access.map_err(io::Error::from).and_then(|()| Space::of(temp_dir)) {
+        Ok(space) if space.is_short() => Check::fault(subject, format!("{shown} is full"), fix),
+        Ok(Space { bytes, .. }) if bytes < AMPLE_TEMP_BYTES => {
+            let free: u64 = bytes >> 20;
+            let problem = format!("{shown} has {free} MiB free; a file that needs more will fail");
+            Check::warning(subject, problem, fix)
+        }
+        Ok(_) => Check::ok(subject, format!("{shown} is writable")),
         Err(error) => Check::fault(
             subject,
             format!("cannot write in {shown}: {error}"),

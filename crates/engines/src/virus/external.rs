@@ -89,7 +89,7 @@ impl Watcher {
             version: found.version,
             test_signatures: false,
         };
-        Ok(Clamd::new(self.address.clone(), identity, found.size_limit))
+        Ok(Clamd::new(self.address.clone(), identity, found.size_limit, None))
     }
 
     /// Returns `Ok` when the clamd is due for another examination.

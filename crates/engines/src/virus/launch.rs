@@ -10,6 +10,7 @@ use super::pool::{Clamd, Identity};
 use super::probe::SizeLimit;
 use super::process::{CLAMD, Process};
 use super::protocol::{self, Patience, Version};
+use super::room::Room;
 use super::scratch::Scratch;
 use super::signatures::Snapshot;
 use crate::background::Signal;
@@ -68,9 +69,10 @@ impl Launcher {
         }
         let identity =
             Identity { version, fingerprint, test_signatures: snapshot.with_test_signatures };
+        let room: Arc<Room> = Room::watch(process.folder.path())?;
         Ok(Running {
             process,
-            clamd: Clamd::new(address, identity, SizeLimit::OWN),
+            clamd: Clamd::new(address, identity, SizeLimit::OWN, Some(room)),
             since: Instant::now(),
         })
     }

@@ -9,6 +9,7 @@ mod pool;
 mod probe;
 mod process;
 mod protocol;
+mod room;
 mod scan;
 mod scratch;
 mod session;

@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use super::connection::{Address, Fault};
 use super::probe::SizeLimit;
 use super::protocol::{self, Patience, Version};
+use super::room::{NO_ROOM, Room};
 use super::session::Sessions;
 use crate::background::Signal;
 use crate::{Availability, CacheRule, EngineStatus};
@@ -29,19 +30,30 @@ pub(super) struct Clamd {
     pub identity: Identity,
     pub size_limit: SizeLimit,
     pub sessions: Sessions,
+    /// `None` for an external clamd, whose temporary folder is out of sight.
+    room: Option<Arc<Room>>,
     replies: AtomicU64,
     in_flight: AtomicUsize,
     lost: AtomicBool,
 }
 
 impl Clamd {
-    pub fn new(address: Address, identity: Identity, size_limit: SizeLimit) -> Arc<Self> {
+    pub fn new(
+        address: Address,
+        identity: Identity,
+        size_limit: SizeLimit,
+        room: Option<Arc<Room>>,
+    ) -> Arc<Self> {
         let (sessions, replies, in_flight, lost) = Default::default();
-        Arc::new(Self { address, identity, size_limit, sessions, replies, in_flight, lost })
+        Arc::new(Self { address, identity, size_limit, sessions, room, replies, in_flight, lost })
     }
 
     pub fn is_lost(&self) -> bool {
         self.lost.load(Ordering::SeqCst)
+    }
+
+    fn short_of_room_since(&self) -> Option<Instant> {
+        self.room.as_ref()?.short_since()
     }
 
     pub fn in_flight(&self) -> usize {
@@ -83,11 +95,21 @@ impl Clamd {
 }
 
 /// A clamd, counted as having one more scan until this is dropped.
-pub(super) struct Lease(pub Arc<Clamd>);
+pub(super) struct Lease {
+    pub clamd: Arc<Clamd>,
+    since: Instant,
+}
+
+impl Lease {
+    /// Whether clamd could unpack all that it has been sent so far.
+    pub fn has_had_room(&self) -> bool {
+        self.clamd.room.as_ref().is_none_or(|room| room.has_lasted_since(self.since))
+    }
+}
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.0.in_flight.fetch_sub(1, Ordering::SeqCst);
+        self.clamd.in_flight.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
@@ -137,10 +159,11 @@ impl Pool {
             .iter()
             .chain(before)
             .filter_map(Slot::clamd)
+            .filter(|clamd| clamd.short_of_room_since().is_none())
             .min_by_key(|clamd| clamd.in_flight())?;
         // Counted under the lock, so that a clamd taken out of its slot gains no scan.
         clamd.in_flight.fetch_add(1, Ordering::SeqCst);
-        Some(Lease(clamd.clone()))
+        Some(Lease { clamd: clamd.clone(), since: Instant::now() })
     }
 
     pub fn set_ready(&self, slot: usize, clamd: Arc<Clamd>) {
@@ -226,6 +249,7 @@ impl Slot {
 
     fn reason(&self) -> Option<String> {
         match self {
+            Self::Ready(clamd) if clamd.short_of_room_since().is_some() => Some(NO_ROOM.into()),
             Self::Ready(clamd) => {
                 let problem = clamd.size_limit.warning()?;
                 Some(format!("clamd at {}: {problem}; make the two equal", clamd.address))
@@ -251,7 +275,10 @@ impl State {
         let mut is_starting = false;
         for slot in &self.slots {
             match slot {
-                Slot::Ready(_) => return Availability::Ready,
+                Slot::Ready(clamd) => match clamd.short_of_room_since() {
+                    Some(since) => shortest_outage = shortest_outage.min(since.elapsed()),
+                    None => return Availability::Ready,
+                },
                 Slot::Starting(_) => is_starting = true,
                 Slot::Down { since, .. } => shortest_outage = shortest_outage.min(since.elapsed()),
             }

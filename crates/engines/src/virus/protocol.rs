@@ -9,7 +9,8 @@ use clamav_client::TransportProtocol;
 use super::connection::{Address, Exchange, Fault, Stream, TICK};
 use crate::Input;
 
-const CHUNK_BYTES: usize = 64 * 1024;
+pub(super) const INSTREAM: &[u8] = b"zINSTREAM\0";
+pub(super) const CHUNK_BYTES: usize = 64 * 1024;
 const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,7 +95,7 @@ fn instream(
     write_chunks: impl FnOnce(&mut Stream<'_>) -> io::Result<()>,
 ) -> io::Result<Vec<u8>> {
     let mut stream: Stream<'_> = exchange.connect()?;
-    stream.write_all(b"zINSTREAM\0")?;
+    stream.write_all(INSTREAM)?;
     write_chunks(&mut stream)?;
     write_chunk(&mut stream, &[])?;
     stream.flush()?;
@@ -104,8 +105,13 @@ fn instream(
 }
 
 fn write_chunk(stream: &mut Stream<'_>, chunk: &[u8]) -> io::Result<()> {
-    stream.write_all(&(chunk.len() as u32).to_be_bytes())?;
+    stream.write_all(&chunk_head(chunk))?;
     stream.write_all(chunk)
+}
+
+/// An empty chunk ends the stream.
+pub(super) fn chunk_head(chunk: &[u8]) -> [u8; 4] {
+    (chunk.len() as u32).to_be_bytes()
 }
 
 pub(super) fn ping(address: &Address, keep_waiting: &dyn Fn() -> bool) -> Result<(), Fault> {

@@ -42,7 +42,7 @@ impl Scanner {
             let Some(lease) = lease.or_else(|| self.pool.lease()) else { break };
             let attempt = Attempt {
                 scanner: self,
-                clamd: &lease.0,
+                clamd: &lease.clamd,
                 cancel,
                 threat: None,
                 gaps: Vec::new(),
@@ -50,8 +50,14 @@ impl Scanner {
             };
             match attempt.run(input, question) {
                 Err(EngineError::Unavailable(_)) => {}
-                Err(error @ EngineError::Interrupted(_)) if lease.0.is_lost() => {
+                Err(error @ EngineError::Interrupted(_)) if lease.clamd.is_lost() => {
                     interruption = Some(error)
+                }
+                Ok(result) if result.found_something() => return Ok(result),
+                Ok(_) | Err(EngineError::Failed(_)) if !lease.has_had_room() => {
+                    return Err(EngineError::Failed(
+                        "clamd may have run out of temporary space for this file".into(),
+                    ));
                 }
                 finished => return finished,
             }

@@ -12,9 +12,10 @@ use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags};
 
 use super::connection::{self, Address, Fault, MAX_REPLY_BYTES};
+use super::protocol::{CHUNK_BYTES, INSTREAM, chunk_head};
 
 /// One chunk, which an empty socket buffer takes at once.
-pub(super) const MAX_FILE_BYTES: usize = 64 * 1024;
+pub(super) const MAX_FILE_BYTES: usize = CHUNK_BYTES;
 /// Well below the time after which clamd hangs up on a silent client.
 const MAX_IDLE: Duration = Duration::from_secs(5);
 
@@ -39,10 +40,9 @@ impl Sessions {
     pub fn ask(&self, address: &Address, file: &[u8]) -> Option<Question> {
         let mut session: Session = self.take().or_else(|| Session::open(address))?;
         let opening: &[u8] = if session.commands == 0 { b"zIDSESSION\0" } else { b"" };
-        let length: [u8; 4] = u32::try_from(file.len()).ok()?.to_be_bytes();
-        // An empty chunk ends the stream, so an empty file's own length does.
-        let end: &[u8] = if file.is_empty() { &[] } else { &[0; 4] };
-        let pieces = [opening, b"zINSTREAM\0", &length, file, end].map(IoSlice::new);
+        let head: [u8; 4] = chunk_head(file);
+        let end: &[u8] = if file.is_empty() { &[] } else { &chunk_head(&[]) };
+        let pieces = [opening, INSTREAM, &head, file, end].map(IoSlice::new);
         let nothing = &mut SendAncillaryBuffer::default();
         let sent = rustix::net::sendmsg(&session.socket, &pieces, nothing, SendFlags::NOSIGNAL);
         session.commands += 1;

@@ -1,5 +1,5 @@
 //! A small file's scan, for which no thread waits. Handing it to a thread and back would cost a
-//! fifth as much as clamd's own work.
+//! fifteenth as much as clamd's own work.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::AtomicBool;
@@ -27,7 +27,7 @@ impl SmallScan {
         }
         let is_plain: bool = !decoding::file_type(Input::Bytes(file)).ok()?.may_hide_from_clamav();
         let lease: Lease = scanner.pool.lease()?;
-        let question: Question = lease.0.sessions.ask(&lease.0.address, file)?;
+        let question: Question = lease.clamd.sessions.ask(&lease.clamd.address, file)?;
         Some(Self { scanner: scanner.clone(), lease, question, is_plain })
     }
 }
@@ -35,13 +35,13 @@ impl SmallScan {
 impl Underway for SmallScan {
     fn try_finish(mut self: Box<Self>) -> Result<EngineResult, Box<dyn Underway>> {
         self.question.receive();
-        if !self.is_plain || !self.question.is_answered_ok() {
+        if !self.is_plain || !self.question.is_answered_ok() || !self.lease.has_had_room() {
             return Err(self);
         }
         let Self { scanner, lease, question, .. } = *self;
-        lease.0.note_reply();
-        lease.0.sessions.put_back(question);
-        Ok(scanner.result(&lease.0, None, Vec::new()))
+        lease.clamd.note_reply();
+        lease.clamd.sessions.put_back(question);
+        Ok(scanner.result(&lease.clamd, None, Vec::new()))
     }
 
     fn finish(
