@@ -84,6 +84,7 @@ pub(super) async fn put(
     }
     let _uploading: Permit = cordon.permit_upload(key.account)?;
     let mut sink = cordon.begin_upload(key.account)?;
+    sink.expect_at_most(declared_length(&request).unwrap_or(u64::MAX));
     let mut received_bytes: u64 = 0;
     while let Some(chunk) = payload.next().await.transpose()? {
         received_bytes += chunk.len() as u64;

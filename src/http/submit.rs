@@ -193,6 +193,7 @@ async fn read_form(
             }
             "file" => {
                 let mut sink = state.cordon.begin_upload(account.id)?;
+                sink.expect_at_most(declared_length(request).unwrap_or(u64::MAX));
                 while let Some(chunk) = part.next_chunk().await? {
                     sink.write(&chunk).await?;
                 }

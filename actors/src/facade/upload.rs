@@ -69,6 +69,14 @@ impl Cordon {
 }
 
 impl UploadSink {
+    /// Spares a file that is to stay in memory from being moved as it grows. It is only a hint.
+    pub fn expect_at_most(&mut self, bytes: u64) {
+        let Ok(bytes @ ..=MAX_IN_MEMORY_BYTES) = usize::try_from(bytes) else { return };
+        if bytes < BLOCK_BYTES || self.take_place_in_memory() {
+            self.block.reserve(bytes);
+        }
+    }
+
     pub async fn write(&mut self, chunk: &[u8]) -> Result<(), Error> {
         let max_bytes: u64 = self.system.settings.max_upload_bytes;
         if self.spool_bytes.amount() + chunk.len() as u64 > max_bytes {
@@ -77,6 +85,7 @@ impl UploadSink {
         self.spool_bytes.grow(chunk.len() as u64)?;
         self.block.extend_from_slice(chunk);
         if self.block.len() < BLOCK_BYTES || self.may_stay_in_memory() {
+            self.writer.as_mut().ok_or_else(already_failed)?.hash_ahead(&self.block);
             return Ok(());
         }
         self.place_in_memory = None;
@@ -91,10 +100,10 @@ impl UploadSink {
     }
 
     pub async fn finish(mut self, name: Option<&str>) -> Result<Upload, Error> {
-        let is_large: bool = self.spool_bytes.amount() >= BLOCK_BYTES as u64;
+        let is_on_disk: bool = !self.is_all_in_block();
         let file_type: FileType = self.detect_type();
         let (writer, last) = (self.take_writer()?, self.block.freeze());
-        let (content, hash) = if is_large {
+        let (content, hash) = if is_on_disk {
             self.system.offload(move || writer.finish(last)).await?
         } else {
             writer.finish(last)?
@@ -107,19 +116,24 @@ impl UploadSink {
         Ok(Upload { content, hash, name, file_type, spool_bytes, place_in_memory })
     }
 
+    fn is_all_in_block(&self) -> bool {
+        self.block.len() as u64 == self.spool_bytes.amount()
+    }
+
     fn may_stay_in_memory(&mut self) -> bool {
-        let is_whole: bool = self.block.len() as u64 == self.spool_bytes.amount();
-        if !is_whole || self.block.len() > MAX_IN_MEMORY_BYTES {
+        if !self.is_all_in_block() || self.block.len() > MAX_IN_MEMORY_BYTES {
             return false;
         }
-        if self.place_in_memory.is_none() {
-            self.place_in_memory =
-                self.system.capacity.take(self.account, Resource::PlacesInMemory, 1).ok();
-            if self.place_in_memory.is_some() {
-                // Growing would copy it twice more. Pages that stay unused cost nothing.
-                self.block.reserve(MAX_IN_MEMORY_BYTES - self.block.len());
-            }
+        if self.place_in_memory.is_none() && self.take_place_in_memory() {
+            // Growing would copy it twice more. Pages that stay unused cost nothing.
+            self.block.reserve(MAX_IN_MEMORY_BYTES - self.block.len());
         }
+        self.place_in_memory.is_some()
+    }
+
+    fn take_place_in_memory(&mut self) -> bool {
+        self.place_in_memory =
+            self.system.capacity.take(self.account, Resource::PlacesInMemory, 1).ok();
         self.place_in_memory.is_some()
     }
 
@@ -129,8 +143,12 @@ impl UploadSink {
     }
 
     fn take_writer(&mut self) -> Result<SpoolWriter, Error> {
-        self.writer.take().ok_or_else(|| Error::Storage("the upload already failed".to_owned()))
+        self.writer.take().ok_or_else(already_failed)
     }
+}
+
+fn already_failed() -> Error {
+    Error::Storage("the upload already failed".to_owned())
 }
 
 impl Upload {

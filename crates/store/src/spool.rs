@@ -75,7 +75,12 @@ impl Spool {
     }
 
     pub fn writer(self: &Arc<Self>, id: UploadId) -> SpoolWriter {
-        SpoolWriter { content: self.content(id, 0), file: None, hasher: Sha256::new() }
+        SpoolWriter {
+            content: self.content(id, 0),
+            file: None,
+            hasher: Sha256::new(),
+            hashed_ahead_bytes: 0,
+        }
     }
 
     /// The file of a stored scan. It stays on disk unless it is discarded.
@@ -162,12 +167,20 @@ pub struct SpoolWriter {
     content: Content,
     file: Option<File>,
     hasher: Sha256,
+    hashed_ahead_bytes: usize,
 }
 
 impl SpoolWriter {
+    /// Hashes the next block as far as it has arrived, while that is in the processor's cache.
+    pub fn hash_ahead(&mut self, start_of_block: &[u8]) {
+        self.hasher.update(&start_of_block[self.hashed_ahead_bytes..]);
+        self.hashed_ahead_bytes = start_of_block.len();
+    }
+
     /// Blocks on the disk.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.hasher.update(bytes);
+        self.hash_ahead(bytes);
+        self.hashed_ahead_bytes = 0;
         self.content.size_bytes += bytes.len() as u64;
         let file: &mut File = match &mut self.file {
             Some(file) => file,
@@ -182,7 +195,7 @@ impl SpoolWriter {
         if self.file.is_some() {
             self.append(&last)?;
         } else {
-            self.hasher.update(&last);
+            self.hash_ahead(&last);
             self.content.size_bytes = last.len() as u64;
             *self.content.memory.get_mut() = Some(last);
         }

@@ -20,6 +20,8 @@ const TCP_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_SOCKET_PATH_BYTES: usize = 107;
 /// Writes are held back up to this size, so that a small scan is a single system call.
 const HELD_BYTES: usize = 32 * 1024;
+/// So that a middling file is sent without waiting for clamd. The system may grant less.
+const SEND_BUFFER_BYTES: usize = 1 << 20;
 pub(super) const MAX_REPLY_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,6 +112,7 @@ pub(super) fn connect_unix(path: &Path, keep_waiting: &dyn Fn() -> bool) -> Resu
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)
         .map_err(|errno| Fault::Local(errno.into()))?;
+    let _ = rustix::net::sockopt::set_socket_send_buffer_size(&socket, SEND_BUFFER_BYTES);
     let address = SocketAddrUnix::new(path).map_err(|errno| Fault::Refused(errno.into()))?;
     loop {
         match rustix::net::connect(&socket, &address) {

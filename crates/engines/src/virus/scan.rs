@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use cordon_domain::{EngineResult, Evidence, Gap, GapReason, Threat, add_gap};
-use cordon_media::{Decoders, Divisible, Part, Place, Scope};
+use cordon_media::{Decoders, Divisible, FileType, Part, Place, Scope};
 
 use super::connection::{Address, Fault};
 use super::pool::{Clamd, Lease, Pool};
@@ -24,12 +24,18 @@ pub(super) struct Scanner {
     pub reply_timeout: Duration,
 }
 
+/// A file that a clamd has been sent already.
+pub(super) struct Begun {
+    pub lease: Lease,
+    pub question: Question,
+    pub file_type: FileType,
+}
+
 impl Scanner {
-    /// `begun` names a clamd that has the file already.
     pub fn scan(
         &self,
         input: Input<'_>,
-        mut begun: Option<(Lease, Question)>,
+        mut begun: Option<Begun>,
         cancel: &AtomicBool,
     ) -> Result<EngineResult, EngineError> {
         if cancel.load(Ordering::Relaxed) {
@@ -38,7 +44,8 @@ impl Scanner {
         let mut interruption = None;
         // Bounded, since a file that crashes one clamd may crash each that comes back.
         for _ in 0..=self.pool.size() {
-            let (lease, question) = begun.take().unzip();
+            let (lease, sent) =
+                begun.take().map(|it| (it.lease, (it.question, it.file_type))).unzip();
             let Some(lease) = lease.or_else(|| self.pool.lease()) else { break };
             let attempt = Attempt {
                 scanner: self,
@@ -48,7 +55,7 @@ impl Scanner {
                 gaps: Vec::new(),
                 overflows: Vec::new(),
             };
-            match attempt.run(input, question) {
+            match attempt.run(input, sent) {
                 Err(EngineError::Unavailable(_)) => {}
                 Err(error @ EngineError::Interrupted(_)) if lease.clamd.is_lost() => {
                     interruption = Some(error)
@@ -97,8 +104,11 @@ impl Attempt<'_> {
     fn run(
         mut self,
         input: Input<'_>,
-        question: Option<Question>,
+        sent: Option<(Question, FileType)>,
     ) -> Result<EngineResult, EngineError> {
+        let (question, file_type) = sent.unzip();
+        // Just before sending, so that the file is fetched into the processor's cache only once.
+        let file_type: FileType = file_type.map_or_else(|| decoding::file_type(input), Ok)?;
         let reply = self.ask(|address, keep_waiting| match question {
             Some(mut question) => {
                 let reply = Reply::parse(question.await_reply(keep_waiting)?);
@@ -110,14 +120,18 @@ impl Attempt<'_> {
         if let Reply::Infected(_) | Reply::Other(_) = reply {
             self.record(reply, &Place::default())?;
         } else {
-            self.look_inside(input, reply)?;
+            self.look_inside(input, file_type, reply)?;
         }
         Ok(self.scanner.result(self.clamd, self.threat, self.gaps))
     }
 
     /// `reply` is what clamd said of the whole file.
-    fn look_inside(&mut self, input: Input<'_>, reply: Reply) -> Result<(), EngineError> {
-        let file_type = decoding::file_type(input)?;
+    fn look_inside(
+        &mut self,
+        input: Input<'_>,
+        file_type: FileType,
+        reply: Reply,
+    ) -> Result<(), EngineError> {
         if reply != Reply::Clean {
             let (place, divisible) = (Place::default(), file_type.divisible());
             self.record_part(reply, &Part { place, bytes: decoding::size(input)?, divisible })?;

@@ -5,18 +5,16 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::AtomicBool;
 
 use cordon_domain::EngineResult;
+use cordon_media::FileType;
 
 use super::pool::Lease;
-use super::scan::Scanner;
+use super::scan::{Begun, Scanner};
 use super::session::{self, Question};
 use crate::{EngineError, Input, Underway, decoding};
 
 pub(super) struct SmallScan {
     scanner: Scanner,
-    lease: Lease,
-    question: Question,
-    /// Whether an OK from clamd covers the whole file.
-    is_plain: bool,
+    begun: Begun,
 }
 
 impl SmallScan {
@@ -25,20 +23,21 @@ impl SmallScan {
         if file.len() > session::MAX_FILE_BYTES || !scanner.pool.is_own() {
             return None;
         }
-        let is_plain: bool = !decoding::file_type(Input::Bytes(file)).ok()?.may_hide_from_clamav();
+        let file_type: FileType = decoding::file_type(Input::Bytes(file)).ok()?;
         let lease: Lease = scanner.pool.lease()?;
         let question: Question = lease.clamd.sessions.ask(&lease.clamd.address, file)?;
-        Some(Self { scanner: scanner.clone(), lease, question, is_plain })
+        Some(Self { scanner: scanner.clone(), begun: Begun { lease, question, file_type } })
     }
 }
 
 impl Underway for SmallScan {
     fn try_finish(mut self: Box<Self>) -> Result<EngineResult, Box<dyn Underway>> {
-        self.question.receive();
-        if !self.is_plain || !self.question.is_answered_ok() || !self.lease.has_had_room() {
+        let Begun { lease, question, file_type } = &mut self.begun;
+        question.receive();
+        if file_type.may_hide_from_clamav() || !question.is_answered_ok() || !lease.has_had_room() {
             return Err(self);
         }
-        let Self { scanner, lease, question, .. } = *self;
+        let Self { scanner, begun: Begun { lease, question, .. } } = *self;
         lease.clamd.note_reply();
         lease.clamd.sessions.put_back(question);
         Ok(scanner.result(&lease.clamd, None, Vec::new()))
@@ -49,12 +48,12 @@ impl Underway for SmallScan {
         input: Input<'_>,
         cancel: &AtomicBool,
     ) -> Result<EngineResult, EngineError> {
-        self.scanner.scan(input, Some((self.lease, self.question)), cancel)
+        self.scanner.scan(input, Some(self.begun), cancel)
     }
 }
 
 impl AsFd for SmallScan {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.question.as_fd()
+        self.begun.question.as_fd()
     }
 }
