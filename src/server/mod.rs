@@ -75,7 +75,8 @@ async fn run(
     };
     let cordon = Cordon::start(config.actor_settings(), ports)?;
 
-    crate::allocator::return_unused_memory_regularly()?;
+    let watched: Cordon = cordon.clone();
+    crate::allocator::return_unused_memory_when_idle(move || watched.is_busy())?;
 
     let bound: SocketAddr = socket.local_addr()?;
     let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token));

@@ -67,19 +67,21 @@ impl Cordon {
         self.system.failure.until(Option::clone).await
     }
 
+    /// Whether any upload, scan or webhook is under way.
+    pub fn is_busy(&self) -> bool {
+        self.system.capacity.held(Resource::Files, None) > 0
+            || self.system.capacity.held(Resource::Uploads, None) > 0
+            || self.system.webhook.cell.read(|view| view.work.is_some())
+    }
+
     /// Waits until no scan or webhook is under way, or for `bound`. False if some still are.
     pub async fn drain(&self, bound: Duration) -> bool {
-        let is_busy = || {
-            self.system.capacity.held(Resource::Files, None) > 0
-                || self.system.capacity.held(Resource::Uploads, None) > 0
-                || self.system.webhook.cell.read(|view| view.work.is_some())
-        };
         let quiet = async {
             // Twice in a row, since work passes from a scan to its webhook by a message.
             let mut quiet_polls: u32 = 0;
             while quiet_polls < 2 {
                 tokio::time::sleep(DRAIN_POLL).await;
-                quiet_polls = if is_busy() { 0 } else { quiet_polls + 1 };
+                quiet_polls = if self.is_busy() { 0 } else { quiet_polls + 1 };
             }
         };
         tokio::time::timeout(bound, quiet).await.is_ok()
