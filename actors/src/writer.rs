@@ -2,21 +2,24 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
 };
+use cordon_domain::Timestamp;
 use cordon_store::{Commit, Outcome};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use crate::Error;
 use crate::system::System;
 use crate::webhook::Due;
 
 const MAX_GROUP: usize = 512;
-/// The longest that results are held back to share a sync.
-const MAX_LINGER: Duration = Duration::from_millis(10);
+/// To share a sync, a result may be held back for a tenth as long as its scan took, within these.
+const SHORTEST_PATIENCE: Duration = Duration::from_millis(10);
+const LONGEST_PATIENCE: Duration = Duration::from_millis(100);
 const RESULTS_PER_QUEUED_FILE: usize = 4;
 const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -34,37 +37,29 @@ pub(crate) struct Writer {
     system: Arc<System>,
     queue: VecDeque<Write>,
     busy: bool,
-    /// Whether the queue holds a commit that must not be held back.
-    urgent: bool,
+    /// When the least patient commit in the queue must go.
+    due: Option<Instant>,
     linger: Option<SpawnHandle>,
     probe: Option<SpawnHandle>,
 }
 
 impl Writer {
     pub(crate) fn new(system: Arc<System>) -> Self {
-        Self {
-            system,
-            queue: VecDeque::new(),
-            busy: false,
-            urgent: false,
-            linger: None,
-            probe: None,
-        }
+        Self { system, queue: VecDeque::new(), busy: false, due: None, linger: None, probe: None }
     }
 
     /// A sync costs as much processor time as a small scan. While the engines still have a
     /// queue, holding the results back idles nothing, and lets more share one sync. An idle
     /// server never waits.
     fn consider_group(&mut self, context: &mut Context<Self>) {
-        if self.busy || self.queue.is_empty() {
-            return;
-        }
+        let Some(due) = self.due.filter(|_| !self.busy) else { return };
+        let pause: Duration = due.saturating_duration_since(Instant::now());
         let pools = self.system.pools.iter();
         let backlog = pools.map(|(_, pool)| pool.slot.cell.read(|view| view.queue_depth)).max();
-        if self.urgent || Some(self.queue.len() / RESULTS_PER_QUEUED_FILE) >= backlog {
+        if pause.is_zero() || Some(self.queue.len() / RESULTS_PER_QUEUED_FILE) >= backlog {
             self.schedule_group(context);
         } else if self.linger.is_none() {
-            self.linger = Some(context.run_later(MAX_LINGER, |writer, context| {
+            self.linger = Some(context.run_later(pause, |writer, context| {
                 writer.linger = None;
                 writer.schedule_group(context);
             }));
@@ -74,16 +69,16 @@ impl Writer {
     /// The group is taken only when its turn comes, after the mailbox has been emptied into it.
     fn schedule_group(&mut self, context: &mut Context<Self>) {
         self.busy = true;
-        if let Some(timer) = self.linger.take() {
-            context.cancel_future(timer);
-        }
+        self.stop_lingering(context);
         let turn = Arc::clone(&self.system.commit_turn).lock_owned().into_actor(self);
         let group = turn.then(|turn, writer, _| {
             let group: Vec<Write> = writer.take_group();
             let (system, on_thread) = (Arc::clone(&writer.system), Arc::clone(&writer.system));
             let commit = move || {
                 let _turn = turn;
-                (commit_group(&on_thread, group), on_thread.store.needs_repair())
+                let result: Result<(), Error> = commit_group(&on_thread, group);
+                on_thread.store.catch_up();
+                (result, on_thread.store.needs_repair())
             };
             async move { system.offload(commit).await }.into_actor(writer)
         });
@@ -95,9 +90,15 @@ impl Writer {
         }));
     }
 
+    fn stop_lingering(&mut self, context: &mut Context<Self>) {
+        if let Some(timer) = self.linger.take() {
+            context.cancel_future(timer);
+        }
+    }
+
     fn take_group(&mut self) -> Vec<Write> {
         let size: usize = self.queue.len().min(MAX_GROUP);
-        self.urgent = self.queue.len() > size;
+        self.due = (self.queue.len() > size).then(Instant::now);
         tracing::trace!(size, "committing a group");
         let (cell, now) = (&self.system.writer.cell, self.system.now());
         cell.set_state("committing", now);
@@ -134,14 +135,17 @@ impl Writer {
     }
 }
 
-/// False for what merely records the end of work that has already waited in a queue.
-fn is_urgent(commit: &Commit) -> bool {
+/// Zero, but for what merely records the end of work that has already waited in a queue.
+fn patience(commit: &Commit, now: Timestamp) -> Duration {
     match commit {
-        Commit::Admit { scan, .. } | Commit::Advance(scan) => {
-            !scan.is_finished() || scan.deduplicated
+        Commit::Admit { scan, .. } | Commit::Advance(scan)
+            if scan.is_finished() && !scan.deduplicated =>
+        {
+            let taken = scan.file.as_ref().map(|file| now.since(file.received_at));
+            (taken.unwrap_or_default() / 10).clamp(SHORTEST_PATIENCE, LONGEST_PATIENCE)
         }
-        Commit::RecordAttempt { .. } => false,
-        _ => true,
+        Commit::RecordAttempt { .. } => SHORTEST_PATIENCE,
+        _ => Duration::ZERO,
     }
 }
 
@@ -150,7 +154,7 @@ fn is_urgent(commit: &Commit) -> bool {
 fn commit_group(system: &System, group: Vec<Write>) -> Result<(), Error> {
     let (commits, replies): (Vec<Commit>, Vec<_>) =
         group.into_iter().map(|write| (write.commit, write.reply)).unzip();
-    let started = Instant::now();
+    let started = std::time::Instant::now();
     let result = system.disk.commit(&system.store, &commits).map_err(Error::from);
     system.metrics.observe_commit(started.elapsed(), result.is_ok());
     match result {
@@ -186,7 +190,11 @@ impl Handler<Write> for Writer {
     type Result = ();
 
     fn handle(&mut self, write: Write, context: &mut Context<Self>) {
-        self.urgent |= is_urgent(&write.commit);
+        let due: Instant = Instant::now() + patience(&write.commit, self.system.now());
+        if self.due.is_none_or(|earliest| due < earliest) {
+            self.due = Some(due);
+            self.stop_lingering(context);
+        }
         self.queue.push_back(write);
         self.system.writer.cell.set_queue_depth(self.queue.len());
         self.consider_group(context);

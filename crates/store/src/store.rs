@@ -72,6 +72,12 @@ impl Store {
         outcomes
     }
 
+    /// Passes the last commit on to sled, which the next would otherwise do first. Whoever waited
+    /// for that commit need not wait for this.
+    pub fn catch_up(&self) {
+        self.database.catch_up();
+    }
+
     /// Whether the last commit, even if it succeeded, left a fault that the next will try to mend.
     /// It waits for a commit that is under way.
     pub fn needs_repair(&self) -> bool {

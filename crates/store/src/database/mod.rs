@@ -1,8 +1,9 @@
 //! sled, made durable and isolated.
 //!
 //! A write is synced to the journal first. Then it joins the `recent` mask, which shows it to
-//! readers all at once, and only then goes into sled. Now and then a checkpoint syncs sled, and
-//! empties both. Whatever becomes of sled in between, applying them to it again makes it whole.
+//! readers all at once, and it is reported. It goes into sled before the next write. Now and then
+//! a checkpoint syncs sled, and empties both. Whatever becomes of sled in between, applying them
+//! to it again makes it whole.
 
 mod journal;
 mod sled_files;
@@ -46,6 +47,8 @@ struct Shared {
 struct Writer {
     journal: Journal,
     sled_files: SledFiles,
+    /// The last write, until sled has it.
+    unapplied: Mask,
     bytes_since_checkpoint: usize,
     /// Set between writes, it means that the journal may hold more than `recent`, or sled less.
     needs_repair: bool,
@@ -58,7 +61,13 @@ impl Database {
         let mut sled_files = SledFiles::open(path)?;
         let (journal, recent) = Journal::open(&path.join("journal"))?;
         apply(&sled, &mut sled_files, &recent)?;
-        let writer = Writer { journal, sled_files, bytes_since_checkpoint: 0, needs_repair: false };
+        let writer = Writer {
+            journal,
+            sled_files,
+            unapplied: Mask::new(),
+            bytes_since_checkpoint: 0,
+            needs_repair: false,
+        };
         let shared = Shared { sled: Some(sled), recent, snapshots: Vec::new() };
         let database =
             Self { path: path.to_owned(), shared: RwLock::new(shared), writer: Mutex::new(writer) };
@@ -89,7 +98,7 @@ impl Database {
         stage: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let mut writer = self.writer.lock();
-        self.repair(&mut writer)?;
+        self.make_sled_whole(&mut writer)?;
         let sled: sled::Db = self.sled()?;
         let mut transaction = Transaction::new(&sled);
         let staged: T = stage(&mut transaction)?;
@@ -99,20 +108,20 @@ impl Database {
         }
         writer.sled_files.require_space()?;
         writer.needs_repair = true;
-        let journaled = writer.journal.append(&changes);
-        if journaled.is_ok() {
-            self.publish(&sled, &changes);
-            // The write stands now, whatever sled does.
-            match catch_unwind(AssertUnwindSafe(|| self.hand_over(&mut writer, &sled, &changes))) {
-                Ok(Ok(())) => writer.needs_repair = false,
-                Ok(Err(error)) => tracing::error!(%error, "a synced write did not reach sled"),
-                Err(_already_logged) => {}
-            }
+        if let Err(error) = writer.journal.append(&changes) {
+            drop(sled);
+            // Before anyone hears of the failure, if it can be done. If not, the next write tries.
+            let _ = self.repair(&mut writer);
+            return Err(error.into());
         }
-        drop(sled);
-        // Before anyone hears of a failure, if it can be done. If not, the next write tries.
-        let _ = self.repair(&mut writer);
-        Ok(journaled.map(|()| staged)?)
+        self.publish(&sled, &changes);
+        (writer.unapplied, writer.needs_repair) = (changes, false);
+        Ok(staged)
+    }
+
+    /// Does now what the next write would have to do first.
+    pub(crate) fn catch_up(&self) {
+        let _tried_again_by_the_next_write = self.make_sled_whole(&mut self.writer.lock());
     }
 
     /// Whether a fault is left over, for the next write to mend.
@@ -123,7 +132,7 @@ impl Database {
     /// Afterwards sled's own files hold everything.
     pub(crate) fn checkpoint(&self) -> Result<(), StoreError> {
         let mut writer = self.writer.lock();
-        self.repair(&mut writer)?;
+        self.make_sled_whole(&mut writer)?;
         writer.needs_repair = true;
         self.sync_sled(&mut writer, &self.sled()?)?;
         writer.needs_repair = false;
@@ -143,12 +152,22 @@ impl Database {
         recent.extend(changes.iter().map(|(key, value)| (key.clone(), value.clone())));
     }
 
-    fn hand_over(
-        &self,
-        writer: &mut Writer,
-        sled: &sled::Db,
-        changes: &Mask,
-    ) -> Result<(), StoreError> {
+    fn make_sled_whole(&self, writer: &mut Writer) -> Result<(), StoreError> {
+        let changes: Mask = std::mem::take(&mut writer.unapplied);
+        if !changes.is_empty() {
+            writer.needs_repair = true;
+            // The write stands, whatever sled does.
+            match catch_unwind(AssertUnwindSafe(|| self.hand_over(writer, &changes))) {
+                Ok(Ok(())) => writer.needs_repair = false,
+                Ok(Err(error)) => tracing::error!(%error, "a synced write did not reach sled"),
+                Err(_already_logged) => {}
+            }
+        }
+        self.repair(writer)
+    }
+
+    fn hand_over(&self, writer: &mut Writer, changes: &Mask) -> Result<(), StoreError> {
+        let sled: &sled::Db = &self.sled()?;
         writer.bytes_since_checkpoint += apply(sled, &mut writer.sled_files, changes)?;
         if writer.bytes_since_checkpoint >= BYTES_PER_SYNC {
             return self.sync_sled(writer, sled);
@@ -194,8 +213,8 @@ impl Database {
 impl Drop for Database {
     fn drop(&mut self) {
         // It spares the next start some work, and is a last try at removing a refused write.
-        let Writer { bytes_since_checkpoint, needs_repair, .. } = *self.writer.get_mut();
-        if (bytes_since_checkpoint > 0 || needs_repair) && !std::thread::panicking() {
+        let is_synced: bool = self.shared.get_mut().recent.is_empty();
+        if (!is_synced || self.writer.get_mut().needs_repair) && !std::thread::panicking() {
             let _ = self.checkpoint();
         }
     }

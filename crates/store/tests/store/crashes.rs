@@ -31,6 +31,7 @@ fn complete_a_scan(store: &Store, dir: &Path, number: u128) -> Vec<u8> {
     let (scan, content) = pending(store, number);
     content.discard();
     assert!(store.commit(&[admit(&scan), finish(&scan)]).unwrap().iter().all(Result::is_ok));
+    store.catch_up();
     fs::read(dir.join("db/journal")).unwrap()
 }
 
