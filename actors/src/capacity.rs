@@ -1,6 +1,6 @@
 //! Admission control. Work takes a permit before it takes memory or disk.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cordon_domain::AccountId;
@@ -42,7 +42,7 @@ impl Default for Limits {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Resource {
     Scans,
     SpoolBytes,
@@ -76,8 +76,8 @@ impl Resource {
 
 pub(crate) struct Capacity {
     limits: Limits,
-    /// `None` holds the total.
-    held: Mutex<HashMap<(Resource, Option<AccountId>), u64>>,
+    /// `None` holds the total. A scan looks here some forty times, too often to hash the key.
+    held: Mutex<BTreeMap<(Resource, Option<AccountId>), u64>>,
 }
 
 /// A share of one resource, returned when dropped.
