@@ -26,7 +26,7 @@ const IDLE_PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Args)]
 pub struct Options {
-    #[arg(long, default_value_t = 5)]
+    #[arg(long, default_value_t = 9)]
     rounds: usize,
     /// Of each side of each round
     #[arg(long, default_value_t = 3.0)]
