@@ -74,6 +74,22 @@ fn a_refusal_during_an_upload_reaches_curl() {
     assert_eq!(account.status(&id), "awaiting_upload");
 }
 
+/// A stated length reserves memory ahead, and the steps are from memory to the spool.
+#[test]
+fn the_hash_is_the_same_with_and_without_a_stated_length() {
+    let server = Server::start();
+    let (account, path) = (server.account("pro"), server.dir.path().join("upload"));
+    let mut random = fastrand::Rng::with_seed(1);
+    for size in [MIB / 4, 2 * MIB].into_iter().flat_map(|step| [step - 1000, step, step + 1]) {
+        for framing in ["Expect:", "Transfer-Encoding: chunked"] {
+            let bytes: Vec<u8> = (0..size).map(|_| random.u8(..)).collect();
+            std::fs::write(&path, &bytes).unwrap();
+            let (_, reply) = curl_form(&server, "1.1", &account.key, &path, &["-H", framing]);
+            assert_eq!(account.finished(&text(&reply["scan_id"]))["file_hash"], sha256(&bytes));
+        }
+    }
+}
+
 fn memory_bytes(server: &Server, field: &str) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));

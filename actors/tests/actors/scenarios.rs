@@ -242,6 +242,24 @@ fn neither_a_backlog_nor_long_videos_hold_up_another_account() {
 }
 
 #[test]
+fn a_result_waits_to_share_a_sync_only_behind_a_queue_and_only_briefly() {
+    // The simulated disk takes up to 8 ms.
+    for (queued, file, millis) in
+        [(0, "video", 0..10), (20, "video", 100..110), (20, "photo", 10..55)]
+    {
+        scenario(async |world, cordon, hog| {
+            for number in 0..queued {
+                start(cordon, hog, &format!("hangs {number}")).await;
+            }
+            let key = start(cordon, &new_account(cordon, Plan::Pro).await, file).await;
+            let scan = cordon.wait_for(key, A_DAY).await.unwrap();
+            let held = world.now().since(scan.finished_at().unwrap());
+            assert!(millis.contains(&held.as_millis()), "{queued} {file}: {held:?}");
+        });
+    }
+}
+
+#[test]
 fn the_eta_follows_the_queue_and_recent_scan_times() {
     scenario(async |_, cordon, account| {
         outcome(cordon, start(cordon, account, "video 0").await).await;

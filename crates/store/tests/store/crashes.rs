@@ -65,6 +65,24 @@ fn every_commit_outlives_the_loss_of_all_that_sled_had_not_synced() {
 }
 
 #[test]
+fn a_commit_that_sled_has_not_had_yet_is_read_built_on_and_recovered() {
+    let (live, copy) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let store = store_with_account(live.path(), Plan::Pro);
+    let (scan, content) = pending(&store, 1);
+    content.discard();
+    for (commit, is_finished) in [(admit(&scan), false), (finish(&scan), true)] {
+        assert!(store.commit(&[commit]).unwrap()[0].is_ok());
+        assert_eq!(store.scan(key(1)).unwrap().unwrap().is_finished(), is_finished);
+    }
+    copy_database(live.path(), copy.path());
+    drop((content, store));
+    for stopped in [copy.path(), live.path()] {
+        let journal = fs::read(stopped.join("db/journal")).unwrap();
+        assert_eq!(scans_after_recovery(stopped, &journal), 1);
+    }
+}
+
+#[test]
 fn a_torn_commit_is_dropped_whole_and_spares_those_before_it() {
     let (live, copy) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let store = store_with_account(live.path(), Plan::Pro);
