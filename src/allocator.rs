@@ -6,6 +6,8 @@ use std::time::Duration;
 use libmimalloc_sys::{mi_collect, mi_option_get, mi_option_set, mi_option_t};
 
 const COLLECTION_INTERVAL: Duration = Duration::from_secs(1);
+/// One stalled upload makes the server busy, yet allocates nothing.
+const TURNS_PER_BUSY_COLLECTION: u32 = 10;
 /// `mi_option_purge_delay`, which the bindings do not name.
 const PURGE_DELAY: mi_option_t = 15;
 /// With mimalloc's own second, a busy server spends a tenth of its time on 1 MB uploads in
@@ -29,9 +31,9 @@ pub fn return_unused_memory_when_idle(
     let collect = move || {
         // The allocator ignores a thread until it has allocated.
         drop(std::hint::black_box(Box::new(0_u8)));
-        loop {
+        for turn in (0..TURNS_PER_BUSY_COLLECTION).cycle() {
             std::thread::sleep(COLLECTION_INTERVAL);
-            if !is_busy() {
+            if turn == 0 || !is_busy() {
                 // SAFETY: any thread may call it at any time; it touches only memory that is free.
                 unsafe { mi_collect(true) };
             }

@@ -168,6 +168,7 @@ impl Bench<'_> {
         let photo = Template(fs::read(&path)?);
         let scan = async |connection: &mut Connection| {
             let reply = connection.submit("?wait=60", &[NSFW], &[&photo.0, &stamp()]).await?;
+            ensure!(!reply.contains("deduplicated"), "a unique photo was answered from the cache");
             ensure!(
                 reply.json()?["nsfw"]["confidence"].as_f64() > Some(0.0),
                 "the photo was not classified"
