@@ -43,12 +43,15 @@ fn a_file_that_unpacks_to_more_than_fits_is_failed_and_never_clean() {
     let server = start_with_temp_disk("size=48m", &[("scan.unreadable", "allow")]);
     let account = server.account("pro");
     let scan = |file: &[u8]| account.submit("?wait=60", file, &[VIRUS_ONLY]).ok();
-    assert_eq!(scan(&cabinet(100))["verdict"], "infected");
-
-    let too_large = scan(&cabinet(2000));
-    assert_eq!(too_large["verdict"], "failed");
-    let gap = &account.report(&text(&too_large["scan_id"]))["gaps"][0];
-    assert!(text(&gap["message"]).contains("temporary space"), "{gap}");
+    let program = fs::read("/usr/share/clamav-testfiles/clam.exe").unwrap();
+    // clamd would remember a self-extracting cabinet as clean, and say so at the next try.
+    for stub in [Vec::new(), [&program[..200], &[0; 2000]].concat()] {
+        assert_eq!(scan(&[stub.clone(), cabinet(100)].concat())["verdict"], "infected");
+        let too_large = scan(&[stub, cabinet(2000)].concat());
+        assert_eq!(too_large["verdict"], "failed");
+        let gap = &account.report(&text(&too_large["scan_id"]))["gaps"][0];
+        assert!(text(&gap["message"]).contains("temporary space"), "{gap}");
+    }
     assert_eq!(scan(&unique_file())["verdict"], "clean");
 }
 

@@ -215,6 +215,7 @@ impl Pool {
             Err(EngineError::Interrupted(_)) => {
                 Fault::Interrupted("The engine went away while it had this file".to_owned())
             }
+            Err(error @ EngineError::OutOfRoom) => Fault::Interrupted(error.to_string()),
             Err(EngineError::Timeout(cause)) => Fault::TimedOut(cause),
             Err(EngineError::Failed(cause)) => Fault::Crashed(cause),
         };

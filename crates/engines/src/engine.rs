@@ -54,6 +54,9 @@ pub enum EngineError {
     /// The engine went away while it had the file. The file may or may not be the cause.
     #[error("{0}")]
     Interrupted(String),
+    /// This file, another or something else used it up.
+    #[error("The engine may have run out of temporary space for this file")]
+    OutOfRoom,
     /// The engine stayed up, but answered with an error or with nonsense.
     #[error("{0}")]
     Failed(String),

@@ -62,9 +62,7 @@ impl Scanner {
                 }
                 Ok(result) if result.found_something() => return Ok(result),
                 Ok(_) | Err(EngineError::Failed(_)) if !lease.has_had_room() => {
-                    return Err(EngineError::Failed(
-                        "clamd may have run out of temporary space for this file".into(),
-                    ));
+                    return Err(EngineError::OutOfRoom);
                 }
                 finished => return finished,
             }
@@ -107,8 +105,11 @@ impl Attempt<'_> {
         sent: Option<(Question, FileType)>,
     ) -> Result<EngineResult, EngineError> {
         let (question, file_type) = sent.unzip();
-        // Just before sending, so that the file is fetched into the processor's cache only once.
-        let file_type: FileType = file_type.map_or_else(|| decoding::file_type(input), Ok)?;
+        let file_type: Option<FileType> = match (file_type, input) {
+            // Just before sending, so that it is fetched into the processor's cache only once.
+            (None, Input::Bytes(_)) => Some(decoding::file_type(input)?),
+            (known, _) => known,
+        };
         let reply = self.ask(|address, keep_waiting| match question {
             Some(mut question) => {
                 let reply = Reply::parse(question.await_reply(keep_waiting)?);
@@ -120,6 +121,7 @@ impl Attempt<'_> {
         if let Reply::Infected(_) | Reply::Other(_) = reply {
             self.record(reply, &Place::default())?;
         } else {
+            let file_type: FileType = file_type.map_or_else(|| decoding::file_type(input), Ok)?;
             self.look_inside(input, file_type, reply)?;
         }
         Ok(self.scanner.result(self.clamd, self.threat, self.gaps))
