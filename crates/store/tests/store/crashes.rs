@@ -111,6 +111,7 @@ fn a_group_larger_than_the_journal_is_kept_and_the_journal_shrinks_again() {
     let group: Vec<Commit> =
         (1..=200).map(scan).flat_map(|scan| [admit(&scan), finish(&scan)]).collect();
     store.commit(&group).unwrap();
+    store.catch_up();
     assert_eq!(size(), usual_size);
     drop(store);
     copy_database(live.path(), copy.path());
