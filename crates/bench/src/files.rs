@@ -13,7 +13,7 @@ pub fn eicar() -> Vec<u8> {
         .into()
 }
 
-/// A file that is made unique by a stamp at its end. Both Cordon and clamd cache by hash.
+/// A file that is made unique by a stamp at its end. Cordon caches by hash.
 pub struct Template(pub Vec<u8>);
 
 impl Template {
