@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
-use cordon_domain::{Effect, EngineKind, Event, Fault, Scan, Step, Timestamp, Track};
+use cordon_domain::{Effect, EngineKind, Event, Fault, Scan, Timestamp, Track};
 
 use super::ScanActor;
 use crate::live::Ending;
@@ -123,10 +123,7 @@ impl ScanActor {
                 tracing::warn!(%scan_id, %engine, fault = fault.message(), "an engine gave no result");
                 actor.live.cell.set_error(format!("{engine}: {}", fault.message()), actor.system.now());
             }
-            let mut step: Step = actor.step(event);
-            // The store says that this engine has the file, and a restart must not count that.
-            step.commit |= actor.live.recovered;
-            actor.carry_out(step, context);
+            actor.apply(event, context);
         }));
     }
 }

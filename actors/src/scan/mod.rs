@@ -27,6 +27,13 @@ pub(crate) struct Attach {
 /// A worker is about to take the file, once the gate has been dropped.
 pub(crate) struct Started(pub(crate) EngineKind, pub(crate) Option<StartGate>);
 
+/// What an engine or a timer had to say while a commit was about to start.
+struct Postponed(Event);
+
+impl Message for Postponed {
+    type Result = ();
+}
+
 impl Message for Attach {
     type Result = ();
 }
@@ -56,7 +63,15 @@ impl ScanActor {
     }
 
     fn apply(&mut self, event: Event, context: &mut Context<Self>) {
-        let step: Step = self.step(event);
+        // After a handler has begun to wait, actix still polls a spawned future. A second commit
+        // from there would overtake the first. The mailbox does stay shut.
+        if context.waiting() {
+            return context.address().do_send(Postponed(event));
+        }
+        let is_from_engine: bool = !matches!(event, Event::UploadTimerFired);
+        let mut step: Step = self.step(event);
+        // The store says that this engine has the file, and a restart must not count that.
+        step.commit |= is_from_engine && self.live.recovered;
         self.carry_out(step, context);
     }
 
@@ -171,6 +186,14 @@ impl Actor for ScanActor {
             Some(draft) => self.start_from_draft(&draft, context),
             None => self.start_from_snapshot(context),
         }
+    }
+}
+
+impl Handler<Postponed> for ScanActor {
+    type Result = ();
+
+    fn handle(&mut self, Postponed(event): Postponed, context: &mut Context<Self>) {
+        self.apply(event, context);
     }
 }
 

@@ -66,6 +66,10 @@ fn simulate(seed: u64, plant: impl Fn(&mut Faults)) -> Result<Arc<World>, String
                 _ = cordon.failed() => {}
                 () = sleep(world.up_to_ms(20_000)) => {}
             }
+            // On an honest disk, a scan's actor stops only if its commits overtake each other.
+            let none_stopped = r#"{kind="scan",cause="replaced"} 0"#;
+            let is_honest = world.faults.lock().lost_commit == 0.0;
+            assert!(!is_honest || cordon.render_metrics().contains(none_stopped));
         });
         *world.down_since.lock() = PerEngine::default();
         world.stay_off_for(if world.chance(0.2) { secs(2 * 86_400) } else { secs(1) });
