@@ -5,6 +5,7 @@
 mod support;
 
 mod api;
+mod compatibility;
 mod dashboard;
 mod first_verdict;
 mod formats;

@@ -1,44 +1,17 @@
 //! What depends on the date. The server is stopped, and started again with libfaketime's clock.
 
-use std::path::PathBuf;
-
 use super::*;
 
-fn libfaketime() -> PathBuf {
-    let folders = std::fs::read_dir("/usr/lib").unwrap().map(|entry| entry.unwrap().path());
-    (folders.chain(["/usr/lib", "/usr/lib64"].map(PathBuf::from)))
-        .map(|folder| folder.join("faketime/libfaketimeMT.so.1"))
-        .find(|library| library.exists())
-        .expect("libfaketime is missing: run scripts/install-deps --tests")
-}
-
-/// With a certificate that is valid both on the server's dates and on the client's.
 fn server_at(utc: &str) -> Server {
     let mut server = Server::prepare(&[]);
-    let (cert_file, key_file) =
-        (server.dir.path().join("cert.pem"), server.dir.path().join("key.pem"));
-    std::fs::write(&cert_file, RECEIVER_CERT.cert.pem()).unwrap();
-    std::fs::write(&key_file, RECEIVER_CERT.signing_key.serialize_pem()).unwrap();
-    server.set("tls.cert_file", cert_file.display());
-    server.set("tls.key_file", key_file.display());
-    launch_at(&mut server, utc);
+    server.use_lasting_certificate();
+    server.launch_at(utc);
     server
-}
-
-fn launch_at(server: &mut Server, utc: &str) {
-    let offset = format!("{utc}Z").parse::<jiff::Timestamp>().unwrap().as_second()
-        - jiff::Timestamp::now().as_second();
-    let mut command = server.command(&["serve"]);
-    command.env("LD_PRELOAD", libfaketime()).env("FAKETIME", format!("{offset:+}"));
-    command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").env("NO_FAKE_STAT", "1");
-    // Fourteen hours ahead of UTC, so that a period by local time would show.
-    command.env("TZ", "<+14>-14");
-    server.launch_command(command);
 }
 
 fn restart_at(server: &mut Server, utc: &str) {
     assert!(server.terminate().success());
-    launch_at(server, utc);
+    server.launch_at(utc);
 }
 
 #[track_caller]

@@ -1,4 +1,5 @@
 mod client;
+mod clock;
 mod files;
 mod receiver;
 mod server;

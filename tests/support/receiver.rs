@@ -41,6 +41,12 @@ impl Receiver {
         Self::answering(|_| 200)
     }
 
+    pub fn on_port(port: u16) -> Self {
+        Self::listen(port, &RECEIVER_CERT, |_, stream| {
+            stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+        })
+    }
+
     pub fn answering(status: impl Fn(&Delivery) -> u16 + Send + Sync + 'static) -> Self {
         Self::raw(move |delivery, stream| {
             write!(stream, "HTTP/1.1 {} Reply\r\ncontent-length: 0\r\n\r\n", status(delivery))
@@ -58,12 +64,20 @@ impl Receiver {
         identity: &rcgen::CertifiedKey<rcgen::KeyPair>,
         respond: impl Fn(&Delivery, &mut dyn Write) -> std::io::Result<()> + Send + Sync + 'static,
     ) -> Self {
+        Self::listen(0, identity, respond)
+    }
+
+    fn listen(
+        port: u16,
+        identity: &rcgen::CertifiedKey<rcgen::KeyPair>,
+        respond: impl Fn(&Delivery, &mut dyn Write) -> std::io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let key = rustls::pki_types::PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
         let tls = ServerConfig::builder_with_provider(cordon_actors::crypto_provider());
         let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let tls =
             Arc::new(tls.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap());
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let receiver =
             Self { port: listener.local_addr().unwrap().port(), deliveries: Arc::default() };
         let (deliveries, respond) = (Arc::clone(&receiver.deliveries), Arc::new(respond));
