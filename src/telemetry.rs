@@ -8,7 +8,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 use crate::config::{LogConfig, LogFormat};
 
 pub fn init(config: &LogConfig) -> anyhow::Result<()> {
-    let level: LevelFilter = config.level.as_str().parse()?;
+    let level: LevelFilter = config.level.into_str().parse()?;
     // Libraries stay quiet at every level: their debug lines can hold URLs and headers.
     let targets =
         Targets::new().with_default(LevelFilter::WARN.min(level)).with_target("cordon", level);

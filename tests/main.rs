@@ -10,4 +10,5 @@ mod dashboard;
 mod first_verdict;
 mod formats;
 mod operations;
+mod production;
 mod reliability;

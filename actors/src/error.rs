@@ -63,7 +63,7 @@ impl From<Refusal> for Error {
             Refusal::InvitationInvalid => Self::InvitationInvalid,
             Refusal::EmailTaken => Self::EmailTaken,
             Refusal::Stale => Self::Storage("a stale snapshot was refused".to_owned()),
-            Refusal::Unreadable(cause) => Self::Storage(cause),
+            Refusal::Unreadable(cause) | Refusal::Damaged(cause) => Self::Storage(cause),
         }
     }
 }

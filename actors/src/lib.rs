@@ -1,41 +1,41 @@
 //! The actor system, behind one facade: [`Cordon`]. No address leaves this crate.
 //!
-//! ```text
-//! writer                 commits in groups
-//! registry               one child for each unfinished scan
-//! virus_pool, nsfw_pool  each with its engine workers
-//! webhook                delivers the outbox
-//! ```
+//! | Module | Actor | Its job |
+//! |---|---|---|
+//! | `registry` | one | supervises the scans |
+//! | `scan` | one for each unfinished scan | drives the state machine |
+//! | `engine` | a pool and its workers, for each engine | runs files through the engine |
+//! | `webhook` | one | delivers notifications, and times their retries |
+//! | `writer` | one | commits snapshots to sled, in groups |
+//!
+//! `facade` starts them and is the way in. `ports` and `https` are the ways out.
 
-mod capacity;
-mod error;
-mod facade;
-mod ids;
-mod live;
-mod metrics;
-mod observe;
-mod pool;
-mod ports;
+mod engine;
 mod registry;
 mod scan;
-mod scanner;
-mod settings;
-mod supervision;
-mod system;
-mod watched;
 mod webhook;
 mod writer;
 
-pub use capacity::{Limits, Permit};
+mod error;
+mod facade;
+mod https;
+mod ports;
+mod settings;
+mod support;
+
 pub use cordon_engines::crypto_provider;
+pub use engine::BlockingScanner;
 pub use error::Error;
 pub use facade::{
-    ActorFilter, ActorPage, Cordon, NewAccount, Submission, Submitted, Upload, UploadSink,
+    ActorFilter, ActorPage, Cordon, NewAccount, SubmitOptions, Submitted, Upload, UploadSink,
 };
-pub use ids::{random_bytes, random_id_bits};
-pub use metrics::Metrics;
-pub use observe::{ActorKind, ActorView, Moment};
-pub use ports::{Clock, Disk, Ports, RealDisk, Scanner, SystemClock, Transport, WebhookRequest};
-pub use scanner::BlockingScanner;
+pub use https::HttpsTransport;
+pub use ports::{
+    Clock, Disk, EnginePort, Ports, RealDisk, Scanner, SendError, SystemClock, Transport,
+    WebhookRequest,
+};
 pub use settings::Settings;
-pub use webhook::HttpsTransport;
+pub use support::capacity::Limits;
+pub use support::ids::{random_bytes, random_id_bits};
+pub use support::metrics::Metrics;
+pub use support::status::{ActorKind, ActorView, Moment};

@@ -1,21 +1,31 @@
 //! What the actors need from the world, and the real implementations. A simulation replaces
 //! these to inject time and faults; the actors themselves have no test hooks.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use cordon_domain::{EngineResult, PerEngine, Timestamp};
-use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus};
-use cordon_store::{Commit, Content, Outcome, Store, StoreError};
+use cordon_domain::{DestinationError, EngineResult, PerEngine, Timestamp};
+use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus, FileType};
+use cordon_memory::{MemoryBudget, Reservation};
+use cordon_store::{Commit, CommitOutcome, Content, Store, StoreError};
 use futures_util::future::LocalBoxFuture;
 
 pub struct Ports {
     pub store: Arc<Store>,
     pub clock: Arc<dyn Clock>,
     pub disk: Arc<dyn Disk>,
-    pub scanners: PerEngine<Arc<dyn Scanner>>,
+    pub engines: PerEngine<EnginePort>,
+    pub memory: Arc<MemoryBudget>,
     pub transport: Arc<dyn Transport>,
+}
+
+/// An engine, and the size of its pool.
+#[derive(Clone)]
+pub struct EnginePort {
+    pub scanner: Arc<dyn Scanner>,
+    pub workers: usize,
+    /// How many short jobs keep the engine's processors full. More only slow each other down.
+    pub saturating_jobs: usize,
 }
 
 /// The time of day. Timers are the runtime's own, which a test can pause and advance.
@@ -35,7 +45,7 @@ pub trait Disk: Send + Sync {
     /// Runs work that blocks. Once handed over, it runs even if the caller is gone.
     fn offload(&self, work: Box<dyn FnOnce() + Send>);
 
-    fn commit(&self, store: &Store, commits: &[Commit]) -> Result<Vec<Outcome>, StoreError>;
+    fn commit(&self, store: &Store, commits: &[Commit]) -> Result<Vec<CommitOutcome>, StoreError>;
 }
 
 pub struct RealDisk;
@@ -45,12 +55,12 @@ impl Disk for RealDisk {
         tokio::task::spawn_blocking(work);
     }
 
-    fn commit(&self, store: &Store, commits: &[Commit]) -> Result<Vec<Outcome>, StoreError> {
+    fn commit(&self, store: &Store, commits: &[Commit]) -> Result<Vec<CommitOutcome>, StoreError> {
         store.commit(commits)
     }
 }
 
-/// An [`Engine`] whose `scan` does not block.
+/// An [`Engine`](cordon_engines::Engine) that never blocks its caller.
 pub trait Scanner: Send + Sync {
     fn availability(&self) -> Availability;
 
@@ -58,10 +68,18 @@ pub trait Scanner: Send + Sync {
 
     fn cache_rule(&self) -> Option<CacheRule>;
 
+    fn is_needed_for(&self, file_type: FileType) -> bool;
+
+    fn answer_from_type(
+        &self,
+        content: Weak<Content>,
+    ) -> LocalBoxFuture<'static, Option<EngineResult>>;
+
+    /// Dropping the future cancels the scan.
     fn scan(
         &self,
         content: Arc<Content>,
-        cancel: Arc<AtomicBool>,
+        memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>>;
 }
 
@@ -73,8 +91,29 @@ pub struct WebhookRequest {
     pub body: String,
 }
 
+/// Why a receiver gave no status. No message holds the URL.
+#[derive(Debug, thiserror::Error)]
+pub enum SendError {
+    #[error(transparent)]
+    Destination(#[from] DestinationError),
+    #[error("the host name could not be resolved")]
+    Unresolved,
+    #[error("the host has no public address, and none in webhook.allow_networks")]
+    NoPermittedAddress,
+    #[error("could not connect: {0}")]
+    Connect(std::io::Error),
+    #[error("the URL cannot be sent in an HTTP request")]
+    UnsendableUrl,
+    /// awc's own error cannot leave its thread.
+    #[error("the exchange failed: {0}")]
+    Exchange(String),
+    #[error("no answer within {0} s")]
+    NoAnswer(u64),
+    #[error("the sender crashed")]
+    SenderCrashed,
+}
+
 pub trait Transport: Send + Sync {
-    /// The receiver's status, or why there was none. It must end in bounded time, and its
-    /// message must not hold the URL.
-    fn post(&self, request: WebhookRequest) -> LocalBoxFuture<'static, Result<u16, String>>;
+    /// The status of the receiver's final reply. It must end in bounded time.
+    fn post(&self, request: WebhookRequest) -> LocalBoxFuture<'static, Result<u16, SendError>>;
 }

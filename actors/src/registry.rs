@@ -6,51 +6,55 @@ use std::sync::Arc;
 use actix::{Actor, AsyncContext, Context, Handler, Message};
 use cordon_domain::{Resumption, ScanId};
 
-use crate::live::LiveScan;
-use crate::scan::ScanActor;
-use crate::supervision::{Child, Exit, Ruling, supervise};
-use crate::system::System;
+use crate::scan::{LiveScan, ScanActor, ScanPorts};
+use crate::support::status::ActorStatus;
+use crate::support::supervision::{Child, Directive, Exit, Supervisor};
 
 /// Starts or ends a scan's actor, so that it agrees with the table of live scans.
+#[derive(Message)]
+#[rtype(result = "()")]
 pub(crate) struct Reconcile(pub(crate) ScanId);
 
-impl Message for Reconcile {
-    type Result = ();
-}
-
 pub(crate) struct Registry {
-    system: Arc<System>,
+    supervisor: Supervisor,
+    status: Arc<ActorStatus>,
+    /// What its children are built from.
+    scans: Arc<ScanPorts>,
     children: BTreeMap<ScanId, Child>,
 }
 
 impl Registry {
-    pub(crate) fn new(system: Arc<System>) -> Self {
-        Self { system, children: BTreeMap::new() }
+    pub(crate) fn new(
+        supervisor: Supervisor,
+        status: Arc<ActorStatus>,
+        scans: Arc<ScanPorts>,
+    ) -> Self {
+        Self { supervisor, status, scans, children: BTreeMap::new() }
     }
 
     fn start_child(&mut self, live: Arc<LiveScan>, context: &mut Context<Self>) {
         let id: ScanId = live.key.scan;
-        let (system, built) = (Arc::clone(&self.system), Arc::clone(&live));
-        let build = move || ScanActor::new(Arc::clone(&system), Arc::clone(&built));
-        let (registry, judged) = (context.address(), Arc::clone(&live));
+        if !live.is_stored() || self.children.contains_key(&id) {
+            return;
+        }
+        let (ports, built) = (Arc::clone(&self.scans), Arc::clone(&live));
+        let build = move || ScanActor::new(Arc::clone(&ports), Arc::clone(&built));
+        let (registry, ports, judged) =
+            (context.address(), Arc::clone(&self.scans), Arc::clone(&live));
         // A scan's crashes never spend the restart budget: past their own limit, the scan fails.
         let judge = move |exit: &Exit| {
-            if judged.has_ended() {
+            if ports.live.by_id(id).is_none() {
                 registry.do_send(Reconcile(id));
-                return Ruling::Retire;
+                return Directive::Retire;
             }
             if *exit == Exit::RestartRequested {
-                return Ruling::RebuildNow;
+                return Directive::RebuildNow;
             }
-            judged.belongings.lock().uncounted.push(Resumption::ActorCrashed);
-            Ruling::BackOff
+            judged.uncounted_restarts.lock().push(Resumption::ActorCrashed);
+            Directive::BackOff
         };
-        let (cell, link) = (Arc::clone(&live.cell), live.link.clone());
-        self.children.insert(id, supervise(Arc::clone(&self.system), cell, link, build, judge));
-    }
-
-    fn publish(&self) {
-        self.system.registry.cell.set_queue_depth(self.children.len());
+        let (status, link) = (Arc::clone(&live.status), live.link.clone());
+        self.children.insert(id, self.supervisor.supervise(status, link, build, judge));
     }
 }
 
@@ -58,11 +62,11 @@ impl Actor for Registry {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        for live in self.system.live.all() {
+        for live in self.scans.live.all() {
             self.start_child(live, context);
         }
-        self.system.registry.cell.set_state("running", self.system.now());
-        self.publish();
+        self.status.set_state("running");
+        self.status.set_queue_depth(self.children.len());
     }
 }
 
@@ -71,11 +75,10 @@ impl Handler<Reconcile> for Registry {
 
     fn handle(&mut self, Reconcile(id): Reconcile, context: &mut Context<Self>) {
         tracing::trace!(scan_id = %id, "reconciling");
-        match self.system.live.by_id(id) {
-            Some(live) if !self.children.contains_key(&id) => self.start_child(live, context),
-            Some(_) => {}
+        match self.scans.live.by_id(id) {
+            Some(live) => self.start_child(live, context),
             None => drop(self.children.remove(&id)),
         }
-        self.publish();
+        self.status.set_queue_depth(self.children.len());
     }
 }

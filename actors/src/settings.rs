@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use cordon_domain::{PerEngine, RetrySchedule, UnreadablePolicy};
+use cordon_domain::{RetrySchedule, Rules};
 
 use crate::Limits;
 
@@ -8,12 +8,13 @@ use crate::Limits;
 pub struct Settings {
     pub max_upload_bytes: u64,
     pub upload_url_ttl: Duration,
-    pub unreadable: UnreadablePolicy,
-    pub workers: PerEngine<usize>,
+    pub rules: Rules,
     /// How long one engine may take over one file before its worker is replaced.
     pub engine_timeout: Duration,
     /// How long an engine may be down before scans stop waiting for it.
     pub outage_grace: Duration,
     pub webhook_retries: RetrySchedule,
+    /// Webhooks in flight at once, each of which holds a descriptor.
+    pub max_webhooks_sending: usize,
     pub limits: Limits,
 }

@@ -2,85 +2,89 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
 };
-use cordon_domain::Timestamp;
-use cordon_store::{Commit, Outcome};
-use tokio::sync::oneshot;
-use tokio::time::Instant;
+use cordon_store::{Commit, CommitOutcome, OutboxEntry, Store};
+use tokio::sync::{Mutex, oneshot};
 
-use crate::Error;
-use crate::system::System;
-use crate::webhook::Due;
+use crate::support::metrics::Metrics;
+use crate::support::status::ActorStatus;
+use crate::support::storage::Storage;
+use crate::support::supervision::Link;
+use crate::{Clock, Disk, Error};
 
 const MAX_GROUP: usize = 512;
-/// To share a sync, a result may be held back for a tenth as long as its scan took, within these.
-const SHORTEST_PATIENCE: Duration = Duration::from_millis(10);
-const LONGEST_PATIENCE: Duration = Duration::from_millis(100);
-const RESULTS_PER_QUEUED_FILE: usize = 4;
 const RECOVERY_PAUSE: Duration = Duration::from_millis(500);
+const MAX_COMMIT_PAUSE: Duration = Duration::from_secs(2);
 
 /// The reply is dropped unanswered only if the commit took no effect, so it is safe to ask again.
+#[derive(Message)]
+#[rtype(result = "()")]
 pub(crate) struct Write {
-    pub(crate) commit: Commit,
-    pub(crate) reply: oneshot::Sender<Result<Outcome, Error>>,
+    commit: Commit,
+    reply: oneshot::Sender<Result<CommitOutcome, Error>>,
 }
 
-impl Message for Write {
-    type Result = ();
+impl Link<Writer> {
+    /// Answers once the commit is on disk. An error means that it took no effect.
+    pub(crate) async fn commit(&self, commit: Commit) -> Result<CommitOutcome, Error> {
+        self.ask(|reply| Write { commit: commit.clone(), reply }).await
+    }
+
+    /// For work that was accepted, and so must outlast a full or failing disk.
+    pub(crate) async fn commit_eventually(&self, commit: Commit) -> CommitOutcome {
+        let mut pause = Duration::from_millis(50);
+        loop {
+            if let Ok(outcome) = self.commit(commit.clone()).await {
+                return outcome;
+            }
+            tokio::time::sleep(pause).await;
+            pause = MAX_COMMIT_PAUSE.min(pause * 2);
+        }
+    }
+}
+
+/// What every incarnation of the writer is built from.
+pub(crate) struct WriterPorts {
+    pub(crate) storage: Storage,
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) status: Arc<ActorStatus>,
+    /// Hears of each notification that a commit leaves due.
+    pub(crate) announce: Box<dyn Fn(OutboxEntry) + Send + Sync>,
+    /// Held for the length of a group, so that a rebuilt writer cannot overtake the last one's.
+    pub(crate) turn: Arc<Mutex<()>>,
 }
 
 pub(crate) struct Writer {
-    system: Arc<System>,
+    ports: Arc<WriterPorts>,
     queue: VecDeque<Write>,
-    busy: bool,
-    /// When the least patient commit in the queue must go.
-    due: Option<Instant>,
-    linger: Option<SpawnHandle>,
+    is_busy: bool,
     probe: Option<SpawnHandle>,
 }
 
 impl Writer {
-    pub(crate) fn new(system: Arc<System>) -> Self {
-        Self { system, queue: VecDeque::new(), busy: false, due: None, linger: None, probe: None }
-    }
-
-    /// A sync costs as much processor time as a small scan. While the engines still have a
-    /// queue, holding the results back idles nothing, and lets more share one sync. An idle
-    /// server never waits.
-    fn consider_group(&mut self, context: &mut Context<Self>) {
-        let Some(due) = self.due.filter(|_| !self.busy) else { return };
-        let pause: Duration = due.saturating_duration_since(Instant::now());
-        let pools = self.system.pools.iter();
-        let backlog = pools.map(|(_, pool)| pool.slot.cell.read(|view| view.queue_depth)).max();
-        if pause.is_zero() || Some(self.queue.len() / RESULTS_PER_QUEUED_FILE) >= backlog {
-            self.schedule_group(context);
-        } else if self.linger.is_none() {
-            self.linger = Some(context.run_later(pause, |writer, context| {
-                writer.linger = None;
-                writer.schedule_group(context);
-            }));
-        }
+    pub(crate) fn new(ports: Arc<WriterPorts>) -> Self {
+        Self { ports, queue: VecDeque::new(), is_busy: false, probe: None }
     }
 
     /// The group is taken only when its turn comes, after the mailbox has been emptied into it.
     fn schedule_group(&mut self, context: &mut Context<Self>) {
-        self.busy = true;
-        self.stop_lingering(context);
-        let turn = Arc::clone(&self.system.commit_turn).lock_owned().into_actor(self);
+        if self.queue.is_empty() || std::mem::replace(&mut self.is_busy, true) {
+            return;
+        }
+        let turn = Arc::clone(&self.ports.turn).lock_owned().into_actor(self);
         let group = turn.then(|turn, writer, _| {
-            let group: Vec<Write> = writer.take_group();
-            let (system, on_thread) = (Arc::clone(&writer.system), Arc::clone(&writer.system));
-            let commit = move || {
+            let (group, ports) = (writer.take_group(), Arc::clone(&writer.ports));
+            let commit = move |store: &Store| {
                 let _turn = turn;
-                let result: Result<(), Error> = commit_group(&on_thread, group);
-                on_thread.store.catch_up();
-                (result, on_thread.store.needs_repair())
+                (ports.commit_group(store, group), store.needs_repair())
             };
-            async move { system.offload(commit).await }.into_actor(writer)
+            writer.ports.storage.offload(commit).into_actor(writer)
         });
         context.spawn(group.map(|(result, needs_repair), writer, context| {
             if result.is_err() || needs_repair {
@@ -90,20 +94,12 @@ impl Writer {
         }));
     }
 
-    fn stop_lingering(&mut self, context: &mut Context<Self>) {
-        if let Some(timer) = self.linger.take() {
-            context.cancel_future(timer);
-        }
-    }
-
     fn take_group(&mut self) -> Vec<Write> {
-        let size: usize = self.queue.len().min(MAX_GROUP);
-        self.due = (self.queue.len() > size).then(Instant::now);
+        let (size, status) = (self.queue.len().min(MAX_GROUP), &self.ports.status);
         tracing::trace!(size, "committing a group");
-        let (cell, now) = (&self.system.writer.cell, self.system.now());
-        cell.set_state("committing", now);
-        cell.begin_work(format!("{size} commits"), now);
-        cell.set_queue_depth(self.queue.len() - size);
+        status.set_state("committing");
+        status.begin_work(format!("{size} commits"), self.ports.clock.now());
+        status.set_queue_depth(self.queue.len() - size);
         self.queue.drain(..size).collect()
     }
 
@@ -119,60 +115,39 @@ impl Writer {
     }
 
     fn finish_group(&mut self, result: Result<(), Error>, context: &mut Context<Self>) {
-        let (cell, now) = (&self.system.writer.cell, self.system.now());
-        cell.end_work();
-        cell.set_state(if result.is_ok() { "idle" } else { "failing" }, now);
+        let status: &ActorStatus = &self.ports.status;
+        status.end_work();
+        status.set_state(if result.is_ok() { "idle" } else { "failing" });
         if let Err(error) = result {
             let cause: String = match error {
                 Error::Storage(cause) => cause,
                 other => other.to_string(),
             };
             tracing::error!(cause, "a commit failed");
-            cell.set_error(cause, now);
+            status.set_error(cause);
         }
-        self.busy = false;
-        self.consider_group(context);
+        self.is_busy = false;
+        self.schedule_group(context);
     }
 }
 
-/// Zero, but for what merely records the end of work that has already waited in a queue.
-fn patience(commit: &Commit, now: Timestamp) -> Duration {
-    match commit {
-        Commit::Admit { scan, .. } | Commit::Advance(scan)
-            if scan.is_finished() && !scan.deduplicated =>
-        {
-            let taken = scan.file.as_ref().map(|file| now.since(file.received_at));
-            (taken.unwrap_or_default() / 10).clamp(SHORTEST_PATIENCE, LONGEST_PATIENCE)
-        }
-        Commit::RecordAttempt { .. } => SHORTEST_PATIENCE,
-        _ => Duration::ZERO,
-    }
-}
-
-/// Replies and announcements go out from here, not from the actor, so that they follow every
-/// commit that reaches the disk even if the actor is gone by then.
-fn commit_group(system: &System, group: Vec<Write>) -> Result<(), Error> {
-    let (commits, replies): (Vec<Commit>, Vec<_>) =
-        group.into_iter().map(|write| (write.commit, write.reply)).unzip();
-    let started = std::time::Instant::now();
-    let result = system.disk.commit(&system.store, &commits).map_err(Error::from);
-    system.metrics.observe_commit(started.elapsed(), result.is_ok());
-    match result {
-        Ok(outcomes) => {
-            for (reply, outcome) in replies.into_iter().zip(outcomes) {
-                if let Ok(Some(entry)) = outcome {
-                    system.webhook.link.tell(Due(entry));
-                }
-                let _ = reply.send(Ok(outcome));
+impl WriterPorts {
+    /// Replies and announcements go out from here, not from the actor, so that they follow every
+    /// commit that reaches the disk even if the actor is gone by then.
+    fn commit_group(&self, store: &Store, group: Vec<Write>) -> Result<(), Error> {
+        let (commits, replies): (Vec<Commit>, Vec<_>) =
+            group.into_iter().map(|write| (write.commit, write.reply)).unzip();
+        let started = Instant::now();
+        let result = self.disk.commit(store, &commits).map_err(Error::from);
+        self.metrics.observe_commit(started.elapsed(), result.is_ok());
+        for (index, reply) in replies.into_iter().enumerate() {
+            let outcome = result.as_ref().map(|outcomes| outcomes[index].clone());
+            if let Ok(Ok(Some(entry))) = outcome {
+                (self.announce)(entry);
             }
-            Ok(())
+            let _ = reply.send(outcome.map_err(Error::clone));
         }
-        Err(error) => {
-            for reply in replies {
-                let _ = reply.send(Err(error.clone()));
-            }
-            Err(error)
-        }
+        result.map(drop)
     }
 }
 
@@ -182,7 +157,7 @@ impl Actor for Writer {
     fn started(&mut self, context: &mut Context<Self>) {
         // The writer before this one may have left a failed commit to roll back.
         self.probe_later(context);
-        self.system.writer.cell.set_state("idle", self.system.now());
+        self.ports.status.set_state("idle");
     }
 }
 
@@ -190,13 +165,8 @@ impl Handler<Write> for Writer {
     type Result = ();
 
     fn handle(&mut self, write: Write, context: &mut Context<Self>) {
-        let due: Instant = Instant::now() + patience(&write.commit, self.system.now());
-        if self.due.is_none_or(|earliest| due < earliest) {
-            self.due = Some(due);
-            self.stop_lingering(context);
-        }
         self.queue.push_back(write);
-        self.system.writer.cell.set_queue_depth(self.queue.len());
-        self.consider_group(context);
+        self.ports.status.set_queue_depth(self.queue.len());
+        self.schedule_group(context);
     }
 }

@@ -4,6 +4,7 @@ use anyhow::bail;
 use clap::{ArgGroup, Subcommand};
 use cordon_domain::{AccountId, Plan};
 use serde_json::{Map, Value, json};
+use strum::VariantArray;
 
 use super::admin_client::{AdminClient, encoded};
 use super::one_of;
@@ -16,7 +17,7 @@ pub enum AccountCommand {
         /// A name for people to know it by
         name: String,
         /// Sets the quota. Only `free` refuses scans beyond it
-        #[arg(long, default_value = "pro", value_parser = one_of(&Plan::ALL, Plan::as_str))]
+        #[arg(long, default_value = "pro", value_parser = one_of(Plan::VARIANTS, Plan::into))]
         plan: Plan,
         /// Scans a period, in place of the plan's
         #[arg(long, value_name = "SCANS")]
@@ -35,7 +36,7 @@ pub enum AccountCommand {
         #[arg(long, group = "change")]
         name: Option<String>,
         /// An upgrade applies at once, a downgrade when the period ends
-        #[arg(long, group = "change", value_parser = one_of(&Plan::ALL, Plan::as_str))]
+        #[arg(long, group = "change", value_parser = one_of(Plan::VARIANTS, Plan::into))]
         plan: Option<Plan>,
         /// Scans a period, in place of the plan's
         #[arg(long, group = "change", value_name = "SCANS")]

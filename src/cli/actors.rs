@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use clap::builder::PossibleValuesParser;
 use clap::{Args, Subcommand};
 use cordon_actors::ActorKind;
+use cordon_domain::EngineKind;
 use serde_json::Value;
 
 use super::admin_client::{AdminClient, encoded};
-use super::one_of;
 use super::output::{fields, items, note, say, say_json, shown, table};
 
 const DEFAULT_LIMIT: u16 = 500;
@@ -31,8 +32,8 @@ pub enum ActorsCommand {
 #[derive(Args)]
 pub struct Filter {
     /// Only actors of this kind
-    #[arg(long, value_parser = one_of(&ActorKind::ALL, ActorKind::as_str))]
-    kind: Option<ActorKind>,
+    #[arg(long, value_parser = PossibleValuesParser::new(kind_names()))]
+    kind: Option<String>,
     /// Only actors in this state
     #[arg(long)]
     state: Option<String>,
@@ -131,4 +132,9 @@ fn activity(activity: &Value) -> String {
         Some(ms) => format!("{} h", ms / 3_600_000),
     };
     format!("{} ({age})", shown(&activity["description"]))
+}
+
+/// clap wants names that last as long as the program.
+fn kind_names() -> impl Iterator<Item = &'static str> {
+    ActorKind::all(&EngineKind::OPTIONAL).into_iter().map(|kind| &*kind.to_string().leak())
 }

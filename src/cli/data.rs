@@ -1,4 +1,4 @@
-//! `backup`, `restore` and `check`. The database is locked to one process, so while a server
+//! `backup`, `restore`, `repair` and `check`. The database is locked to one process, so while a server
 //! has it, the work is done through that server.
 
 use std::fs::{self, File, OpenOptions};
@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use cordon_store::{BackupSummary, CheckReport, Store, StoreError};
+use cordon_store::{BackupSummary, CheckReport, Salvage, Store, StoreError};
 
 use super::admin_client::AdminClient;
 use super::output::say;
 use crate::config::Config;
+
+const UNDO_AGAIN: &str = "Rotate those keys, disable those accounts and delete those scans again.";
 
 enum Access {
     Direct(Box<Store>),
@@ -68,6 +70,20 @@ pub fn restore(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
         File::open(file).with_context(|| format!("could not read {}", file.display()))?;
     let summary: BackupSummary = cordon_store::restore(input, &config.data_dir)?;
     say(format!("Restored {} into {}.", describe(summary), config.data_dir.display()))?;
+    say(format!("Keys revoked and scans erased since the backup are back. {UNDO_AGAIN}"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn repair(config: &Config) -> anyhow::Result<ExitCode> {
+    let Salvage { accounts, scans, damaged_copy } = cordon_store::salvage(&config.data_dir)?;
+    let [accounts, scans] = [(accounts, "account"), (scans, "scan")].map(counted);
+    say(format!(
+        "Kept {accounts} and {scans}. The files as they were found are in {}.",
+        damaged_copy.display()
+    ))?;
+    say(format!(
+        "Later changes may be lost, so revoked keys and erased scans may be back. {UNDO_AGAIN}"
+    ))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -82,12 +98,19 @@ fn counted((count, noun): (u64, &str)) -> String {
 }
 
 pub fn check(config: &Config) -> anyhow::Result<ExitCode> {
-    let report: CheckReport = match access(config)? {
-        Access::Direct(store) => store.check()?,
+    let checked: anyhow::Result<CheckReport> = access(config).and_then(|access| match access {
+        Access::Direct(store) => Ok(store.check()?),
         Access::Server(server) => {
-            serde_json::from_reader(server.get("/admin/check")?.into_reader())?
+            Ok(serde_json::from_reader(server.get("/admin/check")?.into_reader())?)
         }
-    };
+    });
+    if let Some(damage @ StoreError::Damaged(_)) =
+        checked.as_ref().err().and_then(anyhow::Error::downcast_ref)
+    {
+        say(format!("  {damage}\n1 problem."))?;
+        return Ok(ExitCode::FAILURE);
+    }
+    let report: CheckReport = checked?;
     let counts = [
         (report.accounts, "account"),
         (report.scans, "scan"),

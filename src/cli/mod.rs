@@ -137,6 +137,14 @@ enum Command {
         #[command(flatten)]
         config: ConfigArgs,
     },
+    /// Rebuild a damaged database from what can still be read; the server must be stopped
+    Repair {
+        /// Go on although scans may be lost, and revoked keys and deleted scans may come back
+        #[arg(long, required = true)]
+        accept_loss: bool,
+        #[command(flatten)]
+        config: ConfigArgs,
+    },
     /// Print a shell's completion script
     #[command(after_help = COMPLETIONS_HELP)]
     Completions {
@@ -207,6 +215,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Backup { file, config } => data::backup(&config.load()?, &file),
         Command::Restore { file, config } => data::restore(&config.load()?, &file),
         Command::Check { config } => data::check(&config.load()?),
+        Command::Repair { config, .. } => data::repair(&config.load()?),
         Command::Completions { shell } => {
             // The library panics if it cannot write.
             let mut script: Vec<u8> = Vec::new();

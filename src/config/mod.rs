@@ -10,9 +10,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use cordon_actors::{Limits, Settings};
-use cordon_domain::{
-    DestinationGuard, PerEngine, RetrySchedule, Secret, UnreadablePolicy, named_enum,
-};
+use cordon_domain::{DestinationGuard, RetrySchedule, Rules, Secret, UnreadablePolicy};
 use cordon_engines::{Budget, NsfwSettings, VirusSettings};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -62,12 +60,23 @@ pub struct AdminConfig {
     pub token: Option<Secret>,
 }
 
-named_enum! {
-    pub enum LogFormat { Text = "text", Json = "json" }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
-named_enum! {
-    pub enum LogLevel { Error = "error", Warn = "warn", Info = "info", Debug = "debug", Trace = "trace" }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -190,22 +199,21 @@ impl Config {
         DestinationGuard { allowed_networks: self.webhook.allow_networks.clone() }
     }
 
-    pub fn actor_settings(&self) -> Settings {
-        // One account may use half of a pool, and that half should be able to fill every core.
-        let cores: usize = std::thread::available_parallelism().map_or(2, usize::from);
-        let or_automatic = |workers: usize, per_core: usize| match workers {
-            0 => (cores.max(2) * per_core).min(128),
-            chosen => chosen,
-        };
+    pub fn virus_workers(&self) -> usize {
+        workers_or_automatic(self.scan.virus_workers, 8)
+    }
+
+    pub fn nsfw_workers(&self) -> usize {
+        workers_or_automatic(self.scan.nsfw_workers, 4)
+    }
+
+    pub fn actor_settings(&self, max_webhooks_sending: usize) -> Settings {
         let delays = self.webhook.retry_delays_secs.iter().copied().map(Duration::from_secs);
         Settings {
             max_upload_bytes: self.upload.max_bytes,
             upload_url_ttl: Duration::from_secs(self.upload.url_ttl_secs),
-            unreadable: self.scan.unreadable,
-            workers: PerEngine {
-                virus: or_automatic(self.scan.virus_workers, 8),
-                nsfw: or_automatic(self.scan.nsfw_workers, 4),
-            },
+            rules: Rules { unreadable: self.scan.unreadable, thresholds: self.nsfw.thresholds() },
+            max_webhooks_sending,
             engine_timeout: Duration::from_secs(self.scan.timeout_secs),
             outage_grace: Duration::from_secs(self.scan.outage_grace_secs),
             webhook_retries: RetrySchedule { delays: delays.collect() },
@@ -247,6 +255,7 @@ impl Config {
                 ("capacity.unfinished_scans_per_account", capacity.unfinished_scans_per_account),
                 ("capacity.spool_bytes", capacity.spool_bytes),
                 ("capacity.spool_bytes_per_account", capacity.spool_bytes_per_account),
+                ("capacity.connections", capacity.connections),
                 ("capacity.uploads", capacity.uploads),
                 ("capacity.uploads_per_account", capacity.uploads_per_account),
                 ("capacity.waiting_requests", capacity.waiting_requests),
@@ -263,6 +272,15 @@ impl Config {
         self.limits.validate().map_err(|problem| anyhow!("limits.{problem}"))?;
         self.virus.validate().and(self.nsfw.validate()).map_err(anyhow::Error::msg)
     }
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(2, usize::from)
+}
+
+/// Several for each core, so that long files can fill every core and still leave workers free.
+fn workers_or_automatic(chosen: usize, per_core: usize) -> usize {
+    if chosen == 0 { (cores().max(2) * per_core).min(128) } else { chosen }
 }
 
 fn require_https(key: &str, value: Option<&str>) -> anyhow::Result<()> {

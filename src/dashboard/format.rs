@@ -82,7 +82,7 @@ pub fn badge(name: &str) -> Markup {
 
 /// The verdict, or else the status.
 pub fn outcome(scan: &Scan) -> &'static str {
-    scan.verdict().map_or(scan.status().as_str(), |verdict| verdict.as_str())
+    scan.verdict().map_or(scan.status().into_str(), |verdict| verdict.into_str())
 }
 
 /// Text from an upload. Characters that reorder text are made visible, since they can show

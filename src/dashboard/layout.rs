@@ -3,6 +3,7 @@
 use actix_web::http::header::{ContentType, LOCATION};
 use actix_web::{HttpResponse, HttpResponseBuilder};
 use cordon_domain::Secret;
+use cordon_engines::SignatureWarning;
 use maud::{DOCTYPE, Markup, html};
 
 use super::access::SignedIn;
@@ -37,7 +38,12 @@ pub fn address<'a>(path: &str, query: impl IntoIterator<Item = (&'a str, &'a str
     if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
 }
 
-pub fn document(title: &str, script: &str, test_signatures: bool, body: Markup) -> Markup {
+pub fn document(
+    title: &str,
+    script: &str,
+    warning: Option<SignatureWarning>,
+    body: Markup,
+) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -53,8 +59,11 @@ pub fn document(title: &str, script: &str, test_signatures: bool, body: Markup) 
             }
             body {
                 a.skip href="#main" { "Skip to the content" }
-                p #test-signatures role="alert" hidden[!test_signatures] {
-                    strong { "Running on test signatures." }
+                p #test-signatures role="alert" hidden[warning.is_none()] {
+                    @match warning {
+                        Some(SignatureWarning::TestSignatures) => strong { "Running on test signatures." },
+                        _ => strong { "Running without the official signatures." },
+                    }
                     " Real malware is reported as clean. Do not rely on this server."
                 }
                 (body)
@@ -73,14 +82,14 @@ pub fn brand(home: &str) -> Markup {
 }
 
 /// A page for someone who is not signed in.
-pub fn narrow(title: &str, test_signatures: bool, content: Markup) -> Markup {
+pub fn narrow(title: &str, warning: Option<SignatureWarning>, content: Markup) -> Markup {
     let body = html! {
         main #main .narrow {
             (brand("/dashboard"))
             section.card.stack { h1 { (title) } (content) }
         }
     };
-    document(title, "dashboard.js", test_signatures, body)
+    document(title, "dashboard.js", warning, body)
 }
 
 pub fn page(user: &SignedIn, section: Section, title: &str, content: Markup) -> HttpResponse {
@@ -100,8 +109,8 @@ pub fn page(user: &SignedIn, section: Section, title: &str, content: Markup) -> 
         }
         main #main .stack { (content) }
     };
-    let test_signatures: bool = user.state.cordon.uses_test_signatures();
-    respond(HttpResponse::Ok(), document(title, "dashboard.js", test_signatures, body))
+    let warning = user.state.cordon.warning();
+    respond(HttpResponse::Ok(), document(title, "dashboard.js", warning, body))
 }
 
 pub fn nav_link(name: &str, href: &str, is_current: bool) -> Markup {

@@ -67,7 +67,7 @@ impl ResponseError for Problem {
             p.muted role="alert" { (self) }
             a.button href="/dashboard" { "Back to the dashboard" }
         };
-        respond(HttpResponse::build(self.status_code()), layout::narrow(title, false, content))
+        respond(HttpResponse::build(self.status_code()), layout::narrow(title, None, content))
     }
 }
 

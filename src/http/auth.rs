@@ -10,6 +10,7 @@ use cordon_actors::Error;
 use cordon_domain::{Account, ScanId, ScanKey};
 
 use super::AppState;
+use super::connections::vouch_for;
 use super::error::ApiError;
 
 /// The account whose API key the request carries.
@@ -39,9 +40,9 @@ impl FromRequest for Caller {
         let found =
             offered.map_or(Ok(None), |(state, key)| state.cordon.authenticate(key.as_bytes()));
         let refusal = || ApiError::new(StatusCode::UNAUTHORIZED, "Invalid or missing API key");
-        ready(
-            found.map_err(ApiError::from).and_then(|account| account.map(Self).ok_or_else(refusal)),
-        )
+        let caller =
+            found.map_err(ApiError::from).and_then(|account| account.map(Self).ok_or_else(refusal));
+        ready(caller.inspect(|_| vouch_for(request)))
     }
 }
 
@@ -55,7 +56,10 @@ impl FromRequest for Operator {
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .map(|(_, token)| token.trim());
         ready(match state(request).zip(bearer) {
-            Some((state, token)) if state.admin_token.matches(token.as_bytes()) => Ok(Self),
+            Some((state, token)) if state.admin_token.matches(token.as_bytes()) => {
+                vouch_for(request);
+                Ok(Self)
+            }
             _ => Err(ApiError::new(StatusCode::UNAUTHORIZED, "Invalid or missing admin token")),
         })
     }

@@ -4,12 +4,12 @@ use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::web::{Data, Json};
 use cordon_actors::Cordon;
-use cordon_engines::{Availability, EngineStatus};
+use cordon_domain::EngineKind;
+use cordon_engines::{Availability, EngineStatus, SignatureWarning};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::AppState;
-use super::middleware::TEST_SIGNATURES_WARNING;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Health {
@@ -28,8 +28,10 @@ pub(super) struct Readiness {
 
 #[derive(Serialize, ToSchema)]
 struct Engines {
-    virus: EngineHealth,
-    nsfw: EngineHealth,
+    #[schema(value_type = EngineHealth, required)]
+    virus: Option<EngineHealth>,
+    #[schema(value_type = EngineHealth, required)]
+    nsfw: Option<EngineHealth>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -58,7 +60,7 @@ impl EngineHealth {
             signature_age_seconds: cordon.signature_age(&status).map(|age| age.as_secs()),
             reason: status.reason,
             version: status.version,
-            test_signatures: status.test_signatures,
+            test_signatures: status.warning == Some(SignatureWarning::TestSignatures),
         }
     }
 }
@@ -83,11 +85,10 @@ pub(super) async fn healthz() -> Json<Health> {
 pub(super) async fn readyz(state: Data<AppState>) -> HttpResponse {
     let engines = state.cordon.engines();
     let ready: bool = engines.iter().all(|(_, status)| status.availability == Availability::Ready);
-    let warning: Option<&str> = engines.virus.test_signatures.then_some(TEST_SIGNATURES_WARNING);
-    let engines = Engines {
-        virus: EngineHealth::of(&state.cordon, engines.virus),
-        nsfw: EngineHealth::of(&state.cordon, engines.nsfw),
-    };
+    let warning: Option<&str> = state.cordon.warning().map(SignatureWarning::message);
+    let health =
+        |kind| engines.get(kind).map(|status| EngineHealth::of(&state.cordon, status.clone()));
+    let engines = Engines { virus: health(EngineKind::VIRUS), nsfw: health(EngineKind::NSFW) };
     let status: StatusCode = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     HttpResponse::build(status).json(Readiness { ready, engines, warning })
 }

@@ -17,11 +17,9 @@ use tracing::Instrument;
 use ulid::Ulid;
 
 use super::body::SharedBody;
+use super::connections::InUse;
 use super::error::ApiError;
 use super::{AppState, presigned};
-
-pub(super) const TEST_SIGNATURES_WARNING: &str =
-    "Running on test signatures: real malware is not detected";
 
 /// Set on each connection by the listener.
 pub struct OverTls(pub bool);
@@ -31,7 +29,7 @@ pub(super) async fn around_every_request(
     mut request: ServiceRequest,
     next: Next<BoxBody>,
 ) -> Result<ServiceResponse, Error> {
-    let started = Instant::now();
+    let (started, _in_use) = (Instant::now(), InUse::by(request.request()));
     let request_id = RequestId(Ulid::from_parts(state.cordon.now().0, random_id_bits()).0);
     let span = tracing::info_span!("request", %request_id);
 
@@ -63,8 +61,8 @@ pub(super) async fn around_every_request(
     if !headers.contains_key(header::CACHE_CONTROL) {
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
-    if state.may_use_test_signatures && state.cordon.uses_test_signatures() {
-        let warning = HeaderValue::from_static(TEST_SIGNATURES_WARNING);
+    if let Some(warning) = state.cordon.warning() {
+        let warning = HeaderValue::from_static(warning.message());
         headers.insert(HeaderName::from_static("x-cordon-warning"), warning);
     }
     if allows_any_origin {

@@ -3,8 +3,8 @@
 pub mod admin;
 pub mod auth;
 mod body;
+pub mod connections;
 pub mod error;
-mod finished_replies;
 mod health;
 mod middleware;
 mod multipart;
@@ -25,13 +25,11 @@ use actix_web::http::Method;
 use actix_web::web::{self, Data, ServiceConfig};
 use actix_web::{App, Error};
 use cordon_actors::Cordon;
-use cordon_domain::{DestinationGuard, Secret};
-use cordon_engines::TestSignatures;
+use cordon_domain::{AccountId, DestinationGuard, Secret};
 use ipnet::IpNet;
 
 pub use self::middleware::OverTls;
 use crate::config::Config;
-use crate::dashboard::{self, Dashboard};
 
 pub struct AppState {
     pub cordon: Cordon,
@@ -42,12 +40,19 @@ pub struct AppState {
     guard: DestinationGuard,
     pub trusted_proxies: Vec<IpNet>,
     stall_limit: Duration,
-    may_use_test_signatures: bool,
-    pub dashboard: Dashboard,
+    on_account_disabled: AccountListener,
 }
 
+pub type AccountListener = Box<dyn Fn(AccountId) + Send + Sync>;
+
 impl AppState {
-    pub fn new(cordon: Cordon, config: &Config, bound: SocketAddr, admin_token: Secret) -> Self {
+    pub fn new(
+        cordon: Cordon,
+        config: &Config,
+        bound: SocketAddr,
+        admin_token: Secret,
+        on_account_disabled: AccountListener,
+    ) -> Self {
         Self {
             cordon,
             base_url: config.base_url(bound),
@@ -56,8 +61,7 @@ impl AppState {
             guard: config.destination_guard(),
             trusted_proxies: config.server.trusted_proxies.clone(),
             stall_limit: Duration::from_secs(config.upload.stall_secs),
-            may_use_test_signatures: config.virus.test_signatures != TestSignatures::Never,
-            dashboard: Dashboard::default(),
+            on_account_disabled,
         }
     }
 
@@ -83,7 +87,6 @@ pub fn app(
         .wrap(actix_web::middleware::from_fn(middleware::around_every_request))
         .configure(routes)
         .configure(admin::routes)
-        .configure(dashboard::routes)
 }
 
 fn routes(config: &mut ServiceConfig) {

@@ -4,13 +4,14 @@ use actix_web::http::Version;
 use actix_web::http::header::{self, HeaderMap, HeaderValue};
 use actix_web::web::{self, Data, Json};
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_actors::{Error, Permit};
+use cordon_actors::{Error, Upload, UploadSink};
 use cordon_domain::{AccountId, ScanId, ScanKey, Secret, Timestamp};
 use futures_util::StreamExt;
 use utoipa::ToSchema;
 
 use super::AppState;
 use super::body::{declared_length, has_media_type, require_whole_body};
+use super::connections::vouch_for;
 use super::error::ApiError;
 use super::wire::ScanBody;
 
@@ -62,13 +63,28 @@ struct FileBytes(Vec<u8>);
 pub(super) async fn put(
     state: Data<AppState>,
     request: HttpRequest,
-    mut payload: web::Payload,
+    payload: web::Payload,
 ) -> Result<Json<ScanBody>, ApiError> {
-    let cordon = &state.cordon;
     let (key, expires_at, signature) = parse(&request).ok_or(Error::UploadUrlInvalid)?;
-    cordon.authorise_upload(key, expires_at, signature)?;
-    require_whole_body(&request)?;
-    if has_media_type(&request, "multipart/form-data") {
+    let receive =
+        async |sink| read_file(sink, &request, payload, state.cordon.max_upload_bytes()).await;
+    let scan = state.cordon.attach(key, expires_at, signature, receive).await?;
+    Ok(Json(if scan.deduplicated {
+        ScanBody::deduplicated(&scan)
+    } else {
+        ScanBody::pending(&scan, None)
+    }))
+}
+
+async fn read_file(
+    mut sink: UploadSink,
+    request: &HttpRequest,
+    mut payload: web::Payload,
+    max_bytes: u64,
+) -> Result<Upload, ApiError> {
+    vouch_for(request);
+    require_whole_body(request)?;
+    if has_media_type(request, "multipart/form-data") {
         return Err(ApiError::invalid("An upload URL takes the file's raw bytes, not a form"));
     }
     // HTTP/1 reads such a request as empty, whatever the client then sends.
@@ -79,29 +95,21 @@ pub(super) async fn put(
     if !is_framed {
         return Err(ApiError::invalid("An upload needs a Content-Length, or a chunked body"));
     }
-    if declared_length(&request).is_some_and(|length| length > cordon.max_upload_bytes()) {
-        return Err(Error::TooLarge(cordon.max_upload_bytes()).into());
+    if declared_length(request).is_some_and(|length| length > max_bytes) {
+        return Err(Error::TooLarge(max_bytes).into());
     }
-    let _uploading: Permit = cordon.permit_upload(key.account)?;
-    let mut sink = cordon.begin_upload(key.account)?;
-    sink.expect_at_most(declared_length(&request).unwrap_or(u64::MAX));
     let mut received_bytes: u64 = 0;
     while let Some(chunk) = payload.next().await.transpose()? {
         received_bytes += chunk.len() as u64;
         sink.write(&chunk).await?;
     }
     // A raw body has no closing boundary, and an HTTP/2 stream can end short without an error.
-    if declared_length(&request).is_some_and(|length| length != received_bytes) {
+    if declared_length(request).is_some_and(|length| length != received_bytes) {
         return Err(ApiError::invalid(
             "The request body is not as long as its Content-Length says",
         ));
     }
-    let scan = cordon.attach(key, sink.finish(None).await?).await?;
-    Ok(Json(if scan.deduplicated {
-        ScanBody::deduplicated(&scan)
-    } else {
-        ScanBody::pending(&scan, None)
-    }))
+    Ok(sink.finish(None).await?)
 }
 
 pub(super) async fn preflight(request: HttpRequest) -> HttpResponse {

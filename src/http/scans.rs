@@ -1,18 +1,16 @@
 //! The routes that read or change an account's scans, and its usage.
 
-use actix_web::http::header::ContentType;
+use actix_web::HttpRequest;
 use actix_web::web::{Data, Json, Path};
-use actix_web::{HttpRequest, HttpResponse};
-use bytes::Bytes;
-use cordon_actors::{Error, Permit};
-use cordon_domain::{Hash, Scan, ScanId, ScanKey, Status, Verdict, WebhookState};
+use cordon_domain::{Hash, Notification, ScanId, ScanKey, Status, Verdict, WebhookState};
 use cordon_store::{ScanFilter, ScanPage};
+use strum::VariantArray;
 
+use super::AppState;
 use super::auth::Caller;
 use super::error::ApiError;
 use super::query::Query;
 use super::wire::{Deleted, Redelivery, Report, ScanBody, ScanList, UsageBody};
-use super::{AppState, finished_replies};
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 1000;
@@ -32,26 +30,9 @@ pub(super) async fn get(
     state: Data<AppState>,
     id: Path<String>,
     request: HttpRequest,
-) -> Result<HttpResponse, ApiError> {
+) -> Result<Json<ScanBody>, ApiError> {
     let wait = Query::of(&request).wait()?.unwrap_or_default();
-    let key: ScanKey = caller.scan_key(&id)?;
-    let reply = |json: Bytes| HttpResponse::Ok().content_type(ContentType::json()).body(json);
-    if let Some(json) = finished_replies::recall(key) {
-        state.cordon.require_scan(key)?;
-        return Ok(reply(json));
-    }
-    let mut scan: Scan = state.cordon.scan(key)?;
-    if !scan.is_finished() && !wait.is_zero() {
-        let _waiting: Permit = state.cordon.permit_wait(key.account)?;
-        scan = state.cordon.wait_for(key, wait).await?;
-    }
-    if !scan.is_finished() {
-        return Ok(HttpResponse::Ok().json(ScanBody::of(&scan)));
-    }
-    let json = serde_json::to_vec(&ScanBody::of(&scan)).map(Bytes::from);
-    let json: Bytes = json.map_err(|error| Error::Storage(error.to_string()))?;
-    finished_replies::remember(key, json.clone());
-    Ok(reply(json))
+    Ok(Json(ScanBody::of(&state.cordon.wait_for(caller.scan_key(&id)?, wait).await?)))
 }
 
 /// Get a scan's report
@@ -67,7 +48,10 @@ pub(super) async fn report(
     state: Data<AppState>,
     id: Path<String>,
 ) -> Result<Json<Report>, ApiError> {
-    Ok(Json(Report::of(&state.cordon.scan(caller.scan_key(&id)?)?)))
+    let key: ScanKey = caller.scan_key(&id)?;
+    let (scan, webhook): (_, Option<Notification>) =
+        (state.cordon.scan(key)?, state.cordon.completion(key)?);
+    Ok(Json(Report::of(&scan, webhook.as_ref().map(|webhook| &webhook.delivery))))
 }
 
 /// Delete a scan
@@ -129,10 +113,10 @@ pub(super) async fn list(
         ["limit", "cursor", "verdict", "status", "webhook_state", "webhook", "file_hash", "hash"];
     let query: Query<'_> = Query::of(&request).only(&known)?;
     let hash = |name| query.parsed(name, || "a SHA-256 hash in hex".to_owned(), Hash::parse);
-    let webhook = |name| query.one_of(name, &WebhookState::ALL);
+    let webhook = |name| query.one_of(name, WebhookState::VARIANTS);
     let filter = ScanFilter {
-        verdict: query.one_of("verdict", &Verdict::ALL)?,
-        status: query.one_of("status", &Status::ALL)?,
+        verdict: query.one_of("verdict", Verdict::VARIANTS)?,
+        status: query.one_of("status", Status::VARIANTS)?,
         webhook: webhook("webhook_state")?.or(webhook("webhook")?),
         hash: hash("file_hash")?.or(hash("hash")?),
     };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actix_web::web::{self, Data};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse};
-use cordon_actors::{Error, Permit, Submission, Submitted, Upload};
+use cordon_actors::{Error, SubmitOptions, Submitted, Upload, UploadSink};
 use cordon_domain::{
     Account, EngineKind, MAX_METADATA_BYTES, Metadata, MetadataError, ScanRequest, ScanTypes,
 };
@@ -102,34 +102,25 @@ pub async fn submit_as(
     }
     require_whole_body(request)?;
     let wait: Option<Duration> = Query::of(request).wait()?.filter(|_| is_direct);
-    let idempotency_key: Option<Vec<u8>> = idempotency_key(request)?;
-    let cordon = &state.cordon;
-    let permit: Permit = cordon.permit_scan(account, idempotency_key.is_some())?;
-    let waits: bool = wait.is_some_and(|wait| !wait.is_zero());
-    let _waiting: Option<Permit> = waits.then(|| cordon.permit_wait(account.id)).transpose()?;
-
-    let uploading: Permit = cordon.permit_upload(account.id)?;
-    let (fields, upload): (ScanRequest, Option<Upload>) = if is_direct {
-        read_form(account, state, request, payload).await?
-    } else {
-        (read_presigned(state, payload).await?, None)
-    };
-    drop(uploading);
-    if fields.webhook_url.is_none() && wait.is_none() {
-        return Err(ApiError::invalid("webhook_url is required"));
-    }
-    if is_direct && upload.is_none() {
-        return Err(ApiError::invalid("file is required"));
-    }
-
-    let submission = Submission {
-        permit,
-        request: fields,
-        upload,
-        idempotency_key,
+    let options = SubmitOptions {
+        idempotency_key: idempotency_key(request)?,
         wait: wait.unwrap_or_default(),
     };
-    let Submitted { scan, replayed } = cordon.submit(account, submission).await?;
+    let receive = async |sink: UploadSink| {
+        let (fields, upload): (ScanRequest, Option<Upload>) = if is_direct {
+            read_form(sink, state, request, payload).await?
+        } else {
+            (read_presigned(state, payload).await?, None)
+        };
+        if fields.webhook_url.is_none() && wait.is_none() {
+            return Err(ApiError::invalid("webhook_url is required"));
+        }
+        if is_direct && upload.is_none() {
+            return Err(ApiError::invalid("file is required"));
+        }
+        Ok((fields, upload))
+    };
+    let Submitted { scan, replayed } = state.cordon.submit(account, options, receive).await?;
     request.extensions_mut().insert(scan.key.scan);
     let body: ScanBody = match scan.upload_expires_at {
         Some(expires_at) => {
@@ -137,7 +128,7 @@ pub async fn submit_as(
         }
         None if wait.is_some() && scan.is_finished() => ScanBody::waited_for(&scan),
         None if scan.deduplicated => ScanBody::deduplicated(&scan),
-        None => ScanBody::pending(&scan, Some(cordon.eta_seconds(&scan))),
+        None => ScanBody::pending(&scan, Some(state.cordon.eta_seconds(&scan).await)),
     };
     let mut response = HttpResponse::Ok();
     if replayed {
@@ -171,7 +162,7 @@ async fn read_presigned(state: &AppState, payload: web::Payload) -> Result<ScanR
 
 /// Each field is checked as it arrives, so that a bad one before the file saves the upload.
 async fn read_form(
-    account: &Account,
+    sink: UploadSink,
     state: &AppState,
     request: &HttpRequest,
     payload: web::Payload,
@@ -183,7 +174,7 @@ async fn read_form(
     let mut form = Form::new(content_type(request), payload.into_inner())?;
     let mut fields =
         ScanRequest { types: ScanTypes::BOTH, webhook_url: None, metadata: Metadata::default() };
-    let mut upload: Option<Upload> = None;
+    let (mut sink, mut upload): (Option<UploadSink>, Option<Upload>) = (Some(sink), None);
     let mut seen: Vec<String> = Vec::new();
     while let Some(mut part) = form.next_part().await? {
         let name: String = part.name().to_owned();
@@ -192,8 +183,7 @@ async fn read_form(
                 return Err(ApiError::invalid(format!("{name} must be given only once")));
             }
             "file" => {
-                let mut sink = state.cordon.begin_upload(account.id)?;
-                sink.expect_at_most(declared_length(request).unwrap_or(u64::MAX));
+                let Some(mut sink) = sink.take() else { continue };
                 while let Some(chunk) = part.next_chunk().await? {
                     sink.write(&chunk).await?;
                 }

@@ -3,19 +3,26 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix_http::{Extensions, HttpService, Protocol};
 use actix_server::Server;
-use actix_service::{IntoServiceFactory, ServiceFactoryExt, fn_service, map_config};
+use actix_service::{
+    IntoServiceFactory, Service, ServiceFactoryExt, apply_fn_factory, fn_service, map_config,
+};
 use actix_web::dev::AppConfig;
+use actix_web::web::Data;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use crate::config::cores;
+use crate::dashboard::{self, Dashboard};
+use crate::http::connections::{Admitted, Connections};
 use crate::http::{self, AppState, OverTls};
 
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
@@ -25,20 +32,31 @@ const REQUEST_HEAD_TIME: Duration = Duration::from_secs(15);
 const KEEP_ALIVE: Duration = Duration::from_secs(125);
 const DISCONNECT_TIME: Duration = Duration::from_secs(5);
 const BACKLOG: i32 = 4096;
+/// Accepted beyond the cap, while those that they replace are being closed.
+const SPARE_CONNECTIONS: usize = 32;
 
 trait Connection: AsyncRead + AsyncWrite + Unpin {
     fn is_tls(&self) -> bool;
+    fn socket(&self) -> RawFd;
 }
 
 impl Connection for TcpStream {
     fn is_tls(&self) -> bool {
         false
     }
+
+    fn socket(&self) -> RawFd {
+        self.as_raw_fd()
+    }
 }
 
 impl Connection for TlsStream<TcpStream> {
     fn is_tls(&self) -> bool {
         true
+    }
+
+    fn socket(&self) -> RawFd {
+        self.as_raw_fd()
     }
 }
 
@@ -56,13 +74,18 @@ pub(super) fn start(
     socket: TcpListener,
     tls: Arc<rustls::ServerConfig>,
     state: Arc<AppState>,
+    dashboard: Data<Dashboard>,
+    max_connections: usize,
     shutdown_bound: Duration,
 ) -> io::Result<(Server, watch::Sender<bool>)> {
     let (closing, closed) = watch::channel(false);
+    let connections: Arc<Connections> = Connections::new(max_connections);
     let service = move || {
         let (acceptor, closed) = (TlsAcceptor::from(Arc::clone(&tls)), closed.clone());
         let app =
-            http::app(Arc::clone(&state)).into_factory().map_err(|error| error.error_response());
+            http::app(Arc::clone(&state)).app_data(dashboard.clone()).configure(dashboard::routes);
+        let app = app.into_factory().map_err(|error| error.error_response());
+        let (table, connections) = (Arc::clone(&connections), Arc::clone(&connections));
         let http = HttpService::build()
             .keep_alive(KEEP_ALIVE)
             .client_request_timeout(REQUEST_HEAD_TIME)
@@ -71,25 +94,36 @@ pub(super) fn start(
                 let mut closed = closed.clone();
                 async move { drop(closed.wait_for(|closed| *closed).await) }
             })
-            .on_connect_ext(note_tls)
+            .on_connect_ext(move |connection: &Box<dyn Connection>, data: &mut Extensions| {
+                data.insert(OverTls(connection.is_tls()));
+                table.get(connection.socket()).map(|standing| data.insert(standing));
+            })
             .finish(map_config(app, |()| AppConfig::default()));
-        fn_service(move |stream: TcpStream| {
+        let serving = fn_service(move |stream: TcpStream| {
             let accepting = tokio::time::timeout(HANDSHAKE_TIME, accept(stream, acceptor.clone()));
             async move { accepting.await.map_err(drop)?.map_err(drop) }
         })
-        .and_then(http.map_err(drop))
+        .and_then(http.map_err(drop));
+        apply_fn_factory(serving, move |stream: TcpStream, serving| {
+            let admitted: Option<Admitted> = connections.admit(stream.as_raw_fd());
+            let served = serving.call(stream);
+            async move {
+                let admitted: Admitted = admitted.ok_or(())?;
+                tokio::select! {
+                    result = served => result,
+                    () = admitted.until_evicted() => Err(()),
+                }
+            }
+        })
     };
     let server: Server = Server::build()
         .disable_signals()
+        .workers(cores())
+        .max_concurrent_connections((max_connections + SPARE_CONNECTIONS).div_ceil(cores()))
         .shutdown_timeout(shutdown_bound.as_secs())
         .listen("cordon", socket, service)?
         .run();
     Ok((server, closing))
-}
-
-#[expect(clippy::borrowed_box, reason = "actix passes a reference to the connection's own type")]
-fn note_tls(connection: &Box<dyn Connection>, data: &mut Extensions) {
-    data.insert(OverTls(connection.is_tls()));
 }
 
 async fn accept(stream: TcpStream, acceptor: TlsAcceptor) -> io::Result<Accepted> {

@@ -1,6 +1,7 @@
 //! `cordon serve`: putting the parts together, and taking them down in order.
 
 mod admin_token;
+mod descriptors;
 mod listener;
 mod tls;
 mod welcome;
@@ -12,19 +13,21 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use actix_web::web::Data;
 use anyhow::{Context, bail};
 use cordon_actors::{
-    BlockingScanner, Cordon, HttpsTransport, Ports, RealDisk, Scanner, Settings, SystemClock,
+    BlockingScanner, Cordon, EnginePort, HttpsTransport, Ports, RealDisk, SystemClock,
 };
-use cordon_domain::PerEngine;
+use cordon_domain::{EngineKind, PerEngine};
 use cordon_engines::{Decoders, Engine, EngineContext, NsfwEngine, VirusEngine, WorkerCommand};
+use cordon_memory::MemoryBudget;
 use cordon_store::Store;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::admin_token::read_admin_token;
 pub use self::tls::CertificateFiles;
-use crate::config::Config;
+use crate::config::{Config, cores};
+use crate::dashboard::Dashboard;
 use crate::http::AppState;
 
 /// After the drain, how long requests get to send their last bytes.
@@ -33,16 +36,19 @@ const LAST_REPLIES: Duration = Duration::from_secs(1);
 pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
     crate::telemetry::init(&config.log)?;
     config.data_dir = std::path::absolute(&config.data_dir)?;
-    raise_open_file_limit();
+    let max_webhooks: usize = descriptors::share_out(&mut config);
+    let memory: Arc<MemoryBudget> = MemoryBudget::new(config.limits.memory_bytes);
+    memory.follow_server()?;
     let store = Store::open(&config.data_dir)
         .with_context(|| format!("could not open data_dir {}", config.data_dir.display()))?;
     let store = Arc::new(store);
     let socket: TcpListener = listener::bind(config.server.listen)
         .with_context(|| format!("server.listen: could not listen on {}", config.server.listen))?;
-    let engines: PerEngine<Arc<dyn Engine>> = start_engines(&config)?;
+    let engines: PerEngine<Arc<dyn Engine>> = start_engines(&config, &memory)?;
 
     let system = actix_web::rt::System::new();
-    let outcome = system.block_on(run(&config, trial, socket, store, &engines));
+    let outcome =
+        system.block_on(run(&config, trial, socket, store, &engines, memory, max_webhooks));
     engines.iter().for_each(|(_, engine)| engine.shut_down());
     // Dropping the runtime would wait for any thread that is stuck in an engine or on the disk.
     // Nothing is lost by not waiting: whatever was reported is on disk.
@@ -56,6 +62,8 @@ async fn run(
     socket: TcpListener,
     store: Arc<Store>,
     engines: &PerEngine<Arc<dyn Engine>>,
+    memory: Arc<MemoryBudget>,
+    max_webhooks: usize,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -64,25 +72,35 @@ async fn run(
     let timeout = Duration::from_secs(config.webhook.timeout_secs);
     let transport =
         HttpsTransport::start(config.destination_guard(), tls::webhook_roots(config)?, timeout)?;
-    let scanner =
-        |engine| Arc::new(BlockingScanner(Arc::clone(&engines[engine]))) as Arc<dyn Scanner>;
     let ports = Ports {
         store,
         clock: Arc::new(SystemClock),
         disk: Arc::new(RealDisk),
-        scanners: PerEngine::from_fn(scanner),
+        engines: engines.map(|kind, engine| engine_port(config, kind, engine)),
+        memory,
         transport: Arc::new(transport),
     };
-    let cordon = Cordon::start(config.actor_settings(), ports)?;
+    let cordon = Cordon::start(config.actor_settings(max_webhooks), ports)?;
 
     let watched: Cordon = cordon.clone();
     crate::allocator::return_unused_memory_when_idle(move || watched.is_busy())?;
 
     let bound: SocketAddr = socket.local_addr()?;
-    let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token));
+    let dashboard: Data<Dashboard> = Data::default();
+    let sessions: Data<Dashboard> = dashboard.clone();
+    let on_disabled = Box::new(move |account| sessions.end_sessions(account));
+    let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token, on_disabled));
     welcome::greet(&state, config, trial).await?;
     let drain = Duration::from_secs(config.server.shutdown_secs);
-    let (server, closing) = listener::start(socket, tls, Arc::clone(&state), drain + LAST_REPLIES)?;
+    let max_connections = config.capacity.connections as usize;
+    let (server, closing) = listener::start(
+        socket,
+        tls,
+        Arc::clone(&state),
+        dashboard,
+        max_connections,
+        drain + LAST_REPLIES,
+    )?;
     let handle = server.handle();
     let mut serving = actix_web::rt::spawn(server);
     tracing::info!(address = %bound, url = state.base_url, "listening");
@@ -111,31 +129,39 @@ async fn run(
     Ok(())
 }
 
-fn start_engines(config: &Config) -> anyhow::Result<PerEngine<Arc<dyn Engine>>> {
+fn start_engines(
+    config: &Config,
+    memory: &Arc<MemoryBudget>,
+) -> anyhow::Result<PerEngine<Arc<dyn Engine>>> {
     // This names the running binary even after an upgrade has replaced its file.
     let own_binary = PathBuf::from("/proc/self/exe");
     let program: PathBuf = if own_binary.exists() { own_binary } else { std::env::current_exe()? };
     let worker = WorkerCommand { program, args: vec![OsString::from("decode-worker")] };
     let decoders =
         Arc::new(Decoders::new(worker, config.data_dir.join("scratch"), config.limits.clone()));
-    let Settings { workers, max_upload_bytes, .. } = config.actor_settings();
     let context = |workers: usize| EngineContext {
         data_dir: config.data_dir.clone(),
         decoders: Arc::clone(&decoders),
         budget: config.limits.clone(),
-        max_upload_bytes,
+        memory: Arc::clone(memory),
+        max_upload_bytes: config.upload.max_bytes,
         workers,
     };
-    let nsfw = NsfwEngine::start(&config.nsfw, &context(workers.nsfw))?;
-    let virus = VirusEngine::start(&config.virus, &context(workers.virus))?;
-    Ok(PerEngine { virus, nsfw })
+    let nsfw: Arc<dyn Engine> = NsfwEngine::start(&config.nsfw, &context(config.nsfw_workers()))?;
+    let virus: Arc<dyn Engine> =
+        VirusEngine::start(&config.virus, &context(config.virus_workers()))?;
+    Ok(PerEngine::from_iter([(EngineKind::VIRUS, virus), (EngineKind::NSFW, nsfw)]))
 }
 
-/// Every upload, waiting request and webhook holds a descriptor, and the usual 1,024 is too few.
-fn raise_open_file_limit() {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted: Option<u64> = Some(maximum.unwrap_or(u64::MAX).min(65_536)).max(current);
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum }) {
-        tracing::warn!(%error, "could not raise the limit on open files");
+fn engine_port(config: &Config, kind: EngineKind, engine: &Arc<dyn Engine>) -> EnginePort {
+    let is_virus: bool = kind == EngineKind::VIRUS;
+    let workers: usize = if is_virus { config.virus_workers() } else { config.nsfw_workers() };
+    // External clamds have processors of their own.
+    let is_elsewhere: bool = is_virus && !config.virus.clamd.is_empty();
+    let saturating_jobs: usize = if is_elsewhere { workers } else { 2 * cores() };
+    EnginePort {
+        scanner: Arc::new(BlockingScanner::new(Arc::clone(engine))),
+        workers,
+        saturating_jobs,
     }
 }

@@ -141,7 +141,9 @@ pub(super) fn start(config: &Config) -> anyhow::Result<Arc<ServerConfig>> {
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
 
     // Renewal hooks commonly send SIGHUP, which would otherwise end the process.
-    actix_web::rt::spawn(watch(files, seen, current, signal(SignalKind::hangup())?));
+    let hangup: Signal = signal(SignalKind::hangup())?;
+    // It reads files, which the actors' thread must not wait for.
+    actix_rt::Arbiter::new().spawn(watch(files, seen, current, hangup));
     Ok(Arc::new(tls))
 }
 

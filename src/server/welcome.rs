@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_actors::{Cordon, NewAccount};
+use cordon_domain::EngineKind;
 use cordon_domain::{Account, Plan, Secret};
 use cordon_engines::Availability;
+use cordon_engines::SignatureWarning;
 use cordon_store::{ADMIN_TOKEN_FILE, write_private};
 
 use super::CertificateFiles;
@@ -111,16 +113,21 @@ async fn banner(
 fn warnings(cordon: &Cordon) -> String {
     let engines = cordon.engines();
     let mut text = String::new();
-    if engines.virus.test_signatures {
+    if cordon.warning() == Some(SignatureWarning::TestSignatures) {
         text +=
             "WARNING: RUNNING ON TEST SIGNATURES. Only EICAR and ClamAV's test files are found.\n";
         text += "         Real malware will be reported as clean. Do not rely on this server.\n\n";
+    } else if let Some(warning) = cordon.warning() {
+        text += &format!("WARNING: {}.\n\n", warning.message());
     }
     for (status, effect) in [
-        (&engines.virus, "the virus engine is down, so virus scans will fail."),
-        (&engines.nsfw, "the NSFW model is missing. Files that hold no picture still scan."),
+        (engines.get(EngineKind::VIRUS), "the virus engine is down, so virus scans will fail."),
+        (
+            engines.get(EngineKind::NSFW),
+            "the NSFW model is missing. Files that hold no picture still scan.",
+        ),
     ] {
-        if status.availability != Availability::Ready {
+        if let Some(status) = status.filter(|status| status.availability != Availability::Ready) {
             text += &format!(
                 "WARNING: {effect}\n         {}\n\n",
                 status.reason.as_deref().unwrap_or_default()

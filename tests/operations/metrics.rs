@@ -71,7 +71,7 @@ fn metrics_count_what_happened_and_pass_promtool() {
         (r#"stage_seconds_count{stage="total"}"#, 5),
         (r#"queue_depth{queue="scans"}"#, 1),
         (r#"engine_ready{engine="nsfw"}"#, 1),
-        ("test_signatures", 0),
+        ("test_signatures", 1),
     ];
     // A scan is counted just after it is reported.
     let metrics = eventually("the counts to settle", || {

@@ -1,5 +1,6 @@
 //! Accepted means kept: restarts, overload, a failing disk and the stored data.
 
+mod damage;
 mod durability;
 mod failing_disk;
 mod overload;
@@ -32,7 +33,7 @@ fn try_presign(account: &Client) -> Reply {
 }
 
 /// `cordon serve` with this server's settings, as the last arguments of another program.
-fn serve_under(server: &Server, wrapper: &[&str]) -> Command {
+pub fn serve_under(server: &Server, wrapper: &[&str]) -> Command {
     let serve = server.command(&["serve"]);
     let mut command = Command::new(wrapper[0]);
     command.args(&wrapper[1..]).arg(serve.get_program()).args(serve.get_args());

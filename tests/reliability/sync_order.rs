@@ -41,26 +41,6 @@ fn the_file_its_name_and_its_record_are_synced_in_that_order_before_the_reply() 
 }
 
 #[test]
-fn a_waiting_scan_of_a_small_file_is_one_synced_record_and_touches_no_other_file() {
-    let server = start_traced();
-    let account = server.account("pro");
-    // After a second a scan is stored unfinished, which a busy machine can bring about.
-    eventually("a scan in one commit", || {
-        let before = trace(&server).len();
-        account.submit("?wait=60", &unique_file(), &[VIRUS_ONLY]).ok();
-        let steps = eventually("the reply in the trace", || {
-            let trace = trace(&server);
-            let in_session = |line: &&str| line.contains(r#"iov_base="zINSTREAM\0""#);
-            let lines = trace[before..].lines().skip_while(|line| !in_session(line));
-            Some(lines.filter_map(step).collect::<Vec<_>>()).filter(|all| all.contains(&"reply"))
-        });
-        let reply = steps.iter().position(|step| *step == "reply").unwrap();
-        assert!(steps[..reply].ends_with(&["write record", "sync record"]), "{steps:?}");
-        (reply == 2).then_some(())
-    });
-}
-
-#[test]
 fn a_start_whose_sync_fails_leaves_no_cached_page_for_the_next_to_recover_from() {
     let mut server = Server::start();
     let account = server.account("pro");

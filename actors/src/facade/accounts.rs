@@ -29,7 +29,7 @@ impl Cordon {
         let now: Timestamp = self.now();
         let api_key = Secret::api_key(random_bytes());
         let account = Account {
-            id: AccountId(self.system.ids.next(now)),
+            id: AccountId(self.0.ids.next(now)),
             name,
             created_at: now,
             disabled: false,
@@ -40,25 +40,25 @@ impl Cordon {
             login: None,
             invitation: None,
         };
-        self.system.commit(Commit::CreateAccount(Box::new(account.clone()))).await??;
+        self.0.writer.commit(Commit::CreateAccount(Box::new(account.clone()))).await??;
         tracing::info!(account_id = %account.id, %plan, "account created");
         Ok(NewAccount { account, api_key })
     }
 
     pub fn account(&self, id: AccountId) -> Result<Account, Error> {
-        self.system.store.account(id)?.ok_or(Error::AccountNotFound)
+        self.0.store.account(id)?.ok_or(Error::AccountNotFound)
     }
 
     /// Oldest first.
     pub fn accounts(&self) -> Result<Vec<Account>, Error> {
-        Ok(self.system.store.accounts()?)
+        Ok(self.0.store.accounts()?)
     }
 
     /// The enabled account that has this key. Only hashes are compared, so timing tells
     /// nothing about any key.
     pub fn authenticate(&self, api_key: &[u8]) -> Result<Option<Account>, Error> {
         let hash = Hash::of(api_key);
-        let account: Option<Account> = self.system.store.account_by_key(&hash)?;
+        let account: Option<Account> = self.0.store.account_by_key(&hash)?;
         Ok(account.filter(|account| account.key.hash.matches(&hash) && !account.disabled))
     }
 
@@ -68,7 +68,7 @@ impl Cordon {
         id: AccountId,
         changes: Vec<AccountChange>,
     ) -> Result<Account, Error> {
-        match self.system.commit(Commit::ChangeAccount { id, changes, now: self.now() }).await? {
+        match self.0.writer.commit(Commit::ChangeAccount { id, changes, now: self.now() }).await? {
             Ok(_) => self.account(id),
             Err(Refusal::NotFound) => Err(Error::AccountNotFound),
             Err(refusal) => Err(refusal.into()),
@@ -101,7 +101,7 @@ impl Cordon {
 
     pub fn invited_account(&self, token: &str) -> Result<Account, Error> {
         let hash = Hash::of(token.as_bytes());
-        let account: Option<Account> = self.system.store.account_by_invitation(&hash)?;
+        let account: Option<Account> = self.0.store.account_by_invitation(&hash)?;
         account
             .filter(|account| account.is_invited(&hash, self.now()))
             .ok_or(Error::InvitationInvalid)
@@ -114,16 +114,16 @@ impl Cordon {
     }
 
     pub fn account_by_email(&self, email: &str) -> Result<Option<Account>, Error> {
-        Ok(self.system.store.account_by_email(email)?)
+        Ok(self.0.store.account_by_email(email)?)
     }
 
     pub fn usage(&self, account: &Account) -> Result<Usage, Error> {
-        Ok(self.system.store.usage(account, self.now().day())?)
+        Ok(self.0.store.usage(account, self.now().day())?)
     }
 
     /// Every period so far, newest first.
     pub fn usage_history(&self, account: &Account) -> Result<Vec<Usage>, Error> {
-        let usage = |period| Ok(self.system.store.usage_in(account.id, period)?);
+        let usage = |period| Ok(self.0.store.usage_in(account.id, period)?);
         account.subscription.periods(self.now().day()).map(usage).collect()
     }
 
@@ -134,6 +134,6 @@ impl Cordon {
         start: Day,
         end: Day,
     ) -> Result<Vec<(Day, DayTally)>, Error> {
-        Ok(self.system.store.tallies(account, start, end)?)
+        Ok(self.0.store.tallies(account, start, end)?)
     }
 }

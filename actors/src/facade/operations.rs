@@ -1,16 +1,15 @@
 //! What an operator may see and do. Nothing here sends a message to an actor.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use cordon_domain::{EngineKind, PerEngine, ScanId, Timestamp};
-use cordon_engines::{Availability, EngineStatus};
+use cordon_engines::{Availability, EngineStatus, SignatureWarning};
 use cordon_store::Store;
 
 use super::Cordon;
-use crate::capacity::Resource;
-use crate::observe::Cell;
+use crate::support::capacity::Resource;
+use crate::support::status::ActorStatus;
 use crate::{ActorKind, ActorView, Error};
 
 /// How long a restart's reply waits to show the new incarnation.
@@ -29,26 +28,31 @@ pub struct ActorPage {
     /// How many pass the filter, on all pages.
     pub matching: usize,
     /// How many of each kind are alive, whatever the filter.
-    pub totals: BTreeMap<ActorKind, usize>,
+    pub totals: Vec<(ActorKind, usize)>,
 }
 
 impl ActorFilter {
     fn matches(&self, view: &ActorView) -> bool {
         self.kind.is_none_or(|kind| kind == view.kind)
             && self.state.as_deref().is_none_or(|state| state == view.state)
-            && self.parent.as_deref().is_none_or(|parent| Some(parent) == view.parent)
+            && self
+                .parent
+                .as_ref()
+                .is_none_or(|parent| view.parent.is_some_and(|it| it.to_string() == *parent))
     }
 }
 
 impl Cordon {
     /// Long-lived actors first, then scans from the oldest.
     pub fn actors(&self, filter: &ActorFilter, offset: usize, limit: usize) -> ActorPage {
-        let scans = self.system.live.all();
-        let totals = ActorKind::ALL.into_iter().map(|kind| (kind, 0)).collect();
+        let scans = self.0.live.all();
+        let totals = self.actor_kinds().into_iter().map(|kind| (kind, 0)).collect();
         let mut page = ActorPage { actors: Vec::new(), matching: 0, totals };
-        for cell in self.system.long_lived_cells().chain(scans.iter().map(|live| &live.cell)) {
-            *page.totals.entry(cell.kind).or_default() += 1;
-            cell.read(|view| {
+        for actor in self.long_lived_actors().chain(scans.iter().map(|live| &live.status)) {
+            page.totals
+                .iter_mut()
+                .for_each(|(kind, total)| *total += usize::from(*kind == actor.kind));
+            actor.read(|view| {
                 if filter.matches(view) {
                     if page.matching >= offset && page.actors.len() < limit {
                         page.actors.push(view.clone());
@@ -60,40 +64,52 @@ impl Cordon {
         page
     }
 
+    pub fn actor_kinds(&self) -> Vec<ActorKind> {
+        ActorKind::all(&self.0.pools.kinds().collect::<Vec<EngineKind>>())
+    }
+
+    fn long_lived_actors(&self) -> impl Iterator<Item = &Arc<ActorStatus>> {
+        let pools = self.0.pools.values().flat_map(|pool| pool.statuses());
+        [&self.0.registry_status, &self.0.writer_status, &self.0.webhook_status]
+            .into_iter()
+            .chain(pools)
+    }
+
     pub fn actor(&self, id: &str) -> Result<ActorView, Error> {
-        Ok(self.cell(id)?.view())
+        Ok(self.actor_status(id)?.view())
     }
 
     /// Ends the actor as a crash would, without spending its restart budget.
     pub async fn restart_actor(&self, id: &str) -> Result<ActorView, Error> {
-        let cell: Arc<Cell> = self.cell(id)?;
-        let before: u64 = cell.read(|view| view.restarts);
-        cell.restart_requested.notify_one();
+        let actor: Arc<ActorStatus> = self.actor_status(id)?;
+        let before: u64 = actor.read(|view| view.restarts);
+        actor.restart_requested.notify_one();
         let restarted = async {
-            while cell.read(|view| view.restarts) == before && self.cell(id).is_ok() {
+            while actor.read(|view| view.restarts) == before && self.actor_status(id).is_ok() {
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
         };
         let _ = tokio::time::timeout(RESTART_CONFIRMATION, restarted).await;
-        Ok(cell.view())
+        Ok(actor.view())
     }
 
-    fn cell(&self, id: &str) -> Result<Arc<Cell>, Error> {
-        let cell: Option<Arc<Cell>> = match ScanId::parse(id) {
-            Some(scan) => self.system.live.by_id(scan).map(|live| Arc::clone(&live.cell)),
+    fn actor_status(&self, id: &str) -> Result<Arc<ActorStatus>, Error> {
+        let actor: Option<Arc<ActorStatus>> = match ScanId::parse(id) {
+            Some(scan) => self.0.live.by_id(scan).map(|live| Arc::clone(&live.status)),
             None => {
-                self.system.long_lived_cells().find(|cell| cell.read(|view| view.id == id)).cloned()
+                self.long_lived_actors().find(|actor| actor.read(|view| view.id == id)).cloned()
             }
         };
-        cell.ok_or(Error::ActorNotFound)
+        actor.ok_or(Error::ActorNotFound)
     }
 
     pub fn engines(&self) -> PerEngine<EngineStatus> {
-        PerEngine::from_fn(|engine| self.system.scanners[engine].status())
+        self.0.pools.map(|_, pool| pool.engine_status())
     }
 
-    pub fn uses_test_signatures(&self) -> bool {
-        self.system.scanners.virus.status().test_signatures
+    /// Set while an engine lacks the official signatures.
+    pub fn warning(&self) -> Option<SignatureWarning> {
+        self.0.pools.values().find_map(|pool| pool.engine_status().warning)
     }
 
     pub fn signature_age(&self, status: &EngineStatus) -> Option<Duration> {
@@ -103,44 +119,44 @@ impl Cordon {
 
     /// Webhooks that wait for a first attempt or a retry.
     pub fn webhook_backlog(&self) -> usize {
-        self.system.webhook.cell.read(|view| view.queue_depth)
+        self.0.webhook_status.read(|view| view.queue_depth)
     }
 
     /// For backups and checks, which read the whole store and change nothing.
     pub fn store(&self) -> Arc<Store> {
-        Arc::clone(&self.system.store)
+        Arc::clone(&self.0.store)
     }
 
     pub fn render_metrics(&self) -> String {
-        let (system, metrics) = (&self.system, &self.system.metrics);
+        let (facade, metrics) = (&self.0, self.metrics());
         let gauge = |value: u64| i64::try_from(value).unwrap_or(i64::MAX);
-        let held = |resource| system.capacity.held(resource, None);
-        let depth = |cell: &Cell| cell.read(|view| view.queue_depth as u64);
+        let held = |resource| facade.capacity.held(resource, None);
+        let depth = |actor: &ActorStatus| actor.read(|view| view.queue_depth as u64);
         for (queue, waiting) in [
             ("scans", held(Resource::Scans)),
             ("uploads", held(Resource::Uploads)),
             ("waiting_requests", held(Resource::Waiters)),
-            ("virus", depth(&system.pools.virus.slot.cell)),
-            ("nsfw", depth(&system.pools.nsfw.slot.cell)),
-            ("writer", depth(&system.writer.cell)),
-            ("webhook", depth(&system.webhook.cell)),
-        ] {
+            ("writer", depth(&facade.writer_status)),
+            ("webhook", depth(&facade.webhook_status)),
+        ]
+        .into_iter()
+        .chain(facade.pools.iter().map(|(engine, pool)| (engine.0, depth(&pool.ports.status))))
+        {
             metrics.queue_depth.get_or_create(&[("queue", queue)]).set(gauge(waiting));
         }
         metrics.signature_age.clear();
         for (engine, status) in self.engines().iter() {
-            let label = [("engine", engine.as_str())];
+            let label = [("engine", engine.0)];
             let ready: bool = status.availability == Availability::Ready;
             metrics.engine_ready.get_or_create(&label).set(ready.into());
             if let Some(age) = self.signature_age(status) {
                 metrics.signature_age.get_or_create(&label).set(gauge(age.as_secs()));
             }
-            if engine == EngineKind::Virus {
-                metrics.test_signatures.set(status.test_signatures.into());
-            }
         }
+        metrics.test_signatures.set(self.warning().is_some().into());
+        metrics.memory_budget_bytes.set(gauge(facade.memory.total_bytes()));
         metrics.spool_bytes.set(gauge(held(Resource::SpoolBytes)));
-        metrics.disk_free_bytes.set(gauge(system.store.spool().free_bytes().unwrap_or(0)));
+        metrics.disk_free_bytes.set(gauge(facade.store.spool().free_bytes().unwrap_or(0)));
         metrics.render()
     }
 }

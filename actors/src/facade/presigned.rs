@@ -4,25 +4,23 @@ use std::sync::Arc;
 
 use cordon_domain::{Scan, ScanKey, Secret, Timestamp};
 
-use super::{Cordon, Upload};
+use super::{Cordon, Upload, UploadSink};
 use crate::Error;
-use crate::live::Arrival;
-use crate::scan::Attach;
+use crate::scan::{Arrival, Attach};
 
 impl Cordon {
     pub fn sign_upload(&self, key: ScanKey, expires_at: Timestamp) -> Secret {
-        self.system.upload_key.sign_upload(key, expires_at)
+        self.0.upload_key.sign_upload(key, expires_at)
     }
 
-    /// Checks a PUT before its body is read.
-    pub fn authorise_upload(
+    fn authorise_upload(
         &self,
         key: ScanKey,
         expires_at: Timestamp,
         signature: &str,
     ) -> Result<(), Error> {
         if !self.sign_upload(key, expires_at).matches(signature.as_bytes())
-            || self.system.store.account(key.account)?.is_none_or(|account| account.disabled)
+            || self.0.store.account(key.account)?.is_none_or(|account| account.disabled)
         {
             return Err(Error::UploadUrlInvalid);
         }
@@ -32,13 +30,20 @@ impl Cordon {
         if expires_at <= self.now() {
             return Err(Error::UploadUrlExpired);
         }
-        self.system.require_disk_space(key.account)
+        self.require_disk_space(key.account)
     }
 
-    /// Gives a presigned scan its file. The scan's actor takes racing uploads one at a time, so
-    /// exactly one wins.
-    pub async fn attach(&self, key: ScanKey, upload: Upload) -> Result<Arc<Scan>, Error> {
-        let arrival: Arc<Arrival> = Arc::new(upload.into_arrival(&self.system, key.account));
+    /// Checks the URL, lets `receive` read the file, and gives it to the scan. The scan's actor
+    /// takes racing uploads one at a time, so exactly one wins.
+    pub async fn attach<E: From<Error>>(
+        &self,
+        key: ScanKey,
+        expires_at: Timestamp,
+        signature: &str,
+        receive: impl AsyncFnOnce(UploadSink) -> Result<Upload, E>,
+    ) -> Result<Arc<Scan>, E> {
+        self.authorise_upload(key, expires_at, signature)?;
+        let arrival: Arrival = self.arrival(key.account, self.receive(key.account, receive).await?);
         let cordon: Self = self.clone();
         Self::detached(async move {
             let result = cordon.offer(key, &arrival).await;
@@ -48,15 +53,17 @@ impl Cordon {
             result
         })
         .await
+        .map_err(E::from)
     }
 
-    async fn offer(&self, key: ScanKey, arrival: &Arc<Arrival>) -> Result<Arc<Scan>, Error> {
-        if let Some(live) = self.system.live.get(key) {
-            let attach = |reply| Attach { arrival: Arc::clone(arrival), reply };
+    async fn offer(&self, key: ScanKey, arrival: &Arrival) -> Result<Arc<Scan>, Error> {
+        if let Some(live) = self.0.live.get(key) {
+            self.make_durable(&arrival.upload).await?;
+            let attach = |reply| Attach { arrival: arrival.clone(), reply };
             tokio::select! {
                 biased;
                 result = live.link.ask(attach) => return result,
-                _ = live.until_ended() => {}
+                () = live.until_ended() => {}
             }
         }
         let scan: Scan = self.scan(key)?;

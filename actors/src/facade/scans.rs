@@ -1,51 +1,54 @@
 //! Reading, listing, deleting and redelivering an account's scans.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use cordon_domain::{AccountId, Scan, ScanId, ScanKey};
-use cordon_store::{Commit, ScanFilter, ScanPage};
+use cordon_domain::{AccountId, Notification, NotificationKey, Scan, ScanId, ScanKey};
+use cordon_store::{Commit, ScanFilter, ScanPage, Store};
 use tokio::time::Instant;
 
 use super::Cordon;
-use crate::capacity::Resource;
-use crate::live::{Ending, LiveScan};
+use crate::Error;
 use crate::registry::Reconcile;
-use crate::system::System;
-use crate::{Error, Permit};
+use crate::scan::{Hurry, LiveScans};
+use crate::support::capacity::{Permit, Resource};
 
 impl Cordon {
     pub fn scan(&self, key: ScanKey) -> Result<Scan, Error> {
-        let mut scan: Scan = self.system.store.scan(key)?.ok_or(Error::ScanNotFound)?;
-        self.system.live.refresh(&mut scan);
+        let mut scan: Scan = self.0.store.scan(key)?.ok_or(Error::ScanNotFound)?;
+        self.0.live.refresh(&mut scan);
         Ok(scan)
     }
 
-    /// Fails as [`Self::scan`] would, without decoding the record.
-    pub fn require_scan(&self, key: ScanKey) -> Result<(), Error> {
-        self.system.store.has_scan(key)?.then_some(()).ok_or(Error::ScanNotFound)
-    }
-
-    /// A request must hold this while it waits for a verdict.
-    pub fn permit_wait(&self, account: AccountId) -> Result<Permit, Error> {
-        self.system.capacity.take(account, Resource::Waiters, 1)
+    /// The scan's `scan.complete` webhook, if it has one.
+    pub fn completion(&self, key: ScanKey) -> Result<Option<Notification>, Error> {
+        Ok(self.0.store.notification(NotificationKey::completion(key))?)
     }
 
     /// The scan as soon as it has finished, or as it stands after `wait`.
     pub async fn wait_for(&self, key: ScanKey, wait: Duration) -> Result<Scan, Error> {
-        if let Some(live) = self.system.live.get(key) {
-            self.until_ended_or(&live, Instant::now() + wait).await;
+        let scan: Scan = self.scan(key)?;
+        if scan.is_finished() || wait.is_zero() {
+            return Ok(scan);
         }
-        self.scan(key)
+        let _waiting: Permit = self.0.capacity.take(key.account, Resource::Waiters, 1)?;
+        self.scan_by(key, Instant::now() + wait).await
     }
 
-    pub(super) async fn until_ended_or(&self, live: &LiveScan, deadline: Instant) {
-        tokio::select! {
-            biased;
-            _ = live.until_ended() => {}
-            () = tokio::time::sleep_until(deadline) => {}
-            () = self.system.closing.until(|closing| closing.then_some(())) => {}
+    pub(super) async fn scan_by(&self, key: ScanKey, deadline: Instant) -> Result<Scan, Error> {
+        if let Some(live) = self.0.live.get(key).filter(|_| Instant::now() < deadline) {
+            if !live.is_awaited.swap(true, Ordering::SeqCst) {
+                live.link.tell(Hurry);
+            }
+            tokio::select! {
+                biased;
+                () = live.until_ended() => {}
+                () = tokio::time::sleep_until(deadline) => {}
+                () = self.0.closing.until(|closing| closing.then_some(())) => {}
+            }
         }
+        self.scan(key)
     }
 
     pub async fn list_scans(
@@ -55,23 +58,22 @@ impl Cordon {
         before: Option<ScanId>,
         limit: usize,
     ) -> Result<ScanPage, Error> {
-        let system: Arc<System> = Arc::clone(&self.system);
-        let list = move || {
-            system
-                .store
-                .list_scans(account, &filter, before, limit, |scan| system.live.refresh(scan))
+        let live: Arc<LiveScans> = Arc::clone(&self.0.live);
+        let list = move |store: &Store| {
+            store.list_scans(account, &filter, before, limit, |scan| live.refresh(scan))
         };
-        Ok(self.system.offload(list).await?)
+        Ok(self.0.storage.offload(list).await?)
     }
 
     /// Removes the scan from the store, then cancels whatever work it still has.
     pub async fn delete_scan(&self, key: ScanKey) -> Result<(), Error> {
-        let system: Arc<System> = Arc::clone(&self.system);
+        let Self(facade) = self.clone();
         Self::detached(async move {
-            system.commit(Commit::Delete(key)).await??;
-            if let Some(live) = system.live.get(key) {
-                system.live.end(&live, Ending::Deleted);
-                system.registry.link.tell(Reconcile(key.scan));
+            facade.writer.commit(Commit::Delete(key)).await??;
+            if let Some(live) = facade.live.get(key) {
+                facade.live.end(key.scan);
+                facade.registry.tell(Reconcile(key.scan));
+                live.until_ended().await;
             }
             tracing::info!(scan_id = %key.scan, "scan deleted");
             Ok(())
@@ -80,7 +82,10 @@ impl Cordon {
     }
 
     pub async fn redeliver(&self, key: ScanKey) -> Result<(), Error> {
-        self.system.commit(Commit::Redeliver { key, now: self.now() }).await??;
+        self.0
+            .writer
+            .commit(Commit::Redeliver { key: NotificationKey::completion(key), now: self.now() })
+            .await??;
         Ok(())
     }
 }

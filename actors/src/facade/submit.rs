@@ -1,31 +1,27 @@
-//! Submitting a scan.
+//! Admission: the one way in for a new scan, whichever listener brings it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountId, EngineKind, Hash, Scan, ScanId, ScanKey, ScanRequest, Timestamp,
+    Account, AccountId, Event, Hash, Scan, ScanId, ScanKey, ScanRequest, Timestamp,
 };
-use cordon_store::{Idempotency, Refusal};
+use cordon_engines::FileType;
+use cordon_store::{Commit, CommitOutcome, Idempotency, Refusal};
 use tokio::time::Instant;
 
-use super::{Cordon, Upload};
-use crate::capacity::Resource;
-use crate::live::{Arrival, Belongings, Draft, Ending, LiveScan, Progress};
+use super::{Cordon, Upload, UploadSink};
+use crate::Error;
 use crate::registry::Reconcile;
-use crate::{Error, Permit};
+use crate::scan::{Arrival, HeldUpload, LiveScan};
+use crate::support::capacity::{Permit, Resource};
 
-/// How long a waiting client's scan may run before it is stored.
-const MAX_UNSTORED: Duration = Duration::from_secs(1);
-
-pub struct Submission {
-    /// From [`Cordon::permit_scan`].
-    pub permit: Permit,
-    pub request: ScanRequest,
-    /// `None` asks for an upload URL.
-    pub upload: Option<Upload>,
+/// What is known of a submission before its body.
+#[derive(Default)]
+pub struct SubmitOptions {
     pub idempotency_key: Option<Vec<u8>>,
-    /// How long to wait for the verdict. Needs a permit from [`Cordon::permit_wait`].
+    /// How long to wait for the verdict.
     pub wait: Duration,
 }
 
@@ -37,106 +33,120 @@ pub struct Submitted {
 }
 
 impl Cordon {
-    /// Refuses, before a body is read, a submission that is bound to be refused after it.
-    pub fn permit_scan(&self, account: &Account, may_be_replay: bool) -> Result<Permit, Error> {
-        let today = self.now().day();
-        if !may_be_replay
-            && !account.subscription.plan(today).allows_overage()
-            && !self.system.store.usage(account, today)?.admits_another()
-        {
-            return Err(Error::QuotaExceeded);
-        }
-        self.system.require_disk_space(account.id)?;
-        self.system.capacity.take(account.id, Resource::Scans, 1)
-    }
-
-    /// Answers once the scan and its charge are on disk. If the caller goes away first, the scan
-    /// still runs.
-    pub async fn submit(
+    /// Takes the permits, lets `receive` read the request, and answers once the scan and its
+    /// charge are on disk. A request without a file asks for an upload URL.
+    ///
+    /// A refusal that is certain comes before the body is read. If the caller goes away after the
+    /// body, the scan still runs.
+    pub async fn submit<E: From<Error>>(
         &self,
         account: &Account,
-        submission: Submission,
-    ) -> Result<Submitted, Error> {
-        let Submission { permit, request, upload, idempotency_key, wait } = submission;
-        let (now, deadline) = (self.now(), Instant::now() + wait);
+        SubmitOptions { idempotency_key, wait }: SubmitOptions,
+        receive: impl AsyncFnOnce(UploadSink) -> Result<(ScanRequest, Option<Upload>), E>,
+    ) -> Result<Submitted, E> {
+        // A repeat is not charged, and only its body can show that it is one.
+        if idempotency_key.is_none() {
+            self.require_quota(account)?;
+        }
+        self.require_disk_space(account.id)?;
+        let take = |resource: Resource| self.0.capacity.take(account.id, resource, 1);
+        let permit: Permit = take(Resource::Scans)?;
+        let _waiting: Option<Permit> =
+            (!wait.is_zero()).then(|| take(Resource::Waiters)).transpose()?;
+        let (request, upload) = self.receive(account.id, receive).await?;
+
+        let deadline: Instant = Instant::now() + wait;
         let idempotency: Option<Idempotency> = idempotency_key.map(|key| Idempotency {
             key: Hash::of(&key),
             request: request.digest(upload.as_ref().map(Upload::hash)),
         });
-        if let Some(idempotency) = idempotency
-            && let Err(refusal) = self.system.store.check_idempotency(account.id, idempotency, now)
-        {
-            drop((permit, upload));
-            return self.replay(account.id, refusal, deadline).await;
-        }
-
-        let needs_classifier: bool = upload.as_ref().is_none_or(Upload::is_picture_or_video);
-        let arrival: Option<Arrival> =
-            upload.map(|file| file.into_arrival(&self.system, account.id));
-        let is_blocked = |engine: EngineKind| {
-            request.types[engine]
-                && (engine == EngineKind::Virus || needs_classifier)
-                && arrival.as_ref().is_none_or(|arrival| arrival.cached[engine].is_none())
-                && self.system.is_down_past_grace(engine)
+        let (cordon, account) = (self.clone(), account.id);
+        let admission = async move {
+            cordon.admit(account, request, upload, idempotency, permit, !wait.is_zero()).await
         };
-        if EngineKind::ALL.into_iter().any(is_blocked) {
-            return Err(Error::EngineUnavailable);
-        }
-
-        let key = ScanKey { account: account.id, scan: ScanId(self.system.ids.next(now)) };
-        let expires_at: Option<Timestamp> =
-            arrival.is_none().then(|| now + self.system.settings.upload_url_ttl);
-        // Engine time is spent before admission only where admission cannot be refused.
-        let sure_of_admission: bool =
-            idempotency.is_none() && account.subscription.plan(now.day()).allows_overage();
-        let store_by: Option<Timestamp> =
-            (sure_of_admission && arrival.is_some() && !wait.is_zero())
-                .then(|| now + wait.min(MAX_UNSTORED));
-        let draft = Draft {
-            scan: Scan::new(key, request, expires_at, now),
-            arrival,
-            idempotency,
-            store_by,
+        let (key, replayed) = match Self::detached(admission).await? {
+            Ok(scan) if scan.is_finished() || wait.is_zero() => {
+                return Ok(Submitted { scan, replayed: false });
+            }
+            Ok(scan) => (scan.key, false),
+            Err(Refusal::Replay(scan)) => (ScanKey { account, scan }, true),
+            Err(refusal) => return Err(Error::from(refusal).into()),
         };
-        let (draft, _permit) = (Some(Arc::new(draft)), Some(permit));
-        let live: Arc<LiveScan> =
-            LiveScan::new(key, Belongings { draft, _permit, ..Belongings::default() });
-        self.system.live.insert(Arc::clone(&live));
-        self.system.registry.link.tell(Reconcile(key.scan));
-
-        if !wait.is_zero() {
-            self.until_ended_or(&live, deadline).await;
-        }
-        match live.until(|progress| !matches!(progress, Progress::Unstored)).await {
-            Progress::Stored(scan) | Progress::Ended(Ending::Finished(scan)) => {
-                Ok(Submitted { scan, replayed: false })
-            }
-            Progress::Ended(Ending::Refused(refusal)) => {
-                self.replay(account.id, refusal, deadline).await
-            }
-            Progress::Ended(Ending::NotStored(error)) => Err(error),
-            Progress::Ended(Ending::Deleted) | Progress::Unstored => Err(Error::ScanNotFound),
-        }
+        Ok(Submitted { scan: Arc::new(self.scan_by(key, deadline).await?), replayed })
     }
 
-    async fn replay(
+    fn require_quota(&self, account: &Account) -> Result<(), Error> {
+        let today = self.now().day();
+        let is_admitted: bool = account.subscription.plan(today).allows_overage()
+            || self.0.store.usage(account, today)?.admits_another();
+        is_admitted.then_some(()).ok_or(Error::QuotaExceeded)
+    }
+
+    async fn admit(
         &self,
         account: AccountId,
-        refusal: Refusal,
-        deadline: Instant,
-    ) -> Result<Submitted, Error> {
-        let Refusal::Replay(scan) = refusal else { return Err(refusal.into()) };
-        let wait: Duration = deadline.saturating_duration_since(Instant::now());
-        let scan: Scan = self.wait_for(ScanKey { account, scan }, wait).await?;
-        Ok(Submitted { scan: Arc::new(scan), replayed: true })
+        request: ScanRequest,
+        upload: Option<Upload>,
+        idempotency: Option<Idempotency>,
+        permit: Permit,
+        is_awaited: bool,
+    ) -> Result<Result<Arc<Scan>, Refusal>, Error> {
+        let now: Timestamp = self.now();
+        if let Some(Err(refusal)) =
+            idempotency.map(|it| self.0.store.check_idempotency(account, it, now))
+        {
+            return Ok(Err(refusal));
+        }
+        let key = ScanKey { account, scan: ScanId(self.0.ids.next(now)) };
+        let expires_at: Option<Timestamp> =
+            upload.is_none().then(|| now + self.0.settings.upload_url_ttl);
+        let mut scan = Scan::new(key, request, self.0.pools.kinds(), expires_at, now);
+        let file_type: Option<FileType> = upload.as_ref().map(Upload::file_type);
+        let held: Option<Arc<HeldUpload>> = upload.map(|upload| {
+            let Arrival { file, cached, upload } = self.arrival(account, upload);
+            scan.step(Event::FileArrived { file, cached }, self.now(), &self.0.settings.rules);
+            upload
+        });
+        if scan
+            .open_engines()
+            .filter_map(|engine| self.0.pools.get(engine))
+            .any(|pool| pool.is_down_for(file_type))
+        {
+            return Err(Error::EngineUnavailable);
+        }
+        scan.revision = 1;
+        let scan = Arc::new(scan);
+        let commit = Commit::Admit { scan: Arc::clone(&scan), idempotency };
+        // The cache has answered, so the bytes need no sync and the scan no actor.
+        if scan.is_finished() {
+            let outcome: CommitOutcome = self.0.writer.commit(commit).await?;
+            return Ok(outcome.map(|_| scan).inspect(|scan| self.metrics().observe_scan(scan)));
+        }
+        if let Some(held) = &held {
+            self.make_durable(held).await?;
+        }
+        let live: Arc<LiveScan> = self.0.live.insert(key, permit, held, false);
+        live.is_awaited.store(is_awaited, Ordering::SeqCst);
+        let committed: Result<CommitOutcome, Error> = self.0.writer.commit(commit).await;
+        if let Ok(Ok(_)) = committed {
+            live.mark_stored();
+            self.0.registry.tell(Reconcile(key.scan));
+        } else {
+            self.0.live.end(key.scan);
+            live.until_ended().await;
+        }
+        Ok(committed?.map(|_| scan))
     }
 
-    /// From the account's own queue and each engine's recent times. Accounts take turns, so
-    /// another's backlog is neither counted nor revealed.
-    pub fn eta_seconds(&self, scan: &Scan) -> u64 {
-        let files: u64 = self.system.capacity.held(Resource::Files, Some(scan.key.account));
-        let open = scan.tracks.iter().filter(|(_, track)| track.is_open());
-        let longest = open.map(|(engine, _)| self.system.pools[engine].estimate(files)).max();
-        longest.unwrap_or_default().as_secs() + 1
+    /// Seconds until the slowest engine should have answered.
+    pub async fn eta_seconds(&self, scan: &Scan) -> u64 {
+        let mut longest = Duration::ZERO;
+        for (pool, file) in scan
+            .open_engines()
+            .filter_map(|engine| self.0.pools.get(engine).zip(scan.file.as_ref()))
+        {
+            longest = longest.max(pool.estimate(scan.key.account, file).await);
+        }
+        longest.as_secs() + 1
     }
 }

@@ -1,15 +1,17 @@
 //! What a scan's actor does once a step is safe to act on.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use actix::{ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
-use cordon_domain::{Effect, EngineKind, Event, Fault, Scan, Timestamp, Track};
+use cordon_domain::{Effect, EngineFault, EngineKind, Event, Scan, Timestamp, Track};
 
 use super::ScanActor;
-use crate::live::Ending;
-use crate::pool::{Answer, Order, Submit, Ticket};
+use crate::engine::{Answer, Order, PoolClient, Ticket};
 
+/// A long timer is set again this often, in case the time of day has been changed.
+const MAX_TIMER: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// Added for each error so far. It gives an engine's health check the time to tell a bad engine,
 /// which spends no tries, from a bad file.
@@ -22,50 +24,35 @@ impl ScanActor {
                 Effect::SetUploadTimer(at) => self.set_upload_timer(at, context),
                 Effect::Run(engine) => self.run_engine(engine, Duration::ZERO, context),
                 Effect::Retry(engine) => self.run_engine(engine, self.retry_pause(engine), context),
-                Effect::Finish => {
-                    let Some(scan) = self.scan.take() else { return };
-                    return self.end(Ending::Finished(Arc::new(scan)), context);
-                }
+                Effect::Finish => return self.end(context),
             }
         }
         self.publish();
     }
 
-    pub(super) fn end(&mut self, ending: Ending, context: &mut Context<Self>) {
-        self.scan = None;
-        self.system.live.end(&self.live, ending.clone());
+    pub(super) fn end(&mut self, context: &mut Context<Self>) {
+        self.ports.live.end(self.live.key.scan);
         context.stop();
-        if let Ending::Finished(scan) = ending {
-            self.system.metrics.observe_scan(&scan);
-            tracing::info!(
-                scan_id = %scan.key.scan,
-                status = %scan.status(),
-                verdict = scan.verdict().map(|verdict| verdict.as_str()),
-                deduplicated = scan.deduplicated,
-                gaps = scan.gaps().count(),
-                "scan finished"
-            );
+        if let Some(scan) = self.scan.take().filter(Scan::is_finished) {
+            self.ports.metrics.observe_scan(&scan);
         }
     }
 
     fn publish(&self) {
         let Some(scan) = &self.scan else { return };
-        let (cell, now) = (&self.live.cell, self.system.now());
-        cell.set_state(scan.status().as_str(), now);
-        let work: &str = match (&scan.file, scan.tracks.virus.is_open(), scan.tracks.nsfw.is_open())
-        {
-            (None, ..) => "waiting for the upload",
-            (_, true, true) => "waiting for both engines",
-            (_, true, false) => "waiting for the virus engine",
-            (_, false, _) => "waiting for the NSFW engine",
+        self.live.status.set_state(scan.status().into_str());
+        let open: Vec<&str> = scan.open_engines().map(|engine| engine.label()).collect();
+        let work: String = match (&scan.file, open.as_slice()) {
+            (None, _) => "waiting for the upload".to_owned(),
+            (_, [engine]) => format!("waiting for the {engine} engine"),
+            (_, [_, _]) => "waiting for both engines".to_owned(),
+            (_, engines) => format!("waiting for {} engines", engines.len()),
         };
-        if cell.read(|view| view.work.as_ref().is_none_or(|current| current.what != work)) {
-            cell.begin_work(work.to_owned(), now);
-        }
+        self.live.status.begin_work(work, self.ports.clock.now());
     }
 
     fn set_upload_timer(&mut self, at: Timestamp, context: &mut Context<Self>) {
-        let delay: Duration = self.system.timer_delay(at);
+        let delay: Duration = at.since(self.ports.clock.now()).min(MAX_TIMER);
         let timer = context.run_later(delay, |actor, context| {
             actor.timer = None;
             actor.apply(Event::UploadTimerFired, context);
@@ -76,52 +63,66 @@ impl ScanActor {
     }
 
     fn retry_pause(&self, engine: EngineKind) -> Duration {
-        match self.scan.as_ref().map(|scan| &scan.tracks[engine]) {
+        match self.scan.as_ref().map(|scan| scan.track(engine)) {
             Some(Track::Open { failures, .. }) => RETRY_PAUSE + PAUSE_PER_FAILURE * *failures,
             _ => RETRY_PAUSE,
         }
     }
 
     fn run_engine(&mut self, engine: EngineKind, pause: Duration, context: &mut Context<Self>) {
-        let Some(Scan { key, file: Some(file), tracks, .. }) = &self.scan else { return };
-        let Some(content) = self.content() else { return };
-        let ticket = Ticket::new(&self.system, engine);
+        let Some(Scan { key, file: Some(file), .. }) = &self.scan else { return };
+        let pool: Option<PoolClient> = self.ports.pools.get(engine).cloned();
+        let Some(pool) = pool else {
+            let fault = EngineFault::Unavailable("This server no longer has the engine".to_owned());
+            return context.notify(super::Postponed(Event::EngineFaulted { engine, fault }));
+        };
+        let ticket: Ticket = pool.ticket();
         let order = Order {
             ticket: ticket.id(),
-            engine,
             key: *key,
-            file: file.hash,
-            content,
-            suspect: matches!(tracks[engine], Track::Open { interruptions: 1.., .. }),
-            gated: self.live.recovered,
-            scan: context.address(),
+            file: file.clone(),
+            content: self.live.content(),
+            is_awaited: false,
+            scan: context.address().recipient(),
         };
-        self.tickets[engine] = Some(ticket);
-        let system = Arc::clone(&self.system);
+        self.tickets.insert(engine, ticket);
+        let (ports, live) = (Arc::clone(&self.ports), Arc::clone(&self.live));
         let run = async move {
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
             // A twin of this file may have finished since it arrived.
-            if let Some(result) = system.cached(order.key.account, &order.file)[engine].take() {
+            let (cache, account, hash, now) =
+                (pool.clone(), order.key.account, order.file.hash, ports.clock.now());
+            if let Some(result) =
+                ports.storage.read(move |store| cache.cached(store, account, &hash, now)).await
+            {
                 return Event::EngineAnswered { engine, result, cached: true };
             }
-            let submit = |reply| Submit { order: order.clone(), reply };
-            match system.pools[engine].slot.link.ask(submit).await {
+            let order =
+                || Order { is_awaited: live.is_awaited.load(Ordering::SeqCst), ..order.clone() };
+            match pool.scan(order).await {
                 Answer::Result(result) => Event::EngineAnswered { engine, result, cached: false },
                 Answer::Fault(fault) => Event::EngineFaulted { engine, fault },
-                // The pool may have been reading a twin's copy.
-                Answer::InputLost(cause) if order.content.is_intact() => {
-                    Event::EngineFaulted { engine, fault: Fault::Crashed(cause) }
+                Answer::InputLost(cause) => {
+                    // The pool may have been reading a twin's copy.
+                    let content = live.content();
+                    match ports
+                        .storage
+                        .read(move |_| content.upgrade().is_some_and(|it| it.is_intact()))
+                        .await
+                    {
+                        true => Event::EngineFaulted { engine, fault: EngineFault::Crashed(cause) },
+                        false => Event::FileLost,
+                    }
                 }
-                Answer::InputLost(_) => Event::FileLost,
             }
         };
         context.spawn(run.into_actor(self).map(|event, actor, context| {
             if let Event::EngineFaulted { engine, fault } = &event {
                 let scan_id = actor.live.key.scan;
                 tracing::warn!(%scan_id, %engine, fault = fault.message(), "an engine gave no result");
-                actor.live.cell.set_error(format!("{engine}: {}", fault.message()), actor.system.now());
+                actor.live.status.set_error(format!("{engine}: {}", fault.message()));
             }
             actor.apply(event, context);
         }));

@@ -2,64 +2,84 @@
 //! snapshot, and only then runs the effects. While it commits, it handles nothing else.
 
 mod effects;
-mod saving;
+mod live;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use actix::{
-    Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
+    Actor, ActorContext, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle,
+    WrapFuture,
 };
-use cordon_domain::{EngineKind, Event, PerEngine, Resumption, Scan, Status, Step};
-use cordon_store::Commit;
+use cordon_domain::{
+    EngineKind, EngineResult, Event, FileInfo, PerEngine, Resumption, Rules, Scan, Status, Step,
+};
+use cordon_store::{Commit, CommitOutcome, Refusal};
 use tokio::sync::oneshot;
 
-use crate::Error;
-use crate::live::{Arrival, Draft, Ending, LiveScan};
-use crate::pool::{StartGate, Ticket};
-use crate::system::{System, UNREADABLE_STORE_PAUSE};
+pub(crate) use self::live::{HeldUpload, LiveScan, LiveScans};
+use crate::engine::{PoolClient, Started, Ticket};
+use crate::support::metrics::Metrics;
+use crate::support::storage::Storage;
+use crate::support::supervision::Link;
+use crate::writer::Writer;
+use crate::{Clock, Error};
 
-/// The file of a presigned scan. Sending the same arrival twice is safe.
+/// What every scan's actor is built from.
+pub(crate) struct ScanPorts {
+    pub(crate) rules: Rules,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) storage: Storage,
+    pub(crate) writer: Link<Writer>,
+    pub(crate) pools: PerEngine<PoolClient>,
+    pub(crate) live: Arc<LiveScans>,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+/// A file that has been received in full.
+#[derive(Clone)]
+pub(crate) struct Arrival {
+    pub(crate) file: FileInfo,
+    pub(crate) cached: PerEngine<EngineResult>,
+    pub(crate) upload: Arc<HeldUpload>,
+}
+
+/// The file of a presigned scan, already synced. Sending the same arrival twice is safe.
+#[derive(Message)]
+#[rtype(result = "()")]
 pub(crate) struct Attach {
-    pub(crate) arrival: Arc<Arrival>,
+    pub(crate) arrival: Arrival,
     pub(crate) reply: oneshot::Sender<Result<Arc<Scan>, Error>>,
 }
 
-/// A worker is about to take the file, once the gate has been dropped.
-pub(crate) struct Started(pub(crate) EngineKind, pub(crate) Option<StartGate>);
+/// A request has begun to wait for the verdict.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct Hurry;
 
 /// What an engine or a timer had to say while a commit was about to start.
+#[derive(Message)]
+#[rtype(result = "()")]
 struct Postponed(Event);
 
-impl Message for Postponed {
-    type Result = ();
-}
-
-impl Message for Attach {
-    type Result = ();
-}
-
-impl Message for Started {
-    type Result = ();
-}
-
 pub(crate) struct ScanActor {
-    system: Arc<System>,
+    ports: Arc<ScanPorts>,
     live: Arc<LiveScan>,
-    /// `None` only while the snapshot is being loaded, when no message is handled.
+    /// `None` while the snapshot is being loaded, when no message is handled, and after the end.
     scan: Option<Scan>,
-    tickets: PerEngine<Option<Ticket>>,
+    tickets: BTreeMap<EngineKind, Ticket>,
     timer: Option<SpawnHandle>,
 }
 
 impl ScanActor {
-    pub(crate) fn new(system: Arc<System>, live: Arc<LiveScan>) -> Self {
-        Self { system, live, scan: None, tickets: PerEngine::default(), timer: None }
+    pub(crate) fn new(ports: Arc<ScanPorts>, live: Arc<LiveScan>) -> Self {
+        Self { ports, live, scan: None, tickets: BTreeMap::new(), timer: None }
     }
 
     fn step(&mut self, event: Event) -> Step {
         tracing::trace!(scan_id = %self.live.key.scan, "stepping");
-        let (now, policy) = (self.system.now(), self.system.settings.unreadable);
-        self.scan.as_mut().map(|scan| scan.step(event, now, policy)).unwrap_or_default()
+        let (now, rules) = (self.ports.clock.now(), &self.ports.rules);
+        self.scan.as_mut().map(|scan| scan.step(event, now, rules)).unwrap_or_default()
     }
 
     fn apply(&mut self, event: Event, context: &mut Context<Self>) {
@@ -71,121 +91,97 @@ impl ScanActor {
         let is_from_engine: bool = !matches!(event, Event::UploadTimerFired);
         let mut step: Step = self.step(event);
         // The store says that this engine has the file, and a restart must not count that.
-        step.commit |= is_from_engine && self.live.recovered;
+        step.commit |= is_from_engine && self.live.is_recovered;
         self.carry_out(step, context);
     }
 
     fn carry_out(&mut self, step: Step, context: &mut Context<Self>) {
         if step.commit {
-            self.save(context, move |actor, _, context| actor.run_effects(&step.effects, context));
+            self.save(context, move |actor, context| actor.run_effects(&step.effects, context));
         } else {
             self.run_effects(&step.effects, context);
         }
     }
 
-    fn start_from_draft(&mut self, draft: &Draft, context: &mut Context<Self>) {
-        self.scan = Some(draft.scan.clone());
-        let arrived: Option<Step> = draft.arrival.as_ref().map(|arrival| self.receive(arrival));
-        let step: Step = match arrived {
-            Some(step) if self.is_finished() => step,
-            _ => self.resume(),
+    /// Commits the snapshot, for as long as the disk takes to recover, then calls `then`.
+    fn save(
+        &mut self,
+        context: &mut Context<Self>,
+        then: impl FnOnce(&mut Self, &mut Context<Self>) + 'static,
+    ) {
+        let (Some(scan), writer) = (self.next_snapshot(), self.ports.writer.clone()) else {
+            return;
         };
-        match draft.store_by.filter(|_| !self.is_finished()) {
-            Some(deadline) => {
-                let store = |actor: &mut Self, context: &mut Context<Self>| {
-                    if actor.live.belongings.lock().draft.is_some() {
-                        actor.save(context, |_, _, _| {});
-                    }
-                };
-                context.run_later(deadline.since(self.system.now()), store);
-                self.run_effects(&step.effects, context);
-            }
-            None => self.carry_out(Step { commit: true, ..step }, context),
-        }
-    }
-
-    /// The one recovery path, for a new process and a dead actor alike.
-    fn start_from_snapshot(&mut self, context: &mut Context<Self>) {
-        let (system, key) = (Arc::clone(&self.system), self.live.key);
-        let load = async move {
-            // The last incarnation may have left a commit on its way to the disk.
-            let _ = system.commit_eventually(Commit::Barrier).await;
-            loop {
-                match system.store.scan(key) {
-                    Ok(snapshot) => return snapshot,
-                    Err(error) => {
-                        tracing::error!(scan_id = %key.scan, %error, "cannot load a scan")
-                    }
-                }
-                tokio::time::sleep(UNREADABLE_STORE_PAUSE).await;
-            }
-        };
-        context.wait(load.into_actor(self).map(|snapshot, actor, context| {
-            let draft: Option<Arc<Draft>> = actor.live.belongings.lock().draft.clone();
-            match (snapshot, draft) {
-                (Some(scan), _) => actor.continue_with(scan, context),
-                (None, Some(draft)) => actor.start_from_draft(&draft, context),
-                (None, None) => actor.end(Ending::Deleted, context),
+        let commit = async move { writer.commit_eventually(Commit::Advance(scan)).await };
+        context.wait(commit.into_actor(self).map(|outcome, actor, context| {
+            if actor.settle(outcome, context).is_ok() {
+                then(actor, context);
             }
         }));
     }
 
-    fn continue_with(&mut self, scan: Scan, context: &mut Context<Self>) {
-        let snapshot = Arc::new(scan.clone());
-        if scan.is_finished() {
-            return self.end(Ending::Finished(snapshot), context);
+    fn next_snapshot(&mut self) -> Option<Arc<Scan>> {
+        let scan: &mut Scan = self.scan.as_mut()?;
+        scan.revision += 1;
+        Some(Arc::new(scan.clone()))
+    }
+
+    fn settle(&mut self, outcome: CommitOutcome, context: &mut Context<Self>) -> Result<(), Error> {
+        match &outcome {
+            Ok(_) => self.live.uncounted_restarts.lock().clear(),
+            Err(Refusal::NotFound) => self.end(context),
+            Err(refusal) => {
+                // This actor's picture is wrong. Its supervisor rebuilds it from the store's.
+                tracing::error!(scan_id = %self.live.key.scan, ?refusal, "a snapshot was refused");
+                context.stop();
+            }
         }
-        if scan.file.is_none() {
-            // An upload that was not committed is still its sender's.
-            self.live.belongings.lock().upload = None;
-        }
-        self.live.mark_stored(&snapshot);
-        self.scan = Some(scan);
-        let step: Step = self.resume();
-        self.carry_out(step, context);
+        Ok(outcome.map(drop)?)
     }
 
     /// Counts the restarts since the last commit, and picks up the work that is still open.
-    fn resume(&mut self) -> Step {
-        let mut causes: Vec<Resumption> = self.live.belongings.lock().uncounted.clone();
-        causes.push(Resumption::Blameless);
+    fn resume(&mut self, scan: Scan, context: &mut Context<Self>) {
+        if scan.file.is_none() {
+            // An upload that was not committed is still its sender's.
+            *self.live.upload.lock() = None;
+        }
+        if self.scan.insert(scan).is_finished() {
+            return self.end(context);
+        }
+        let causes: Vec<Resumption> = self.live.uncounted_restarts.lock().clone();
         let mut resumed = Step::default();
-        for cause in causes {
+        for cause in causes.into_iter().chain([Resumption::Blameless]) {
             let step: Step = self.step(Event::Resumed(cause));
             resumed = Step { commit: resumed.commit || step.commit, effects: step.effects };
-            if self.is_finished() {
+            if self.scan.as_ref().is_some_and(Scan::is_finished) {
                 break;
             }
         }
         if !resumed.commit {
-            self.live.belongings.lock().uncounted.clear();
+            self.live.uncounted_restarts.lock().clear();
         }
-        resumed
-    }
-
-    fn receive(&mut self, arrival: &Arrival) -> Step {
-        self.live.belongings.lock().upload = Some(Arc::clone(&arrival.upload));
-        self.step(Event::FileArrived { file: arrival.file.clone(), cached: arrival.cached.clone() })
-    }
-
-    fn is_finished(&self) -> bool {
-        self.scan.as_ref().is_some_and(Scan::is_finished)
+        self.carry_out(resumed, context);
     }
 }
 
 impl Actor for ScanActor {
     type Context = Context<Self>;
 
+    /// A new scan, a new process and a dead actor all start from the stored snapshot.
     fn started(&mut self, context: &mut Context<Self>) {
-        let fresh_draft: Option<Arc<Draft>> = {
-            let mut belongings = self.live.belongings.lock();
-            let first_start: bool = !std::mem::replace(&mut belongings.has_started, true);
-            belongings.draft.clone().filter(|_| first_start)
+        let (ports, key) = (Arc::clone(&self.ports), self.live.key);
+        let is_rebuilt: bool = self.live.status.read(|view| view.restarts > 0);
+        let load = async move {
+            if is_rebuilt {
+                // The last incarnation may have left a commit on its way to the disk.
+                let _ = ports.writer.commit_eventually(Commit::Barrier).await;
+            }
+            ports.storage.read_eventually(move |store| store.scan(key)).await
         };
-        match fresh_draft {
-            Some(draft) => self.start_from_draft(&draft, context),
-            None => self.start_from_snapshot(context),
-        }
+        context.wait(load.into_actor(self).map(|snapshot, actor, context| match snapshot {
+            Some(scan) => actor.resume(scan, context),
+            None => actor.end(context),
+        }));
     }
 }
 
@@ -197,49 +193,67 @@ impl Handler<Postponed> for ScanActor {
     }
 }
 
+impl Handler<Hurry> for ScanActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Hurry, _: &mut Context<Self>) {
+        self.tickets.values().for_each(Ticket::hurry);
+    }
+}
+
 impl Handler<Attach> for ScanActor {
     type Result = ();
 
     fn handle(&mut self, Attach { arrival, reply }: Attach, context: &mut Context<Self>) {
-        let Some(before) = self.scan.clone() else { return };
-        if let Some(file) = &before.file {
-            let ours: bool = file.upload == arrival.file.upload;
-            let _ =
-                reply.send(if ours { Ok(Arc::new(before)) } else { Err(Error::AlreadyUploaded) });
+        let (Arrival { file, cached, upload }, Some(before)) = (arrival, self.scan.clone()) else {
+            return;
+        };
+        if let Some(attached) = &before.file {
+            let is_ours: bool = attached.upload == file.upload;
+            let _ = reply.send(if is_ours {
+                Ok(Arc::new(before))
+            } else {
+                Err(Error::AlreadyUploaded)
+            });
             return;
         }
-        let step: Step = self.receive(&arrival);
-        self.try_save(context, move |actor, saved, context| match saved {
-            Ok(scan) => {
-                let arrived: bool = scan.file.is_some();
+        *self.live.upload.lock() = Some(upload);
+        let step: Step = self.step(Event::FileArrived { file, cached });
+        let (Some(scan), writer) = (self.next_snapshot(), self.ports.writer.clone()) else {
+            return;
+        };
+        // The sender would rather hear of a failing disk than wait for it.
+        let advance = Commit::Advance(Arc::clone(&scan));
+        let commit = async move { writer.commit(advance).await };
+        context.wait(commit.into_actor(self).map(move |result, actor, context| {
+            let saved: Result<(), Error> =
+                result.and_then(|outcome| actor.settle(outcome, context));
+            if saved.is_ok() {
                 actor.run_effects(&step.effects, context);
-                let _ = reply.send(if arrived { Ok(scan) } else { Err(Error::UploadUrlExpired) });
-            }
-            Err(error) => {
+            } else {
                 // The URL stays usable.
-                actor.live.belongings.lock().upload = None;
-                actor.scan = Some(before);
-                let _ = reply.send(Err(error));
+                (*actor.live.upload.lock(), actor.scan) = (None, Some(before));
             }
-        });
+            let attached = scan.file.is_some().then_some(scan).ok_or(Error::UploadUrlExpired);
+            let _ = reply.send(saved.and(attached));
+        }));
     }
 }
 
 impl Handler<Started> for ScanActor {
     type Result = ();
 
-    fn handle(&mut self, Started(engine, gate): Started, context: &mut Context<Self>) {
-        if self.scan.as_ref().is_none_or(|scan| !scan.tracks[engine].is_open()) {
+    fn handle(&mut self, Started { engine, gate }: Started, context: &mut Context<Self>) {
+        if self.scan.as_ref().is_none_or(|scan| !scan.track(engine).is_open()) {
             return;
         }
         self.step(Event::EngineStarted(engine));
-        let now = self.system.now();
-        self.live.belongings.lock().scanning_since.get_or_insert(now);
-        self.live.cell.set_state(Status::Scanning.as_str(), now);
+        self.live.scanning_since.lock().get_or_insert(self.ports.clock.now());
+        self.live.status.set_state(Status::Scanning.into_str());
         // This file may be what stopped the last process. If it does so again, the next one
         // must find on disk that an engine had it.
-        if self.live.recovered {
-            self.save(context, move |_, _, _| drop(gate));
+        if self.live.is_recovered {
+            self.save(context, move |_, _| drop(gate));
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Delivers the outbox. The store is the truth; this actor keeps an index of it and one timer.
 
 mod queue;
-mod transport;
 
 use std::sync::Arc;
 
@@ -9,66 +8,90 @@ use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, StreamHandler,
     WrapFuture,
 };
-use cordon_domain::{Attempt, Timestamp};
-use cordon_store::{Commit, OutboxEntry, StoreError};
+use cordon_domain::{Account, Attempt, Notification, NotificationKey, RetrySchedule, Timestamp};
+use cordon_store::{Commit, OutboxEntry, Refusal, Store};
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
-use self::queue::{DeliveryQueue, MAX_SENDING};
-pub use self::transport::HttpsTransport;
-use crate::WebhookRequest;
-use crate::system::{System, UNREADABLE_STORE_PAUSE};
+use self::queue::DeliveryQueue;
+use crate::support::metrics::Metrics;
+use crate::support::status::ActorStatus;
+use crate::support::storage::Storage;
+use crate::support::supervision::Link;
+use crate::writer::Writer;
+use crate::{Clock, Transport, WebhookRequest};
 
-/// A commit has left this webhook due.
-pub(crate) struct Due(pub(crate) OutboxEntry);
-
-impl Message for Due {
-    type Result = ();
+/// What every incarnation of the webhook actor is built from.
+pub(crate) struct WebhookPorts {
+    pub(crate) retries: RetrySchedule,
+    pub(crate) max_sending: usize,
+    pub(crate) transport: Arc<dyn Transport>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) storage: Storage,
+    pub(crate) writer: Link<Writer>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) status: Arc<ActorStatus>,
 }
 
-/// A turn at an entry is over; `next` is what the outbox holds for its scan now.
+/// A commit has left this notification due.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct Due(pub(crate) OutboxEntry);
+
+/// A turn at a notification is over; `next` is what the outbox holds for it now.
 struct Handled {
-    entry: OutboxEntry,
+    key: NotificationKey,
     next: Option<OutboxEntry>,
 }
 
 pub(crate) struct WebhookActor {
-    system: Arc<System>,
+    ports: Arc<WebhookPorts>,
     queue: DeliveryQueue,
-    timer: Option<(Timestamp, SpawnHandle)>,
+    timer: Option<(Instant, SpawnHandle)>,
     outgoing: Option<mpsc::UnboundedSender<OutboxEntry>>,
 }
 
 impl WebhookActor {
-    pub(crate) fn new(system: Arc<System>) -> Self {
-        Self { system, queue: DeliveryQueue::default(), timer: None, outgoing: None }
+    pub(crate) fn new(ports: Arc<WebhookPorts>) -> Self {
+        Self { queue: DeliveryQueue::new(ports.max_sending), ports, timer: None, outgoing: None }
+    }
+
+    /// Timers run on the monotonic clock, so setting the time of day back stalls no retry.
+    fn schedule(&mut self, entry: OutboxEntry) {
+        let wait = entry.due_at.since(self.ports.clock.now()).min(entry.planned_wait);
+        self.queue.schedule(entry, Instant::now() + wait);
     }
 
     fn pump(&mut self, context: &mut Context<Self>) {
-        let now: Timestamp = self.system.now();
+        let now = Instant::now();
         tracing::trace!(backlog = self.queue.len(), "pumping");
         while let Some(outgoing) = &self.outgoing
             && let Some(entry) = self.queue.next(now)
         {
             let _ = outgoing.send(entry);
         }
-        if let Some(due_at) = self.queue.earliest()
-            && self.timer.is_none_or(|(set_for, _)| due_at < set_for)
+        if let Some(due) = self.queue.earliest()
+            && self.timer.is_none_or(|(set_for, _)| due < set_for)
         {
-            let timer = context.run_later(self.system.timer_delay(due_at), |actor, context| {
+            let timer = context.run_later(due - now, |actor, context| {
                 actor.timer = None;
                 actor.pump(context);
             });
-            if let Some((_, replaced)) = self.timer.replace((due_at, timer)) {
+            if let Some((_, replaced)) = self.timer.replace((due, timer)) {
                 context.cancel_future(replaced);
             }
         }
-        let cell = &self.system.webhook.cell;
-        cell.set_queue_depth(self.queue.len());
-        cell.set_state(if self.queue.sending() > 0 { "delivering" } else { "idle" }, now);
-        match self.queue.oldest_sending() {
-            Some((since, entry)) => cell.begin_work(entry.key.scan.to_string(), since),
-            None => cell.end_work(),
+        let (status, oldest) = (&self.ports.status, self.queue.oldest_sending());
+        status.set_queue_depth(self.queue.len());
+        status.set_state(if oldest.is_some() { "delivering" } else { "idle" });
+        match oldest {
+            Some((since, key)) => {
+                let began: u64 =
+                    self.ports.clock.now().0.saturating_sub((now - since).as_millis() as u64);
+                status.begin_work(key.scan.scan.to_string(), Timestamp(began));
+            }
+            None => status.end_work(),
         }
     }
 }
@@ -78,27 +101,17 @@ impl Actor for WebhookActor {
 
     fn started(&mut self, context: &mut Context<Self>) {
         // One stream with a waker for each delivery: the context would poll them all each time.
-        let (outgoing, mut entries) = mpsc::unbounded_channel();
-        let system: Arc<System> = Arc::clone(&self.system);
+        let ((outgoing, mut entries), ports) = (mpsc::unbounded_channel(), Arc::clone(&self.ports));
         let deliveries = futures_util::stream::poll_fn(move |task| entries.poll_recv(task))
-            .map(move |entry| handle(Arc::clone(&system), entry))
-            .buffer_unordered(MAX_SENDING);
+            .map(move |entry| Arc::clone(&ports).take_turn(entry))
+            .buffer_unordered(self.ports.max_sending);
         context.add_stream(deliveries);
         self.outgoing = Some(outgoing);
 
-        let system: Arc<System> = Arc::clone(&self.system);
-        let load = async move {
-            loop {
-                let store = Arc::clone(&system.store);
-                match system.offload(move || store.outbox()).await {
-                    Ok(outbox) => return outbox,
-                    Err(error) => tracing::error!(%error, "cannot read the outbox"),
-                }
-                tokio::time::sleep(UNREADABLE_STORE_PAUSE).await;
-            }
-        };
+        let storage: Storage = self.ports.storage.clone();
+        let load = async move { storage.read_eventually(Store::outbox).await };
         context.wait(load.into_actor(self).map(|outbox, actor, context| {
-            outbox.into_iter().for_each(|entry| actor.queue.schedule(entry));
+            outbox.into_iter().for_each(|entry| actor.schedule(entry));
             actor.pump(context);
         }));
     }
@@ -108,71 +121,65 @@ impl Handler<Due> for WebhookActor {
     type Result = ();
 
     fn handle(&mut self, Due(entry): Due, context: &mut Context<Self>) {
-        self.queue.schedule(entry);
+        self.schedule(entry);
         self.pump(context);
     }
 }
 
 impl StreamHandler<Handled> for WebhookActor {
-    fn handle(&mut self, Handled { entry, next }: Handled, context: &mut Context<Self>) {
-        self.queue.finish(entry);
-        next.into_iter().for_each(|next| self.queue.schedule(next));
+    fn handle(&mut self, Handled { key, next }: Handled, context: &mut Context<Self>) {
+        let news: Option<OutboxEntry> = self.queue.finish(key);
+        next.into_iter().chain(news).for_each(|entry| self.schedule(entry));
         self.pump(context);
     }
 }
 
-async fn handle(system: Arc<System>, entry: OutboxEntry) -> Handled {
-    let stored = attempt(&system, entry).await.and_then(|()| system.store.scan(entry.key));
-    let next: Option<OutboxEntry> = match stored {
-        Ok(scan) => scan.as_ref().and_then(OutboxEntry::of),
-        Err(error) => {
-            tracing::error!(scan_id = %entry.key.scan, %error, "cannot read a webhook");
-            Some(OutboxEntry { due_at: system.now() + UNREADABLE_STORE_PAUSE, ..entry })
-        }
-    };
-    Handled { entry, next }
-}
-
-/// Sends the webhook if the store still says that it is due, and records what happened.
-async fn attempt(system: &System, entry: OutboxEntry) -> Result<(), StoreError> {
-    let (key, started) = (entry.key, system.now());
-    let (Some(scan), Some(account)) = (system.store.scan(key)?, system.store.account(key.account)?)
-    else {
-        return Ok(());
-    };
-    let (Some(delivery), Some(url), Some(body)) =
-        (&scan.delivery, &scan.webhook_url, scan.webhook_body())
-    else {
-        return Ok(());
-    };
-    if delivery.due_at().is_none_or(|due_at| due_at > started) {
-        return Ok(());
+impl WebhookPorts {
+    /// Sends the notification if the store still has it as the entry says.
+    async fn take_turn(self: Arc<Self>, entry: OutboxEntry) -> Handled {
+        let key: NotificationKey = entry.key;
+        let load =
+            move |store: &Store| Ok(store.notification(key)?.zip(store.account(key.scan.account)?));
+        let next: Option<OutboxEntry> = match self.storage.read_eventually(load).await {
+            Some((stored, account)) if stored.delivery.turn == entry.turn => {
+                match self.writer.commit_eventually(self.attempt(stored, &account).await).await {
+                    Ok(next) => next,
+                    Err(Refusal::Unreadable(_)) => Some(entry),
+                    // Its scan was deleted meanwhile.
+                    Err(_) => None,
+                }
+            }
+            stored => stored.and_then(|(stored, _)| OutboxEntry::of(&stored)),
+        };
+        Handled { key, next }
     }
-    let id: String = scan.webhook_id();
-    let signature: String = account.webhook_signature(&id, started, &body);
-    let request =
-        WebhookRequest { url: url.clone(), id, unix_secs: started.unix_secs(), signature, body };
-    let reply: Result<u16, String> = system.transport.post(request).await;
 
-    let now: Timestamp = system.now();
-    let attempt = Attempt {
-        at: started,
-        duration_ms: now.0.saturating_sub(started.0),
-        status: reply.as_ref().ok().copied(),
-        error: reply.err(),
-    };
-    let delay = system.settings.webhook_retries.delay_after(delivery.failures(), fastrand::f64());
-    let outcome: &'static str = match (attempt.succeeded(), delay) {
-        (true, _) => "delivered",
-        (false, Some(_)) => "retrying",
-        (false, None) => "failed",
-    };
-    let (status, error) = (attempt.status, attempt.error.as_deref());
-    tracing::info!(scan_id = %key.scan, outcome, status, error, "webhook attempted");
-    system.metrics.observe_webhook(outcome, now.since(started));
-    let retry_at: Option<Timestamp> = delay.map(|delay| now + delay);
-    let record = Commit::RecordAttempt { key, turn: delivery.turn(), attempt, retry_at };
-    // A refusal means that the scan was deleted meanwhile.
-    let _ = system.commit_eventually(record).await;
-    Ok(())
+    /// Gives the commit that records what happened.
+    async fn attempt(&self, notification: Notification, account: &Account) -> Commit {
+        let Notification { key, id, url, body, delivery } = notification;
+        let (started, at) = (Instant::now(), self.clock.now());
+        let signature: String = account.webhook_signature(&id, at, &body);
+        let reply = self
+            .transport
+            .post(WebhookRequest { url, id, unix_secs: at.unix_secs(), signature, body })
+            .await;
+        let taken = started.elapsed();
+        let attempt = Attempt {
+            at,
+            duration_ms: taken.as_millis() as u64,
+            status: reply.as_ref().ok().copied(),
+            error: reply.err().map(|error| error.to_string()),
+        };
+        let delay = self.retries.delay_after(delivery.failures(), fastrand::f64());
+        let outcome: &'static str = match (attempt.succeeded(), delay) {
+            (true, _) => "delivered",
+            (false, Some(_)) => "retrying",
+            (false, None) => "failed",
+        };
+        let (status, error) = (attempt.status, attempt.error.as_deref());
+        tracing::info!(scan_id = %key.scan.scan, outcome, status, error, "webhook attempted");
+        self.metrics.observe_webhook(outcome, taken);
+        let retry_at: Option<Timestamp> = delay.map(|delay| at + taken + delay);
+        Commit::RecordAttempt { key, turn: delivery.turn, attempt, retry_at }
+    }
 }

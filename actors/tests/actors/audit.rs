@@ -6,7 +6,7 @@ use cordon_actors::{ActorFilter, ActorKind, Clock, Cordon, Error};
 use cordon_domain::*;
 use cordon_store::ScanFilter;
 
-use crate::world::{Order, World, secs, true_verdict};
+use crate::world::{Order, World, secs, true_verdict, webhook_state};
 
 macro_rules! require {
     ($holds:expr, $($broken:tt)+) => {
@@ -116,7 +116,7 @@ impl Ledger {
             );
             let over = |usage: &Usage| usage.period.plan == Plan::Free && usage.scans_used > 10;
             require!(!periods.iter().any(over), "a free account went over its quota");
-            stored.extend(page.scans.into_iter().map(|scan| (scan.key, scan)));
+            stored.extend(page.scans.into_iter().map(|listed| (listed.scan.key, listed.scan)));
         }
 
         for key in &self.accepted {
@@ -146,7 +146,7 @@ impl Ledger {
                 "request {number} was refused, yet made a scan"
             );
             self.audit_result(world, scan, request, exact)?;
-            audit_webhook(world, scan)?;
+            audit_webhook(world, scan, webhook_state(cordon, scan.key))?;
         }
 
         let report = store.check().unwrap();
@@ -154,7 +154,7 @@ impl Ledger {
         let spooled = std::fs::read_dir(world.dir.path().join("spool")).unwrap().count();
         require!(spooled == 0, "{spooled} uploads were left in the spool");
         let actors = cordon.actors(&ActorFilter::default(), 0, 100);
-        require!(actors.totals[&ActorKind::Scan] == 0, "scan actors are left over");
+        require!(actors.totals.contains(&(ActorKind::Scan, 0)), "scan actors are left over");
         require!(
             actors.actors.iter().all(|actor| actor.queue_depth == 0),
             "work is left over: {actors:?}"
@@ -196,17 +196,17 @@ impl Ledger {
     }
 }
 
-fn audit_webhook(world: &World, scan: &Scan) -> Result<(), String> {
+fn audit_webhook(world: &World, scan: &Scan, state: Option<WebhookState>) -> Result<(), String> {
     let seen = world.seen.lock();
     let attempts = seen.webhooks.get(&scan.webhook_id()).map_or(&[][..], Vec::as_slice);
     let same_body = attempts.iter().all(|(_, body, _)| Some(body) == scan.webhook_body().as_ref());
     require!(same_body, "the webhook of {:?} told another story: {attempts:?}", scan.key);
-    let is_settled = match scan.webhook_state() {
+    let is_settled = match state {
         None => attempts.is_empty() && (scan.webhook_url.is_none() || scan.file.is_none()),
         Some(WebhookState::Delivered) => attempts.iter().any(|(.., taken)| *taken),
         Some(WebhookState::Failed) => attempts.len() >= 4,
         Some(WebhookState::Pending) => false,
     };
-    require!(is_settled, "the webhook is {:?} after {attempts:?}", scan.delivery);
+    require!(is_settled, "the webhook is {state:?} after {attempts:?}");
     Ok(())
 }

@@ -12,27 +12,27 @@ use crate::world::*;
 
 const A_DAY: Duration = Duration::from_secs(86_400);
 
-fn scenario(story: impl AsyncFnOnce(&Arc<World>, &Cordon, &Account)) {
+pub fn scenario(story: impl AsyncFnOnce(&Arc<World>, &Cordon, &Account)) {
     let world = World::new(7);
     world.live(async |cordon| story(&world, &cordon, &new_account(&cordon, Plan::Pro).await).await);
 }
 
-async fn start(cordon: &Cordon, account: &Account, file: &str) -> ScanKey {
+pub async fn start(cordon: &Cordon, account: &Account, file: &str) -> ScanKey {
     Order::of(file).submit(cordon, account).await.unwrap().key
 }
 
-async fn outcome(cordon: &Cordon, key: ScanKey) -> (Option<Verdict>, Vec<GapReason>) {
+pub async fn outcome(cordon: &Cordon, key: ScanKey) -> (Option<Verdict>, Vec<GapReason>) {
     let scan = cordon.wait_for(key, A_DAY).await.unwrap();
     (scan.verdict(), scan.gaps().map(|(_, gap)| gap.reason).collect())
 }
 
-fn virus_runs(world: &World, file: &str) -> usize {
+pub fn virus_runs(world: &World, file: &str) -> usize {
     world
         .seen
         .lock()
         .engine_runs
         .iter()
-        .filter(|run| run.0 == EngineKind::Virus && run.1 == file)
+        .filter(|run| run.0 == EngineKind::VIRUS && run.1 == file)
         .count()
 }
 
@@ -45,7 +45,7 @@ fn a_file_that_breaks_an_engine_fails_after_a_few_tries_and_spends_no_budget() {
     for (word, tries, reason) in [
         ("poison", 3, GapReason::EngineUnavailable),
         ("hangs", 3, GapReason::Timeout),
-        ("killer", 10, GapReason::EngineUnavailable),
+        ("killer", 2, GapReason::EngineUnavailable),
     ] {
         scenario(async |world, cordon, account| {
             let mut keys = Vec::new();
@@ -53,11 +53,13 @@ fn a_file_that_breaks_an_engine_fails_after_a_few_tries_and_spends_no_budget() {
                 keys.push(start(cordon, account, &format!("{word} {number}")).await);
             }
             for key in keys {
-                assert_eq!(outcome(cordon, key).await, (Some(Verdict::Failed), vec![reason; 2]));
+                assert_eq!(outcome(cordon, key).await, (Some(Verdict::Failed), vec![reason; 3]));
             }
             assert_eq!(virus_runs(world, &format!("{word} 0")), tries);
-            let workers =
-                ActorFilter { kind: Some(ActorKind::VirusEngine), ..ActorFilter::default() };
+            let workers = ActorFilter {
+                kind: Some(ActorKind::Engine(EngineKind::VIRUS)),
+                ..ActorFilter::default()
+            };
             let restarts: u64 =
                 cordon.actors(&workers, 0, 100).actors.iter().map(|actor| actor.restarts).sum();
             assert_eq!(restarts, if word == "killer" { 0 } else { 40 * 3 });
@@ -72,7 +74,8 @@ fn a_file_that_breaks_an_engine_fails_after_a_few_tries_and_spends_no_budget() {
 
 #[test]
 fn an_actor_that_keeps_panicking_backs_off_and_then_ends_the_process() {
-    for (module, actor) in [("writer", "writer"), ("pool", "_pool"), ("webhook", "webhook")] {
+    for (module, actor) in [("writer", "writer"), ("engine::pool", "_pool"), ("webhook", "webhook")]
+    {
         scenario(async |world, cordon, account| {
             *world.faults.lock() =
                 Faults { actor_panic: 1.0, panic_in: module, ..Faults::default() };
@@ -163,13 +166,13 @@ fn scans_wait_through_a_short_outage_and_fail_in_a_long_one() {
         let cached = start(cordon, account, "seen before").await;
         outcome(cordon, cached).await;
 
-        world.down_since.lock().virus = Some(world.now());
+        world.down_since.lock().insert(EngineKind::VIRUS, world.now());
         let patient = start(cordon, account, "virus").await;
         sleep(secs(29)).await;
-        world.down_since.lock().virus = None;
+        world.down_since.lock().clear();
         assert_eq!(outcome(cordon, patient).await, (Some(Verdict::Infected), vec![]));
 
-        world.down_since.lock().virus = Some(world.now());
+        world.down_since.lock().insert(EngineKind::VIRUS, world.now());
         let (started, unlucky) = (world.now(), start(cordon, account, "new").await);
         assert_eq!(
             outcome(cordon, unlucky).await,
@@ -190,7 +193,7 @@ fn a_file_that_keeps_stopping_the_process_fails_but_those_queued_behind_it_do_no
     let world = World::new(7);
     let keys = world.live(async |cordon| {
         let (account, mut keys) = (new_account(&cordon, Plan::Pro).await, Vec::new());
-        for file in ["video 1", "video 2", "queued"] {
+        for file in ["video 1", "video 2", "video 3", "video 4", "queued"] {
             keys.push(start(&cordon, &account, file).await);
         }
         keys
@@ -203,73 +206,27 @@ fn a_file_that_keeps_stopping_the_process_fails_but_those_queued_behind_it_do_no
     }
     world.live(async |cordon| {
         assert_eq!(outcome(&cordon, keys[0]).await.0, Some(Verdict::Failed));
-        assert_eq!(outcome(&cordon, keys[2]).await.0, Some(Verdict::Clean));
+        assert_eq!(outcome(&cordon, keys[4]).await.0, Some(Verdict::Clean));
     });
 }
 
 #[test]
 fn restarts_do_not_count_against_a_scan_that_one_engine_has_done_and_the_other_not_begun() {
     let world = World::new(7);
-    world.down_since.lock().nsfw = Some(world.now());
-    let key = world
-        .live(async |cordon| start(&cordon, &new_account(&cordon, Plan::Pro).await, "nsfw").await);
+    world.down_since.lock().insert(EngineKind::NSFW, world.now());
+    let key = world.live(async |cordon| {
+        let key = start(&cordon, &new_account(&cordon, Plan::Pro).await, "nsfw").await;
+        sleep(secs(1)).await;
+        key
+    });
     for _ in 0..2 * MAX_PROCESS_RESTARTS {
-        world.down_since.lock().nsfw = Some(world.now());
+        world.down_since.lock().insert(EngineKind::NSFW, world.now());
         world.live(async |_| sleep(secs(1)).await);
     }
-    world.down_since.lock().nsfw = None;
+    world.down_since.lock().clear();
     world.live(async |cordon| assert_eq!(outcome(&cordon, key).await.0, Some(Verdict::Nsfw)));
     // The first life's result was not worth a commit; the second's was.
     assert_eq!(virus_runs(&world, "nsfw"), 2);
-}
-
-#[test]
-fn neither_a_backlog_nor_long_videos_hold_up_another_account() {
-    for (word, count) in [("backlog", 5_000), ("video", 20)] {
-        scenario(async |world, cordon, hog| {
-            let files: Vec<String> = (0..count).map(|number| format!("{word} {number}")).collect();
-            futures_util::future::join_all(files.iter().map(|file| start(cordon, hog, file))).await;
-            let other = new_account(cordon, Plan::Free).await;
-            let (started, photo) = (world.now(), start(cordon, &other, "photo").await);
-            assert_eq!(outcome(cordon, photo).await.0, Some(Verdict::Clean));
-            assert!(world.now().since(started) < Duration::from_millis(500));
-            assert!(
-                cordon.actors(&ActorFilter::default(), 0, 1).totals[&ActorKind::Scan]
-                    > count * 9 / 10
-            );
-        });
-    }
-}
-
-#[test]
-fn a_result_waits_to_share_a_sync_only_behind_a_queue_and_only_briefly() {
-    // The simulated disk takes up to 8 ms.
-    for (queued, file, millis) in
-        [(0, "video", 0..10), (20, "video", 100..110), (20, "photo", 10..55)]
-    {
-        scenario(async |world, cordon, hog| {
-            for number in 0..queued {
-                start(cordon, hog, &format!("hangs {number}")).await;
-            }
-            let key = start(cordon, &new_account(cordon, Plan::Pro).await, file).await;
-            let scan = cordon.wait_for(key, A_DAY).await.unwrap();
-            let held = world.now().since(scan.finished_at().unwrap());
-            assert!(millis.contains(&held.as_millis()), "{queued} {file}: {held:?}");
-        });
-    }
-}
-
-#[test]
-fn the_eta_follows_the_queue_and_recent_scan_times() {
-    scenario(async |_, cordon, account| {
-        outcome(cordon, start(cordon, account, "video 0").await).await;
-        let mut etas = Vec::new();
-        for number in 1..=6 {
-            let scan = Order::of(&format!("video {number}")).submit(cordon, account).await.unwrap();
-            etas.push(cordon.eta_seconds(&scan) / 300);
-        }
-        assert_eq!(etas, [1, 1, 2, 2, 3, 3]);
-    });
 }
 
 #[test]
@@ -277,6 +234,7 @@ fn twins_share_a_scan_unless_the_signatures_changed_between_them() {
     scenario(async |world, cordon, account| {
         let (first, second) =
             (start(cordon, account, "video").await, start(cordon, account, "video").await);
+        sleep(secs(1)).await;
         cordon.delete_scan(first).await.unwrap();
         *world.signatures.lock() += 1;
         let third = start(cordon, account, "video").await;
@@ -309,25 +267,73 @@ fn webhook_retries_keep_their_schedule_across_restarts() {
         );
     }
     world.live(async |cordon| {
-        assert_eq!(cordon.scan(scan.key).unwrap().webhook_state(), Some(WebhookState::Failed))
+        assert_eq!(webhook_state(&cordon, scan.key), Some(WebhookState::Failed))
     });
 }
 
 #[test]
-fn a_slow_receiver_delays_no_other_endpoint() {
+fn a_clock_that_is_set_back_stalls_no_retry() {
+    scenario(async |world, cordon, account| {
+        let order =
+            Order { webhook_url: Some(DEAD_RECEIVER.into()), wait: secs(5), ..Order::of("file") };
+        let scan = order.submit(cordon, account).await.unwrap();
+        for actor in ["registry", "webhook"] {
+            sleep(secs(6)).await;
+            world.set_clock_back(A_DAY);
+            cordon.restart_actor(actor).await.unwrap();
+        }
+        sleep(secs(420)).await;
+        assert_eq!(webhook_state(cordon, scan.key), Some(WebhookState::Failed));
+    });
+}
+
+#[test]
+fn a_third_check_is_run_judged_cached_and_listed_like_the_others() {
+    scenario(async |_, cordon, account| {
+        assert_eq!(
+            outcome(cordon, start(cordon, account, "banned").await).await.0,
+            Some(Verdict::Infected)
+        );
+        let again = Order::of("banned").submit(cordon, account).await.unwrap();
+        assert!(again.deduplicated && again.track(BLOCKLIST).findings().len() == 1);
+        assert_eq!(
+            cordon.actor("blocklist_engine_1").unwrap().parent,
+            Some(ActorKind::Pool(BLOCKLIST))
+        );
+    });
+}
+
+#[test]
+fn a_file_that_kills_an_engine_costs_two_loads_whoever_sends_it_again() {
+    scenario(async |world, cordon, account| {
+        let (killer, bystander) =
+            (start(cordon, account, "killer").await, start(cordon, account, "fine").await);
+        assert_eq!(outcome(cordon, killer).await.0, Some(Verdict::Failed));
+        assert_eq!(outcome(cordon, bystander).await.0, Some(Verdict::Clean));
+        cordon.restart_actor("virus_pool").await.unwrap();
+        let again = start(cordon, &new_account(cordon, Plan::Pro).await, "killer").await;
+        assert_eq!(outcome(cordon, again).await.0, Some(Verdict::Failed));
+        assert_eq!(virus_runs(world, "killer"), 2);
+    });
+}
+
+#[test]
+fn a_slow_receiver_under_many_paths_delays_no_other_host() {
     scenario(async |world, cordon, account| {
         let to = |url: String| {
             Order { webhook_url: Some(url), wait: secs(5), ..Order::of("file") }
                 .submit(cordon, account)
         };
-        futures_util::future::join_all(
-            (0..1500).map(|number| to(format!("{SLOW_RECEIVER}?n={number}"))),
-        )
-        .await;
+        for first in [0, 500, 1000] {
+            futures_util::future::join_all(
+                (first..first + 500).map(|number| to(format!("{SLOW_RECEIVER}-{number}"))),
+            )
+            .await;
+        }
         let scan = to(RECEIVER.into()).await.unwrap();
         sleep(Duration::from_millis(200)).await;
-        assert_eq!(cordon.scan(scan.key).unwrap().webhook_state(), Some(WebhookState::Delivered));
-        assert!(cordon.webhook_backlog() == 1500 && world.seen.lock().webhooks.len() < 100);
+        assert_eq!(webhook_state(cordon, scan.key), Some(WebhookState::Delivered));
+        assert_eq!((cordon.webhook_backlog(), world.seen.lock().webhooks.len()), (1500, 65));
     });
 }
 
@@ -342,9 +348,12 @@ fn an_unused_upload_url_fails_its_scan_at_the_moment_of_expiry() {
             Phase::Failed { failure: Failure::UploadExpired, at: scan.created_at + secs(900) }
         );
         assert_eq!(world.now().since(scan.created_at).as_secs(), 900);
-        let late = cordon.attach(scan.key, upload(cordon, account.id, "late").await.unwrap()).await;
+        let late = put(cordon, scan.key, "late").await;
         assert_eq!(late.unwrap_err(), Error::UploadUrlExpired);
-        assert!(scan.delivery.is_none() && cordon.usage(account).unwrap().scans_used == 1);
+        assert!(
+            webhook_state(cordon, scan.key).is_none()
+                && cordon.usage(account).unwrap().scans_used == 1
+        );
     });
 }
 

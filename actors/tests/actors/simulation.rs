@@ -16,7 +16,8 @@ use crate::world::*;
 
 const LIVES: usize = 4;
 const CLIENTS: usize = 6;
-const ORDINARY_FILES: [&str; 8] = ["", "", "", "virus", "nsfw", "virus nsfw", "encrypted", "video"];
+const ORDINARY_FILES: [&str; 11] =
+    ["banned", "huge", "plain", "", "", "", "virus", "nsfw", "virus nsfw", "encrypted", "video"];
 const FATAL_FILES: [&str; 3] = ["poison", "killer", "hangs"];
 
 #[derive(Clone)]
@@ -71,7 +72,7 @@ fn simulate(seed: u64, plant: impl Fn(&mut Faults)) -> Result<Arc<World>, String
             let is_honest = world.faults.lock().lost_commit == 0.0;
             assert!(!is_honest || cordon.render_metrics().contains(none_stopped));
         });
-        *world.down_since.lock() = PerEngine::default();
+        world.down_since.lock().clear();
         world.stay_off_for(if world.chance(0.2) { secs(2 * 86_400) } else { secs(1) });
     }
 
@@ -154,15 +155,14 @@ impl Simulation {
             return;
         };
 
-        let put = async || {
+        let send_file = async || {
             sleep(world.up_to_ms(20)).await;
-            let attached =
-                cordon.attach(key, upload(cordon, key.account, &file).await.unwrap()).await;
+            let attached = put(cordon, key, &file).await;
             if attached.is_ok() {
                 *self.ledger.borrow_mut().uploads.entry(key).or_default() += 1;
             }
         };
-        futures_util::future::join(put(), put()).await;
+        futures_util::future::join(send_file(), send_file()).await;
     }
 
     async fn send(&self, cordon: &Cordon, number: usize) -> Option<ScanKey> {
@@ -185,7 +185,7 @@ impl Simulation {
     async fn operator(self, cordon: Cordon) {
         loop {
             sleep(self.world.up_to_ms(700)).await;
-            let actors = cordon.actors(&ActorFilter::default(), 0, 20).actors;
+            let actors = cordon.actors(&ActorFilter::default(), 0, 25).actors;
             let _ = cordon.restart_actor(&actors[self.world.below(actors.len())].id).await;
             *self.world.signatures.lock() += u64::from(self.world.chance(0.05));
         }
@@ -194,13 +194,15 @@ impl Simulation {
     async fn outages(self) {
         loop {
             sleep(self.world.up_to_ms(10_000)).await;
-            let engine = EngineKind::ALL[self.world.below(2)];
+            let engine = ENGINES[self.world.below(ENGINES.len())];
             // A harsh outage may be found already past its grace period.
             let head_start_ms = if self.harsh && self.world.chance(0.3) { 29_000 } else { 0 };
-            self.world.down_since.lock()[engine] =
-                Some(Timestamp(self.world.now().0 - head_start_ms));
+            self.world
+                .down_since
+                .lock()
+                .insert(engine, Timestamp(self.world.now().0 - head_start_ms));
             sleep(self.world.up_to_ms(3_000)).await;
-            self.world.down_since.lock()[engine] = None;
+            self.world.down_since.lock().remove(&engine);
         }
     }
 }
@@ -209,8 +211,12 @@ async fn restart_one_kind_after(cordon: Cordon, turns: usize, group: usize) {
     for _ in 0..turns {
         tokio::task::yield_now().await;
     }
-    let kind =
-        [ActorKind::VirusEngine, ActorKind::NsfwEngine, ActorKind::Scan, ActorKind::Writer][group];
+    let kind = [
+        ActorKind::Engine(EngineKind::VIRUS),
+        ActorKind::Engine(EngineKind::NSFW),
+        ActorKind::Scan,
+        ActorKind::Writer,
+    ][group];
     let actors =
         cordon.actors(&ActorFilter { kind: Some(kind), ..ActorFilter::default() }, 0, 100).actors;
     futures_util::future::join_all(actors.iter().map(|actor| cordon.restart_actor(&actor.id)))
@@ -236,7 +242,10 @@ fn the_promises_hold_under_every_fault() {
     println!("seeds {seeds}: {scans} scans, and these panics: {panics:?}");
     if std::env::var("SIMULATION_SEEDS").is_err() {
         let crashed: Vec<&str> = panics.into_keys().collect();
-        assert_eq!(crashed, ["pool", "pool::worker", "registry", "scan", "webhook", "writer"]);
+        assert_eq!(
+            crashed,
+            ["engine::pool", "engine::worker", "registry", "scan", "webhook", "writer"]
+        );
     }
 }
 

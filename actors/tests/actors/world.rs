@@ -3,14 +3,16 @@
 //! Time is the runtime's paused clock, which jumps to the next timer whenever all tasks are idle.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use cordon_actors::*;
 use cordon_domain::*;
-use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus};
-use cordon_store::{Commit, Content, Outcome, Store, StoreError};
+use cordon_engines::{
+    Availability, CacheRule, EngineError, EngineStatus, FileType, MemoryBudget, Reservation,
+};
+use cordon_memory::Shortage;
+use cordon_store::{Commit, CommitOutcome, Content, Store, StoreError};
 use futures_util::future::LocalBoxFuture;
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -19,6 +21,12 @@ use tokio::time::{Instant, sleep};
 pub const DEAD_RECEIVER: &str = "https://dead.test/hook";
 pub const SLOW_RECEIVER: &str = "https://slow.test/hook";
 pub const RECEIVER: &str = "https://receiver.test/hook";
+
+/// A check that the actors have never heard of. It finds the word `banned`.
+pub const BLOCKLIST: EngineKind = EngineKind("blocklist");
+pub const ENGINES: [EngineKind; 3] = [EngineKind::VIRUS, EngineKind::NSFW, BLOCKLIST];
+/// Begins a file that passes for a video.
+pub const MP4: &str = "\0\0\0\x18ftypisom\0\0\0\0isommp41";
 
 pub fn secs(secs: u64) -> Duration {
     Duration::from_secs(secs)
@@ -54,7 +62,7 @@ pub struct World {
     /// The time of day at an instant of the current runtime.
     epoch: Mutex<(Timestamp, Option<Instant>)>,
     pub faults: Mutex<Faults>,
-    pub down_since: Mutex<PerEngine<Option<Timestamp>>>,
+    pub down_since: Mutex<BTreeMap<EngineKind, Timestamp>>,
     pub signatures: Mutex<u64>,
     pub seen: Mutex<Seen>,
 }
@@ -92,6 +100,10 @@ impl World {
         epoch.0 = epoch.0 + time;
     }
 
+    pub fn set_clock_back(&self, time: Duration) {
+        self.epoch.lock().0.0 -= time.as_millis() as u64;
+    }
+
     /// One life of the process. When `life` returns, everything is dropped where it stands.
     pub fn live<T>(self: &Arc<Self>, life: impl AsyncFnOnce(Cordon) -> T) -> T {
         let _panics = tracing::subscriber::set_default(PanicInjector(Arc::clone(self)));
@@ -104,12 +116,22 @@ impl World {
         };
         actix::System::with_tokio_rt(runtime).block_on(async {
             self.epoch.lock().1 = Some(Instant::now());
-            let engine = |kind| Arc::new(FakeEngine(Arc::clone(self), kind)) as Arc<dyn Scanner>;
+            let engine = |kind| {
+                (
+                    kind,
+                    EnginePort {
+                        scanner: Arc::new(FakeEngine(Arc::clone(self), kind)),
+                        workers: 4,
+                        saturating_jobs: 4,
+                    },
+                )
+            };
             let ports = Ports {
                 store: Arc::new(Store::open(self.dir.path()).unwrap()),
                 clock: Arc::clone(self) as _,
                 disk: Arc::clone(self) as _,
-                scanners: PerEngine::from_fn(engine),
+                engines: ENGINES.map(engine).into_iter().collect(),
+                memory: MemoryBudget::new(4 << 30),
                 transport: Arc::clone(self) as _,
             };
             let cordon = Cordon::start(settings(), ports).unwrap();
@@ -126,8 +148,8 @@ fn settings() -> Settings {
     Settings {
         max_upload_bytes: 1 << 20,
         upload_url_ttl: secs(900),
-        unreadable: UnreadablePolicy::Fail,
-        workers: PerEngine { virus: 4, nsfw: 4 },
+        rules: Rules::default(),
+        max_webhooks_sending: 1024,
         engine_timeout: secs(600),
         outage_grace: secs(30),
         webhook_retries: RetrySchedule { delays: vec![secs(10), secs(60), secs(300)] },
@@ -151,7 +173,7 @@ impl Disk for World {
         });
     }
 
-    fn commit(&self, store: &Store, commits: &[Commit]) -> Result<Vec<Outcome>, StoreError> {
+    fn commit(&self, store: &Store, commits: &[Commit]) -> Result<Vec<CommitOutcome>, StoreError> {
         let faults = self.faults.lock().clone();
         if self.chance(faults.failed_commit) {
             return Err(StoreError::DiskFull);
@@ -171,14 +193,14 @@ impl Disk for World {
 }
 
 impl Transport for World {
-    fn post(&self, request: WebhookRequest) -> LocalBoxFuture<'static, Result<u16, String>> {
+    fn post(&self, request: WebhookRequest) -> LocalBoxFuture<'static, Result<u16, SendError>> {
         let flaky = self.chance(self.faults.lock().receiver_error);
-        let (latency, reply) = match request.url.split('?').next().unwrap() {
-            DEAD_RECEIVER => (Duration::ZERO, Err("connection refused".to_owned())),
-            SLOW_RECEIVER => (secs(15), Err("no answer".to_owned())),
+        let (latency, reply) = match request.url.split(['?', '-']).next().unwrap() {
+            DEAD_RECEIVER => (Duration::ZERO, Err(SendError::Unresolved)),
+            SLOW_RECEIVER => (secs(15), Err(SendError::NoAnswer(15))),
             _ => (self.up_to_ms(100), Ok(if flaky { 500 } else { 200 })),
         };
-        let attempt = (self.now(), request.body, reply == Ok(200));
+        let attempt = (self.now(), request.body, matches!(reply, Ok(200)));
         self.seen.lock().webhooks.entry(request.id).or_default().push(attempt);
         Box::pin(async move {
             sleep(latency).await;
@@ -188,12 +210,13 @@ impl Transport for World {
 }
 
 /// A file is text, and the words in it say how the engines treat it: `virus`, `nsfw`,
-/// `encrypted`, `poison` (panics), `killer` (takes the engine down), `hangs` and `video` (slow).
+/// `encrypted`, `poison` (panics), `killer` (takes the engine down), `hangs`, `video` (slow),
+/// `banned`, `huge` (takes most of the memory) and `plain` (needs no classifier).
 struct FakeEngine(Arc<World>, EngineKind);
 
 impl Scanner for FakeEngine {
     fn availability(&self) -> Availability {
-        let since = self.0.down_since.lock()[self.1];
+        let since = self.0.down_since.lock().get(&self.1).copied();
         since.map_or(Availability::Ready, |since| Availability::Down(self.0.now().since(since)))
     }
 
@@ -204,7 +227,7 @@ impl Scanner for FakeEngine {
             reason: None,
             version: None,
             signatures_built_at: None,
-            test_signatures: false,
+            warning: None,
         }
     }
 
@@ -212,10 +235,26 @@ impl Scanner for FakeEngine {
         Some(CacheRule { fingerprint: Fingerprint(*self.0.signatures.lock()), max_age: None })
     }
 
+    fn is_needed_for(&self, _: FileType) -> bool {
+        self.1 != EngineKind::NSFW
+    }
+
+    fn answer_from_type(
+        &self,
+        content: Weak<Content>,
+    ) -> LocalBoxFuture<'static, Option<EngineResult>> {
+        let text =
+            content.upgrade().and_then(|content| std::fs::read_to_string(content.path()).ok());
+        let text = text.filter(|text| self.1 == EngineKind::NSFW && text.contains("plain"));
+        Box::pin(std::future::ready(
+            text.map(|text| read(self.1, &text, self.cache_rule().unwrap().fingerprint)),
+        ))
+    }
+
     fn scan(
         &self,
         content: Arc<Content>,
-        cancel: Arc<AtomicBool>,
+        memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
         let (world, kind) = (Arc::clone(&self.0), self.1);
         let (ready, rule) = (self.availability() == Availability::Ready, self.cache_rule());
@@ -223,13 +262,17 @@ impl Scanner for FakeEngine {
             if !ready {
                 return Err(EngineError::Unavailable("the engine is down".into()));
             }
-            let bytes = content
-                .in_memory()
-                .map_or_else(|| std::fs::read(content.path()), |bytes| Ok(bytes.into()));
+            let bytes = std::fs::read(content.path());
             let text = String::from_utf8(
                 bytes.map_err(|error| EngineError::InputLost(error.to_string()))?,
             )
             .unwrap();
+            let mut share = memory.share();
+            if let Err(Shortage::ForNow(bytes)) =
+                share.resize(if text.contains("huge") { 2 << 30 } else { 0 })
+            {
+                return Err(EngineError::NeedsMemory(bytes));
+            }
             world.seen.lock().engine_runs.push((kind, text.clone()));
             let extra_secs = [("video", 300), ("hangs", 1_000_000)]
                 .into_iter()
@@ -239,10 +282,7 @@ impl Scanner for FakeEngine {
                 std::panic::resume_unwind(Box::new("a poisoned file"));
             }
             if text.contains("killer") {
-                return Err(EngineError::Interrupted("the engine died".into()));
-            }
-            if cancel.load(Ordering::Relaxed) {
-                return Err(EngineError::Cancelled);
+                return Err(EngineError::Died("the engine died".into()));
             }
             if world.chance(world.faults.lock().engine_error) {
                 let errors = [EngineError::Failed, EngineError::Interrupted, EngineError::Timeout];
@@ -255,12 +295,18 @@ impl Scanner for FakeEngine {
 
 fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult {
     let threat = Threat { signature: "Simulated".into(), location: Location::default() };
-    let categories = if text.contains("nsfw") { vec![Category::Suggestive] } else { Vec::new() };
+    let (mut pictures, score) =
+        (Pictures::default(), if text.contains("nsfw") { 0.6 } else { 0.1 });
+    pictures.add(
+        Location::default(),
+        vec![LabelScore { label: "NSFW".into(), categories: vec![Category::Suggestive], score }],
+    );
     let gap = Gap { reason: GapReason::Encrypted, message: "encrypted".into() };
     EngineResult {
         evidence: match kind {
-            EngineKind::Virus => Evidence::Virus(text.contains("virus").then_some(threat)),
-            EngineKind::Nsfw => Evidence::Nsfw(Pictures { categories, ..Pictures::default() }),
+            EngineKind::VIRUS => Evidence::Virus(text.contains("virus").then_some(threat)),
+            EngineKind::NSFW => Evidence::Nsfw(pictures),
+            _ => Evidence::Virus(text.contains("banned").then_some(threat)),
         },
         gaps: text.contains("encrypted").then_some(gap).into_iter().collect(),
         version: "simulated".into(),
@@ -270,7 +316,7 @@ fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult 
 
 /// The verdict that a file must get when nothing else goes wrong.
 pub fn true_verdict(text: &str) -> Verdict {
-    match (text.contains("virus"), text.contains("nsfw")) {
+    match (text.contains("virus") || text.contains("banned"), text.contains("nsfw")) {
         _ if ["poison", "killer", "hangs"].iter().any(|word| text.contains(word)) => {
             Verdict::Failed
         }
@@ -333,26 +379,39 @@ impl Order {
     }
 
     pub async fn submit(self, cordon: &Cordon, account: &Account) -> Result<Arc<Scan>, Error> {
-        let permit = cordon.permit_scan(account, self.idempotency_key.is_some())?;
-        let upload = match &self.file {
-            Some(file) => Some(upload(cordon, account.id, file).await?),
-            None => None,
-        };
         let request = ScanRequest {
             types: ScanTypes::BOTH,
             webhook_url: self.webhook_url,
             metadata: self.metadata,
         };
         let idempotency_key = self.idempotency_key.map(String::into_bytes);
-        let submission = Submission { permit, request, upload, idempotency_key, wait: self.wait };
-        Ok(cordon.submit(account, submission).await?.scan)
+        let receive = async |sink| match &self.file {
+            Some(file) => Ok::<_, Error>((request, Some(upload(sink, file).await?))),
+            None => Ok((request, None)),
+        };
+        Ok(cordon
+            .submit(account, SubmitOptions { idempotency_key, wait: self.wait }, receive)
+            .await?
+            .scan)
     }
 }
 
-pub async fn upload(cordon: &Cordon, account: AccountId, file: &str) -> Result<Upload, Error> {
-    let mut sink = cordon.begin_upload(account)?;
+async fn upload(mut sink: UploadSink, file: &str) -> Result<Upload, Error> {
     sink.write(file.as_bytes()).await?;
     sink.finish(None).await
+}
+
+pub async fn put(cordon: &Cordon, key: ScanKey, file: &str) -> Result<Arc<Scan>, Error> {
+    let expiry = cordon.scan(key)?.upload_expires_at.unwrap();
+    cordon
+        .attach(key, expiry, cordon.sign_upload(key, expiry).expose(), async |sink| {
+            upload(sink, file).await
+        })
+        .await
+}
+
+pub fn webhook_state(cordon: &Cordon, key: ScanKey) -> Option<WebhookState> {
+    cordon.completion(key).unwrap().map(|webhook| webhook.delivery.state())
 }
 
 pub async fn new_account(cordon: &Cordon, plan: Plan) -> Account {

@@ -2,11 +2,13 @@
 
 mod baselines;
 mod files;
+mod full_size;
 mod http;
 mod load;
 mod receiver;
 mod scale;
 mod server;
+mod signatures;
 mod soak;
 mod speed;
 
@@ -39,10 +41,13 @@ struct Setup {
 enum Command {
     /// Compare the server with the bare engines
     Speed(speed::Options),
-    /// Kill the server and its clamd under load, then account for every scan
+    /// Kill the server and its clamd under load, then account for every scan. Then load it with
+    /// heavy files and updates, on signatures of production size
     Soak(soak::Options),
     /// Measure start-up, memory and polls with a large history
     Scale(scale::Options),
+    /// Write signatures of production size, which match nothing
+    Signatures { folder: PathBuf },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -51,6 +56,7 @@ async fn main() -> anyhow::Result<()> {
     match command {
         Command::Speed(options) => speed::run(&setup, &options).await,
         Command::Soak(options) => soak::run(&setup, &options).await,
+        Command::Signatures { folder } => Ok(signatures::write(&folder)?),
         Command::Scale(options) => scale::run(&setup, &options).await,
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use cordon_domain::{Delivery, Hash, Scan, ScanId, ScanKey, Timestamp, Track};
+use cordon_domain::{Attempt, Hash, NotificationKey, Scan, ScanId, ScanKey, Timestamp, Track};
 use cordon_store::{Commit, Store};
 use rustix::process::Signal;
 
@@ -114,12 +114,21 @@ async fn fill(setup: &Setup, scans: u32, with_pending_webhooks: bool) -> anyhow:
         let mut scan: Scan = real.clone();
         scan.key.scan = ScanId(first.0 + u128::from(number));
         scan.file.iter_mut().for_each(|file| file.hash = Hash::of(&number.to_be_bytes()));
-        let due_at = Timestamp(real.created_at.0 + 3_600_000 + u64::from(number));
-        scan.delivery = with_pending_webhooks.then(|| Delivery::new(due_at));
-        Commit::Admit { scan: Arc::new(scan), idempotency: None }
+        let failure = with_pending_webhooks.then(|| Commit::RecordAttempt {
+            key: NotificationKey::completion(scan.key),
+            turn: 0,
+            attempt: Attempt {
+                at: real.created_at,
+                duration_ms: 1,
+                status: Some(500),
+                error: None,
+            },
+            retry_at: Some(Timestamp(real.created_at.0 + 3_600_000 + u64::from(number))),
+        });
+        [Commit::Admit { scan: Arc::new(scan), idempotency: None }].into_iter().chain(failure)
     };
     for start in (1..=scans).step_by(GROUP as usize) {
-        let group: Vec<Commit> = (start..=scans.min(start + GROUP - 1)).map(copy).collect();
+        let group: Vec<Commit> = (start..=scans.min(start + GROUP - 1)).flat_map(copy).collect();
         ensure!(store.commit(&group)?.iter().all(Result::is_ok), "a copy was refused");
     }
     Ok(Filled { server, account, first, scans })

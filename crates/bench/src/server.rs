@@ -119,7 +119,7 @@ impl Server {
         self.endpoint(&format!("x-api-key: {}\r\n", created.field("api_key")?))
     }
 
-    fn pid(&self) -> u32 {
+    pub fn pid(&self) -> u32 {
         self.process.as_ref().map_or(0, Child::id)
     }
 

@@ -6,7 +6,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -30,6 +30,18 @@ pub struct Options {
     /// The run fails if it has not ended by then
     #[arg(long, default_value_t = 1800)]
     limit_secs: u64,
+    /// Run one part, not both
+    #[arg(long)]
+    only: Option<Part>,
+    /// The budget of the full-size part
+    #[arg(long, default_value_t = 4096)]
+    memory_mib: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Kills,
+    FullSize,
 }
 
 struct Kind {
@@ -74,7 +86,16 @@ fn kinds() -> anyhow::Result<Vec<Kind>> {
 }
 
 pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
-    timeout(Duration::from_secs(options.limit_secs), soak(setup, options))
+    let parts = async {
+        if options.only != Some(Part::FullSize) {
+            soak(setup, options).await?;
+        }
+        if options.only != Some(Part::Kills) {
+            crate::full_size::soak(setup, options.memory_mib).await?;
+        }
+        Ok(())
+    };
+    timeout(Duration::from_secs(options.limit_secs), parts)
         .await
         .context("the soak ran out of time")?
 }

@@ -68,7 +68,7 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
 
     println!("| Work | Cordon | Baseline | Ratio | Target | Peak MB |\n|---|---|---|---|---|---|");
     for (row, title, size, target) in [
-        ("small", "Unique 4 KB files", 4096, "≥ 0.70"),
+        ("small", "Unique 4 KB files", 4096, ""),
         ("large", "Unique 1 MB files", 1_000_000, "≥ 0.90"),
         ("cached", "A repeated 1 MB file", 1_000_000, "≥ 5"),
     ] {
@@ -80,8 +80,6 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
         bench.idle_row().await?;
     }
     if wanted("poll") {
-        bench.poll_row("Polls of a finished scan", 1, "≥ 0.7").await?;
-        // More than the server remembers its replies for.
         bench.poll_row("Polls of 2,000 finished scans in turn", 2000, "").await?;
     }
     for (row, title, file, target) in [

@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{AccountId, Hash, Plan, Secret, SigningKey, Subscription, Timestamp};
 
 /// How long a replaced webhook secret keeps signing, so that receivers can switch over.
 pub const SECRET_OVERLAP: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Account {
     pub id: AccountId,
     pub name: String,
@@ -25,7 +23,7 @@ pub struct Account {
 }
 
 /// What is kept of an API key.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct KeyRecord {
     pub hash: Hash,
     pub prefix: String,
@@ -39,7 +37,7 @@ impl KeyRecord {
 }
 
 /// The dashboard's credentials.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Login {
     /// Trimmed and in lower case; unique among accounts.
     pub email: String,
@@ -48,7 +46,7 @@ pub struct Login {
 }
 
 /// A one-time link that sets the login.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Invitation {
     pub token_hash: Hash,
     pub expires_at: Timestamp,

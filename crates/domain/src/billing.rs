@@ -3,15 +3,26 @@
 //! Periods are computed from an account's history of terms, never rolled over by a timer, so it
 //! does not matter whether the server was running when one ended.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::Day;
+use crate::{Day, Verdict};
 
 pub const OVERAGE_CENTS_PER_SCAN: u64 = 1;
 
-named_enum! {
-    /// In ascending order.
-    pub enum Plan { Free = "free", Starter = "starter", Growth = "growth", Pro = "pro" }
+/// In ascending order.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Plan {
+    Free,
+    Starter,
+    Growth,
+    Pro,
 }
 
 impl Plan {
@@ -30,13 +41,13 @@ impl Plan {
 }
 
 /// The conditions that hold from one day until the next term begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Term {
-    from: Day,
-    plan: Plan,
-    quota_override: Option<u64>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Term {
+    pub from: Day,
+    pub plan: Plan,
+    pub quota_override: Option<u64>,
     /// When the account last moved between free and paid. It fixes a paid plan's billing day.
-    cycle_start: Day,
+    pub cycle_start: Day,
 }
 
 /// One billing period, with the plan and quota that apply to it.
@@ -75,11 +86,11 @@ impl Usage {
 }
 
 /// An account's plans over time. A term that starts in the future is a pending downgrade.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subscription {
-    first: Term,
+    pub first: Term,
     /// In order of `from`.
-    later: Vec<Term>,
+    pub later: Vec<Term>,
 }
 
 impl Subscription {
@@ -173,11 +184,11 @@ impl Subscription {
 }
 
 /// What an account submitted on one day.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DayTally {
     pub charged: u64,
     /// Of those charged, how many were deleted since.
     pub deleted: u64,
-    /// Of those charged, how many ended with each verdict, in the order of `Verdict::ALL`.
-    pub verdicts: [u64; 5],
+    /// Of those charged, how many ended with each verdict.
+    pub verdicts: BTreeMap<Verdict, u64>,
 }

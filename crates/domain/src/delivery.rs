@@ -1,19 +1,26 @@
-//! The state machine of one scan's webhook.
+//! The state machine of one notification's delivery.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::Timestamp;
 
 /// The log keeps this many of the latest attempts, however often the webhook is redelivered.
 pub const MAX_LOGGED_ATTEMPTS: usize = 20;
 
-named_enum! {
-    pub enum WebhookState { Pending = "pending", Delivered = "delivered", Failed = "failed" }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum WebhookState {
+    Pending,
+    Delivered,
+    Failed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One try at sending a notification.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Attempt {
     pub at: Timestamp,
     pub duration_ms: u64,
@@ -29,19 +36,21 @@ impl Attempt {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Progress {
+/// Where a delivery stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
     Due { at: Timestamp, failures: u32 },
     Delivered,
     Failed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The attempts at a notification so far, and what comes next.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Delivery {
-    progress: Progress,
+    pub progress: Progress,
     /// Rises with every change, so that an attempt which raced a redelivery cannot undo it.
-    turn: u32,
-    attempts: Vec<Attempt>,
+    pub turn: u32,
+    pub attempts: Vec<Attempt>,
 }
 
 /// When to try again after each failure.
@@ -86,12 +95,14 @@ impl Delivery {
         }
     }
 
-    pub fn turn(&self) -> u32 {
-        self.turn
-    }
-
-    pub fn attempts(&self) -> &[Attempt] {
-        &self.attempts
+    /// How long the next attempt was meant to wait. No clock that is set back makes it longer.
+    pub fn planned_wait(&self) -> Duration {
+        match (self.progress, self.attempts.last()) {
+            (Progress::Due { at, failures: 1.. }, Some(last)) => {
+                at.since(last.at + Duration::from_millis(last.duration_ms))
+            }
+            _ => Duration::ZERO,
+        }
     }
 
     /// Logs an attempt that began in `turn`. Without `retry_at`, a failure is final.

@@ -46,7 +46,7 @@ prefixed_ulid!(
 );
 
 /// A scan is only ever looked up together with its owner, so no account can reach another's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ScanKey {
     pub account: AccountId,
     pub scan: ScanId,
@@ -63,26 +63,14 @@ impl Hash {
 
     /// Accepts 64 hex digits in either case, with or without `sha256:`.
     pub fn parse(text: &str) -> Option<Self> {
-        let hex: &[u8] = text.strip_prefix("sha256:").unwrap_or(text).as_bytes();
-        if hex.len() != 64 {
-            return None;
-        }
-        let mut bytes = [0_u8; 32];
-        for (byte, pair) in bytes.iter_mut().zip(hex.chunks_exact(2)) {
-            let digit = |index: usize| char::from(pair[index]).to_digit(16);
-            *byte = u8::try_from(digit(0)? * 16 + digit(1)?).ok()?;
-        }
-        Some(Self(bytes))
+        let digits: &str = text.strip_prefix("sha256:").unwrap_or(text);
+        hex::FromHex::from_hex(digits).ok().map(Self)
     }
 }
 
 impl fmt::Display for Hash {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("sha256:")?;
-        let digits =
-            |byte: u8| [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
-        formatter
-            .write_str(str::from_utf8(self.0.map(digits).as_flattened()).map_err(|_| fmt::Error)?)
+        write!(formatter, "sha256:{}", hex::encode(self.0))
     }
 }
 

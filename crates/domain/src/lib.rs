@@ -1,19 +1,18 @@
 //! Cordon's rules. Nothing here does I/O, reads a clock or draws a random number.
 //!
-//! The store keeps these types by position: add a field only at the end of its struct, with
-//! `#[serde(default)]`, and never rename a variant.
-
-#[macro_use]
-mod named;
+//! Only single values, such as ids and the enums with public names, are stored as they serialise
+//! here. The store has records of its own for the rest.
 
 mod account;
 mod billing;
 mod delivery;
 mod destination;
+mod engine;
 mod fair_queue;
 mod ids;
 mod lifecycle;
 mod metadata;
+mod notification;
 mod payload;
 mod result;
 mod scan;
@@ -25,10 +24,12 @@ pub use account::*;
 pub use billing::*;
 pub use delivery::*;
 pub use destination::*;
+pub use engine::*;
 pub use fair_queue::*;
 pub use ids::*;
 pub use lifecycle::*;
 pub use metadata::*;
+pub use notification::*;
 pub use payload::*;
 pub use result::*;
 pub use scan::*;

@@ -1,28 +1,28 @@
 //! The scan state machine. Its driver commits the new snapshot first, then runs the effects.
 
 use crate::{
-    Delivery, EngineKind, EngineResult, Failure, FileInfo, Gap, GapReason, PerEngine, Phase, Scan,
-    Timestamp, Track, UnreadablePolicy, decide,
+    EngineKind, EngineResult, Failure, FileInfo, Gap, GapReason, PerEngine, Phase, Rules, Scan,
+    Timestamp, Track,
 };
 
 /// Tries that an engine gets at one file, when it answers with an error, crashes or hangs.
 pub const MAX_ENGINE_ATTEMPTS: u32 = 3;
-/// Tries when the engine's process vanishes mid-scan, which is seldom this file's doing.
+/// Tries when a scan is cut short by something that is seldom this file's doing.
 pub const MAX_INTERRUPTIONS: u32 = 10;
 pub const MAX_PROCESS_RESTARTS: u32 = 20;
 pub const MAX_ACTOR_CRASHES: u32 = 5;
 
 /// Why an engine gave no result.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum EngineFault {
     Crashed(String),
     TimedOut(String),
     Interrupted(String),
-    /// Down for longer than the grace period.
+    /// Another try cannot help: the engine is down past the grace period, or this file kills it.
     Unavailable(String),
 }
 
-impl Fault {
+impl EngineFault {
     pub fn message(&self) -> &str {
         let (Self::Crashed(message)
         | Self::TimedOut(message)
@@ -41,18 +41,19 @@ pub enum Resumption {
     Blameless,
 }
 
+/// Something that happens to a scan.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "an event is consumed at once, never queued")]
 pub enum Event {
-    FileArrived { file: FileInfo, cached: PerEngine<Option<EngineResult>> },
+    FileArrived { file: FileInfo, cached: PerEngine<EngineResult> },
     UploadTimerFired,
     Resumed(Resumption),
     EngineStarted(EngineKind),
     EngineAnswered { engine: EngineKind, result: EngineResult, cached: bool },
-    EngineFaulted { engine: EngineKind, fault: Fault },
+    EngineFaulted { engine: EngineKind, fault: EngineFault },
     FileLost,
 }
 
+/// Something that the driver must do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     SetUploadTimer(Timestamp),
@@ -80,33 +81,26 @@ impl Step {
 impl Scan {
     /// Applies one event. An event that does not fit the phase changes nothing, so a finished
     /// scan never changes.
-    pub fn step(&mut self, event: Event, now: Timestamp, policy: UnreadablePolicy) -> Step {
+    pub fn step(&mut self, event: Event, now: Timestamp, rules: &Rules) -> Step {
         match self.phase {
-            Phase::AwaitingUpload => self.step_without_file(event, now, policy),
-            Phase::Pending | Phase::Scanning => self.step_with_file(event, now, policy),
+            Phase::AwaitingUpload => self.step_without_file(event, now, rules),
+            Phase::Pending | Phase::Scanning => self.step_with_file(event, now, rules),
             Phase::Complete { .. } | Phase::Failed { .. } => Step::default(),
         }
     }
 
-    fn step_without_file(
-        &mut self,
-        event: Event,
-        now: Timestamp,
-        policy: UnreadablePolicy,
-    ) -> Step {
+    fn step_without_file(&mut self, event: Event, now: Timestamp, rules: &Rules) -> Step {
         if self.upload_expires_at.is_some_and(|expiry| expiry <= now) {
             return self.fail(Failure::UploadExpired, self.upload_expires_at.unwrap_or(now));
         }
         match event {
-            Event::FileArrived { file, mut cached } => {
+            Event::FileArrived { file, cached } => {
                 self.file = Some(file);
                 self.phase = Phase::Pending;
-                for engine in EngineKind::ALL {
-                    if let Some(result) = cached[engine].take() {
-                        self.close(engine, Track::Done { result, cached: true, at: now });
-                    }
+                for (engine, result) in cached.iter() {
+                    self.close(engine, judged(result.clone(), true, now, rules));
                 }
-                let finished: Option<Step> = self.conclude(now, policy);
+                let finished: Option<Step> = self.conclude(now, rules);
                 self.deduplicated = finished.is_some();
                 finished.unwrap_or_else(|| Step::committed(self.run_open_engines()))
             }
@@ -118,9 +112,9 @@ impl Scan {
         }
     }
 
-    fn step_with_file(&mut self, event: Event, now: Timestamp, policy: UnreadablePolicy) -> Step {
+    fn step_with_file(&mut self, event: Event, now: Timestamp, rules: &Rules) -> Step {
         match event {
-            Event::Resumed(cause) => self.resume(cause, now, policy),
+            Event::Resumed(cause) => self.resume(cause, now, rules),
             Event::EngineStarted(engine) => {
                 self.set_running(engine, true);
                 self.phase = Phase::Scanning;
@@ -128,18 +122,21 @@ impl Scan {
                 Step::default()
             }
             Event::EngineAnswered { engine, result, cached } => {
-                self.close(engine, Track::Done { result, cached, at: now });
-                self.conclude(now, policy).unwrap_or_default()
+                // An engine that goes by the file's type alone answers without starting.
+                self.started_at = self.started_at.or((!cached).then_some(now));
+                self.close(engine, judged(result, cached, now, rules));
+                self.conclude(now, rules).unwrap_or_default()
             }
-            Event::EngineFaulted { engine, fault } => self.count_fault(engine, fault, now, policy),
+            Event::EngineFaulted { engine, fault } => self.count_fault(engine, fault, now, rules),
             Event::FileLost => self.fail(Failure::FileLost, now),
             Event::FileArrived { .. } | Event::UploadTimerFired => Step::default(),
         }
     }
 
-    fn resume(&mut self, cause: Resumption, now: Timestamp, policy: UnreadablePolicy) -> Step {
+    fn resume(&mut self, cause: Resumption, now: Timestamp, rules: &Rules) -> Step {
         // A scan that was only queued cannot have brought the process down.
-        let was_running: [bool; 2] = EngineKind::ALL.map(|engine| self.set_running(engine, false));
+        let open: Vec<EngineKind> = self.open_engines().collect();
+        let was_running: Vec<bool> = open.iter().map(|it| self.set_running(*it, false)).collect();
         let suspected = cause == Resumption::ProcessRestarted && was_running.contains(&true);
         let crashed = cause == Resumption::ActorCrashed;
         self.process_restarts += u32::from(suspected);
@@ -152,13 +149,13 @@ impl Scan {
                 "The server stopped {} times while it was scanning this file",
                 self.process_restarts
             );
-            for engine in EngineKind::ALL {
+            for engine in open {
                 let gap = Gap { reason: GapReason::EngineUnavailable, message: message.clone() };
                 self.close(engine, Track::GaveUp { gap, at: now });
             }
         }
         self.phase = Phase::Pending;
-        self.conclude(now, policy).unwrap_or_else(|| Step {
+        self.conclude(now, rules).unwrap_or_else(|| Step {
             commit: suspected || crashed,
             effects: self.run_open_engines(),
         })
@@ -167,12 +164,12 @@ impl Scan {
     fn count_fault(
         &mut self,
         engine: EngineKind,
-        fault: Fault,
+        fault: EngineFault,
         now: Timestamp,
-        policy: UnreadablePolicy,
+        rules: &Rules,
     ) -> Step {
         self.set_running(engine, false);
-        let Track::Open { failures, interruptions, .. } = &mut self.tracks[engine] else {
+        let Some(Track::Open { failures, interruptions, .. }) = self.tracks.get_mut(engine) else {
             return Step::default();
         };
         let spend = |spent: &mut u32, limit: u32| {
@@ -180,56 +177,56 @@ impl Scan {
             *spent < limit
         };
         let (may_retry, reason) = match fault {
-            Fault::Crashed(_) => {
+            EngineFault::Crashed(_) => {
                 (spend(failures, MAX_ENGINE_ATTEMPTS), GapReason::EngineUnavailable)
             }
-            Fault::TimedOut(_) => (spend(failures, MAX_ENGINE_ATTEMPTS), GapReason::Timeout),
-            Fault::Interrupted(_) => {
+            EngineFault::TimedOut(_) => (spend(failures, MAX_ENGINE_ATTEMPTS), GapReason::Timeout),
+            EngineFault::Interrupted(_) => {
                 (spend(interruptions, MAX_INTERRUPTIONS), GapReason::EngineUnavailable)
             }
-            Fault::Unavailable(_) => (false, GapReason::EngineUnavailable),
+            EngineFault::Unavailable(_) => (false, GapReason::EngineUnavailable),
         };
         if may_retry {
             return Step::committed(vec![Effect::Retry(engine)]);
         }
         let gap = Gap { reason, message: fault.message().to_owned() };
         self.close(engine, Track::GaveUp { gap, at: now });
-        self.conclude(now, policy).unwrap_or_else(|| Step::committed(Vec::new()))
+        self.conclude(now, rules).unwrap_or_else(|| Step::committed(Vec::new()))
     }
 
     /// Returns the value that it had.
     fn set_running(&mut self, engine: EngineKind, value: bool) -> bool {
-        match &mut self.tracks[engine] {
-            Track::Open { running, .. } => std::mem::replace(running, value),
+        match self.tracks.get_mut(engine) {
+            Some(Track::Open { running, .. }) => std::mem::replace(running, value),
             _ => false,
         }
     }
 
     fn close(&mut self, engine: EngineKind, outcome: Track) {
-        if self.tracks[engine].is_open() {
-            self.tracks[engine] = outcome;
+        if let Some(track) = self.tracks.get_mut(engine).filter(|track| track.is_open()) {
+            *track = outcome;
         }
     }
 
     fn run_open_engines(&self) -> Vec<Effect> {
-        let open = self.tracks.iter().filter(|(_, track)| track.is_open());
-        open.map(|(engine, _)| Effect::Run(engine)).collect()
+        self.open_engines().map(Effect::Run).collect()
     }
 
-    fn conclude(&mut self, now: Timestamp, policy: UnreadablePolicy) -> Option<Step> {
-        let verdict = decide(&self.tracks, policy)?;
-        Some(self.finish(Phase::Complete { verdict, at: now }, now))
+    fn conclude(&mut self, now: Timestamp, rules: &Rules) -> Option<Step> {
+        let verdict = rules.decide(&self.tracks)?;
+        Some(self.finish(Phase::Complete { verdict, at: now }))
     }
 
     fn fail(&mut self, failure: Failure, at: Timestamp) -> Step {
-        self.finish(Phase::Failed { failure, at }, at)
+        self.finish(Phase::Failed { failure, at })
     }
 
-    fn finish(&mut self, phase: Phase, now: Timestamp) -> Step {
+    fn finish(&mut self, phase: Phase) -> Step {
         self.phase = phase;
-        if self.webhook_url.is_some() && self.file.is_some() {
-            self.delivery = Some(Delivery::new(now));
-        }
         Step::committed(vec![Effect::Finish])
     }
+}
+
+fn judged(result: EngineResult, cached: bool, at: Timestamp, rules: &Rules) -> Track {
+    Track::Done { findings: rules.judge(&result.evidence), result, cached, at }
 }

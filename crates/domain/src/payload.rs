@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::{Category, Scan, Track, Verdict};
+use crate::{Category, EngineKind, EngineResult, Scan, Track, Verdict};
 
 const VIRUS_ENGINE_NAME: &str = "clamav";
 
@@ -70,33 +70,33 @@ impl Scan {
         if self.verdict().is_none_or(|verdict| verdict == Verdict::Failed) {
             return Summary::default();
         }
-        let threat = self.tracks.virus.result().and_then(|result| result.threat());
-        let pictures = self.tracks.nsfw.result().and_then(|result| result.pictures());
-        let categories: Vec<Category> =
-            pictures.map(|pictures| pictures.categories.clone()).unwrap_or_default();
+        let results = || self.tracks.values().filter_map(Track::result);
+        let threat = results().find_map(EngineResult::threat);
+        let pictures = results().filter_map(EngineResult::pictures);
+        let categories: Vec<Category> = self.categories();
         Summary {
             virus: Some(VirusSummary {
                 engine: VIRUS_ENGINE_NAME,
                 clean: threat.is_none(),
                 signature: threat.map(|threat| threat.signature.clone()),
-                skipped: self.tracks.virus == Track::Skipped,
+                skipped: *self.track(EngineKind::VIRUS) == Track::Skipped,
             }),
             nsfw: Some(NsfwSummary {
                 clean: categories.is_empty(),
                 categories,
-                confidence: pictures.map_or(0.0, |pictures| rounded_score(pictures.confidence)),
-                skipped: self.tracks.nsfw == Track::Skipped,
+                confidence: rounded_score(pictures.map(|it| it.confidence()).fold(0.0, f32::max)),
+                skipped: *self.track(EngineKind::NSFW) == Track::Skipped,
             }),
             file_hash: self.file.as_ref().map(|file| file.hash.to_string()),
         }
     }
 
-    /// The `webhook-id`, which like the body is the same for every attempt.
+    /// The `webhook-id` of `scan.complete`.
     pub fn webhook_id(&self) -> String {
         self.key.scan.to_string().replacen("scn_", "msg_", 1)
     }
 
-    /// `None` until the scan has finished.
+    /// The body of `scan.complete`. `None` until the scan has finished.
     pub fn webhook_body(&self) -> Option<String> {
         let Summary { virus, nsfw, file_hash } = self.summary();
         let body = WebhookBody {

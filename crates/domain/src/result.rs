@@ -1,33 +1,34 @@
-//! What one engine reports about one file.
+//! What one engine reports about one file: facts, which no setting of a threshold changes.
 
 use serde::{Deserialize, Serialize};
 
 /// The most findings, and the most gaps, that a result keeps. It bounds a stored scan.
 pub const MAX_LISTED: usize = 20;
 
-named_enum! {
-    /// A kind of scan, and the engine that performs it.
-    pub enum EngineKind { Virus = "virus", Nsfw = "nsfw" }
+/// A kind of NSFW content, in the order that the API lists them.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Category {
+    ExplicitNudity,
+    Suggestive,
+    GraphicViolence,
 }
 
-named_enum! {
-    /// A kind of NSFW content, in the order that the API lists them.
-    pub enum Category {
-        ExplicitNudity = "explicit_nudity",
-        Suggestive = "suggestive",
-        GraphicViolence = "graphic_violence",
-    }
-}
-
-named_enum! {
-    /// Why part of a file was not read.
-    pub enum GapReason {
-        Encrypted = "encrypted",
-        LimitExceeded = "limit_exceeded",
-        Undecodable = "undecodable",
-        EngineUnavailable = "engine_unavailable",
-        Timeout = "timeout",
-    }
+/// Why part of a file was not read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum GapReason {
+    Encrypted,
+    LimitExceeded,
+    Undecodable,
+    EngineUnavailable,
+    Timeout,
 }
 
 impl GapReason {
@@ -38,7 +39,7 @@ impl GapReason {
 }
 
 /// A place inside a file. All fields empty means the file itself.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Location {
     /// The path through archives, documents and attachments, joined with `/`.
     pub member: Option<String>,
@@ -50,7 +51,7 @@ pub struct Location {
 }
 
 /// Content that an engine did not read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Gap {
     pub reason: GapReason,
     /// A sentence for the uploader that names the cause and, where known, the place.
@@ -72,42 +73,41 @@ pub fn add_gap(gaps: &mut Vec<Gap>, gap: Gap) {
     }
 }
 
-/// Identifies the signatures, model, policy and limits behind a result. A cached result is
+/// Identifies the signatures, model, limits and code behind a result. A cached result is
 /// valid only while its engine still has the same fingerprint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint(pub u64);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A signature that matched.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Threat {
     pub signature: String,
     pub location: Location,
 }
 
-/// One picture that crossed a threshold.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
-    pub category: Category,
-    pub score: f32,
-    pub location: Location,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One of the model's unsafe labels, with its highest score over a file's pictures.
+#[derive(Clone, Debug, PartialEq)]
 pub struct LabelScore {
     pub label: String,
+    /// What the label stands for, once it passes that category's threshold.
+    pub categories: Vec<Category>,
     pub score: f32,
+}
+
+/// One picture's scores, in the order of [`Pictures::labels`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScoredPicture {
+    pub location: Location,
+    pub scores: Vec<f32>,
 }
 
 /// The classifier's view of a file's pictures.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pictures {
-    /// The policy applied to each label's highest score, sorted.
-    pub categories: Vec<Category>,
-    /// The highest unsafe score; 0 without pictures.
-    pub confidence: f32,
-    /// Each unsafe label's highest score.
-    pub scores: Vec<LabelScore>,
-    /// The highest-scoring findings, at most [`MAX_LISTED`].
-    pub findings: Vec<Finding>,
+    /// Empty if no picture was classified.
+    pub labels: Vec<LabelScore>,
+    /// The [`MAX_LISTED`] highest-scoring pictures of each label, in the file's order.
+    pub highest: Vec<ScoredPicture>,
     pub classified: u32,
     /// Blank, tiny or repeated pictures, which the classifier did not need to see.
     pub skipped: u32,
@@ -117,14 +117,44 @@ pub struct Pictures {
     pub searched: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Pictures {
+    /// Counts one picture, given its score for each of the model's unsafe labels.
+    pub fn add(&mut self, location: Location, labels: Vec<LabelScore>) {
+        self.classified += 1;
+        let scores: Vec<f32> = labels.iter().map(|label| label.score).collect();
+        if self.labels.is_empty() {
+            self.labels = labels;
+        }
+        for (label, score) in self.labels.iter_mut().zip(&scores) {
+            label.score = label.score.max(*score);
+        }
+        self.highest.push(ScoredPicture { location, scores });
+        let mut is_wanted: Vec<bool> = vec![false; self.highest.len()];
+        for label in 0..self.labels.len() {
+            let score = |picture: &usize| self.highest[*picture].scores[label];
+            let mut ranking: Vec<usize> = (0..self.highest.len()).collect();
+            ranking.sort_by(|a, b| score(b).total_cmp(&score(a)));
+            ranking.into_iter().take(MAX_LISTED).for_each(|picture| is_wanted[picture] = true);
+        }
+        let mut is_wanted = is_wanted.into_iter();
+        self.highest.retain(|_| is_wanted.next() == Some(true));
+    }
+
+    /// The highest unsafe score; 0 without pictures.
+    pub fn confidence(&self) -> f32 {
+        self.labels.iter().map(|label| label.score).fold(0.0, f32::max)
+    }
+}
+
+/// What an engine saw in a file. [`Rules::judge`](crate::Rules::judge) says what it amounts to.
+#[derive(Clone, Debug, PartialEq)]
 pub enum Evidence {
     Virus(Option<Threat>),
     Nsfw(Pictures),
 }
 
 /// The outcome of an engine that ran to its end.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct EngineResult {
     pub evidence: Evidence,
     /// At most [`MAX_LISTED`].
@@ -147,13 +177,6 @@ impl EngineResult {
         match &self.evidence {
             Evidence::Nsfw(pictures) => Some(pictures),
             Evidence::Virus(_) => None,
-        }
-    }
-
-    pub fn found_something(&self) -> bool {
-        match &self.evidence {
-            Evidence::Virus(threat) => threat.is_some(),
-            Evidence::Nsfw(pictures) => !pictures.categories.is_empty(),
         }
     }
 

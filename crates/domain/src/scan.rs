@@ -1,31 +1,33 @@
 //! A scan's snapshot: everything that is known about it.
 
-use std::ops::{Index, IndexMut};
-
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Delivery, EngineKind, EngineResult, Gap, Hash, Metadata, ScanKey, Timestamp, UploadId, Verdict,
-    WebhookState,
+    Category, EngineKind, EngineResult, Finding, FlaggedPicture, Gap, Hash, Metadata, PerEngine,
+    ScanKey, ScanTypes, Timestamp, UploadId, Verdict,
 };
 
-named_enum! {
-    pub enum Status {
-        AwaitingUpload = "awaiting_upload",
-        Pending = "pending",
-        Scanning = "scanning",
-        Complete = "complete",
-        Failed = "failed",
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Status {
+    AwaitingUpload,
+    Pending,
+    Scanning,
+    Complete,
+    Failed,
 }
 
-named_enum! {
-    /// Why a scan has the status `failed`.
-    pub enum Failure {
-        UploadExpired = "upload_expired",
-        FileLost = "file_lost",
-        KeptCrashing = "kept_crashing",
-    }
+/// Why a scan has the status `failed`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Failure {
+    UploadExpired,
+    FileLost,
+    KeptCrashing,
 }
 
 impl Failure {
@@ -35,59 +37,6 @@ impl Failure {
             Self::FileLost => "The uploaded file was lost from the server's spool; submit it again",
             Self::KeptCrashing => "The scan kept crashing inside the server; submit it again",
         }
-    }
-}
-
-/// One value for each engine.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PerEngine<T> {
-    pub virus: T,
-    pub nsfw: T,
-}
-
-impl<T> PerEngine<T> {
-    pub fn from_fn(mut make: impl FnMut(EngineKind) -> T) -> Self {
-        Self { virus: make(EngineKind::Virus), nsfw: make(EngineKind::Nsfw) }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (EngineKind, &T)> {
-        EngineKind::ALL.into_iter().map(|kind| (kind, &self[kind]))
-    }
-}
-
-impl<T> Index<EngineKind> for PerEngine<T> {
-    type Output = T;
-
-    fn index(&self, kind: EngineKind) -> &T {
-        match kind {
-            EngineKind::Virus => &self.virus,
-            EngineKind::Nsfw => &self.nsfw,
-        }
-    }
-}
-
-impl<T> IndexMut<EngineKind> for PerEngine<T> {
-    fn index_mut(&mut self, kind: EngineKind) -> &mut T {
-        match kind {
-            EngineKind::Virus => &mut self.virus,
-            EngineKind::Nsfw => &mut self.nsfw,
-        }
-    }
-}
-
-/// Which engines a client asked for.
-pub type ScanTypes = PerEngine<bool>;
-
-impl ScanTypes {
-    pub const BOTH: Self = Self { virus: true, nsfw: true };
-
-    /// `None` for an unknown name or an empty list.
-    pub fn from_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<Self> {
-        let mut types = Self::default();
-        for name in names {
-            types[EngineKind::from_name(name)?] = true;
-        }
-        (types != Self::default()).then_some(types)
     }
 }
 
@@ -107,7 +56,8 @@ impl ScanRequest {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A file that has arrived.
+#[derive(Clone, Debug, PartialEq)]
 pub struct FileInfo {
     pub upload: UploadId,
     pub hash: Hash,
@@ -120,18 +70,19 @@ pub struct FileInfo {
 }
 
 /// One engine's part in a scan.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Track {
     Skipped,
     Open {
         failures: u32,
         interruptions: u32,
         /// Whether the engine has the file now, rather than in its queue.
-        #[serde(default)]
         running: bool,
     },
     Done {
         result: EngineResult,
+        /// What the rules made of it at the time.
+        findings: Vec<Finding>,
         cached: bool,
         at: Timestamp,
     },
@@ -154,6 +105,20 @@ impl Track {
         }
     }
 
+    pub fn flagged_pictures(&self) -> impl Iterator<Item = &FlaggedPicture> {
+        self.findings().iter().filter_map(|finding| match finding {
+            Finding::Nsfw(picture) => Some(picture),
+            Finding::Virus(_) => None,
+        })
+    }
+
+    pub fn findings(&self) -> &[Finding] {
+        match self {
+            Self::Done { findings, .. } => findings,
+            _ => &[],
+        }
+    }
+
     pub fn gaps(&self) -> &[Gap] {
         match self {
             Self::Done { result, .. } => &result.gaps,
@@ -170,7 +135,7 @@ impl Track {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     AwaitingUpload,
     Pending,
@@ -179,7 +144,8 @@ pub enum Phase {
     Failed { failure: Failure, at: Timestamp },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One submission, from its creation to its result.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Scan {
     pub key: ScanKey,
     /// Counts the commits of this snapshot, so that a stale one cannot overwrite a newer.
@@ -198,7 +164,6 @@ pub struct Scan {
     /// How often the process stopped while an engine had this file.
     pub process_restarts: u32,
     pub actor_crashes: u32,
-    pub delivery: Option<Delivery>,
 }
 
 impl Scan {
@@ -206,10 +171,13 @@ impl Scan {
     pub fn new(
         key: ScanKey,
         request: ScanRequest,
+        engines: impl Iterator<Item = EngineKind>,
         upload_expires_at: Option<Timestamp>,
         now: Timestamp,
     ) -> Self {
         let open = Track::Open { failures: 0, interruptions: 0, running: false };
+        let track =
+            |engine| if request.types.includes(engine) { open.clone() } else { Track::Skipped };
         Self {
             key,
             revision: 0,
@@ -220,13 +188,10 @@ impl Scan {
             file: None,
             phase: Phase::AwaitingUpload,
             started_at: None,
-            tracks: PerEngine::from_fn(|kind| {
-                if request.types[kind] { open.clone() } else { Track::Skipped }
-            }),
+            tracks: engines.map(|engine| (engine, track(engine))).collect(),
             deduplicated: false,
             process_restarts: 0,
             actor_crashes: 0,
-            delivery: None,
         }
     }
 
@@ -258,8 +223,19 @@ impl Scan {
         self.finished_at().is_some()
     }
 
-    pub fn webhook_state(&self) -> Option<WebhookState> {
-        self.delivery.as_ref().map(Delivery::state)
+    pub fn track(&self, engine: EngineKind) -> &Track {
+        self.tracks.get(engine).unwrap_or(&Track::Skipped)
+    }
+
+    /// The engines that have yet to answer.
+    pub fn open_engines(&self) -> impl Iterator<Item = EngineKind> {
+        self.tracks.iter().filter(|(_, track)| track.is_open()).map(|(engine, _)| engine)
+    }
+
+    /// The NSFW categories that were found.
+    pub fn categories(&self) -> Vec<Category> {
+        let flagged = || self.tracks.values().flat_map(Track::flagged_pictures);
+        Category::among(|category| flagged().any(|picture| picture.category == category))
     }
 
     pub fn gaps(&self) -> impl Iterator<Item = (EngineKind, &Gap)> {
@@ -268,10 +244,8 @@ impl Scan {
 }
 
 /// An engine's result, kept for the next upload of the same bytes by the same account.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct CachedResult {
     pub result: EngineResult,
     pub at: Timestamp,
 }
-
-pub type CacheEntry = PerEngine<Option<CachedResult>>;

@@ -1,41 +1,166 @@
-//! From the engines' results to one verdict.
+//! From the engines' facts to findings, and from those to one verdict.
+//!
+//! Every match here is exhaustive, so a new kind of evidence does not compile until it is judged.
 
-use crate::{PerEngine, Track};
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
-named_enum! {
-    pub enum Verdict {
-        Clean = "clean",
-        Infected = "infected",
-        Nsfw = "nsfw",
-        Mixed = "mixed",
-        Failed = "failed",
+use crate::{Category, Evidence, Location, MAX_LISTED, PerEngine, Pictures, Threat, Track};
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Verdict {
+    Clean,
+    Infected,
+    Nsfw,
+    Mixed,
+    Failed,
+}
+
+/// What to do about content that is encrypted, past a limit or undecodable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UnreadablePolicy {
+    Fail,
+    Allow,
+}
+
+/// The score from which a picture falls in each category.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Thresholds {
+    pub explicit: f32,
+    pub suggestive: f32,
+    pub violence: f32,
+}
+
+/// What facts are judged by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rules {
+    pub unreadable: UnreadablePolicy,
+    pub thresholds: Thresholds,
+}
+
+/// A picture that crossed a threshold.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FlaggedPicture {
+    pub category: Category,
+    pub score: f32,
+    pub location: Location,
+}
+
+/// Something in a file that keeps it from being clean.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    Virus(Threat),
+    Nsfw(FlaggedPicture),
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        let thresholds = Thresholds { explicit: 0.85, suggestive: 0.5, violence: 0.5 };
+        Self { unreadable: UnreadablePolicy::Fail, thresholds }
     }
 }
 
-named_enum! {
-    /// What to do about content that is encrypted, past a limit or undecodable.
-    pub enum UnreadablePolicy { Fail = "fail", Allow = "allow" }
+impl Rules {
+    /// At most [`MAX_LISTED`] findings, the strongest first.
+    pub fn judge(&self, evidence: &Evidence) -> Vec<Finding> {
+        match evidence {
+            Evidence::Virus(threat) => threat.iter().cloned().map(Finding::Virus).collect(),
+            Evidence::Nsfw(pictures) => {
+                self.thresholds.flag(pictures).into_iter().map(Finding::Nsfw).collect()
+            }
+        }
+    }
+
+    /// `None` while an engine has yet to answer.
+    pub fn decide(&self, tracks: &PerEngine<Track>) -> Option<Verdict> {
+        if tracks.values().any(Track::is_open) {
+            return None;
+        }
+        let (mut has_virus, mut has_nsfw) = (false, false);
+        let (mut may_hide_virus, mut may_hide_nsfw) = (false, false);
+        for track in tracks.values() {
+            let (result, findings) = match track {
+                Track::Done { result, findings, .. } => (result, findings),
+                Track::Skipped => continue,
+                Track::Open { .. } | Track::GaveUp { .. } => return Some(Verdict::Failed),
+            };
+            for finding in findings {
+                match finding {
+                    Finding::Virus(_) => has_virus = true,
+                    Finding::Nsfw(_) => has_nsfw = true,
+                }
+            }
+            // An operator can waive unreadable content, but never a fault of the service.
+            let is_unread: bool = (result.gaps.iter())
+                .any(|gap| gap.reason.is_retryable() || self.unreadable == UnreadablePolicy::Fail);
+            match result.evidence {
+                Evidence::Virus(_) => may_hide_virus |= is_unread,
+                Evidence::Nsfw(_) => may_hide_nsfw |= is_unread,
+            }
+        }
+        Some(match (has_virus, has_nsfw) {
+            (true, true) => Verdict::Mixed,
+            (true, false) => Verdict::Infected,
+            (false, _) if may_hide_virus => Verdict::Failed,
+            (false, true) => Verdict::Nsfw,
+            (false, false) if may_hide_nsfw => Verdict::Failed,
+            (false, false) => Verdict::Clean,
+        })
+    }
 }
 
-/// `None` while an engine has yet to answer.
-pub fn decide(tracks: &PerEngine<Track>, policy: UnreadablePolicy) -> Option<Verdict> {
-    if tracks.iter().any(|(_, track)| track.is_open()) {
-        return None;
+impl Thresholds {
+    fn of(&self, category: Category) -> f32 {
+        match category {
+            Category::ExplicitNudity => self.explicit,
+            Category::Suggestive => self.suggestive,
+            Category::GraphicViolence => self.violence,
+        }
     }
-    if tracks.iter().any(|(_, track)| matches!(track, Track::GaveUp { .. })) {
-        return Some(Verdict::Failed);
+
+    fn flag(&self, pictures: &Pictures) -> Vec<FlaggedPicture> {
+        let mut flagged: Vec<FlaggedPicture> = Vec::new();
+        for picture in &pictures.highest {
+            let score_for = |category: Category| {
+                (pictures.labels.iter().zip(&picture.scores))
+                    .filter(|(label, _)| label.categories.contains(&category))
+                    .map(|(_, score)| *score)
+                    .reduce(f32::max)
+                    .filter(|score| *score >= self.of(category))
+            };
+            for category in Category::among(|category| score_for(category).is_some()) {
+                let location: Location = picture.location.clone();
+                flagged.extend(score_for(category).map(|score| FlaggedPicture {
+                    category,
+                    score,
+                    location,
+                }));
+            }
+        }
+        flagged.sort_by(|a, b| b.score.total_cmp(&a.score));
+        // A category never loses its last picture: the report must say where each was found.
+        while flagged.len() > MAX_LISTED {
+            let has_company = |one: &FlaggedPicture| {
+                flagged.iter().filter(|other| other.category == one.category).count() > 1
+            };
+            let Some(lowest) = flagged.iter().rposition(has_company) else { break };
+            flagged.remove(lowest);
+        }
+        flagged
     }
-    let found = |track: &Track| track.result().is_some_and(|result| result.found_something());
-    // An operator can waive unreadable content, but never a fault of the service.
-    let unread = |track: &Track| {
-        track.gaps().iter().any(|gap| gap.reason.is_retryable() || policy == UnreadablePolicy::Fail)
-    };
-    Some(match (found(&tracks.virus), found(&tracks.nsfw)) {
-        (true, true) => Verdict::Mixed,
-        (true, false) => Verdict::Infected,
-        (false, _) if unread(&tracks.virus) => Verdict::Failed,
-        (false, true) => Verdict::Nsfw,
-        (false, false) if unread(&tracks.nsfw) => Verdict::Failed,
-        (false, false) => Verdict::Clean,
-    })
+}
+
+impl Category {
+    /// Those that are reached, in order. `suggestive` is the band below `explicit_nudity`, so the
+    /// two never appear together.
+    pub fn among(is_reached: impl Fn(Self) -> bool) -> Vec<Self> {
+        let is_outranked = |it: Self| it == Self::Suggestive && is_reached(Self::ExplicitNudity);
+        Self::VARIANTS.iter().copied().filter(|it| is_reached(*it) && !is_outranked(*it)).collect()
+    }
 }

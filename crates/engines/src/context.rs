@@ -4,15 +4,24 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cordon_media::{Budget, Decoders};
+use cordon_memory::MemoryBudget;
 
 #[derive(Clone)]
 pub struct EngineContext {
     pub data_dir: PathBuf,
     pub decoders: Arc<Decoders>,
     pub budget: Budget,
+    pub memory: Arc<MemoryBudget>,
     pub max_upload_bytes: u64,
     /// The most calls to `scan` that run at once.
     pub workers: usize,
+}
+
+impl EngineContext {
+    /// The limits that shape a result. Memory only decides whether there is one without gaps.
+    pub(crate) fn reading_limits(&self) -> String {
+        format!("{:?}", Budget { memory_bytes: 0, ..self.budget.clone() })
+    }
 }
 
 /// A fault that waiting cannot mend. Anything else shows in the engine's status instead.

@@ -45,6 +45,7 @@ pub(crate) fn gap(gap: cordon_media::Gap) -> Gap {
 pub(crate) fn error(error: DecodeError) -> EngineError {
     match error {
         DecodeError::Cancelled => EngineError::Cancelled,
+        DecodeError::NeedsMemory(bytes) => EngineError::NeedsMemory(bytes),
         DecodeError::InputLost(cause) => input_lost(cause),
         DecodeError::WorkerUnavailable(_) => EngineError::Interrupted(error.to_string()),
     }

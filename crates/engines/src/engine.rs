@@ -1,13 +1,14 @@
-//! The interface that both engines offer to the actors.
+//! The interface that every engine offers to the actors.
 
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use cordon_domain::{EngineResult, Fingerprint};
+use cordon_media::FileType;
+use cordon_memory::Reservation;
 
-/// The bytes to scan. Small uploads arrive in memory.
+/// The bytes to scan.
 #[derive(Clone, Copy, Debug)]
 pub enum Input<'a> {
     Bytes(&'a [u8]),
@@ -33,8 +34,25 @@ pub struct EngineStatus {
     pub version: Option<String>,
     /// When the newest official signatures were built.
     pub signatures_built_at: Option<SystemTime>,
-    /// Whether it runs on the built-in test signatures, which find no real malware.
-    pub test_signatures: bool,
+    pub warning: Option<SignatureWarning>,
+}
+
+/// Why an engine that works still lets most real malware pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignatureWarning {
+    TestSignatures,
+    NoOfficialSignatures,
+}
+
+impl SignatureWarning {
+    pub fn message(self) -> &'static str {
+        match self {
+            Self::TestSignatures => "Running on test signatures: real malware is not detected",
+            Self::NoOfficialSignatures => {
+                "Running without the official signatures: most real malware is not detected"
+            }
+        }
+    }
 }
 
 /// What a cached result must match to be used.
@@ -51,10 +69,16 @@ pub enum EngineError {
     /// The engine cannot take this file now, and its availability says so. No fault of the file.
     #[error("{0}")]
     Unavailable(String),
-    /// The engine went away while it had the file. The file may or may not be the cause.
+    /// The scan was cut short by something that is seldom the file's doing.
     #[error("{0}")]
     Interrupted(String),
-    /// This file, another or something else used it up.
+    /// The engine's process ended or hung while it had the file, which is a suspect from now on.
+    #[error("{0}")]
+    Died(String),
+    /// Other work has the memory. Try again with a reservation of this many bytes.
+    #[error("the scan must wait for {0} bytes of memory")]
+    NeedsMemory(u64),
+    /// The temporary folder filled up, through this file, another or something else.
     #[error("The engine may have run out of temporary space for this file")]
     OutOfRoom,
     /// The engine stayed up, but answered with an error or with nonsense.
@@ -81,27 +105,24 @@ pub trait Engine: Send + Sync + 'static {
 
     /// Blocks until the file is read, and returns soon after `cancel` is set. Many threads
     /// call it at once.
-    fn scan(&self, input: Input<'_>, cancel: &AtomicBool) -> Result<EngineResult, EngineError>;
+    fn scan(
+        &self,
+        input: Input<'_>,
+        memory: &Reservation,
+        cancel: &AtomicBool,
+    ) -> Result<EngineResult, EngineError>;
 
-    /// Starts a scan without blocking, where the engine can. After `None`, call [`Self::scan`].
-    fn begin(&self, _file: &[u8]) -> Option<Box<dyn Underway>> {
+    /// The result for a file whose type alone settles it, and which therefore need not queue.
+    /// It blocks for one pass over the file at most.
+    fn answer_from_type(&self, _input: Input<'_>) -> Option<EngineResult> {
         None
+    }
+
+    /// Whether a file of this type can have no result while the engine is down.
+    fn is_needed_for(&self, _file_type: FileType) -> bool {
+        true
     }
 
     /// Stops background threads and child processes.
     fn shut_down(&self);
-}
-
-/// A scan that has begun, and that no thread waits for. Its descriptor becomes readable when the
-/// engine answers. Dropping it abandons the scan.
-pub trait Underway: AsFd + Send {
-    /// Never blocks. It hands itself back unless the result is ready.
-    fn try_finish(self: Box<Self>) -> Result<EngineResult, Box<dyn Underway>>;
-
-    /// Carries on as [`Engine::scan`] would. `input` is the file that the scan began with.
-    fn finish(
-        self: Box<Self>,
-        input: Input<'_>,
-        cancel: &AtomicBool,
-    ) -> Result<EngineResult, EngineError>;
 }

@@ -3,9 +3,10 @@
 use cordon_domain::Fingerprint;
 use sha2::{Digest, Sha256};
 
-/// Covers Cordon's version too, since a new release may read more of a file.
+/// Covers the code and the helper programs that read files too, since others may read more.
 pub(crate) fn fingerprint(parts: &[&str]) -> Fingerprint {
-    let mut hasher = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION"));
+    let mut hasher = Sha256::new_with_prefix(env!("READER_DIGEST"));
+    hasher.update(cordon_media::helpers_stamp());
     for part in parts {
         hasher.update((part.len() as u64).to_le_bytes());
         hasher.update(part);
@@ -14,10 +15,6 @@ pub(crate) fn fingerprint(parts: &[&str]) -> Fingerprint {
     Fingerprint(digest.iter().take(8).fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
 
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
-    hex(&Sha256::digest(bytes))
+    hex::encode(Sha256::digest(bytes))
 }

@@ -16,7 +16,10 @@ pub use cordon_media::{
     Budget, Decoders, FileType, MissingHelper, SNIFF_BYTES, WorkerCommand, missing_helpers,
     run_worker, sniff,
 };
-pub use engine::{Availability, CacheRule, Engine, EngineError, EngineStatus, Input, Underway};
+pub use cordon_memory::{MemoryBudget, Reservation};
+pub use engine::{
+    Availability, CacheRule, Engine, EngineError, EngineStatus, Input, SignatureWarning,
+};
 pub use https::{CaError, crypto_provider, https_agent};
 pub use nsfw::{NsfwEngine, NsfwSettings};
 pub use virus::{TestSignatures, VirusEngine, VirusSettings};

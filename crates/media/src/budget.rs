@@ -1,8 +1,7 @@
 //! What reading one file may cost.
 
+use cordon_memory::MIB;
 use serde::{Deserialize, Serialize};
-
-const MIB: u64 = 1 << 20;
 
 /// The limits for one file and everything inside it. Past any of them, the reading has a
 /// [`LimitExceeded`](crate::GapReason::LimitExceeded) gap.
@@ -27,6 +26,8 @@ pub struct Budget {
     pub max_decode_secs: u64,
     /// Memory of one decoder process, and of each helper program that it runs.
     pub max_decoder_memory_bytes: u64,
+    /// Memory of the server and all its children. 0 stands for 90% of what the cgroup or host has.
+    pub memory_bytes: u64,
 }
 
 impl Default for Budget {
@@ -41,6 +42,7 @@ impl Default for Budget {
             max_expanded_bytes: 4096 * MIB,
             max_decode_secs: 600,
             max_decoder_memory_bytes: 3072 * MIB,
+            memory_bytes: 0,
         }
     }
 }
@@ -63,6 +65,13 @@ impl Budget {
             if !(least..=most).contains(&value) {
                 return Err(format!("{key} must be between {least} and {most}, not {value}"));
             }
+        }
+        let least: u64 = 512 * MIB;
+        if (1..least).contains(&self.memory_bytes) {
+            return Err(format!(
+                "memory_bytes must be 0 or at least {least}, not {}",
+                self.memory_bytes
+            ));
         }
         Ok(())
     }

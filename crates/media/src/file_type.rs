@@ -1,6 +1,7 @@
 //! What a file is, and what follows from that.
 
 use crate::Divisible;
+use crate::clamav_cost::is_decoded_by_clamav;
 
 /// A file's type, as told by its content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,12 +33,19 @@ impl FileType {
         self.format.is_container() || self.carries_container
     }
 
+    /// If not, a [`Scope::Survey`](crate::Scope::Survey) has nothing to do.
+    pub fn may_be_costly_to_clamav(self) -> bool {
+        self.may_hide_from_clamav() || self.carries_pictures || is_decoded_by_clamav(self.format)
+    }
+
     pub fn divisible(self) -> Divisible {
         use Format::*;
         match self.format {
             _ if self.carries_container => Divisible::No,
             Tar => Divisible::Wholly,
-            Zip(_) | Compressed(_) | Ar | SevenZip | Rar | OtherArchive(_) => Divisible::Members,
+            Zip(_) | Compressed(_) | Ar | SevenZip | Rar | OtherArchive(_) | Mail => {
+                Divisible::Members
+            }
             _ => Divisible::No,
         }
     }

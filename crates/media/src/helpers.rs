@@ -1,8 +1,8 @@
 //! The installed programs that some formats need.
 
 use std::env;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::fs::Metadata;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 /// A helper program that is not on the `PATH`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,6 +23,17 @@ pub(crate) enum Helper {
 }
 
 impl Helper {
+    const ALL: [Self; 5] =
+        [Self::Ffmpeg, Self::Ffprobe, Self::HeifConvert, Self::Bsdtar, Self::Bsdcat];
+
+    /// The program that a decoder started now would run.
+    fn find(self) -> Option<Metadata> {
+        let path = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+        let mut files = env::split_paths(&path)
+            .filter_map(|dir| dir.join(self.description().program).metadata().ok());
+        files.find(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    }
+
     pub fn description(self) -> MissingHelper {
         let (program, needed_for, package) = match self {
             Self::Ffmpeg => ("ffmpeg", "video and unusual TIFF and JPEG pictures", "ffmpeg"),
@@ -37,14 +48,14 @@ impl Helper {
 
 /// The helpers that a decoder started now would not find.
 pub fn missing_helpers() -> Vec<MissingHelper> {
-    let path = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-    [Helper::Ffmpeg, Helper::Ffprobe, Helper::HeifConvert, Helper::Bsdtar, Helper::Bsdcat]
-        .map(Helper::description)
+    Helper::ALL
         .into_iter()
-        .filter(|helper| !env::split_paths(&path).any(|dir| is_program(&dir.join(helper.program))))
+        .filter(|helper| helper.find().is_none())
+        .map(Helper::description)
         .collect()
 }
 
-fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+/// Text that changes when a helper is installed, removed or upgraded.
+pub fn helpers_stamp() -> String {
+    format!("{:?}", Helper::ALL.map(|helper| helper.find().map(|file| (file.len(), file.mtime()))))
 }

@@ -5,6 +5,7 @@
 
 mod budget;
 mod bytes;
+mod clamav_cost;
 mod file_type;
 mod formats;
 mod helpers;
@@ -20,8 +21,9 @@ mod walk;
 mod worker;
 
 pub use budget::Budget;
+pub use clamav_cost::ClamavCost;
 pub use file_type::FileType;
-pub use helpers::{MissingHelper, missing_helpers};
+pub use helpers::{MissingHelper, helpers_stamp, missing_helpers};
 pub use part::{Divisible, Part, Scope};
 pub use picture::{Picture, PictureShape, Place, Resize};
 pub use pool::{Decoders, WorkerCommand};

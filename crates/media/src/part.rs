@@ -7,6 +7,8 @@ use crate::Place;
 /// Which of a file's content is handed over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Scope {
+    /// Nothing. The walk only works out the [`ClamavCost`](crate::ClamavCost).
+    Survey,
     /// What ClamAV may not reach when it scans the file, or the part, around it.
     Hidden,
     /// Every member at every depth, for an archive that ClamAV cannot take in one scan.

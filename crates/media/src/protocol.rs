@@ -8,10 +8,7 @@ use std::io::{self, Read, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Budget, Gap, Part, PictureShape, Place, Scope};
-
-/// The status with which a decoder ends itself when it outgrows its memory.
-pub(crate) const EXIT_OUT_OF_MEMORY: i32 = 86;
+use crate::{Budget, ClamavCost, Gap, Part, PictureShape, Place, Scope};
 
 /// A decoder that a file has taken over must not make the server allocate much.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -49,10 +46,9 @@ pub(crate) enum Event {
     Part(Part),
     Gap(Gap),
     Sampled,
-    Finished {
-        totals: Totals,
-        is_reusable: bool,
-    },
+    /// The estimate so far, which still stands if the walk breaks off.
+    Cost(ClamavCost),
+    Finished(Totals),
     InputLost(String),
     Unavailable(String),
 }

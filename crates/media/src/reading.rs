@@ -5,6 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ClamavCost;
+
 /// The file to read.
 #[derive(Debug, Clone, Copy)]
 pub enum Source<'a> {
@@ -39,6 +41,7 @@ pub struct Reading {
     pub sampled: bool,
     /// The unpacked size of the largest member that was left to ClamAV, and not handed over.
     pub largest_left_bytes: u64,
+    pub clamav_cost: ClamavCost,
 }
 
 impl Reading {
@@ -65,4 +68,7 @@ pub enum DecodeError {
     /// outside. Worth retrying.
     #[error("no decoder is available: {0}")]
     WorkerUnavailable(String),
+    /// Other work has the memory. Worth retrying with a reservation of this many bytes.
+    #[error("decoding must wait for {0} bytes of memory")]
+    NeedsMemory(u64),
 }

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use crate::database::Database;
 use crate::files::{self, ADMIN_TOKEN_FILE, CERT_FILE, DATABASE_DIR, KEY_FILE, SPOOL_DIR};
-use crate::{Store, StoreError, format, keys, store};
+use crate::{Store, StoreError, format, keys, records, store};
 
 const MAGIC: &[u8; 16] = b"cordon backup 1\n";
 const END: u8 = 0;
@@ -100,6 +100,11 @@ impl Store {
             write_file(&mut output, IDENTITY_FILE, name, &self.data_dir.join(name))?;
         }
         snapshot.for_each(&[], |key, value| {
+            self.database.watching(|| records::verify(key, value))?;
+            // A restored database counts its own writes.
+            if [keys::TOTALS, keys::CHECKPOINT].contains(&key) {
+                return Ok(());
+            }
             Ok(write_entry(&mut output, RECORD, key, value.len() as u64, value)?)
         })?;
         output.write_all(&[END])?;
@@ -206,7 +211,7 @@ fn read_entries(
 ) -> Result<BackupSummary, StoreError> {
     let mut input = Hashed { inner: BufReader::new(backup), hasher: Sha256::new() };
     if read_array(&mut input).ok().as_ref() != Some(MAGIC) {
-        return Err(StoreError::Damaged("this is not a Cordon backup".to_owned()));
+        return Err(StoreError::Unusable("this is not a Cordon backup".to_owned()));
     }
     let mut summary = BackupSummary::default();
     loop {
@@ -246,5 +251,5 @@ fn read_small(body: &mut dyn Read) -> Result<Vec<u8>, StoreError> {
 }
 
 fn damaged(reason: &str) -> StoreError {
-    StoreError::Damaged(format!("the backup cannot be used: {reason}"))
+    StoreError::Unusable(format!("the backup cannot be used: {reason}"))
 }

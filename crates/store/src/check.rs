@@ -1,17 +1,19 @@
 //! Verifies what must hold between records.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
-use cordon_domain::{Account, AccountId, CacheEntry, Day, DayTally, Scan, ScanKey, Track};
+use cordon_domain::{
+    Account, AccountId, CachedResult, Day, DayTally, Notification, NotificationKey, Scan, ScanKey,
+    Track,
+};
 use serde::{Deserialize, Serialize};
-use sled::IVec;
 
-use crate::commit::IdempotencyRecord;
 use crate::database::Snapshot;
-use crate::file_record::{FileRecord, listings};
+use crate::error::describe_key;
 use crate::keys::{self, Key};
-use crate::view::decode;
-use crate::{Store, StoreError, index};
+use crate::records::{self, IdempotentScan, Stored, Totals, decode};
+use crate::{Store, StoreError, cache, index, notifications};
 
 const MAX_LISTED_PROBLEMS: usize = 100;
 
@@ -44,13 +46,19 @@ impl Store {
         let report = CheckReport::default();
         let mut checker =
             Checker { store: self, snapshot: &snapshot, report, balance: BTreeMap::new() };
-        snapshot.for_each(&[], |key, value| match checker.record(key, value) {
-            Err(StoreError::Damaged(problem)) => {
-                checker.problem(format!("record {}: {problem}", key.escape_ascii()));
-                Ok(())
+        let mut digest: u64 = 0;
+        snapshot.for_each(&[], |key, value| {
+            digest = digest.wrapping_add(records::weight(key, value));
+            match records::verify(key, value).and_then(|()| checker.record(key, value)) {
+                Err(StoreError::Damaged(problem)) => checker.problem(problem),
+                other => other?,
             }
-            other => other,
+            Ok(())
         })?;
+        let totals: Totals = checker.get(keys::TOTALS)?.unwrap_or_default();
+        checker.require(digest == totals.digest, || {
+            "the records do not add up to what was written".to_owned()
+        });
         for ((account, day), excess) in std::mem::take(&mut checker.balance) {
             checker.require(excess == 0, || {
                 format!("{account} on {day}: stored scans differ from charges by {excess}")
@@ -62,57 +70,67 @@ impl Store {
 
 impl Checker<'_> {
     fn record(&mut self, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
-        let damaged = |problem: &str| StoreError::Damaged(problem.to_owned());
-        match key.first().copied().unwrap_or_default() {
+        let damaged = |problem: &str| StoreError::damaged_record(key, problem);
+        let require_among = |derived: Vec<Key>, problem: &str| {
+            derived.iter().any(|it| it == key).then_some(()).ok_or_else(|| damaged(problem))
+        };
+        match keys::kind(key) {
             keys::ACCOUNT => {
-                let account: Account = decode(value)?;
+                let account: Account = decode(key, value)?;
                 self.report.accounts += 1;
-                self.require_stored(index::of_account(&account)?, &account.id.to_string())?;
+                self.require_stored(index::of_account(&account), &account.id)?;
             }
             keys::CREDENTIAL => {
                 let owner: Option<Account> =
-                    self.get(&keys::of_account(keys::ACCOUNT, decode(value)?))?;
-                let expected = owner.as_ref().map(index::of_account).transpose()?;
-                require_listed(expected, key, "a credential belongs to no account")?;
+                    self.get(&keys::of_account(keys::ACCOUNT, decode(key, value)?))?;
+                let derived = owner.as_ref().map(index::of_account).unwrap_or_default();
+                require_among(derived, "is a credential of no account")?;
             }
-            keys::SCAN => self.scan(key, &decode(value)?)?,
+            keys::SCAN => self.scan(key, &decode(key, value)?)?,
             keys::TALLY => {
-                let tally: DayTally = decode(value)?;
+                let tally: DayTally = decode(key, value)?;
                 let day = keys::account_in(key).zip(keys::day_in(key));
                 let expected = i128::from(tally.charged) - i128::from(tally.deleted);
-                *self.balance.entry(day.ok_or_else(|| damaged("short key"))?).or_default() -=
-                    expected;
+                *self
+                    .balance
+                    .entry(day.ok_or_else(|| damaged("has too short a key"))?)
+                    .or_default() -= expected;
                 self.report.charged += tally.charged;
             }
-            keys::FILE if keys::is_file_record(key) => {
-                let record: FileRecord = decode(value)?;
-                if let Some(scan) = record.scan {
-                    self.require_scan_of_file(&keys::with_scan(key, scan))?;
-                }
-                let entry: CacheEntry = record.into_cache_entry();
-                if entry.iter().flat_map(|(_, cached)| cached).any(|c| !c.result.is_cacheable()) {
-                    return Err(damaged("the cache holds a result with a gap"));
+            keys::NOTIFICATION => {
+                let notification: Notification = decode(key, value)?;
+                let scan: ScanKey = notification.key.scan;
+                self.load_scan(scan)?.ok_or_else(|| damaged("is a webhook of no scan"))?;
+                self.require_stored(index::of_notification(&notification), &scan.scan)?;
+            }
+            keys::OUTBOX => {
+                let due = keys::notification_in(key).map(|key| self.derived_from_notification(key));
+                require_among(due.transpose()?.unwrap_or_default(), "names no pending webhook")?;
+                self.report.pending_webhooks += 1;
+            }
+            keys::CACHE => {
+                if decode(key, value).is_ok_and(|it: CachedResult| !it.result.is_cacheable()) {
+                    return Err(damaged("caches a result with a gap"));
                 }
             }
-            keys::FILE => self.require_scan_of_file(key)?,
-            keys::FACET | keys::UNFINISHED | keys::OUTBOX => {
-                let scan: Option<Scan> =
-                    self.get(&keys::of_scan(keys::SCAN, index::scan_key(key)?))?;
-                let expected = scan.as_ref().map(index::of_scan).transpose()?;
-                require_listed(expected, key, "an index entry matches no scan")?;
+            keys::FILE if keys::is_file_record(key) => {}
+            keys::FILE | keys::FACET | keys::UNFINISHED => {
+                let scan: ScanKey = index::scan_key(key)?;
+                let mut derived =
+                    self.derived_from_notification(NotificationKey::completion(scan))?;
+                derived.extend(self.load_scan(scan)?.iter().flat_map(index::of_scan));
+                require_among(derived, "is an index entry of no scan")?;
             }
             keys::IDEMPOTENCY => {
-                let record: IdempotencyRecord = decode(value)?;
-                let age_entry = (keys::idempotency_age(record.at, key), IVec::default());
-                self.require_stored(vec![age_entry], &record.scan.to_string())?;
+                let record: IdempotentScan = decode(key, value)?;
+                self.require_stored(vec![keys::idempotency_age(record.at, key)], &record.scan)?;
             }
             keys::IDEMPOTENCY_AGE => {
-                let record: Option<IdempotencyRecord> =
-                    self.get(keys::aged_idempotency_key(key))?;
-                record.ok_or_else(|| damaged("an expiry entry matches no idempotency key"))?;
+                let record: Option<IdempotentScan> = self.get(keys::aged_idempotency_key(key))?;
+                record.ok_or_else(|| damaged("is the expiry of no idempotency key"))?;
             }
-            _ if key == keys::FORMAT || key == keys::UPLOAD_KEY => {}
-            _ => return Err(damaged("unknown kind of record")),
+            keys::META => {}
+            _ => return Err(damaged("is of an unknown kind")),
         }
         Ok(())
     }
@@ -121,24 +139,28 @@ impl Checker<'_> {
         let id = scan.key.scan;
         self.report.scans += 1;
         self.report.unfinished_scans += u64::from(!scan.is_finished());
-        self.report.pending_webhooks += u64::from(index::OutboxEntry::of(scan).is_some());
         *self.balance.entry((scan.key.account, scan.created_at.day())).or_default() += 1;
-        self.require_stored(index::of_scan(scan)?, &id.to_string())?;
+        let completion: Option<Notification> = (self.snapshot)
+            .read(|view| notifications::load(view, NotificationKey::completion(scan.key)))?;
+        let mut derived: Vec<Key> = index::of_scan(scan);
+        derived.extend(completion.iter().flat_map(index::of_notification));
         if let Some(file) = &scan.file {
-            let count: usize = self.snapshot.read(|view| listings(view, scan.key, &file.hash))?;
-            self.require(count == 1, || format!("{id} is listed {count} times under its file"));
+            let record: Key = keys::file(scan.key.account, &file.hash);
+            if self.snapshot.read(|view| cache::scan_in_file_record(view, &record))? == Some(id) {
+                derived.retain(|key| !key.starts_with(&record));
+            }
         }
+        self.require_stored(derived, &id)?;
 
         let owner_key: Key = keys::of_account(keys::ACCOUNT, scan.key.account);
         let has_owner: bool = self.snapshot.read(|view| view.raw(&owner_key))?.is_some();
         self.require(has_owner, || format!("{id} belongs to no account"));
         self.require(key == keys::of_scan(keys::SCAN, scan.key), || format!("{id} is misfiled"));
         let owes_webhook = scan.is_finished() && scan.file.is_some() && scan.webhook_url.is_some();
-        self.require(owes_webhook == scan.delivery.is_some(), || {
+        self.require(owes_webhook == completion.is_some(), || {
             format!("{id} lacks its webhook, or has one that it should not")
         });
-        let any_open: bool =
-            scan.tracks.iter().any(|(_, track)| matches!(track, Track::Open { .. }));
+        let any_open: bool = scan.tracks.values().any(Track::is_open);
         self.require(scan.verdict().is_none() || !any_open, || {
             format!("{id} has a verdict that one of its engines never gave")
         });
@@ -149,25 +171,24 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// `listing` is a file's key followed by a scan's id.
-    fn require_scan_of_file(&self, listing: &[u8]) -> Result<(), StoreError> {
-        let key: ScanKey = index::scan_key(listing)?;
-        let scan: Option<Scan> = self.get(&keys::of_scan(keys::SCAN, key))?;
-        match scan.and_then(|scan| scan.file) {
-            Some(file) if listing.starts_with(&keys::file(key.account, &file.hash)) => Ok(()),
-            _ => Err(StoreError::Damaged("a file lists a scan that is not of it".to_owned())),
-        }
+    fn load_scan(&self, key: ScanKey) -> Result<Option<Scan>, StoreError> {
+        self.get(&keys::of_scan(keys::SCAN, key))
     }
 
-    fn get<T: serde::de::DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>, StoreError> {
+    fn derived_from_notification(&self, key: NotificationKey) -> Result<Vec<Key>, StoreError> {
+        let notification = self.snapshot.read(|view| notifications::load(view, key))?;
+        Ok(notification.as_ref().map(index::of_notification).unwrap_or_default())
+    }
+
+    fn get<T: Stored>(&self, key: &[u8]) -> Result<Option<T>, StoreError> {
         self.snapshot.read(|view| view.get(key))
     }
 
-    fn require_stored(&mut self, derived: Vec<(Key, IVec)>, owner: &str) -> Result<(), StoreError> {
-        for (key, value) in derived {
-            let stored: Option<IVec> = self.snapshot.read(|view| view.raw(&key))?;
-            self.require(stored == Some(value), || {
-                format!("{owner} has a missing or wrong index entry: {}", key.escape_ascii())
+    fn require_stored(&mut self, derived: Vec<Key>, owner: &dyn Display) -> Result<(), StoreError> {
+        for key in derived {
+            let is_stored: bool = self.snapshot.read(|view| view.raw(&key))?.is_some();
+            self.require(is_stored, || {
+                format!("{owner} lacks its index entry {}", describe_key(&key))
             });
         }
         Ok(())
@@ -184,17 +205,5 @@ impl Checker<'_> {
         if self.report.problems.len() < MAX_LISTED_PROBLEMS {
             self.report.problems.push(problem);
         }
-    }
-}
-
-fn require_listed(
-    derived: Option<Vec<(Key, IVec)>>,
-    key: &[u8],
-    problem: &str,
-) -> Result<(), StoreError> {
-    if derived.is_some_and(|derived| derived.iter().any(|(expected, _)| expected == key)) {
-        Ok(())
-    } else {
-        Err(StoreError::Damaged(problem.to_owned()))
     }
 }

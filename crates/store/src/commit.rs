@@ -4,18 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountChange, AccountId, Attempt, Day, DayTally, Delivery, Hash, Period, Scan,
-    ScanId, ScanKey, SigningKey, Subscription, Timestamp, Usage, Verdict,
+    Account, AccountChange, AccountId, Attempt, Day, DayTally, Delivery, Hash, Notification,
+    NotificationKey, Period, Scan, ScanId, ScanKey, SigningKey, Subscription, Timestamp, Usage,
 };
-use serde::{Deserialize, Serialize};
 
 use crate::keys::{self, Key};
+use crate::records::{IdempotentScan, decode};
 use crate::transaction::Transaction;
-use crate::view::{Order, View, decode};
-use crate::{OutboxEntry, StoreError, file_record, index};
+use crate::view::{Order, View};
+use crate::{OutboxEntry, StoreError, cache, index, notifications};
 
 const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
+/// One change to the store.
 #[derive(Clone, Debug)]
 pub enum Commit {
     SetUploadKey(SigningKey),
@@ -30,16 +31,16 @@ pub enum Commit {
         scan: Arc<Scan>,
         idempotency: Option<Idempotency>,
     },
-    /// Saves a later snapshot. A finished one brings its cache entry and webhook with it.
+    /// Saves a later snapshot. A finished one brings its cached results and its notification with it.
     Advance(Arc<Scan>),
     RecordAttempt {
-        key: ScanKey,
+        key: NotificationKey,
         turn: u32,
         attempt: Attempt,
         retry_at: Option<Timestamp>,
     },
     Redeliver {
-        key: ScanKey,
+        key: NotificationKey,
         now: Timestamp,
     },
     Delete(ScanKey),
@@ -54,13 +55,7 @@ pub struct Idempotency {
     pub request: Hash,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct IdempotencyRecord {
-    pub(crate) scan: ScanId,
-    pub(crate) request: Hash,
-    pub(crate) at: Timestamp,
-}
-
+/// Why a commit was not applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
     NotFound,
@@ -75,16 +70,21 @@ pub enum Refusal {
     EmailTaken,
     /// A record that this commit needs could not be read. The rest of its group goes ahead.
     Unreadable(String),
+    /// The same, and it is not for a passing fault.
+    Damaged(String),
 }
 
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
-        Self::Unreadable(error.to_string())
+        match error {
+            StoreError::Damaged(problem) => Self::Damaged(problem),
+            other => Self::Unreadable(other.to_string()),
+        }
     }
 }
 
-/// On success, the webhook that the commit left due, if any.
-pub type Outcome = Result<Option<OutboxEntry>, Refusal>;
+/// On success, the notification that the commit left due, if any.
+pub type CommitOutcome = Result<Option<OutboxEntry>, Refusal>;
 
 impl Commit {
     /// Whether the commit saves a scan that needs its spool file.
@@ -93,7 +93,7 @@ impl Commit {
             if scan.file.is_some() && !scan.is_finished())
     }
 
-    pub(crate) fn stage(&self, transaction: &mut Transaction<'_>) -> Outcome {
+    pub(crate) fn stage(&self, transaction: &mut Transaction<'_>) -> CommitOutcome {
         match self {
             Self::SetUploadKey(key) => transaction.put(keys::UPLOAD_KEY.to_vec(), key)?,
             Self::CreateAccount(account) => save_account(transaction, None, account)?,
@@ -109,8 +109,7 @@ impl Commit {
                 if scan.verdict().is_some() {
                     change_tally(transaction, scan, |tally| count_verdict(tally, scan))?;
                 }
-                file_record::note_scan(transaction, scan, stored.file.is_none())?;
-                return save_scan(transaction, Some(&stored), scan);
+                return conclude_and_save(transaction, Some(&stored), scan);
             }
             Self::RecordAttempt { key, turn, attempt, retry_at } => {
                 return change_delivery(transaction, *key, |delivery| {
@@ -131,26 +130,13 @@ fn load_account(transaction: &Transaction<'_>, id: AccountId) -> Result<Account,
     transaction.view().get(&keys::of_account(keys::ACCOUNT, id))?.ok_or(Refusal::NotFound)
 }
 
-fn subscription(
-    transaction: &mut Transaction<'_>,
-    id: AccountId,
-) -> Result<Arc<Subscription>, Refusal> {
-    if let Some(known) = transaction.subscriptions.get(&id) {
-        return Ok(Arc::clone(known));
-    }
-    let loaded = Arc::new(load_account(transaction, id)?.subscription);
-    transaction.subscriptions.insert(id, Arc::clone(&loaded));
-    Ok(loaded)
-}
-
-fn save_account(
+pub(crate) fn save_account(
     transaction: &mut Transaction<'_>,
     old: Option<&Account>,
     new: &Account,
 ) -> Result<(), StoreError> {
-    transaction.subscriptions.remove(&new.id);
-    let old_index = old.map(index::of_account).transpose()?.unwrap_or_default();
-    transaction.replace(old_index, index::of_account(new)?);
+    let old_index: Vec<Key> = old.map(index::of_account).unwrap_or_default();
+    transaction.reindex(&old_index, &index::of_account(new), &new.id)?;
     transaction.put(keys::of_account(keys::ACCOUNT, new.id), new)
 }
 
@@ -178,29 +164,42 @@ fn load_scan(transaction: &Transaction<'_>, key: ScanKey) -> Result<Scan, Refusa
     transaction.view().get(&keys::of_scan(keys::SCAN, key))?.ok_or(Refusal::NotFound)
 }
 
-fn save_scan(transaction: &mut Transaction<'_>, old: Option<&Scan>, new: &Scan) -> Outcome {
-    let old_index = old.map(index::of_scan).transpose()?.unwrap_or_default();
-    transaction.replace(old_index, index::of_scan(new)?);
-    transaction.put(keys::of_scan(keys::SCAN, new.key), new)?;
-    Ok(OutboxEntry::of(new))
+pub(crate) fn save_scan(
+    transaction: &mut Transaction<'_>,
+    old: Option<&Scan>,
+    new: &Scan,
+) -> Result<(), StoreError> {
+    transaction.reindex(&old.map(index::of_scan).unwrap_or_default(), &index::of_scan(new), &())?;
+    transaction.put(keys::of_scan(keys::SCAN, new.key), new)
+}
+
+/// Saves a snapshot with all that follows if it is the last.
+fn conclude_and_save(
+    transaction: &mut Transaction<'_>,
+    old: Option<&Scan>,
+    new: &Scan,
+) -> CommitOutcome {
+    save_scan(transaction, old, new)?;
+    cache::fill(transaction, new)?;
+    let Some(notification) = new.completion() else { return Ok(None) };
+    Ok(notifications::save(transaction, None, &notification)?)
 }
 
 fn admit(
     transaction: &mut Transaction<'_>,
     scan: &Scan,
     idempotency: Option<Idempotency>,
-) -> Outcome {
+) -> CommitOutcome {
     let ScanKey { account: account_id, scan: id } = scan.key;
     if transaction.view().raw(&keys::of_scan(keys::SCAN, scan.key))?.is_some() {
         return Err(Refusal::Stale);
     }
     if let Some(idempotency) = idempotency {
         check_idempotency(transaction.view(), account_id, idempotency, scan.created_at)?;
-        let record =
-            IdempotencyRecord { scan: id, request: idempotency.request, at: scan.created_at };
+        let record = IdempotentScan { scan: id, request: idempotency.request, at: scan.created_at };
         remember(transaction, keys::idempotency(account_id, &idempotency.key), &record)?;
     }
-    let subscription: Arc<Subscription> = subscription(transaction, account_id)?;
+    let subscription: Subscription = load_account(transaction, account_id)?.subscription;
     let day: Day = scan.created_at.day();
     if !subscription.plan(day).allows_overage()
         && !usage(transaction.view(), account_id, subscription.period(day))?.admits_another()
@@ -211,8 +210,7 @@ fn admit(
         tally.charged += 1;
         count_verdict(tally, scan);
     })?;
-    file_record::note_scan(transaction, scan, true)?;
-    save_scan(transaction, None, scan)
+    conclude_and_save(transaction, None, scan)
 }
 
 /// Refuses a request whose key is already bound to a scan.
@@ -222,8 +220,7 @@ pub(crate) fn check_idempotency(
     idempotency: Idempotency,
     now: Timestamp,
 ) -> Result<(), Refusal> {
-    let record: Option<IdempotencyRecord> =
-        view.get(&keys::idempotency(account, &idempotency.key))?;
+    let record: Option<IdempotentScan> = view.get(&keys::idempotency(account, &idempotency.key))?;
     let Some(record) = record.filter(|record| now.since(record.at) < IDEMPOTENCY_WINDOW) else {
         return Ok(());
     };
@@ -239,10 +236,10 @@ pub(crate) fn check_idempotency(
 }
 
 /// Each new record clears up to two expired ones, so no timer is needed to bound them.
-fn remember(
+pub(crate) fn remember(
     transaction: &mut Transaction<'_>,
     key: Key,
-    record: &IdempotencyRecord,
+    record: &IdempotentScan,
 ) -> Result<(), StoreError> {
     let cutoff = Timestamp(record.at.since(Timestamp(0) + IDEMPOTENCY_WINDOW).as_millis() as u64);
     let expired = vec![keys::IDEMPOTENCY_AGE]..keys::idempotency_age(cutoff, &[]);
@@ -250,16 +247,16 @@ fn remember(
         transaction.set(keys::aged_idempotency_key(&age_key).to_vec(), None);
         transaction.set(age_key.to_vec(), None);
     }
-    if let Some(replaced) = transaction.view().get::<IdempotencyRecord>(&key)? {
+    if let Some(replaced) = transaction.view().get::<IdempotentScan>(&key)? {
         transaction.set(keys::idempotency_age(replaced.at, &key), None);
     }
-    transaction.set(keys::idempotency_age(record.at, &key), Some(sled::IVec::default()));
+    transaction.put(keys::idempotency_age(record.at, &key), &())?;
     transaction.put(key, record)
 }
 
-fn count_verdict(tally: &mut DayTally, scan: &Scan) {
-    for (count, verdict) in tally.verdicts.iter_mut().zip(Verdict::ALL) {
-        *count += u64::from(scan.verdict() == Some(verdict));
+pub(crate) fn count_verdict(tally: &mut DayTally, scan: &Scan) {
+    if let Some(verdict) = scan.verdict() {
+        *tally.verdicts.entry(verdict).or_default() += 1;
     }
 }
 
@@ -276,20 +273,23 @@ fn change_tally(
 
 fn change_delivery(
     transaction: &mut Transaction<'_>,
-    key: ScanKey,
+    key: NotificationKey,
     change: impl FnOnce(&mut Delivery),
-) -> Outcome {
-    let old: Scan = load_scan(transaction, key)?;
-    let mut new: Scan = old.clone();
-    change(new.delivery.as_mut().ok_or(Refusal::NoWebhook)?);
-    save_scan(transaction, Some(&old), &new)
+) -> CommitOutcome {
+    let Some(old) = notifications::load(transaction.view(), key)? else {
+        return Err(load_scan(transaction, key.scan).err().unwrap_or(Refusal::NoWebhook));
+    };
+    let mut new: Notification = old.clone();
+    change(&mut new.delivery);
+    Ok(notifications::save(transaction, Some(&old), &new)?)
 }
 
 fn delete(transaction: &mut Transaction<'_>, key: ScanKey) -> Result<(), Refusal> {
     let scan: Scan = load_scan(transaction, key)?;
-    transaction.replace(index::of_scan(&scan)?, Vec::new());
+    notifications::delete_all(transaction, key)?;
+    cache::forget(transaction, &scan)?;
+    transaction.reindex(&index::of_scan(&scan), &[], &())?;
     transaction.set(keys::of_scan(keys::SCAN, key), None);
-    file_record::forget_scan(transaction, &scan)?;
     Ok(change_tally(transaction, &scan, |tally| tally.deleted += 1)?)
 }
 
@@ -304,7 +304,7 @@ pub(crate) fn tallies(
     let records = view.range(days, Order::Ascending, usize::MAX)?;
     records
         .iter()
-        .map(|(key, value)| Ok((keys::day_in(key).unwrap_or(start), decode(value)?)))
+        .map(|(key, value)| Ok((keys::day_in(key).unwrap_or(start), decode(key, value)?)))
         .collect()
 }
 

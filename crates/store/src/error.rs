@@ -1,8 +1,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::FORMAT_VERSION;
+use crate::{FORMAT_VERSION, keys};
 
+/// Why the store could not be opened, read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(
@@ -22,10 +23,29 @@ pub enum StoreError {
     DiskFull,
     #[error("the database is closed after a failed write")]
     Closed,
-    #[error("damaged data: {0}")]
+    /// The database does not hold what was written to it.
+    #[error(
+        "the database is damaged: {0}. Cordon will not serve from it, and has not tried to mend \
+         it. Either move the folder `db` out of data_dir and run `cordon restore BACKUP`, or run \
+         `cordon repair --accept-loss` to go on with what can still be read"
+    )]
     Damaged(String),
+    /// A backup or a database that is not Cordon's, or not whole.
+    #[error("{0}")]
+    Unusable(String),
     #[error("{0}")]
     Io(io::Error),
+}
+
+impl StoreError {
+    pub(crate) fn damaged_record(key: &[u8], problem: &str) -> Self {
+        Self::Damaged(format!("the record {} {problem}", describe_key(key)))
+    }
+}
+
+/// Its kind, and the rest in hexadecimal.
+pub(crate) fn describe_key(key: &[u8]) -> String {
+    format!("{}:{}", keys::kind(key).escape_ascii(), hex::encode(key.get(1..).unwrap_or_default()))
 }
 
 impl From<io::Error> for StoreError {
@@ -40,8 +60,8 @@ impl From<io::Error> for StoreError {
 impl From<sled::Error> for StoreError {
     fn from(error: sled::Error) -> Self {
         match error {
-            sled::Error::Io(error) => error.into(),
-            other => Self::Damaged(other.to_string()),
+            sled::Error::Io(error) if error.kind() != io::ErrorKind::UnexpectedEof => error.into(),
+            other => Self::Damaged(format!("sled cannot read its files ({other})")),
         }
     }
 }

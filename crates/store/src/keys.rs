@@ -1,13 +1,23 @@
 //! The layout of the one sled tree. A key is a kind byte followed by big-endian parts, so that
 //! one batch can change any records at once, and an account's scans sort by age.
 
-use cordon_domain::{AccountId, Day, Hash, ScanId, ScanKey, Timestamp};
+use std::ops::Range;
+
+use cordon_domain::{
+    AccountId, Day, EngineKind, Hash, NotificationKey, ScanId, ScanKey, Timestamp,
+};
 
 pub(crate) type Key = Vec<u8>;
 
+/// Bare MessagePack, so that every release can read it.
 pub(crate) const FORMAT: &[u8] = b"mformat";
 pub(crate) const UPLOAD_KEY: &[u8] = b"mupload-key";
+pub(crate) const TOTALS: &[u8] = b"mtotals";
+/// The last thing that sled is given before each sync.
+pub(crate) const CHECKPOINT: &[u8] = b"mcheckpoint";
 
+/// The first byte of the keys above.
+pub(crate) const META: u8 = b'm';
 /// account → `Account`
 pub(crate) const ACCOUNT: u8 = b'a';
 /// credential kind, hash → account id
@@ -18,11 +28,15 @@ pub(crate) const TALLY: u8 = b't';
 pub(crate) const SCAN: u8 = b's';
 /// account, scan → nothing
 pub(crate) const UNFINISHED: u8 = b'u';
-/// account, scan → when its webhook is due, and its lane
+/// account, scan, number → `Notification`
+pub(crate) const NOTIFICATION: u8 = b'n';
+/// account, scan, number → nothing, while that notification is due
 pub(crate) const OUTBOX: u8 = b'o';
 /// account, facet, scan → nothing
 pub(crate) const FACET: u8 = b'f';
-/// account, file hash → `FileRecord`; and account, file hash, scan → nothing
+/// account, file hash, engine → `CachedResult`
+pub(crate) const CACHE: u8 = b'c';
+/// account, file hash, scan → nothing. Before format 3, also account, file hash → `FileRecord`
 pub(crate) const FILE: u8 = b'h';
 /// account, hash of the idempotency key → the scan that it made
 pub(crate) const IDEMPOTENCY: u8 = b'y';
@@ -54,6 +68,19 @@ pub(crate) fn with_scan(prefix: &[u8], scan: ScanId) -> Key {
     join(&[prefix, &scan.0.to_be_bytes()])
 }
 
+/// Number 0 is left out, which makes its index entries those of formats 1 and 2.
+pub(crate) fn of_notification(kind: u8, key: NotificationKey) -> Key {
+    let number: &[u8] = if key.number == 0 { &[] } else { &key.number.to_be_bytes() };
+    join(&[&of_scan(kind, key.scan), number])
+}
+
+/// The inverse of [`of_notification`].
+pub(crate) fn notification_in(key: &[u8]) -> Option<NotificationKey> {
+    let (scan, number) = key.split_at_checked(1 + 16 + 16)?;
+    let number: u32 = number.try_into().map_or(0, u32::from_be_bytes);
+    Some(NotificationKey { scan: scan_in(scan)?, number })
+}
+
 pub(crate) fn credential(kind: Credential, hash: &Hash) -> Key {
     join(&[&[CREDENTIAL, kind as u8], &hash.0])
 }
@@ -71,7 +98,24 @@ pub(crate) fn file(account: AccountId, hash: &Hash) -> Key {
 }
 
 pub(crate) fn is_file_record(key: &[u8]) -> bool {
-    key.first() == Some(&FILE) && key.len() == 1 + 16 + 32
+    kind(key) == FILE && key.len() == 1 + 16 + 32
+}
+
+/// The prefix of a file's cached results.
+pub(crate) fn cache(account: AccountId, hash: &Hash) -> Key {
+    join(&[&of_account(CACHE, account), &hash.0])
+}
+
+pub(crate) fn cached_result(account: AccountId, hash: &Hash, engine: EngineKind) -> Key {
+    join(&[&cache(account, hash), engine.0.as_bytes()])
+}
+
+pub(crate) fn is_cache(key: &[u8]) -> bool {
+    kind(key) == CACHE || is_file_record(key)
+}
+
+pub(crate) fn kind(key: &[u8]) -> u8 {
+    key.first().copied().unwrap_or_default()
 }
 
 pub(crate) fn idempotency(account: AccountId, key_hash: &Hash) -> Key {
@@ -101,7 +145,7 @@ pub(crate) fn day_in(tally_key: &[u8]) -> Option<Day> {
     Some(Day(u32::from_be_bytes(*tally_key.last_chunk()?)))
 }
 
-/// A key above every key that starts with `prefix`, and below all later ones.
-pub(crate) fn after(prefix: &[u8]) -> Key {
-    join(&[prefix, &[0xff; 80]])
+/// Every key that starts with `prefix`.
+pub(crate) fn under(prefix: &[u8]) -> Range<Key> {
+    prefix.to_vec()..join(&[prefix, &[0xff; 80]])
 }

@@ -3,17 +3,19 @@
 //! Records change only through [`Store::commit`], and no read sees a change before it is on disk.
 
 mod backup;
+mod cache;
 mod check;
 mod commit;
 mod database;
 mod error;
-mod file_record;
 mod files;
 mod format;
 mod index;
-mod key_cache;
 mod keys;
 mod list;
+mod notifications;
+mod records;
+mod salvage;
 mod spool;
 mod store;
 mod transaction;
@@ -21,11 +23,12 @@ mod view;
 
 pub use backup::{BackupSummary, restore};
 pub use check::CheckReport;
-pub use commit::{Commit, Idempotency, Outcome, Refusal};
+pub use commit::{Commit, CommitOutcome, Idempotency, Refusal};
 pub use error::StoreError;
 pub use files::{ADMIN_TOKEN_FILE, CERT_FILE, KEY_FILE, create_private_dir, write_private};
 pub use format::FORMAT_VERSION;
-pub use index::OutboxEntry;
-pub use list::{ScanFilter, ScanPage};
+pub use list::{ListedScan, ScanFilter, ScanPage};
+pub use notifications::OutboxEntry;
+pub use salvage::{Salvage, salvage};
 pub use spool::{Content, Spool, SpoolWriter};
 pub use store::Store;

@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 
-use cordon_domain::{AccountId, Hash, Scan, ScanId, ScanKey, Status, Verdict, WebhookState};
+use cordon_domain::{
+    AccountId, Hash, NotificationKey, Scan, ScanId, ScanKey, Status, Verdict, WebhookState,
+};
 
-use crate::file_record::FileRecord;
 use crate::keys::{self, Key};
-use crate::view::{Order, View, decode};
-use crate::{Store, StoreError, index};
+use crate::records::decode;
+use crate::view::{Order, View};
+use crate::{Store, StoreError, cache, index, notifications};
 
 const RECORDS_PER_READ: usize = 128;
 /// A filter that almost nothing matches returns a short page and a cursor after this many.
@@ -21,18 +23,25 @@ pub struct ScanFilter {
     pub hash: Option<Hash>,
 }
 
+/// A scan, and the state of its `scan.complete` webhook if it has one.
+#[derive(Clone, Debug)]
+pub struct ListedScan {
+    pub scan: Scan,
+    pub webhook: Option<WebhookState>,
+}
+
 #[derive(Clone, Debug)]
 pub struct ScanPage {
-    pub scans: Vec<Scan>,
+    pub scans: Vec<ListedScan>,
     /// Pass it as `before` to get the next page.
     pub next: Option<ScanId>,
 }
 
 impl ScanFilter {
-    fn matches(&self, scan: &Scan) -> bool {
+    fn matches(&self, ListedScan { scan, webhook }: &ListedScan) -> bool {
         self.verdict.is_none_or(|verdict| scan.verdict() == Some(verdict))
             && self.status.is_none_or(|status| scan.status() == status)
-            && self.webhook.is_none_or(|state| scan.webhook_state() == Some(state))
+            && self.webhook.is_none_or(|state| *webhook == Some(state))
             && self.hash.is_none_or(|hash| scan.file.as_ref().is_some_and(|file| file.hash == hash))
     }
 
@@ -65,44 +74,55 @@ impl Store {
     ) -> Result<ScanPage, StoreError> {
         let source: Key = filter.source(account);
         let mut cursor: ScanId = before.unwrap_or(ScanId(u128::MAX));
-        let mut scans: Vec<Scan> = Vec::new();
+        let mut scans: Vec<ListedScan> = Vec::new();
         for _ in 0..MAX_EXAMINED / RECORDS_PER_READ {
-            let older: Vec<Scan> = self.database.read(|view| read_before(view, &source, cursor))?;
+            let older: Vec<ListedScan> =
+                self.database.read(|view| read_before(view, &source, cursor))?;
             if older.is_empty() {
                 return Ok(ScanPage { scans, next: None });
             }
-            for mut scan in older {
-                refresh(&mut scan);
-                let matches: bool = filter.matches(&scan);
+            for mut listed in older {
+                refresh(&mut listed.scan);
+                let matches: bool = filter.matches(&listed);
                 if matches && scans.len() == limit {
                     return Ok(ScanPage { scans, next: Some(cursor) });
                 }
-                cursor = scan.key.scan;
-                scans.extend(matches.then_some(scan));
+                cursor = listed.scan.key.scan;
+                scans.extend(matches.then_some(listed));
             }
         }
         Ok(ScanPage { scans, next: Some(cursor) })
     }
 }
 
-fn read_before(view: View<'_>, source: &[u8], cursor: ScanId) -> Result<Vec<Scan>, StoreError> {
+fn read_before(
+    view: View<'_>,
+    source: &[u8],
+    cursor: ScanId,
+) -> Result<Vec<ListedScan>, StoreError> {
     let range = keys::with_scan(source, ScanId(0))..keys::with_scan(source, cursor);
+    let load = |key: ScanKey| view.get::<Scan>(&keys::of_scan(keys::SCAN, key));
     let mut scans: Vec<Scan> = Vec::new();
-    for (key, value) in view.range(range, Order::Descending, RECORDS_PER_READ)? {
-        if key.first() == Some(&keys::SCAN) {
-            scans.push(decode(&value)?);
-        } else {
-            scans.extend(view.get::<Scan>(&keys::of_scan(keys::SCAN, index::scan_key(&key)?))?);
+    for (key, value) in view.range(range.clone(), Order::Descending, RECORDS_PER_READ)? {
+        match keys::kind(&key) {
+            keys::SCAN => scans.push(decode(&key, &value)?),
+            // A notification's number may follow the scan's id.
+            _ => scans.extend(load(index::scan_key(key.get(..range.end.len()).unwrap_or(&key))?)?),
         }
     }
     if keys::is_file_record(source)
         && let Some(account) = keys::account_in(source)
-        && let Some(FileRecord { scan: Some(scan), .. }) = view.get(source)?
-        && scan < cursor
+        && let Some(scan) = cache::scan_in_file_record(view, source)?.filter(|scan| *scan < cursor)
     {
-        scans.extend(view.get::<Scan>(&keys::of_scan(keys::SCAN, ScanKey { account, scan }))?);
+        scans.extend(load(ScanKey { account, scan })?);
         scans.sort_by_key(|scan| Reverse(scan.key.scan));
         scans.truncate(RECORDS_PER_READ);
     }
-    Ok(scans)
+    scans.dedup_by_key(|scan| scan.key);
+    let with_webhook = |scan: Scan| {
+        let key = scan.webhook_url.as_ref().map(|_| NotificationKey::completion(scan.key));
+        let completion = key.map(|key| notifications::load(view, key)).transpose()?.flatten();
+        Ok(ListedScan { scan, webhook: completion.map(|it| it.delivery.state()) })
+    };
+    scans.into_iter().map(with_webhook).collect()
 }

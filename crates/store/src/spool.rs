@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use bytes::Bytes;
 use cordon_domain::{FileInfo, Hash, UploadId};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
@@ -19,6 +18,7 @@ const SLOW_TO_DELETE_BYTES: u64 = 16 << 20;
 
 const DISK_BLOCK_BYTES: u64 = 4096;
 
+/// The folder of uploads.
 pub struct Spool {
     dir: PathBuf,
     dir_handle: File,
@@ -75,12 +75,7 @@ impl Spool {
     }
 
     pub fn writer(self: &Arc<Self>, id: UploadId) -> SpoolWriter {
-        SpoolWriter {
-            content: self.content(id, 0),
-            file: None,
-            hasher: Sha256::new(),
-            hashed_ahead_bytes: 0,
-        }
+        SpoolWriter { content: self.content(id, 0), file: None, hasher: Sha256::new() }
     }
 
     /// The file of a stored scan. It stays on disk unless it is discarded.
@@ -123,8 +118,6 @@ impl Spool {
             id,
             path: self.path(id),
             size_bytes,
-            memory: Mutex::new(None),
-            may_be_on_disk: AtomicBool::new(false),
             kept: AtomicBool::new(false),
             discarded: AtomicBool::new(false),
         }
@@ -167,39 +160,23 @@ pub struct SpoolWriter {
     content: Content,
     file: Option<File>,
     hasher: Sha256,
-    hashed_ahead_bytes: usize,
 }
 
 impl SpoolWriter {
-    /// Hashes the next block as far as it has arrived, while that is in the processor's cache.
-    pub fn hash_ahead(&mut self, start_of_block: &[u8]) {
-        self.hasher.update(&start_of_block[self.hashed_ahead_bytes..]);
-        self.hashed_ahead_bytes = start_of_block.len();
-    }
-
     /// Blocks on the disk.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.hash_ahead(bytes);
-        self.hashed_ahead_bytes = 0;
+        self.hasher.update(bytes);
         self.content.size_bytes += bytes.len() as u64;
         let file: &mut File = match &mut self.file {
             Some(file) => file,
-            None => self.file.insert(self.content.create_file()?),
+            None => self.file.insert(create_private(&self.content.path)?),
         };
         self.content.spool.write(file, bytes)
     }
 
-    /// An upload that arrives whole in `last` stays in memory until it must be persisted.
-    /// Otherwise this blocks on the disk.
-    pub fn finish(mut self, last: Bytes) -> io::Result<(Content, Hash)> {
-        if self.file.is_some() {
-            self.append(&last)?;
-        } else {
-            self.hash_ahead(&last);
-            self.content.size_bytes = last.len() as u64;
-            *self.content.memory.get_mut() = Some(last);
-        }
-        Ok((self.content, Hash(self.hasher.finalize().into())))
+    /// Call [`Self::append`] first, if only with no bytes.
+    pub fn finish(self) -> (Content, Hash) {
+        (self.content, Hash(self.hasher.finalize().into()))
     }
 }
 
@@ -210,8 +187,6 @@ pub struct Content {
     id: UploadId,
     path: PathBuf,
     size_bytes: u64,
-    memory: Mutex<Option<Bytes>>,
-    may_be_on_disk: AtomicBool,
     kept: AtomicBool,
     discarded: AtomicBool,
 }
@@ -225,34 +200,22 @@ impl Content {
         self.size_bytes
     }
 
-    /// If this is `None`, the bytes are at [`Self::path`].
-    pub fn in_memory(&self) -> Option<Bytes> {
-        self.memory.lock().clone()
-    }
-
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// Whether the bytes are all still there.
     pub fn is_intact(&self) -> bool {
-        self.in_memory().is_some()
-            || fs::metadata(&self.path).is_ok_and(|file| file.len() == self.size_bytes)
+        fs::metadata(&self.path).is_ok_and(|file| file.len() == self.size_bytes)
     }
 
-    /// Puts the bytes on disk and syncs them. The commit that names the file syncs its name.
-    pub fn persist(&self) -> io::Result<()> {
-        let Some(bytes) = self.in_memory() else { return File::open(&self.path)?.sync_data() };
-        let mut file: File = self.create_file()?;
-        self.spool.write(&mut file, &bytes)?;
-        file.sync_data()?;
-        *self.memory.lock() = None;
-        Ok(())
+    /// Syncs the bytes. The commit that names the file syncs its name.
+    pub fn sync(&self) -> io::Result<()> {
+        File::open(&self.path)?.sync_data()
     }
 
     /// Lets the file outlive this process. Call it before the commit that names the file.
     pub fn keep(&self) {
-        self.may_be_on_disk.store(true, Ordering::SeqCst);
         self.kept.store(true, Ordering::SeqCst);
     }
 
@@ -260,21 +223,11 @@ impl Content {
     pub fn discard(&self) {
         self.discarded.store(true, Ordering::SeqCst);
     }
-
-    fn create_file(&self) -> io::Result<File> {
-        self.may_be_on_disk.store(true, Ordering::SeqCst);
-        // No truncation: a rebuilt actor may write the same bytes again while an engine reads them.
-        if self.path.exists() {
-            return fs::OpenOptions::new().write(true).open(&self.path);
-        }
-        create_private(&self.path)
-    }
 }
 
 impl Drop for Content {
     fn drop(&mut self) {
-        let wanted: bool = *self.kept.get_mut() && !*self.discarded.get_mut();
-        if *self.may_be_on_disk.get_mut() && !wanted {
+        if !*self.kept.get_mut() || *self.discarded.get_mut() {
             self.spool.delete(std::mem::take(&mut self.path), self.size_bytes);
         }
     }

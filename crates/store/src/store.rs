@@ -5,25 +5,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cordon_domain::{
-    Account, AccountId, CacheEntry, Day, DayTally, Hash, Period, Scan, ScanKey, SigningKey,
-    Timestamp, Usage,
+    Account, AccountId, CachedResult, Day, DayTally, EngineKind, Hash, Notification,
+    NotificationKey, Period, Scan, ScanKey, SigningKey, Timestamp, Usage,
 };
 
 use crate::database::{Database, Snapshot};
-use crate::file_record::FileRecord;
 use crate::files::{self, DATABASE_DIR, SPOOL_DIR};
-use crate::key_cache::KeyCache;
 use crate::keys::{self, Credential};
-use crate::view::decode;
+use crate::records::decode;
 use crate::{
-    Commit, Idempotency, OutboxEntry, Outcome, Refusal, Spool, StoreError, commit, format, index,
+    Commit, CommitOutcome, Idempotency, OutboxEntry, Refusal, Spool, StoreError, cache, commit,
+    format, index, notifications,
 };
 
+/// The database and the spool of one data directory. Every method may block on the disk.
 pub struct Store {
     pub(crate) database: Database,
     pub(crate) spool: Arc<Spool>,
     pub(crate) data_dir: PathBuf,
-    key_cache: KeyCache,
     // Dropped last, so that the next process finds the database closed.
     _lock: File,
 }
@@ -35,13 +34,7 @@ impl Store {
         let database = Database::open(&data_dir.join(DATABASE_DIR))?;
         format::migrate(&database)?;
         let spool: Arc<Spool> = Spool::open(data_dir.join(SPOOL_DIR))?;
-        Ok(Self {
-            database,
-            spool,
-            data_dir: data_dir.to_owned(),
-            key_cache: KeyCache::default(),
-            _lock: lock,
-        })
+        Ok(Self { database, spool, data_dir: data_dir.to_owned(), _lock: lock })
     }
 
     /// For commands that only inspect, where a mistyped path must not look like a healthy store.
@@ -57,25 +50,26 @@ impl Store {
     }
 
     /// Applies a group of commits in order, with one sync. An error means that none took effect.
-    pub fn commit(&self, commits: &[Commit]) -> Result<Vec<Outcome>, StoreError> {
+    pub fn commit(&self, commits: &[Commit]) -> Result<Vec<CommitOutcome>, StoreError> {
         // A record must never outlive a power cut that its file's name does not.
         if commits.iter().any(Commit::relies_on_spool) {
             self.spool.sync_names()?;
         }
-        let outcomes = self.database.write(|transaction| {
+        let outcomes: Vec<CommitOutcome> = self.database.write(|transaction| {
             let staged = |commit: &Commit| transaction.atomically(|inner| commit.stage(inner));
             Ok(commits.iter().map(staged).collect())
-        });
-        if commits.iter().any(|commit| matches!(commit, Commit::ChangeAccount { .. })) {
-            self.key_cache.clear();
+        })?;
+        for outcome in &outcomes {
+            if let Err(Refusal::Damaged(problem)) = outcome {
+                self.database.report_damage(problem);
+            }
         }
-        outcomes
+        Ok(outcomes)
     }
 
-    /// Passes the last commit on to sled, which the next would otherwise do first. Whoever waited
-    /// for that commit need not wait for this.
-    pub fn catch_up(&self) {
-        self.database.catch_up();
+    /// `alarm` is called when a read meets damage. From then on the store refuses to open.
+    pub fn on_damage(&self, alarm: impl Fn(StoreError) + Send + Sync + 'static) {
+        self.database.on_damage(Box::new(alarm));
     }
 
     /// Whether the last commit, even if it succeeded, left a fault that the next will try to mend.
@@ -94,12 +88,11 @@ impl Store {
 
     /// Oldest first.
     pub fn accounts(&self) -> Result<Vec<Account>, StoreError> {
-        collect(&self.database.snapshot(), keys::ACCOUNT, |_, value| decode(value))
+        collect(&self.database.snapshot(), keys::ACCOUNT, decode)
     }
 
     pub fn account_by_key(&self, key_hash: &Hash) -> Result<Option<Account>, StoreError> {
-        let load = || self.account_by(&keys::credential(Credential::ApiKey, key_hash));
-        self.key_cache.get_or_load(key_hash, load)
+        self.account_by(&keys::credential(Credential::ApiKey, key_hash))
     }
 
     pub fn account_by_email(&self, email: &str) -> Result<Option<Account>, StoreError> {
@@ -140,12 +133,17 @@ impl Store {
         self.database.read(|view| view.get(&keys::of_scan(keys::SCAN, key)))
     }
 
-    pub fn has_scan(&self, key: ScanKey) -> Result<bool, StoreError> {
-        Ok(self.database.read(|view| view.raw(&keys::of_scan(keys::SCAN, key)))?.is_some())
+    pub fn notification(&self, key: NotificationKey) -> Result<Option<Notification>, StoreError> {
+        self.database.read(|view| notifications::load(view, key))
     }
 
-    pub fn cache_entry(&self, account: AccountId, file: &Hash) -> Result<CacheEntry, StoreError> {
-        Ok(self.database.read(|view| FileRecord::load(view, account, file))?.into_cache_entry())
+    pub fn cached_result(
+        &self,
+        account: AccountId,
+        file: &Hash,
+        engine: EngineKind,
+    ) -> Result<Option<CachedResult>, StoreError> {
+        self.database.read(|view| cache::load(view, account, file, engine))
     }
 
     /// What [`Commit::Admit`] would say about the key right now.
@@ -163,7 +161,13 @@ impl Store {
     }
 
     pub fn outbox(&self) -> Result<Vec<OutboxEntry>, StoreError> {
-        collect(&self.database.snapshot(), keys::OUTBOX, OutboxEntry::decode)
+        let snapshot: Snapshot<'_> = self.database.snapshot();
+        collect(&snapshot, keys::OUTBOX, |key, _| {
+            let load = |key| snapshot.read(|view| notifications::load(view, key));
+            let notification = keys::notification_in(key).map(load).transpose()?.flatten();
+            (notification.as_ref().and_then(OutboxEntry::of))
+                .ok_or_else(|| StoreError::damaged_record(key, "names no pending webhook"))
+        })
     }
 }
 
@@ -181,6 +185,7 @@ fn collect<T>(
     read: impl Fn(&[u8], &[u8]) -> Result<T, StoreError>,
 ) -> Result<Vec<T>, StoreError> {
     let mut items: Vec<T> = Vec::new();
-    snapshot.for_each(&[kind], |key, value| read(key, value).map(|item| items.push(item)))?;
+    let visit = |key: &[u8], value: &[u8]| read(key, value).map(|item| items.push(item));
+    snapshot.database.watching(|| snapshot.for_each(&[kind], visit))?;
     Ok(items)
 }

@@ -1,37 +1,33 @@
 //! The changes of one group of commits, gathered before any of them reaches sled.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use cordon_domain::{AccountId, Subscription};
-use serde::Serialize;
 use sled::IVec;
 
 use crate::StoreError;
 use crate::keys::Key;
-use crate::view::{Mask, View, encode};
+use crate::records::{Stored, encode};
+use crate::view::{Overlay, View};
 
+/// Changes that are not in the journal yet.
 pub(crate) struct Transaction<'a> {
     tree: &'a sled::Tree,
-    changes: Mask,
+    changes: Overlay,
     /// What the current commit replaced in `changes`, in case it is refused half way.
     replaced: Vec<(Key, Option<Option<IVec>>)>,
-    /// Those read so far, since a group's scans mostly belong to a few accounts.
-    pub(crate) subscriptions: BTreeMap<AccountId, Arc<Subscription>>,
 }
 
 impl<'a> Transaction<'a> {
     pub(crate) fn new(tree: &'a sled::Tree) -> Self {
-        Self { tree, changes: Mask::new(), replaced: Vec::new(), subscriptions: BTreeMap::new() }
+        Self { tree, changes: Overlay::new(), replaced: Vec::new() }
     }
 
     /// Sees the changes so far.
     pub(crate) fn view(&self) -> View<'_> {
-        View { tree: self.tree, mask: &self.changes }
+        View { tree: self.tree, overlay: &self.changes }
     }
 
-    pub(crate) fn put(&mut self, key: Key, value: &impl Serialize) -> Result<(), StoreError> {
-        self.set(key, Some(encode(value)?));
+    pub(crate) fn put(&mut self, key: Key, value: &impl Stored) -> Result<(), StoreError> {
+        let bytes: IVec = encode(&key, value)?;
+        self.set(key, Some(bytes));
         Ok(())
     }
 
@@ -40,16 +36,17 @@ impl<'a> Transaction<'a> {
         self.replaced.push((key, replaced));
     }
 
-    /// Turns one set of derived records into another, touching only those that differ.
-    pub(crate) fn replace(&mut self, old: Vec<(Key, IVec)>, new: Vec<(Key, IVec)>) {
-        for (key, _) in &old {
-            if !new.iter().any(|(kept, _)| kept == key) {
-                self.set(key.clone(), None);
-            }
+    /// Turns one set of index entries into another, touching only those that differ.
+    pub(crate) fn reindex(
+        &mut self,
+        old: &[Key],
+        new: &[Key],
+        value: &impl Stored,
+    ) -> Result<(), StoreError> {
+        for key in old.iter().filter(|key| !new.contains(key)) {
+            self.set(key.clone(), None);
         }
-        for entry in new.into_iter().filter(|entry| !old.contains(entry)) {
-            self.set(entry.0, Some(entry.1));
-        }
+        new.iter().filter(|key| !old.contains(key)).try_for_each(|key| self.put(key.clone(), value))
     }
 
     /// Keeps all of `change`'s writes if it succeeds, and none if it fails.
@@ -70,7 +67,7 @@ impl<'a> Transaction<'a> {
         result
     }
 
-    pub(crate) fn into_changes(self) -> Mask {
+    pub(crate) fn into_changes(self) -> Overlay {
         self.changes
     }
 }

@@ -70,6 +70,18 @@ fn check_space(config: &Config, on_disk: &Path) -> Check {
     }
 }
 
+pub(super) fn check_memory_limit(config: &Config) -> Option<Check> {
+    let (budget, there) = (config.limits.memory_bytes, cordon_memory::machine_bytes());
+    (budget > there).then(|| {
+        let problem = format!(
+            "it is {}, but this host or container has {}",
+            HumanBytes(budget),
+            HumanBytes(there)
+        );
+        Check::warning("limits.memory_bytes", problem, "lower it, or set it to 0")
+    })
+}
+
 pub(super) fn check_helpers() -> Vec<Check> {
     let fault = |MissingHelper { program, needed_for, package }| {
         let problem = format!("it is not installed, and is needed for {needed_for}");

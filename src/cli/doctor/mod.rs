@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use console::style;
-use cordon_engines::{Check, NsfwEngine, Outcome, VirusEngine};
+use cordon_engines::{Check, MemoryBudget, NsfwEngine, Outcome, VirusEngine};
 use serde_json::Value;
 
 use super::client::Client;
@@ -36,7 +36,9 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<ExitCode> {
             findings.show(host::check_data_dir(&config))?;
             findings.show(certificate::check(&config))?;
             findings.show(check_webhook_roots(&config))?;
-            findings.show(VirusEngine::diagnose(&config.virus, &config.data_dir))?;
+            let memory = MemoryBudget::new(config.limits.memory_bytes);
+            findings.show(host::check_memory_limit(&config))?;
+            findings.show(VirusEngine::diagnose(&config.virus, &config.data_dir, &memory))?;
             findings.show(NsfwEngine::diagnose(&config.nsfw, &config.data_dir))?;
             findings.show(host::check_helpers())?;
             findings.show(check_server(&config)?)?;

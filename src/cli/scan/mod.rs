@@ -36,7 +36,7 @@ pub struct ScanArgs {
     paths: Vec<PathBuf>,
     /// What to look for, separated by commas
     #[arg(long, value_delimiter = ',', default_value = "virus,nsfw")]
-    #[arg(value_parser = one_of(&EngineKind::ALL, EngineKind::as_str))]
+    #[arg(value_parser = one_of(&EngineKind::OPTIONAL, |engine| engine.0))]
     types: Vec<EngineKind>,
     /// Print one line of JSON for each file, with its whole report
     #[arg(long)]

@@ -24,9 +24,11 @@ impl Outcome {
     /// One of `LABELS`. A scan with no verdict that we know has failed.
     pub fn label(&self) -> &'static str {
         match self {
-            Self::Scanned(report) => (report["verdict"].as_str().and_then(Verdict::from_name))
-                .unwrap_or(Verdict::Failed)
-                .as_str(),
+            Self::Scanned(report) => {
+                (report["verdict"].as_str().and_then(|name| name.parse().ok()))
+                    .unwrap_or(Verdict::Failed)
+                    .into_str()
+            }
             Self::Error(_) => "error",
             Self::Skipped(_) => "skipped",
         }

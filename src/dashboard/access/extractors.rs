@@ -14,12 +14,15 @@ use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 
 use super::{SESSION_COOKIE, SIGN_IN_COOKIE, cookie};
+use crate::dashboard::Dashboard;
 use crate::dashboard::problem::Problem;
 use crate::http::AppState;
+use crate::http::connections::vouch_for;
 
 /// A live session of an enabled account. It is enough to read; a change takes [`Acting`].
 pub struct SignedIn {
     pub state: Data<AppState>,
+    pub dashboard: Data<Dashboard>,
     pub account: Account,
     pub session_token: Secret,
     pub csrf_token: Secret,
@@ -39,14 +42,22 @@ impl SignedIn {
         };
         let state: &Data<AppState> = request.app_data().ok_or_else(signed_out)?;
         let session_token: Secret = cookie(request, SESSION_COOKIE).ok_or_else(signed_out)?;
-        let sessions = &state.dashboard.sessions;
+        let dashboard: &Data<Dashboard> = request.app_data().ok_or_else(signed_out)?;
+        let sessions = &dashboard.sessions;
         let session = sessions.resume(&session_token, state.cordon.now()).ok_or_else(signed_out)?;
         let account: Account = state.cordon.account(session.account)?;
         if account.disabled || Self::login_digest(&account) != session.login_digest {
             sessions.end(&session_token);
             return Err(signed_out());
         }
-        Ok(Self { state: state.clone(), account, session_token, csrf_token: session.csrf_token })
+        vouch_for(request);
+        Ok(Self {
+            state: state.clone(),
+            dashboard: dashboard.clone(),
+            account,
+            session_token,
+            csrf_token: session.csrf_token,
+        })
     }
 
     /// Changes whenever the password is set, even to the same one, since the salt is new.

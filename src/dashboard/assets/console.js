@@ -19,7 +19,7 @@ function showTile(id, ...lines) {
   find(`#${id}`).querySelectorAll("p").forEach((line, index) => setText(line, lines[index] ?? ""));
 }
 
-function showEngines({ virus, nsfw }) {
+function showEngines({ engines: { virus, nsfw }, warning }) {
   const age = virus.signature_age_seconds;
   const ageLine = age == null ? "No official signatures" : `Signatures are ${duration(age * 1000)} old`;
   showTile("virus", label(virus.state), virus.version, virus.reason ?? ageLine);
@@ -27,16 +27,15 @@ function showEngines({ virus, nsfw }) {
   find("#virus p:last-child").classList.toggle("bad", age == null || age > OLD_SIGNATURES_SECS);
   find("#virus").dataset.state = virus.state;
   find("#nsfw").dataset.state = nsfw.state;
-  find("#test-signatures").hidden = !virus.test_signatures;
+  find("#test-signatures").hidden = !warning;
 }
 
 /** A 503 from this route still describes the engines. */
-async function engines() {
-  const readiness = await call("GET", "/readyz").catch((error) => {
+function readiness() {
+  return call("GET", "/readyz").catch((error) => {
     if (error.body?.engines) return error.body;
     throw error;
   });
-  return readiness.engines;
 }
 
 function showLink(state, text) {
@@ -54,7 +53,7 @@ function showLocked(isLocked, fault = "") {
 
 async function refresh(round) {
   const accounts = round % ROUNDS_PER_ACCOUNT_LIST === 0 && refreshAccounts();
-  const [{ unfinished, backlog }, health] = await Promise.all([refreshActors(), engines(), accounts]);
+  const [{ unfinished, backlog }, health] = await Promise.all([refreshActors(), readiness(), accounts]);
   showEngines(health);
   showTile("unfinished", count(unfinished), "Each has an actor of its own");
   showTile("backlog", count(backlog), "Waiting to be sent or retried");

@@ -3,24 +3,26 @@
 
 use cordon_domain::{Day, DayTally, Verdict};
 use maud::{Markup, html};
+use strum::VariantArray;
 
 use crate::dashboard::format::{count, date, day_and_month, label, plural};
 use crate::dashboard::layout;
 
 /// The verdicts, and then scans that have none: unfinished, expired or cancelled.
-const SERIES: usize = Verdict::ALL.len() + 1;
+const SERIES: usize = Verdict::VARIANTS.len() + 1;
 /// One infected file among thousands of clean ones must still show.
 const MIN_HEIGHT_PERCENT: f64 = 1.2;
 
 type Counts = [u64; SERIES];
 
 fn series_name(index: usize) -> &'static str {
-    Verdict::ALL.get(index).map_or("no_verdict", |verdict| verdict.as_str())
+    Verdict::VARIANTS.get(index).map_or("no_verdict", |verdict| verdict.into_str())
 }
 
 fn counts(tally: &DayTally) -> Counts {
-    let rest: u64 = tally.charged.saturating_sub(tally.verdicts.iter().sum());
-    std::array::from_fn(|index| tally.verdicts.get(index).copied().unwrap_or(rest))
+    let rest: u64 = tally.charged.saturating_sub(tally.verdicts.values().sum());
+    let count = |verdict: &Verdict| tally.verdicts.get(verdict).copied().unwrap_or(0);
+    std::array::from_fn(|index| Verdict::VARIANTS.get(index).map_or(rest, count))
 }
 
 /// The lowest round, even number that is at least `most`, so that its half is whole.

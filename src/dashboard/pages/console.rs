@@ -4,6 +4,7 @@ use actix_web::HttpResponse;
 use actix_web::web::Data;
 use cordon_domain::{Plan, Status};
 use maud::{Markup, html};
+use strum::VariantArray;
 
 use crate::dashboard::format::label;
 use crate::dashboard::layout::{brand, copyable, document, respond, table};
@@ -36,8 +37,8 @@ pub async fn show(state: Data<AppState>) -> HttpResponse {
         (actor_dialog()) (account_dialog()) (secrets_dialog())
         p #toast role="status" {}
     };
-    let test_signatures: bool = state.cordon.uses_test_signatures();
-    respond(HttpResponse::Ok(), document("Operator console", "console.js", test_signatures, body))
+    let warning = state.cordon.warning();
+    respond(HttpResponse::Ok(), document("Operator console", "console.js", warning, body))
 }
 
 /// The field has no name, so that a browser without scripts cannot put the token in an address.
@@ -91,7 +92,7 @@ fn actors() -> Markup {
                     select #scan-state aria-label="State" {
                         option value="" { "Any state" }
                         @for status in [Status::AwaitingUpload, Status::Pending, Status::Scanning] {
-                            option value=(status) { (label(status.as_str())) }
+                            option value=(status) { (label(status.into_str())) }
                         }
                     }
                 }
@@ -160,7 +161,7 @@ fn account_dialog() -> Markup {
                 label {
                     "Plan"
                     select name="plan" {
-                        @for plan in Plan::ALL { option value=(plan) { (label(plan.as_str())) } }
+                        @for plan in Plan::VARIANTS { option value=(plan) { (label(plan.into_str())) } }
                     }
                     span.muted.fine data-when-editing { "An upgrade applies at once, a downgrade when the period ends." }
                 }

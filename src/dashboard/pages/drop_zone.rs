@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_actors::Permit;
 use cordon_domain::{Scan, ScanKey};
 use maud::{Markup, html};
 
@@ -56,7 +55,6 @@ pub async fn outcome(
 ) -> Result<HttpResponse, Problem> {
     let user: SignedIn = user.map_err(ApiError::from)?;
     let (cordon, key): (_, ScanKey) = (&user.state.cordon, user.scan_key(&id)?);
-    let _waiting: Permit = cordon.permit_wait(key.account)?;
     let scan: Scan = cordon.wait_for(key, OUTCOME_WAIT).await?;
     let item = html! {
         li data-finished[scan.is_finished()] {

@@ -1,6 +1,6 @@
 //! What the engines found, and what they could not read.
 
-use cordon_domain::{Phase, Scan, Track, Verdict};
+use cordon_domain::{EngineKind, Phase, Scan, Track, Verdict};
 use maud::{Markup, html};
 
 use crate::dashboard::format::{badge, count, label, untrusted};
@@ -16,7 +16,7 @@ pub fn in_a_sentence(scan: &Scan) -> String {
         Phase::Failed { failure, .. } => return format!("{}.", failure.message()),
         Phase::Complete { verdict, .. } => verdict,
     };
-    let Report { virus, nsfw, gaps, .. } = Report::of(scan);
+    let Report { virus, nsfw, gaps, .. } = Report::of(scan, None);
     let mut sentences: Vec<String> = Vec::new();
     if verdict == Verdict::Clean {
         sentences.push(match (&virus, &nsfw) {
@@ -28,7 +28,7 @@ pub fn in_a_sentence(scan: &Scan) -> String {
     sentences.extend(virus.and_then(|virus| virus.signature).map(|name| format!("Found {name}.")));
     if let Some(nsfw) = nsfw {
         let categories: Vec<String> =
-            nsfw.categories.iter().map(|category| category.as_str().replace('_', " ")).collect();
+            nsfw.categories.iter().map(|category| category.into_str().replace('_', " ")).collect();
         if !categories.is_empty() {
             sentences.push(format!("Pictures flagged: {}.", categories.join(", ")));
         }
@@ -48,7 +48,7 @@ pub fn gaps(report: &Report) -> Markup {
                 h2 { "Not read" }
                 @for gap in &report.gaps {
                     div.notice.warn {
-                        strong { (label(gap.reason.as_str())) " · " (label(gap.engine.as_str())) " scan" }
+                        strong { (label(gap.reason.into_str())) " · " (label(gap.engine.0)) " scan" }
                         p { (untrusted(&gap.message)) }
                         p.muted.fine {
                             @if gap.retryable { "Sending the file again may help." }
@@ -65,8 +65,8 @@ pub fn engines(scan: &Scan, report: &Report) -> Markup {
     let (virus_facts, nsfw_facts) =
         (report.virus.as_ref().map(virus), report.nsfw.as_ref().map(nsfw));
     html! {
-        (engine("Virus scan", scan, &scan.tracks.virus, "infected", virus_facts))
-        (engine("NSFW scan", scan, &scan.tracks.nsfw, "flagged", nsfw_facts))
+        (engine("Virus scan", scan, scan.track(EngineKind::VIRUS), "infected", virus_facts))
+        (engine("NSFW scan", scan, scan.track(EngineKind::NSFW), "flagged", nsfw_facts))
     }
 }
 
@@ -82,7 +82,7 @@ fn engine(
         Track::Open { .. } if scan.is_finished() => "not_run",
         Track::Open { .. } => "pending",
         Track::GaveUp { .. } => "failed",
-        Track::Done { result, .. } if result.found_something() => if_found,
+        Track::Done { findings, .. } if !findings.is_empty() => if_found,
         Track::Done { result, .. } if !result.gaps.is_empty() => "incomplete",
         Track::Done { .. } => "nothing_found",
     };
@@ -119,7 +119,7 @@ fn nsfw(nsfw: &NsfwReport) -> Markup {
     let findings = html! {
         @for finding in &nsfw.findings {
             tr {
-                td.nowrap { (label(finding.category.as_str())) }
+                td.nowrap { (label(finding.category.into_str())) }
                 td { (format!("{:.2}", finding.score)) }
                 td.wrap { (place(&finding.location)) }
             }

@@ -64,7 +64,7 @@ fn usage(user: &SignedIn, usage: &Usage, today: Day) -> Markup {
             progress.full[used >= period.quota] aria-label="Quota used"
                 value=(if period.quota == 0 { 1 } else { used }) max=(period.quota.max(1)) {}
             p.muted {
-                (label(period.plan.as_str())) " plan · "
+                (label(period.plan.into_str())) " plan · "
                 @if !usage.admits_another() {
                     strong.bad { "Quota used up: new scans are refused" }
                 } @else if used >= period.quota {
@@ -91,7 +91,7 @@ fn usage(user: &SignedIn, usage: &Usage, today: Day) -> Markup {
             p.figure { time datetime=(period.end) { (date(period.end)) } }
             p.muted {
                 "In " (plural(period.end.0.saturating_sub(today.0).into(), "day")) ", at 00:00 UTC"
-                @if let Some((plan, _)) = downgrade { ". Then the " (label(plan.as_str())) " plan" }
+                @if let Some((plan, _)) = downgrade { ". Then the " (label(plan.into_str())) " plan" }
             }
         }
     }

@@ -18,9 +18,11 @@ use crate::http::wire::Report;
 
 pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Problem> {
     let scan: Scan = user.state.cordon.scan(user.scan_key(&id)?)?;
-    let (report, name) = (Report::of(&scan), scan_name(&scan));
+    let delivery: Option<Delivery> =
+        user.state.cordon.completion(scan.key)?.map(|webhook| webhook.delivery);
+    let (report, name) = (Report::of(&scan, delivery.as_ref()), scan_name(&scan));
     let will_change: bool =
-        !scan.is_finished() || scan.delivery.as_ref().and_then(Delivery::due_at).is_some();
+        !scan.is_finished() || delivery.as_ref().and_then(Delivery::due_at).is_some();
     let content = html! {
         div #report .stack data-live data-changing[will_change] {
             div.heading {
@@ -38,7 +40,7 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
                 div.stack {
                     (findings::gaps(&report))
                     (findings::engines(&scan, &report))
-                    (webhook(&user, &scan))
+                    (webhook(&user, &scan, delivery.as_ref()))
                 }
                 div.stack { (file(&scan)) (timeline(&scan, &report)) (metadata(&scan)) }
             }
@@ -111,9 +113,8 @@ fn metadata(scan: &Scan) -> Markup {
     }
 }
 
-fn webhook(user: &SignedIn, scan: &Scan) -> Markup {
-    let delivery: Option<&Delivery> = scan.delivery.as_ref();
-    let attempts = delivery.map_or(&[][..], Delivery::attempts);
+fn webhook(user: &SignedIn, scan: &Scan, delivery: Option<&Delivery>) -> Markup {
+    let attempts = delivery.map_or(&[][..], |delivery| &delivery.attempts);
     let rows = html! {
         @for attempt in attempts.iter().rev() {
             tr {
@@ -130,7 +131,7 @@ fn webhook(user: &SignedIn, scan: &Scan) -> Markup {
         section #webhook .card.stack {
             header {
                 h2 { "Webhook" }
-                @if let Some(delivery) = delivery { (badge(delivery.state().as_str())) }
+                @if let Some(delivery) = delivery { (badge(delivery.state().into_str())) }
                 @else if scan.webhook_url.is_none() { (badge("not_requested")) }
                 @else if scan.is_finished() { (badge("not_sent")) }
                 @else { span.muted { "Sent when the scan finishes" } }

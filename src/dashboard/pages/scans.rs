@@ -1,9 +1,10 @@
 //! The list of scans, with its filters and pages.
 
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_domain::{Hash, Scan, ScanId, Status, Timestamp, Verdict, WebhookState};
-use cordon_store::{ScanFilter, ScanPage};
+use cordon_domain::{Hash, ScanId, Status, Timestamp, Verdict, WebhookState};
+use cordon_store::{ListedScan, ScanFilter, ScanPage};
 use maud::{Markup, html};
+use strum::VariantArray;
 
 use crate::dashboard::access::SignedIn;
 use crate::dashboard::format::{ago, badge, label, outcome, scan_name, size};
@@ -21,9 +22,9 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         return Ok(redirect(&format!("{PATH}/{id}")).finish());
     }
     let filter = ScanFilter {
-        verdict: choice(&query, "verdict", Verdict::from_name)?,
-        status: choice(&query, "status", Status::from_name)?,
-        webhook: choice(&query, "webhook", WebhookState::from_name)?,
+        verdict: choice(&query, "verdict", |name| name.parse().ok())?,
+        status: choice(&query, "status", |name| name.parse().ok())?,
+        webhook: choice(&query, "webhook", |name| name.parse().ok())?,
         hash: Hash::parse(&search),
     };
     let cursor: Option<ScanId> = choice(&query, "cursor", ScanId::parse)?;
@@ -34,14 +35,10 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         cordon.list_scans(user.account.id, filter, cursor, PAGE_SCANS).await?
     };
 
-    let menus: [(&str, &[&str], &str); 3] = [
-        ("verdict", &Verdict::ALL.map(Verdict::as_str), filter.verdict.map_or("", Verdict::as_str)),
-        ("status", &Status::ALL.map(Status::as_str), filter.status.map_or("", Status::as_str)),
-        (
-            "webhook",
-            &WebhookState::ALL.map(WebhookState::as_str),
-            filter.webhook.map_or("", WebhookState::as_str),
-        ),
+    let menus: [(&str, Vec<&str>, &str); 3] = [
+        ("verdict", names::<Verdict>(), filter.verdict.map_or("", Into::into)),
+        ("status", names::<Status>(), filter.status.map_or("", Into::into)),
+        ("webhook", names::<WebhookState>(), filter.webhook.map_or("", Into::into)),
     ];
     let link = |cursor: &str| {
         let chosen = menus.iter().map(|(name, _, chosen)| (*name, *chosen));
@@ -57,7 +54,7 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
                 input type="search" name="q" value=(search) placeholder="scn_… or sha256:…"
                     spellcheck="false" autocomplete="off";
             }
-            @for (name, options, chosen) in menus { (menu(name, options, chosen)) }
+            @for (name, options, chosen) in &menus { (menu(name, options, chosen)) }
             button { "Filter" }
             @if is_filtered { a.button.quiet href=(PATH) { "Clear" } }
         }
@@ -82,6 +79,10 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         }
     };
     Ok(layout::page(&user, Section::Scans, "Scans", content))
+}
+
+fn names<T: VariantArray + Copy + Into<&'static str>>() -> Vec<&'static str> {
+    T::VARIANTS.iter().copied().map(T::into).collect()
 }
 
 /// An empty value is how the form says "any".
@@ -110,15 +111,15 @@ fn menu(name: &str, options: &[&str], chosen: &str) -> Markup {
     }
 }
 
-pub fn table(scans: &[Scan], now: Timestamp) -> Markup {
+pub fn table(scans: &[ListedScan], now: Timestamp) -> Markup {
     let rows = html! {
-        @for scan in scans {
+        @for ListedScan { scan, webhook } in scans {
             tr {
                 td.name { a href={ (PATH) "/" (scan.key.scan) } { bdi { (scan_name(scan)) } } }
                 td { (badge(outcome(scan))) }
                 td.muted.nowrap { (scan.file.as_ref().map_or("–".into(), |file| size(file.size_bytes))) }
                 td {
-                    @if let Some(state) = scan.webhook_state() { (badge(state.as_str())) }
+                    @if let Some(state) = webhook { (badge(state.into_str())) }
                     @else { span.muted { "–" } }
                 }
                 td.muted.nowrap { (ago(scan.created_at, now)) }

@@ -13,7 +13,7 @@ const API_KEYS: &str = "/dashboard/settings/api-keys";
 const TABS: [(&str, &str); 2] = [("API Keys", API_KEYS), ("Plan", "/dashboard/settings/plan")];
 
 pub async fn api_keys(user: SignedIn) -> HttpResponse {
-    let notice: Option<Notice> = user.state.dashboard.sessions.take_notice(&user.session_token);
+    let notice: Option<Notice> = user.dashboard.sessions.take_notice(&user.session_token);
     let new_key: Option<&Secret> = match &notice {
         // Someone else may have replaced it again since.
         Some(Notice::NewKey(key)) if key.hash().matches(&user.account.key.hash) => Some(key),
@@ -28,13 +28,13 @@ pub async fn api_keys(user: SignedIn) -> HttpResponse {
 
 pub async fn regenerate_key(Acting(user): Acting) -> Result<HttpResponse, Problem> {
     let key: Secret = user.state.cordon.regenerate_key(user.account.id).await?;
-    user.state.dashboard.sessions.leave_notice(&user.session_token, Notice::NewKey(key));
+    user.dashboard.sessions.leave_notice(&user.session_token, Notice::NewKey(key));
     Ok(redirect(API_KEYS).finish())
 }
 
 pub async fn rotate_secret(Acting(user): Acting) -> Result<HttpResponse, Problem> {
     user.state.cordon.rotate_webhook_secret(user.account.id).await?;
-    user.state.dashboard.sessions.leave_notice(&user.session_token, Notice::SecretRotated);
+    user.dashboard.sessions.leave_notice(&user.session_token, Notice::SecretRotated);
     Ok(redirect(API_KEYS).finish())
 }
 
@@ -45,7 +45,7 @@ pub async fn plan(user: SignedIn) -> Result<HttpResponse, Problem> {
         @for usage in &periods {
             tr {
                 td { span.nowrap { (date(usage.period.start)) " –" } " " span.nowrap { (date(usage.period.end)) } }
-                td { (label(usage.period.plan.as_str())) }
+                td { (label(usage.period.plan.into_str())) }
                 td { (count(usage.scans_used)) " of " (count(usage.period.quota)) }
                 td {
                     (dollars(usage.overage_cents()))
@@ -62,9 +62,9 @@ pub async fn plan(user: SignedIn) -> Result<HttpResponse, Problem> {
                 (fact("Account id", html! { code { (account.id) } }))
                 @if let Some(login) = &account.login { (fact("Signs in as", &login.email)) }
                 (fact("Plan", html! {
-                    (label(account.subscription.plan(today).as_str()))
+                    (label(account.subscription.plan(today).into_str()))
                     @if let Some((plan, from)) = account.subscription.pending_downgrade(today) {
-                        ", then " (label(plan.as_str())) " from " (date(from))
+                        ", then " (label(plan.into_str())) " from " (date(from))
                     }
                 }))
             }

@@ -9,6 +9,7 @@ use cordon_actors::{Error, random_bytes};
 use cordon_domain::{Account, Login, Secret};
 use maud::{Markup, html};
 
+use crate::dashboard::Dashboard;
 use crate::dashboard::access::{
     Acting, MIN_PASSWORD_CHARS, SESSION_COOKIE, SIGN_IN_COOKIE, SignedIn, VisitorForm,
     client_address, cookie, expired_cookie, password_fault, set_cookie,
@@ -39,6 +40,7 @@ pub fn show(state: &AppState, request: &HttpRequest) -> HttpResponse {
 
 pub async fn sign_in(
     state: Data<AppState>,
+    dashboard: Data<Dashboard>,
     request: HttpRequest,
     form: VisitorForm,
 ) -> Result<HttpResponse, Problem> {
@@ -48,8 +50,8 @@ pub async fn sign_in(
     let client: IpAddr = client_address(&request, &state.trusted_proxies);
 
     // Queued first, so that a flood which is turned away cannot fill the throttle's table.
-    let turn = state.dashboard.passwords.queue()?;
-    if let Err(wait) = state.dashboard.throttle.attempt(&email, client, state.cordon.now()) {
+    let turn = dashboard.passwords.queue()?;
+    if let Err(wait) = dashboard.throttle.attempt(&email, client, state.cordon.now()) {
         let secs: u64 = wait.as_secs() + 1;
         let mut response = HttpResponse::TooManyRequests();
         response.insert_header((RETRY_AFTER, secs));
@@ -64,15 +66,15 @@ pub async fn sign_in(
         tracing::info!(%client, "dashboard sign-in refused");
         return refuse(HttpResponse::Forbidden(), "The e-mail address or the password is wrong.");
     };
-    state.dashboard.throttle.refund(&email, client);
+    dashboard.throttle.refund(&email, client);
     if account.disabled {
         return refuse(HttpResponse::Forbidden(), "This account is disabled. Ask the operator.");
     }
-    Ok(visit.start_session(&account, own_page(next).unwrap_or(HOME)))
+    Ok(visit.start_session(&dashboard, &account, own_page(next).unwrap_or(HOME)))
 }
 
 pub async fn sign_out(Acting(user): Acting) -> HttpResponse {
-    user.state.dashboard.sessions.end(&user.session_token);
+    user.dashboard.sessions.end(&user.session_token);
     redirect(HOME).insert_header(expired_cookie(SESSION_COOKIE)).finish()
 }
 
@@ -93,6 +95,7 @@ pub async fn show_setup(
 
 pub async fn set_up(
     state: Data<AppState>,
+    dashboard: Data<Dashboard>,
     request: HttpRequest,
     form: VisitorForm,
 ) -> Result<HttpResponse, Problem> {
@@ -121,16 +124,16 @@ pub async fn set_up(
     // A taken address leaves the link unused, so it could otherwise try addresses without end.
     let (client, counter) =
         (client_address(&request, &state.trusted_proxies), account.id.to_string());
-    let turn = state.dashboard.passwords.queue()?;
-    if state.dashboard.throttle.attempt(&counter, client, state.cordon.now()).is_err() {
+    let turn = dashboard.passwords.queue()?;
+    if dashboard.throttle.attempt(&counter, client, state.cordon.now()).is_err() {
         return refuse(HttpResponse::TooManyRequests(), "Too many attempts. Wait a minute.");
     }
     let password_hash: String = turn.hash(Secret::new(password.to_owned())).await?;
     let login = Login { email: email.clone(), password_hash };
     match state.cordon.accept_invitation(token, login).await {
         Ok(account) => {
-            state.dashboard.throttle.refund(&counter, client);
-            Ok(visit.start_session(&account, HOME))
+            dashboard.throttle.refund(&counter, client);
+            Ok(visit.start_session(&dashboard, &account, HOME))
         }
         Err(Error::InvitationInvalid) => Ok(visit.spent_link_page()),
         Err(taken @ Error::EmailTaken) => refuse(HttpResponse::Conflict(), &format!("{taken}.")),
@@ -155,8 +158,8 @@ fn own_page(next: &str) -> Option<&str> {
 }
 
 impl Visit<'_> {
-    fn start_session(&self, account: &Account, next: &str) -> HttpResponse {
-        let sessions = &self.state.dashboard.sessions;
+    fn start_session(&self, dashboard: &Dashboard, account: &Account, next: &str) -> HttpResponse {
+        let sessions = &dashboard.sessions;
         if let Some(replaced) = cookie(self.request, SESSION_COOKIE) {
             sessions.end(&replaced);
         }
@@ -232,7 +235,7 @@ impl Visit<'_> {
             @if let Some(fault) = fault { p.notice.bad role="alert" { (fault) } }
             form.stack method="post" action=(action) { (csrf_field(&csrf_token)) (fields) }
         };
-        respond(response, layout::narrow(title, self.state.cordon.uses_test_signatures(), content))
+        respond(response, layout::narrow(title, self.state.cordon.warning(), content))
     }
 
     fn spent_link_page(&self) -> HttpResponse {
@@ -240,8 +243,8 @@ impl Visit<'_> {
             p.muted { (Error::InvitationInvalid) ". Ask this server's operator for a new one." }
             a.button href=(HOME) { "Go to the sign-in page" }
         };
-        let test_signatures: bool = self.state.cordon.uses_test_signatures();
-        let page = layout::narrow("This link no longer works", test_signatures, content);
+        let warning = self.state.cordon.warning();
+        let page = layout::narrow("This link no longer works", warning, content);
         respond(HttpResponse::Forbidden(), page)
     }
 }

@@ -6,6 +6,7 @@ use cordon_actors::{Cordon, Error, NewAccount};
 use cordon_domain::{Account, AccountChange, AccountId, Plan, Secret, Usage};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
+use strum::VariantArray;
 use utoipa::ToSchema;
 
 use crate::http::AppState;
@@ -178,8 +179,9 @@ fn checked_name(name: String) -> Result<String, ApiError> {
 }
 
 fn checked_plan(name: String) -> Result<Plan, ApiError> {
-    Plan::from_name(&name).ok_or_else(|| {
-        ApiError::invalid(format!("plan must be one of {}", Plan::ALL.map(Plan::as_str).join(", ")))
+    name.parse().map_err(|_| {
+        let names: Vec<&str> = Plan::VARIANTS.iter().map(Into::into).collect();
+        ApiError::invalid(format!("plan must be one of {}", names.join(", ")))
     })
 }
 
@@ -276,7 +278,7 @@ pub(in crate::http) async fn change(
         state.cordon.change_account(account_id(&id)?, changes.into_iter().flatten().collect());
     let account: Account = changed.await?;
     if account.disabled {
-        state.dashboard.end_sessions(account.id);
+        (state.on_account_disabled)(account.id);
     }
     AccountBody::with_history(&state.cordon, account)
 }

@@ -1,13 +1,15 @@
 //! Inspecting and restarting actors.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Json, Path};
 use cordon_actors::{ActorFilter, ActorKind, ActorPage, ActorView, Moment};
-use cordon_domain::Timestamp;
+use cordon_domain::{EngineKind, Timestamp};
 use serde::Serialize;
-use utoipa::ToSchema;
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+use utoipa::{PartialSchema, ToSchema};
 
 use crate::http::AppState;
 use crate::http::auth::Operator;
@@ -22,11 +24,11 @@ const MAX_PAGE: usize = 5000;
 pub(in crate::http) struct ActorBody {
     /// A scan actor's id is its `scan_id`.
     id: String,
-    kind: ActorKind,
+    kind: KindName,
     state: &'static str,
     /// `null` for the actors that the process itself supervises.
     #[schema(required)]
-    parent: Option<&'static str>,
+    parent: Option<String>,
     restarts: u64,
     queue_depth: usize,
     current_work: Option<Activity>,
@@ -34,6 +36,22 @@ pub(in crate::http) struct ActorBody {
     /// Oldest first. Left out of lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     transitions: Option<Vec<Transition>>,
+}
+
+#[derive(Serialize)]
+struct KindName(String);
+
+impl ToSchema for KindName {
+    fn name() -> Cow<'static, str> {
+        "ActorKind".into()
+    }
+}
+
+impl PartialSchema for KindName {
+    fn schema() -> RefOr<Schema> {
+        let names = ActorKind::all(&EngineKind::OPTIONAL).into_iter().map(|kind| kind.to_string());
+        ObjectBuilder::new().schema_type(Type::String).enum_values(Some(names)).into()
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -73,9 +91,9 @@ impl ActorBody {
         let transition = |Moment { what, at }| Transition { state: what, at: at.to_string() };
         Self {
             id: view.id,
-            kind: view.kind,
+            kind: KindName(view.kind.to_string()),
             state: view.state,
-            parent: view.parent,
+            parent: view.parent.map(|parent| parent.to_string()),
             restarts: view.restarts,
             queue_depth: view.queue_depth,
             current_work: view.work.map(activity),
@@ -92,7 +110,7 @@ impl ActorBody {
 #[utoipa::path(
     get, path = "/admin/actors", tag = "Admin", operation_id = "listActors", security(("admin_token" = [])),
     params(
-        ("kind" = Option<ActorKind>, Query, nullable = false),
+        ("kind" = Option<KindName>, Query, nullable = false),
         ("state" = Option<String>, Query, nullable = false),
         ("parent" = Option<String>, Query, nullable = false),
         ("offset" = Option<u32>, Query, maximum = 1000000000, nullable = false),
@@ -108,7 +126,7 @@ pub(in crate::http) async fn list(
     let query: Query<'_> =
         Query::of(&request).only(&["kind", "state", "parent", "offset", "limit"])?;
     let filter = ActorFilter {
-        kind: query.one_of("kind", &ActorKind::ALL)?,
+        kind: query.one_of("kind", &state.cordon.actor_kinds())?,
         state: query.text("state")?,
         parent: query.text("parent")?,
     };

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cordon_domain::{
-    Attempt, Category, EngineKind, Failure, GapReason, Location, Phase, Pictures, Scan, Status,
-    Timestamp, Track, Verdict, WebhookState, rounded_score,
+    Attempt, Category, Delivery, EngineKind, Failure, GapReason, Location, Phase, Pictures, Scan,
+    Status, Timestamp, Track, Verdict, WebhookState, rounded_score,
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -142,7 +142,8 @@ pub struct AttemptReport {
 }
 
 impl Report {
-    pub fn of(scan: &Scan) -> Self {
+    /// `delivery` is that of the scan's webhook.
+    pub fn of(scan: &Scan, delivery: Option<&Delivery>) -> Self {
         let requested = scan.tracks.iter().filter(|(_, track)| **track != Track::Skipped);
         let gaps = scan.gaps().map(|(engine, gap)| GapReport {
             engine,
@@ -170,11 +171,11 @@ impl Report {
             }),
             metadata: scan.metadata.as_raw().to_owned(),
             timeline: timeline(scan),
-            virus: virus(&scan.tracks.virus),
-            nsfw: nsfw(&scan.tracks.nsfw),
+            virus: virus(scan.track(EngineKind::VIRUS)),
+            nsfw: nsfw(scan),
             gaps: gaps.collect(),
             notes: notes(scan),
-            webhook: scan.webhook_url.clone().map(|url| webhook(scan, url)),
+            webhook: scan.webhook_url.clone().map(|url| webhook(delivery, url)),
         }
     }
 }
@@ -184,9 +185,9 @@ fn timeline(scan: &Scan) -> Vec<TimelineEntry> {
         ("created", Some(scan.created_at)),
         ("uploaded", scan.file.as_ref().map(|file| file.received_at)),
         ("started", scan.started_at),
-        ("virus_finished", scan.tracks.virus.finished_at()),
-        ("nsfw_finished", scan.tracks.nsfw.finished_at()),
-        (scan.status().as_str(), scan.finished_at()),
+        ("virus_finished", scan.track(EngineKind::VIRUS).finished_at()),
+        ("nsfw_finished", scan.track(EngineKind::NSFW).finished_at()),
+        (scan.status().into_str(), scan.finished_at()),
     ];
     let mut happened: Vec<(&str, Timestamp)> =
         events.into_iter().filter_map(|(event, at)| Some((event, at?))).collect();
@@ -208,10 +209,11 @@ fn virus(track: &Track) -> Option<VirusReport> {
     })
 }
 
-fn nsfw(track: &Track) -> Option<NsfwReport> {
+fn nsfw(scan: &Scan) -> Option<NsfwReport> {
+    let track: &Track = scan.track(EngineKind::NSFW);
     let Track::Done { result, cached, .. } = track else { return None };
     let pictures: &Pictures = result.pictures()?;
-    let findings = pictures.findings.iter().map(|finding| FindingReport {
+    let findings = track.flagged_pictures().map(|finding| FindingReport {
         category: finding.category,
         score: rounded_score(finding.score),
         location: location(&finding.location),
@@ -219,10 +221,10 @@ fn nsfw(track: &Track) -> Option<NsfwReport> {
     Some(NsfwReport {
         model_version: result.version.clone(),
         cached: *cached,
-        categories: pictures.categories.clone(),
-        confidence: rounded_score(pictures.confidence),
+        categories: scan.categories(),
+        confidence: rounded_score(pictures.confidence()),
         scores: pictures
-            .scores
+            .labels
             .iter()
             .map(|label| (label.label.clone(), rounded_score(label.score)))
             .collect(),
@@ -236,10 +238,10 @@ fn nsfw(track: &Track) -> Option<NsfwReport> {
 
 fn notes(scan: &Scan) -> Vec<&'static str> {
     let pictures: Option<&Pictures> =
-        scan.tracks.nsfw.result().and_then(|result| result.pictures());
+        scan.track(EngineKind::NSFW).result().and_then(|result| result.pictures());
     let waived: bool = match scan.verdict() {
         Some(Verdict::Clean) => scan.gaps().next().is_some(),
-        Some(Verdict::Nsfw) => !scan.tracks.virus.gaps().is_empty(),
+        Some(Verdict::Nsfw) => !scan.track(EngineKind::VIRUS).gaps().is_empty(),
         _ => false,
     };
     let notes = [
@@ -256,21 +258,20 @@ fn notes(scan: &Scan) -> Vec<&'static str> {
     notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
 }
 
-fn webhook(scan: &Scan, url: String) -> WebhookReport {
+fn webhook(delivery: Option<&Delivery>, url: String) -> WebhookReport {
     let attempt = |attempt: &Attempt| AttemptReport {
         at: attempt.at.to_string(),
         duration_ms: attempt.duration_ms,
         status: attempt.status,
         error: attempt.error.clone(),
     };
-    let delivery = scan.delivery.as_ref();
     WebhookReport {
         url,
-        state: scan.webhook_state(),
+        state: delivery.map(Delivery::state),
         next_attempt_at: delivery.and_then(|delivery| delivery.due_at()).map(|at| at.to_string()),
         attempts: delivery
             .into_iter()
-            .flat_map(|delivery| delivery.attempts())
+            .flat_map(|delivery| &delivery.attempts)
             .map(attempt)
             .collect(),
     }

@@ -112,12 +112,13 @@ struct ListedScan {
 
 impl ScanList {
     pub fn of(page: &ScanPage) -> Self {
-        let listed = |scan: &Scan| ListedScan {
-            scan: ScanBody::of(scan),
-            created_at: scan.created_at.to_string(),
-            file_name: scan.file.as_ref().and_then(|file| file.name.clone()),
-            webhook_state: scan.webhook_state(),
-        };
+        let listed =
+            |cordon_store::ListedScan { scan, webhook }: &cordon_store::ListedScan| ListedScan {
+                scan: ScanBody::of(scan),
+                created_at: scan.created_at.to_string(),
+                file_name: scan.file.as_ref().and_then(|file| file.name.clone()),
+                webhook_state: *webhook,
+            };
         Self {
             scans: page.scans.iter().map(listed).collect(),
             next_cursor: page.next.map(|id| id.to_string()),

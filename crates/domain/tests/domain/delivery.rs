@@ -34,7 +34,7 @@ proptest! {
             while let Some(now) = delivery.due_at() {
                 let retry_at = schedule.delay_after(delivery.failures(), jitter).map(|delay| now + delay);
                 log.push(attempt(now, answers[made]));
-                delivery.record(delivery.turn(), attempt(now, answers[made]), retry_at);
+                delivery.record(delivery.turn, attempt(now, answers[made]), retry_at);
                 if let Some(next) = delivery.due_at() {
                     prop_assert!((DELAYS_SECS[made] * 1000..=DELAYS_SECS[made] * 1100).contains(&(next.0 - now.0)));
                 }
@@ -45,7 +45,7 @@ proptest! {
                 None => (WebhookState::Failed, 4),
             };
             prop_assert_eq!((delivery.state(), made), expected);
-            prop_assert_eq!(delivery.attempts(), &log[log.len().saturating_sub(MAX_LOGGED_ATTEMPTS)..]);
+            prop_assert_eq!(&delivery.attempts, &log[log.len().saturating_sub(MAX_LOGGED_ATTEMPTS)..]);
             delivery.redeliver(Timestamp(0));
         }
     }
@@ -53,9 +53,9 @@ proptest! {
     #[test]
     fn an_attempt_under_way_does_not_undo_a_redelivery(status in statuses(), retry_at: Option<u64>) {
         let mut delivery = Delivery::new(Timestamp(0));
-        let turn: u32 = delivery.turn();
+        let turn: u32 = delivery.turn;
         delivery.redeliver(Timestamp(5));
         delivery.record(turn, attempt(Timestamp(0), status), retry_at.map(Timestamp));
-        prop_assert_eq!((delivery.due_at(), delivery.failures(), delivery.attempts().len()), (Some(Timestamp(5)), 0, 1));
+        prop_assert_eq!((delivery.due_at(), delivery.failures(), delivery.attempts.len()), (Some(Timestamp(5)), 0, 1));
     }
 }

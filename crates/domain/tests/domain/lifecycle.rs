@@ -3,20 +3,26 @@
 use cordon_domain::*;
 use proptest::prelude::*;
 use proptest::sample::select;
+use strum::VariantArray;
 
 use crate::seeded;
 use crate::verdicts::result;
 
 const EXPIRY: Timestamp = Timestamp(1000);
-const POLICY: UnreadablePolicy = UnreadablePolicy::Fail;
 
 fn new_scan(types: ScanTypes, has_webhook: bool, expiry: Option<Timestamp>) -> Scan {
     let webhook_url = has_webhook.then(|| "https://example.com/".to_owned());
     let request = ScanRequest { types, webhook_url, metadata: Metadata::default() };
-    Scan::new(ScanKey { account: AccountId(1), scan: ScanId(2) }, request, expiry, Timestamp(0))
+    Scan::new(
+        ScanKey { account: AccountId(1), scan: ScanId(2) },
+        request,
+        EngineKind::OPTIONAL.into_iter(),
+        expiry,
+        Timestamp(0),
+    )
 }
 
-fn arrival(upload: u128, cached: PerEngine<Option<EngineResult>>) -> Event {
+fn arrival(upload: u128, cached: PerEngine<EngineResult>) -> Event {
     let file = FileInfo {
         upload: UploadId(upload),
         hash: Hash::of(b"file"),
@@ -29,25 +35,30 @@ fn arrival(upload: u128, cached: PerEngine<Option<EngineResult>>) -> Event {
 }
 
 fn events() -> impl Strategy<Value = Event> {
-    let engines = || select(EngineKind::ALL.to_vec());
+    let engines = || select(EngineKind::OPTIONAL.to_vec());
     let cached = |engine| {
         prop::option::weighted(
             0.3,
             any::<bool>().prop_map(move |found| result(engine, found, None)),
         )
     };
-    let gaps = prop::option::weighted(0.2, select(GapReason::ALL.to_vec()));
-    let faults = [Fault::Crashed, Fault::TimedOut, Fault::Interrupted, Fault::Unavailable]
-        .map(|fault| fault("why".into()));
+    let gaps = prop::option::weighted(0.2, select(GapReason::VARIANTS.to_vec()));
+    let faults = [
+        EngineFault::Crashed,
+        EngineFault::TimedOut,
+        EngineFault::Interrupted,
+        EngineFault::Unavailable,
+    ]
+    .map(|fault| fault("why".into()));
     let causes =
         vec![Resumption::ProcessRestarted, Resumption::ActorCrashed, Resumption::Blameless];
     prop_oneof![
-        6 => (any::<u128>(), cached(EngineKind::Virus), cached(EngineKind::Nsfw))
-            .prop_map(|(upload, virus, nsfw)| arrival(upload, PerEngine { virus, nsfw })),
+        6 => (any::<u128>(), cached(EngineKind::VIRUS), cached(EngineKind::NSFW))
+            .prop_map(|(upload, virus, nsfw)| arrival(upload, EngineKind::OPTIONAL.into_iter().zip([virus, nsfw]).filter_map(|(engine, result)| Some((engine, result?))).collect())),
         2 => Just(Event::UploadTimerFired),
         6 => select(causes).prop_map(Event::Resumed),
-        3 => Just(Event::EngineStarted(EngineKind::Virus)),
-        3 => Just(Event::EngineStarted(EngineKind::Nsfw)),
+        3 => Just(Event::EngineStarted(EngineKind::VIRUS)),
+        3 => Just(Event::EngineStarted(EngineKind::NSFW)),
         6 => (engines(), prop::bool::weighted(0.3), gaps).prop_map(|(engine, found, gap)| {
             Event::EngineAnswered { engine, result: result(engine, found, gap), cached: false }
         }),
@@ -71,20 +82,21 @@ fn check_step(before: &Scan, after: &Scan, step: &Step, now: Timestamp) {
         assert_eq!(after.phase, Phase::Failed { failure: Failure::UploadExpired, at: EXPIRY });
     }
     for (engine, track) in before.tracks.iter() {
-        assert!(track.is_open() || after.tracks[engine] == *track, "a result was replaced");
+        assert!(track.is_open() || *after.track(engine) == *track, "a result was replaced");
         let is_run = [Effect::Run(engine), Effect::Retry(engine)]
             .iter()
             .any(|effect| step.effects.contains(effect));
-        assert!(!is_run || (after.file.is_some() && after.tracks[engine].is_open()));
+        assert!(!is_run || (after.file.is_some() && after.track(engine).is_open()));
         let has_arrived = before.file != after.file;
-        assert!(!has_arrived || is_run == after.tracks[engine].is_open());
+        assert!(!has_arrived || is_run == after.track(engine).is_open());
     }
     let is_announced = after.is_finished() && after.file.is_some() && after.webhook_url.is_some();
-    assert_eq!(after.delivery.is_some(), is_announced);
+    assert_eq!(after.completion().is_some(), is_announced);
     assert_eq!(after.deduplicated, before.file.is_none() && after.verdict().is_some());
     if after.verdict() == Some(Verdict::Clean) {
-        let is_spotless =
-            |result: &EngineResult| result.gaps.is_empty() && !result.found_something();
+        let is_spotless = |result: &EngineResult| {
+            result.gaps.is_empty() && Rules::default().judge(&result.evidence).is_empty()
+        };
         assert!(
             after
                 .tracks
@@ -110,16 +122,16 @@ proptest! {
         for (pause_ms, event) in events {
             now = Timestamp(now.0 + pause_ms);
             let before: Scan = scan.clone();
-            let step: Step = scan.step(event, now, POLICY);
+            let step: Step = scan.step(event, now, &Rules::default());
             check_step(&before, &scan, &step, now);
         }
         // Wherever it stands, a restart takes up exactly the work that is left.
         if scan.file.is_some() && !scan.is_finished() {
-            for effect in scan.step(Event::Resumed(Resumption::Blameless), now, POLICY).effects {
+            for effect in scan.step(Event::Resumed(Resumption::Blameless), now, &Rules::default()).effects {
                 let Effect::Run(engine) = effect else { panic!("{effect:?}") };
                 prop_assert!(!scan.is_finished());
                 let result = result(engine, false, None);
-                scan.step(Event::EngineAnswered { engine, result, cached: false }, now, POLICY);
+                scan.step(Event::EngineAnswered { engine, result, cached: false }, now, &Rules::default());
             }
             prop_assert_eq!(scan.status(), Status::Complete);
         }
@@ -129,10 +141,10 @@ proptest! {
 /// How many rounds of `events` end a scan, and its status and verdict then.
 fn rounds_until_finished(events: &[Event]) -> Option<(u32, Status, Option<Verdict>)> {
     let mut scan: Scan = new_scan(ScanTypes { virus: true, nsfw: false }, true, None);
-    scan.step(arrival(1, PerEngine::default()), Timestamp(0), POLICY);
+    scan.step(arrival(1, PerEngine::default()), Timestamp(0), &Rules::default());
     (1..100).find_map(|round| {
         for event in events {
-            scan.step(event.clone(), Timestamp(0), POLICY);
+            scan.step(event.clone(), Timestamp(0), &Rules::default());
         }
         scan.is_finished().then(|| (round, scan.status(), scan.verdict()))
     })
@@ -140,19 +152,19 @@ fn rounds_until_finished(events: &[Event]) -> Option<(u32, Status, Option<Verdic
 
 #[test]
 fn each_kind_of_trouble_has_its_own_limit() {
-    let fault = |kind: fn(String) -> Fault| Event::EngineFaulted {
-        engine: EngineKind::Virus,
+    let fault = |kind: fn(String) -> EngineFault| Event::EngineFaulted {
+        engine: EngineKind::VIRUS,
         fault: kind("why".into()),
     };
     let failed_verdict = |rounds| Some((rounds, Status::Complete, Some(Verdict::Failed)));
     for (events, expected) in [
-        (vec![fault(Fault::Crashed)], failed_verdict(3)),
-        (vec![fault(Fault::TimedOut)], failed_verdict(3)),
-        (vec![fault(Fault::Interrupted)], failed_verdict(10)),
-        (vec![fault(Fault::Unavailable)], failed_verdict(1)),
+        (vec![fault(EngineFault::Crashed)], failed_verdict(3)),
+        (vec![fault(EngineFault::TimedOut)], failed_verdict(3)),
+        (vec![fault(EngineFault::Interrupted)], failed_verdict(10)),
+        (vec![fault(EngineFault::Unavailable)], failed_verdict(1)),
         (
             vec![
-                Event::EngineStarted(EngineKind::Virus),
+                Event::EngineStarted(EngineKind::VIRUS),
                 Event::Resumed(Resumption::ProcessRestarted),
             ],
             failed_verdict(21),
@@ -161,7 +173,7 @@ fn each_kind_of_trouble_has_its_own_limit() {
         (vec![Event::FileLost], Some((1, Status::Failed, None))),
         (vec![Event::Resumed(Resumption::ProcessRestarted)], None),
         (
-            vec![Event::EngineStarted(EngineKind::Virus), Event::Resumed(Resumption::Blameless)],
+            vec![Event::EngineStarted(EngineKind::VIRUS), Event::Resumed(Resumption::Blameless)],
             None,
         ),
     ] {

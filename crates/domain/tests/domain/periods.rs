@@ -3,6 +3,7 @@
 use cordon_domain::{Day, Period, Plan, Subscription, Usage};
 use proptest::prelude::*;
 use proptest::sample::select;
+use strum::VariantArray;
 
 use crate::seeded;
 
@@ -41,7 +42,7 @@ enum Change {
 }
 
 fn plans() -> impl Strategy<Value = Plan> {
-    select(Plan::ALL.to_vec())
+    select(Plan::VARIANTS.to_vec())
 }
 
 /// Over five years, and often late in a month.

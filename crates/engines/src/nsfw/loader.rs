@@ -60,6 +60,7 @@ pub(super) struct ModelSource {
     pub path: PathBuf,
     /// `None` if it is not to be downloaded.
     pub url: Option<String>,
+    fast_kernels: bool,
 }
 
 impl ModelSource {
@@ -68,7 +69,12 @@ impl ModelSource {
         let manifest = Manifest::load(settings.manifest.as_deref())?;
         let path = settings.model_dir(data_dir).join(&manifest.file);
         let url = settings.model_url.clone().or(manifest.url.clone()).filter(|_| settings.download);
-        Ok(Self { path: std::path::absolute(&path).unwrap_or(path), url, manifest })
+        Ok(Self {
+            path: std::path::absolute(&path).unwrap_or(path),
+            url,
+            manifest,
+            fast_kernels: settings.fast_kernels,
+        })
     }
 
     pub fn remedy(&self) -> String {
@@ -86,7 +92,7 @@ impl ModelSource {
         if found != manifest.sha256 {
             return Err(format!("{shown} has the SHA-256 {found}, not {}", manifest.sha256));
         }
-        match catch_unwind(AssertUnwindSafe(|| Model::load(&onnx, manifest))) {
+        match catch_unwind(AssertUnwindSafe(|| Model::load(&onnx, manifest, self.fast_kernels))) {
             Ok(loaded) => loaded
                 .map_err(|error| format!("{shown} does not work as its manifest says: {error:#}")),
             Err(_) => Err(format!("tract crashed while loading {shown}")),

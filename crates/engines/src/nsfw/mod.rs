@@ -5,7 +5,6 @@ mod inference;
 mod loader;
 mod manifest;
 mod model;
-mod policy;
 mod rewrite;
 mod settings;
 
@@ -16,13 +15,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use cordon_domain::{EngineResult, Evidence, Fingerprint, Gap, Location, Pictures};
-use cordon_media::{Decoders, Picture, PictureShape};
+use cordon_domain::{EngineResult, Evidence, Fingerprint, Gap, LabelScore, Location, Pictures};
+use cordon_media::{Decoders, FileType, Picture};
+use cordon_memory::Reservation;
 use parking_lot::RwLock;
 
 use self::inference::{Inference, Ticket};
 use self::loader::{ModelSource, Shared, State};
-use self::policy::{Policy, Tally};
+use self::manifest::Manifest;
 pub use self::settings::NsfwSettings;
 use crate::background::{self, Signal};
 use crate::fingerprint::fingerprint;
@@ -34,8 +34,7 @@ use crate::{
 pub struct NsfwEngine {
     shared: Arc<Shared>,
     decoders: Arc<Decoders>,
-    shape: PictureShape,
-    policy: Policy,
+    manifest: Manifest,
     version: String,
     /// The manifest pins the model's checksum, so this is known before the model is.
     fingerprint: Fingerprint,
@@ -49,16 +48,19 @@ impl NsfwEngine {
     ) -> Result<Arc<Self>, StartError> {
         let source = ModelSource::new(settings, &context.data_dir).map_err(StartError::Setting)?;
         let manifest = &source.manifest;
-        let policy = Policy::new(manifest, settings);
-        let rules =
-            format!("{:?} {:?} {policy:?} {:?}", manifest.input, manifest.output, context.budget);
+        let rules = format!(
+            "{:?} {:?} {:?} {}",
+            manifest.input,
+            manifest.output,
+            manifest.categories,
+            context.reading_limits()
+        );
         let state = RwLock::new(State::Starting("the model is loading"));
         let shared = Arc::new(Shared { state, signal: Signal::default() });
         let engine = Self {
             shared: shared.clone(),
             decoders: context.decoders.clone(),
-            shape: manifest.input.shape(),
-            policy,
+            manifest: manifest.clone(),
             version: manifest.version(),
             fingerprint: fingerprint(&[&manifest.sha256, &rules]),
         };
@@ -94,41 +96,56 @@ impl NsfwEngine {
         }
     }
 
+    /// The scores of the labels that stand for a category.
+    fn unsafe_labels(&self, scores: &[f32]) -> Vec<LabelScore> {
+        let of = |(label, score): (&String, &f32)| {
+            let categories = self.manifest.categories.get(label)?.clone();
+            Some(LabelScore { label: label.clone(), categories, score: *score })
+        };
+        self.manifest.output.labels.iter().zip(scores).filter_map(of).collect()
+    }
+
+    fn result(&self, pictures: Pictures, gaps: Vec<Gap>) -> EngineResult {
+        let (version, fingerprint) = (self.version.clone(), Some(self.fingerprint));
+        EngineResult { evidence: Evidence::Nsfw(pictures), gaps, version, fingerprint }
+    }
+
     fn classify_pictures(
         &self,
         input: Input<'_>,
+        memory: &Reservation,
         cancel: &AtomicBool,
-    ) -> Result<(Pictures, Vec<Gap>), EngineError> {
-        let mut tally = Tally::new(&self.policy);
+    ) -> Result<EngineResult, EngineError> {
+        let mut pictures = Pictures { searched: true, ..Pictures::default() };
         let mut pending: VecDeque<(Ticket, Location)> = VecDeque::new();
         let mut hand_in = |picture: Picture| {
             let inference = self.inference()?;
             if pending.len() >= inference.tickets_per_scan()
                 && let Some((ticket, location)) = pending.pop_front()
             {
-                tally.add(&ticket.wait(cancel)?, &location);
+                pictures.add(location, self.unsafe_labels(&ticket.wait(cancel)?));
             }
             pending.push_back((inference.submit(picture.rgb), decoding::location(picture.place)));
             Ok(())
         };
         let mut outcome: Result<(), EngineError> = Ok(());
-        let reading =
-            self.decoders.pictures(decoding::source(input), &self.shape, cancel, &mut |picture| {
+        let reading = self.decoders.pictures(
+            decoding::source(input),
+            &self.manifest.input.shape(),
+            memory,
+            cancel,
+            &mut |picture| {
                 outcome = hand_in(picture);
                 if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            });
+            },
+        );
         outcome?;
         let reading = reading.map_err(decoding::error)?;
         for (ticket, location) in pending {
-            tally.add(&ticket.wait(cancel)?, &location);
+            pictures.add(location, self.unsafe_labels(&ticket.wait(cancel)?));
         }
-        let pictures = Pictures {
-            skipped: reading.skipped,
-            sampled: reading.sampled,
-            searched: true,
-            ..tally.finish()
-        };
-        Ok((pictures, reading.gaps.into_iter().map(decoding::gap).collect()))
+        (pictures.skipped, pictures.sampled) = (reading.skipped, reading.sampled);
+        Ok(self.result(pictures, reading.gaps.into_iter().map(decoding::gap).collect()))
     }
 }
 
@@ -148,7 +165,7 @@ impl Engine for NsfwEngine {
             },
             version: Some(self.version.clone()),
             signatures_built_at: None,
-            test_signatures: false,
+            warning: None,
         }
     }
 
@@ -156,16 +173,27 @@ impl Engine for NsfwEngine {
         Some(CacheRule { fingerprint: self.fingerprint, max_age: None })
     }
 
-    fn scan(&self, input: Input<'_>, cancel: &AtomicBool) -> Result<EngineResult, EngineError> {
+    fn scan(
+        &self,
+        input: Input<'_>,
+        memory: &Reservation,
+        cancel: &AtomicBool,
+    ) -> Result<EngineResult, EngineError> {
         if cancel.load(Ordering::Relaxed) {
             return Err(EngineError::Cancelled);
         }
-        let (pictures, gaps) = match decoding::file_type(input)?.may_hold_pictures() {
-            true => self.classify_pictures(input, cancel)?,
-            false => Default::default(),
-        };
-        let (version, fingerprint) = (self.version.clone(), Some(self.fingerprint));
-        Ok(EngineResult { evidence: Evidence::Nsfw(pictures), gaps, version, fingerprint })
+        self.answer_from_type(input)
+            .map_or_else(|| self.classify_pictures(input, memory, cancel), Ok)
+    }
+
+    fn answer_from_type(&self, input: Input<'_>) -> Option<EngineResult> {
+        let has_none: bool = !decoding::file_type(input).ok()?.may_hold_pictures();
+        has_none.then(|| self.result(Pictures::default(), Vec::new()))
+    }
+
+    /// An archive or a document may turn out to hold no picture.
+    fn is_needed_for(&self, file_type: FileType) -> bool {
+        file_type.is_picture_or_video()
     }
 
     fn shut_down(&self) {

@@ -22,7 +22,7 @@ pub(super) struct Model {
 
 impl Model {
     /// Also proves, on one picture, that the model works as the manifest says.
-    pub fn load(onnx: &[u8], manifest: &Manifest) -> TractResult<Self> {
+    pub fn load(onnx: &[u8], manifest: &Manifest, fast_kernels: bool) -> TractResult<Self> {
         let (input, output) = (manifest.input.clone(), manifest.output.clone());
         // The file's own shapes have a free batch size, which conflicts with a fixed one.
         let mut graph = tract_onnx::onnx()
@@ -43,7 +43,9 @@ impl Model {
         let plan = graph.clone().into_optimized()?.into_runnable()?;
         let standard = Self { plan, input, output, is_rewritten: false };
         let expected = standard.classify(&standard.test_card())?;
-        let Some(&set) = InstructionSet::available().first() else { return Ok(standard) };
+        let Some(&set) = InstructionSet::available().first().filter(|_| fast_kernels) else {
+            return Ok(standard);
+        };
         let faster = catch_unwind(AssertUnwindSafe(|| standard.rewritten(&graph, set, &expected)));
         Ok(faster.unwrap_or_else(|_| Err(TractError::msg("the rewrite crashed"))).unwrap_or_else(
             |error| {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cordon_domain::Category;
+use cordon_domain::Thresholds;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct NsfwSettings {
     pub suggestive_threshold: f64,
     /// The score from which a picture is `graphic_violence`.
     pub violence_threshold: f64,
+    /// Whether to run the model on Cordon's own kernels, where the processor allows. Else tract's.
+    pub fast_kernels: bool,
 }
 
 impl Default for NsfwSettings {
@@ -34,6 +36,7 @@ impl Default for NsfwSettings {
             explicit_threshold: 0.85,
             suggestive_threshold: 0.5,
             violence_threshold: 0.5,
+            fast_kernels: true,
         }
     }
 }
@@ -65,11 +68,11 @@ impl NsfwSettings {
         self.model_dir.clone().unwrap_or_else(|| data_dir.join("models"))
     }
 
-    pub(super) fn threshold(&self, category: Category) -> f32 {
-        (match category {
-            Category::ExplicitNudity => self.explicit_threshold,
-            Category::Suggestive => self.suggestive_threshold,
-            Category::GraphicViolence => self.violence_threshold,
-        }) as f32
+    pub fn thresholds(&self) -> Thresholds {
+        Thresholds {
+            explicit: self.explicit_threshold as f32,
+            suggestive: self.suggestive_threshold as f32,
+            violence: self.violence_threshold as f32,
+        }
     }
 }

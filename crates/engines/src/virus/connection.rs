@@ -1,8 +1,8 @@
-//! A transport for clamav-client that can give up, joins small writes, and says what went wrong.
+//! A transport for clamav-client that can give up, and says what went wrong.
 
 use std::cell::RefCell;
 use std::fmt;
-use std::io::{self, IoSlice, Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -10,19 +10,15 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
-use rustix::net::{
-    AddressFamily, SendAncillaryBuffer, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
-};
+use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
 /// How often a waiting connection asks whether to keep waiting.
 pub(super) const TICK: Duration = Duration::from_millis(50);
 const TCP_CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_SOCKET_PATH_BYTES: usize = 107;
-/// Writes are held back up to this size, so that a small scan is a single system call.
-const HELD_BYTES: usize = 32 * 1024;
-/// So that a middling file is sent without waiting for clamd. The system may grant less.
-const SEND_BUFFER_BYTES: usize = 1 << 20;
-pub(super) const MAX_REPLY_BYTES: usize = 4096;
+/// A caller may count each question as a [`TICK`], so small writes ask none.
+const LARGE_WRITE_BYTES: usize = 32 << 10;
+const MAX_REPLY_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Address {
@@ -60,7 +56,7 @@ impl fmt::Display for Address {
 
 /// Why an exchange brought no reply.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum ExchangeError {
     #[error("cannot connect: {0}")]
     Refused(io::Error),
     #[error("the connection ended without a reply")]
@@ -76,10 +72,10 @@ pub(super) enum Fault {
 
 /// What cut an exchange short. clamav-client sees only a bare I/O error.
 #[derive(Default)]
-struct Ending(RefCell<Option<Result<Vec<u8>, Fault>>>);
+struct Ending(RefCell<Option<Result<Vec<u8>, ExchangeError>>>);
 
 impl Ending {
-    fn set(&self, ending: Result<Vec<u8>, Fault>) -> io::Error {
+    fn set(&self, ending: Result<Vec<u8>, ExchangeError>) -> io::Error {
         self.0.replace(Some(ending));
         io::ErrorKind::ConnectionAborted.into()
     }
@@ -98,64 +94,67 @@ impl<'a> Exchange<'a> {
         address: &'a Address,
         keep_waiting: &'a dyn Fn() -> bool,
         command: impl FnOnce(&Self) -> io::Result<Vec<u8>>,
-    ) -> Result<Vec<u8>, Fault> {
+    ) -> Result<Vec<u8>, ExchangeError> {
         let exchange = Self { address, keep_waiting, ending: Ending::default() };
         match command(&exchange) {
-            Ok(reply) if reply.is_empty() => Err(Fault::Dropped),
+            Ok(reply) if reply.is_empty() => Err(ExchangeError::Dropped),
             Ok(reply) => Ok(reply),
-            Err(error) => exchange.ending.0.take().unwrap_or(Err(Fault::Input(error))),
+            Err(error) => exchange.ending.0.take().unwrap_or(Err(ExchangeError::Input(error))),
         }
     }
 }
 
-pub(super) fn connect_unix(path: &Path, keep_waiting: &dyn Fn() -> bool) -> Result<OwnedFd, Fault> {
+fn connect_unix(path: &Path, keep_waiting: &dyn Fn() -> bool) -> Result<OwnedFd, ExchangeError> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)
-        .map_err(|errno| Fault::Local(errno.into()))?;
-    let _ = rustix::net::sockopt::set_socket_send_buffer_size(&socket, SEND_BUFFER_BYTES);
-    let address = SocketAddrUnix::new(path).map_err(|errno| Fault::Refused(errno.into()))?;
+        .map_err(|errno| ExchangeError::Local(errno.into()))?;
+    let address =
+        SocketAddrUnix::new(path).map_err(|errno| ExchangeError::Refused(errno.into()))?;
     loop {
         match rustix::net::connect(&socket, &address) {
             Ok(()) => return Ok(socket),
             // A busy clamd's backlog is full.
             Err(Errno::AGAIN | Errno::INTR) if keep_waiting() => std::thread::sleep(TICK),
-            Err(Errno::AGAIN | Errno::INTR) => return Err(Fault::GaveUp),
-            Err(errno) => return Err(Fault::Refused(errno.into())),
+            Err(Errno::AGAIN | Errno::INTR) => return Err(ExchangeError::GaveUp),
+            Err(errno) => return Err(ExchangeError::Refused(errno.into())),
         }
     }
 }
 
-pub(super) fn wait_for(
+fn wait_for(
     socket: &OwnedFd,
     events: PollFlags,
     keep_waiting: &dyn Fn() -> bool,
-) -> Result<PollFlags, Fault> {
+) -> Result<PollFlags, ExchangeError> {
     let tick = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
     loop {
         let mut sockets = [PollFd::new(socket, events)];
         match rustix::event::poll(&mut sockets, Some(&tick)) {
             Ok(0) | Err(Errno::INTR) if keep_waiting() => {}
-            Ok(0) | Err(Errno::INTR) => return Err(Fault::GaveUp),
+            Ok(0) | Err(Errno::INTR) => return Err(ExchangeError::GaveUp),
             Ok(_) => return Ok(sockets[0].revents()),
-            Err(errno) => return Err(Fault::Local(errno.into())),
+            Err(errno) => return Err(ExchangeError::Local(errno.into())),
         }
     }
 }
 
-fn connect_tcp(host_and_port: &str) -> Result<OwnedFd, Fault> {
+fn connect_tcp(host_and_port: &str) -> Result<OwnedFd, ExchangeError> {
     let mut last_error = io::Error::other("the name has no address");
-    for address in host_and_port.to_socket_addrs().map_err(Fault::Refused)? {
+    for address in host_and_port.to_socket_addrs().map_err(ExchangeError::Refused)? {
         match TcpStream::connect_timeout(&address, TCP_CONNECT_TIMEOUT) {
             Ok(stream) => {
-                stream.set_nodelay(true).and(stream.set_nonblocking(true)).map_err(Fault::Local)?;
+                stream
+                    .set_nodelay(true)
+                    .and(stream.set_nonblocking(true))
+                    .map_err(ExchangeError::Local)?;
                 return Ok(stream.into());
             }
             Err(error) => last_error = error,
         }
     }
     match Errno::from_io_error(&last_error) {
-        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Err(Fault::Local(last_error)),
-        _ => Err(Fault::Refused(last_error)),
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Err(ExchangeError::Local(last_error)),
+        _ => Err(ExchangeError::Refused(last_error)),
     }
 }
 
@@ -171,7 +170,6 @@ impl<'a> clamav_client::TransportProtocol for &'a Exchange<'_> {
             socket: socket.map_err(|fault| self.ending.set(Err(fault)))?,
             keep_waiting: self.keep_waiting,
             ending: &self.ending,
-            held: Vec::new(),
             received_bytes: 0,
         })
     }
@@ -181,38 +179,21 @@ pub(super) struct Stream<'a> {
     socket: OwnedFd,
     keep_waiting: &'a dyn Fn() -> bool,
     ending: &'a Ending,
-    held: Vec<u8>,
     received_bytes: usize,
 }
 
 impl Stream<'_> {
     fn check_patience(&self) -> io::Result<()> {
-        if (self.keep_waiting)() { Ok(()) } else { Err(self.ending.set(Err(Fault::GaveUp))) }
+        if (self.keep_waiting)() {
+            Ok(())
+        } else {
+            Err(self.ending.set(Err(ExchangeError::GaveUp)))
+        }
     }
 
     fn wait_for(&self, events: PollFlags) -> io::Result<PollFlags> {
         wait_for(&self.socket, events, self.keep_waiting)
             .map_err(|fault| self.ending.set(Err(fault)))
-    }
-
-    /// Sends what is held, then `more`.
-    fn send(&mut self, more: &[u8]) -> io::Result<()> {
-        let held = std::mem::take(&mut self.held);
-        let mut slices = [IoSlice::new(&held), IoSlice::new(more)];
-        let mut unsent = &mut slices[..];
-        while unsent.iter().any(|slice| !slice.is_empty()) {
-            let nothing = &mut SendAncillaryBuffer::default();
-            match rustix::net::sendmsg(&self.socket, unsent, nothing, SendFlags::NOSIGNAL) {
-                Ok(sent) => IoSlice::advance_slices(&mut unsent, sent),
-                Err(Errno::AGAIN | Errno::INTR) => {
-                    if self.wait_for(PollFlags::OUT | PollFlags::IN)?.contains(PollFlags::IN) {
-                        return Err(self.end_early());
-                    }
-                }
-                Err(_) => return Err(self.end_early()),
-            }
-        }
-        Ok(())
     }
 
     /// clamd says why before it hangs up on a stream. Only an error can be believed then: a
@@ -221,30 +202,41 @@ impl Stream<'_> {
         let mut reply = vec![0; MAX_REPLY_BYTES];
         let length = rustix::io::read(&self.socket, &mut reply[..]).unwrap_or(0);
         reply.truncate(length);
-        self.ending.set(if reply.ends_with(b" ERROR\0") { Ok(reply) } else { Err(Fault::Dropped) })
+        self.ending.set(if reply.ends_with(b" ERROR\0") {
+            Ok(reply)
+        } else {
+            Err(ExchangeError::Dropped)
+        })
     }
 }
 
 impl Write for Stream<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.held.len() + bytes.len() <= HELD_BYTES {
-            self.held.extend_from_slice(bytes);
-        } else {
+        if bytes.len() >= LARGE_WRITE_BYTES {
             self.check_patience()?;
-            self.send(bytes)?;
         }
-        Ok(bytes.len())
+        loop {
+            match rustix::net::send(&self.socket, bytes, SendFlags::NOSIGNAL) {
+                Ok(sent) => return Ok(sent),
+                Err(Errno::AGAIN | Errno::INTR) => {
+                    if self.wait_for(PollFlags::OUT | PollFlags::IN)?.contains(PollFlags::IN) {
+                        return Err(self.end_early());
+                    }
+                }
+                Err(_) => return Err(self.end_early()),
+            }
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.send(&[])
+        Ok(())
     }
 }
 
 impl Read for Stream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.received_bytes > MAX_REPLY_BYTES {
-            return Err(self.ending.set(Err(Fault::Dropped)));
+            return Err(self.ending.set(Err(ExchangeError::Dropped)));
         }
         if self.received_bytes == 0 {
             self.wait_for(PollFlags::IN)?;

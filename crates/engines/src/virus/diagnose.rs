@@ -5,16 +5,18 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use cordon_memory::MemoryBudget;
 use rustix::fs::Access;
 
 use super::connection::Address;
 use super::external::examine;
+use super::memory::{check_budget, estimate_bytes};
 use super::probe::Unfit;
 use super::process::{CLAMD, FRESHCLAM, Program};
 use super::protocol::Patience;
-use super::room::Space;
 use super::settings::{TestSignatures, VirusSettings};
-use super::signatures;
+use super::signatures::{self, Selection};
+use super::temp_space::Space;
 use crate::Check;
 
 const DAY_SECS: u64 = 86_400;
@@ -22,9 +24,14 @@ const STALE_DAYS: u64 = 7;
 const EXTERNAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// An upload of the default largest size, and the most that clamd unpacks from it.
 const AMPLE_TEMP_BYTES: u64 = 3 << 30;
+const OFFICIAL_LOADED_BYTES: u64 = 1300 << 20;
 const SAFE_CONFIG: &str = "use the clamd.conf in docs/engines.md, and restart that clamd";
 
-pub(super) fn diagnose(settings: &VirusSettings, data_dir: &Path) -> Vec<Check> {
+pub(super) fn diagnose(
+    settings: &VirusSettings,
+    data_dir: &Path,
+    memory: &MemoryBudget,
+) -> Vec<Check> {
     let addresses = match settings.validate().and_then(|()| settings.addresses()) {
         Ok(addresses) => addresses,
         Err(problem) => {
@@ -38,14 +45,25 @@ pub(super) fn diagnose(settings: &VirusSettings, data_dir: &Path) -> Vec<Check> 
     checks.extend(settings.runs_freshclam().then(|| check_program(FRESHCLAM)));
     checks.push(check_temp_dir(&settings.temp_dir));
     checks.push(check_signatures(settings, &settings.database_dir(data_dir)));
+    checks.push(check_budget(memory, clamd_bytes(settings, &settings.database_dir(data_dir))));
     checks
+}
+
+/// With the official signatures, if they have yet to be downloaded.
+fn clamd_bytes(settings: &VirusSettings, database_dir: &Path) -> u64 {
+    let mut files = signatures::list(database_dir).unwrap_or_default();
+    files
+        .retain(|file| !(settings.test_signatures == TestSignatures::Always && file.is_official()));
+    let is_to_come: bool = settings.runs_freshclam() && !signatures::has_official(&files);
+    let loaded: u64 = estimate_bytes(&files) + if is_to_come { OFFICIAL_LOADED_BYTES } else { 0 };
+    loaded + Selection { files, with_test_signatures: false }.copy_bytes(&settings.temp_dir)
 }
 
 fn check_external(address: &Address) -> Check {
     let subject = format!("clamd at {address}");
     let patience = Patience::new(EXTERNAL_TIMEOUT);
     match examine(address, &|| patience.tick()) {
-        Err(Unfit::Fault(fault)) => {
+        Err(Unfit::Exchange(fault)) => {
             Check::fault(subject, fault.to_string(), "start it, or correct virus.clamd")
         }
         Err(unfit) => Check::fault(subject, unfit.to_string(), SAFE_CONFIG),

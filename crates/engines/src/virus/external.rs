@@ -4,10 +4,11 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::connection::{Address, Fault};
+use super::connection::{Address, ExchangeError};
 use super::pool::{Clamd, Identity, Pool};
 use super::probe::{self, SizeLimit, Unfit};
 use super::protocol::{self, Patience, Version};
+use crate::SignatureWarning;
 use crate::fingerprint::fingerprint;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -61,7 +62,7 @@ impl Watcher {
                 for clamd in admitted.drain(..) {
                     self.pool.lose(&clamd, reason.clone());
                 }
-                self.pool.signal.pause(if matches!(unfit, Unfit::Fault(_)) {
+                self.pool.signal.pause(if matches!(unfit, Unfit::Exchange(_)) {
                     CHECK_INTERVAL
                 } else {
                     UNFIT_INTERVAL
@@ -78,6 +79,13 @@ impl Watcher {
                 let patience = Patience::new(self.hang_timeout);
                 let found = examine(&self.address, &|| patience.tick() && is_running())?;
                 tracing::info!(address = %self.address, version = found.version.text, "clamd is ready");
+                if found.version.lacks_official() {
+                    tracing::warn!(
+                        "clamd at {}: {}",
+                        self.address,
+                        SignatureWarning::NoOfficialSignatures.message()
+                    );
+                }
                 if let Some(problem) = found.size_limit.warning() {
                     tracing::warn!("clamd at {}: {problem}", self.address);
                 }
@@ -86,23 +94,30 @@ impl Watcher {
         };
         let identity = Identity {
             fingerprint: fingerprint(&[&self.policy, &found.version.text]),
+            warning: found
+                .version
+                .lacks_official()
+                .then_some(SignatureWarning::NoOfficialSignatures),
             version: found.version,
-            test_signatures: false,
         };
         Ok(Clamd::new(self.address.clone(), identity, found.size_limit, None))
     }
 
     /// Returns `Ok` when the clamd is due for another examination.
-    fn watch(&self, clamd: &Arc<Clamd>, socket: Option<(u64, i64, i64)>) -> Result<(), Fault> {
+    fn watch(
+        &self,
+        clamd: &Arc<Clamd>,
+        socket: Option<(u64, i64, i64)>,
+    ) -> Result<(), ExchangeError> {
         let admitted_at = Instant::now();
         let is_running = || !self.pool.signal.is_stopped();
         while self.pool.signal.pause(CHECK_INTERVAL) && admitted_at.elapsed() < PROBE_INTERVAL {
             clamd.ping(self.hang_timeout, &is_running)?;
             if clamd.is_lost() {
-                return Err(Fault::Dropped);
+                return Err(ExchangeError::Dropped);
             }
             let version = match clamd.check(self.hang_timeout, &is_running, protocol::version) {
-                Err(Fault::Local(_)) => continue,
+                Err(ExchangeError::Local(_)) => continue,
                 version => version?,
             };
             if version != clamd.identity.version || socket != self.socket_identity() {

@@ -10,14 +10,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cordon_memory::{MIB, MemoryBudget, Reservation};
 use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 
 use super::pool::Pool;
 use super::process::{FRESHCLAM, Process};
 use super::scratch::Scratch;
-use super::settings::{TestSignatures, VirusSettings};
-use super::signatures::{self, SignatureFile};
+use super::settings::{PUBLIC_MIRROR_MIN_INTERVAL_SECS, TestSignatures, VirusSettings};
+use super::signatures::{self, Selection, SignatureFile};
 use crate::background::backoff;
 use crate::fingerprint::sha256_hex;
 
@@ -27,6 +28,10 @@ const FIRST_RETRY: Duration = Duration::from_secs(60);
 const RUN_TIMEOUT: Duration = Duration::from_secs(3600);
 /// How long a trial waits for the first byte before it falls back to the test signatures.
 const FALLBACK_TIMEOUT: Duration = Duration::from_secs(8);
+/// What freshclam takes while it patches a database.
+const FRESHCLAM_BYTES: u64 = 64 * MIB;
+/// How freshclam says that a request never got as far as the mirror.
+const UNREACHED: [&str; 2] = ["Download failed (6)", "Download failed (7)"];
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) enum UpdateState {
@@ -37,6 +42,7 @@ pub(super) enum UpdateState {
 
 pub(super) struct Updater {
     pub pool: Arc<Pool>,
+    pub memory: Arc<MemoryBudget>,
     pub settings: VirusSettings,
     pub database_dir: PathBuf,
     pub state: Arc<Mutex<UpdateState>>,
@@ -49,6 +55,11 @@ impl Updater {
             + self.time_since_last_run().map_or(Duration::ZERO, |age| interval.saturating_sub(age));
         if due > Instant::now() {
             *self.state.lock() = UpdateState::Idle;
+        } else if let Some(pause) = self.pause_owed_to_mirror() {
+            let minutes: u64 = pause.as_secs().div_ceil(60);
+            let cause =
+                format!("the last try failed, and the mirror allows the next in {minutes} min");
+            (due, *self.state.lock()) = (due + pause, UpdateState::Failed(cause));
         }
         let mut failures = 0;
         while self.pool.signal.pause(due.saturating_duration_since(Instant::now())) {
@@ -57,8 +68,9 @@ impl Updater {
             }
             let outcome = self.update();
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
-            due = Instant::now()
-                + if failures == 0 { interval } else { backoff(failures, FIRST_RETRY, interval) };
+            let pause =
+                if failures == 0 { interval } else { backoff(failures, FIRST_RETRY, interval) };
+            due = Instant::now() + pause.max(self.pause_owed_to_mirror().unwrap_or_default());
             *self.state.lock() = match outcome {
                 Ok(()) => UpdateState::Idle,
                 Err(_) if self.pool.signal.is_stopped() => return,
@@ -69,7 +81,7 @@ impl Updater {
     }
 
     /// One file for each mirror, so that a ban by one does not keep freshclam from another. Its
-    /// modification time is that of the last run, so that restarts do not add requests.
+    /// modification time is that of the last run that reached it, so that restarts do not add requests.
     fn kept_state(&self) -> PathBuf {
         self.database_dir.join(match &self.settings.mirror {
             Some(url) => format!("freshclam-{:.8}.dat", sha256_hex(url.as_bytes())),
@@ -83,6 +95,24 @@ impl Updater {
         self.kept_state().metadata().ok()?.modified().ok()?.elapsed().ok()
     }
 
+    fn pause_owed_to_mirror(&self) -> Option<Duration> {
+        let age: Duration = self.kept_state().metadata().ok()?.modified().ok()?.elapsed().ok()?;
+        let least = Duration::from_secs(PUBLIC_MIRROR_MIN_INTERVAL_SECS);
+        least.checked_sub(age).filter(|_| self.settings.uses_public_mirror())
+    }
+
+    /// For freshclam and its copy of the databases. `None` if the engine stops first.
+    fn reserve_memory(&self) -> Option<Reservation> {
+        let files: Vec<SignatureFile> = signatures::list(&self.database_dir).unwrap_or_default();
+        let copy: u64 =
+            Selection { files, with_test_signatures: false }.copy_bytes(&self.settings.temp_dir);
+        let room: Reservation = self.memory.reservation();
+        while !room.try_hold(FRESHCLAM_BYTES + 2 * copy) {
+            self.pool.signal.pause(POLL_INTERVAL).then_some(())?;
+        }
+        Some(room)
+    }
+
     fn update(&self) -> io::Result<()> {
         let in_database_dir = |error: io::Error| {
             io::Error::other(format!(
@@ -90,6 +120,7 @@ impl Updater {
                 self.database_dir.display()
             ))
         };
+        let _room: Reservation = self.reserve_memory().ok_or(io::ErrorKind::Interrupted)?;
         let folder = Scratch::create(&self.settings.temp_dir)?;
         self.copy_into(&folder).map_err(in_database_dir)?;
         let before = signatures::list(folder.path())?;
@@ -97,10 +128,22 @@ impl Updater {
         let mut process = Process::spawn(FRESHCLAM, folder, &config)?;
         let outcome = self.wait(&mut process, signatures::has_official(&before));
         let complaints = process.finish();
-        // freshclam puts a database in place only once it has tested it, so a run that failed
+        if outcome.is_err() && UNREACHED.iter().any(|words| complaints.contains(words)) {
+            let _ = fs::remove_file(process.folder.path().join(STATE_FILE));
+        }
+        // freshclam puts a database in place only once it has verified it, so a run that failed
         // half way still has something worth keeping.
         self.publish(process.folder.path(), &before).map_err(in_database_dir)?;
         let cause = match outcome {
+            _ if complaints.contains("still on cool-down") => {
+                "the mirror's pause after a 429 or a 403 still lasts".into()
+            }
+            _ if complaints.contains("error code 429") => {
+                "the mirror answered 429 (too many requests)".into()
+            }
+            _ if complaints.contains("error code 403") => {
+                "the mirror answered 403 (this address is blocked)".into()
+            }
             // freshclam exits with 0 when the mirror has told it to stay away.
             Ok(()) if complaints.contains("cool-down") => "the mirror has asked for a pause".into(),
             Ok(()) if signatures::has_official(&signatures::list(&self.database_dir)?) => {
@@ -134,10 +177,12 @@ impl Updater {
             Some(url) => format!("PrivateMirror {}", url.trim_end_matches('/')),
             None => "DatabaseMirror database.clamav.net".into(),
         };
+        // Its own trial load would take as much memory as a clamd. The next clamd is the trial.
+        // With one attempt, it would not catch up after a mirror's stale copy.
         // freshclam heeds DatabaseOwner only as root, which it is only where no other user can be had.
         format!(
             "DatabaseDirectory {}\nDatabaseOwner root\n{source}\n\
-             Foreground yes\nMaxAttempts 1\nConnectTimeout 15\nReceiveTimeout 60\n",
+             Foreground yes\nTestDatabases no\nMaxAttempts 3\nConnectTimeout 60\nReceiveTimeout 60\n",
             folder.path().display()
         )
     }
@@ -154,7 +199,9 @@ impl Updater {
             }
             may_fall_back &= !is_receiving(process.folder.path());
             if may_fall_back && started.elapsed() > FALLBACK_TIMEOUT {
-                return Err("the mirror does not answer".into());
+                // The trial need not wait, but a slow name lookup may still succeed.
+                may_fall_back = false;
+                *self.state.lock() = UpdateState::Failed("the mirror does not answer".into());
             }
         }
         Err("freshclam did not finish in time".into())

@@ -5,14 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cordon_memory::{MemoryBudget, process_bytes};
+
 use super::connection::{Address, TICK};
 use super::pool::{Clamd, Identity};
 use super::probe::SizeLimit;
 use super::process::{CLAMD, Process};
 use super::protocol::{self, Patience, Version};
-use super::room::Room;
 use super::scratch::Scratch;
-use super::signatures::Snapshot;
+use super::signatures::{self, Snapshot};
+use super::temp_space::TempSpace;
+use crate::SignatureWarning;
 use crate::background::Signal;
 use crate::fingerprint::fingerprint;
 
@@ -26,12 +29,15 @@ pub(super) struct Launcher {
     pub hang_timeout: Duration,
     /// Everything on Cordon's side that shapes a result.
     pub policy: String,
+    pub memory: Arc<MemoryBudget>,
 }
 
 pub(super) struct Running {
     pub process: Process,
     pub clamd: Arc<Clamd>,
     pub since: Instant,
+    /// What it held when it had loaded.
+    pub loaded_bytes: u64,
 }
 
 pub(super) struct LaunchFailure {
@@ -47,13 +53,19 @@ impl From<std::io::Error> for LaunchFailure {
 }
 
 impl Launcher {
-    pub fn launch(&self, snapshot: &Snapshot, signal: &Signal) -> Result<Running, LaunchFailure> {
+    /// Calls `meanwhile` every tick or so.
+    pub fn launch(
+        &self,
+        snapshot: &Snapshot,
+        signal: &Signal,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<Running, LaunchFailure> {
         let folder = Scratch::create(&self.temp_dir)?;
         let address = Address::Unix(folder.path().join("socket"));
         let config = self.config(&folder, snapshot);
         let mut process = Process::spawn(CLAMD, folder, &config)?;
-        let mut version =
-            self.await_answer(&mut process, &address, signal).map_err(|mut failure| {
+        let mut version = self.await_answer(&mut process, &address, signal, meanwhile).map_err(
+            |mut failure| {
                 // The operator knows the files by their names, not by the copy's path.
                 let complaints =
                     process.finish().replace(&format!("{}/", snapshot.folder.path().display()), "");
@@ -61,16 +73,21 @@ impl Launcher {
                     failure.reason = format!("{}: {complaints}", failure.reason);
                 }
                 failure
-            })?;
+            },
+        )?;
         let fingerprint =
             fingerprint(&[&self.policy, SCAN_SETTINGS, &snapshot.digest, &version.text]);
-        if snapshot.with_test_signatures {
+        let warning: Option<SignatureWarning> = if snapshot.selection.with_test_signatures {
             version.text.push_str(" (test signatures)");
-        }
-        let identity =
-            Identity { version, fingerprint, test_signatures: snapshot.with_test_signatures };
-        let room: Arc<Room> = Room::watch(process.folder.path())?;
+            Some(SignatureWarning::TestSignatures)
+        } else {
+            (!signatures::has_official(&snapshot.selection.files))
+                .then_some(SignatureWarning::NoOfficialSignatures)
+        };
+        let identity = Identity { version, fingerprint, warning };
+        let room: Arc<TempSpace> = TempSpace::watch(process.folder.path())?;
         Ok(Running {
+            loaded_bytes: process_bytes(process.id()),
             process,
             clamd: Clamd::new(address, identity, SizeLimit::OWN, Some(room)),
             since: Instant::now(),
@@ -82,9 +99,10 @@ impl Launcher {
         // clamd finishes a cancelled scan all the same, so it needs threads to spare.
         let threads = self.workers.max(1) * 2 + 2;
         let queue = threads * 2;
+        // A thread keeps the memory of an e-mail until it ends, hence the short IdleTimeout.
         format!(
             "Foreground yes\nLocalSocket {folder}/socket\nLocalSocketMode 600\nTemporaryDirectory {folder}\n\
-             DatabaseDirectory {database}\nSelfCheck 0\nExitOnOOM yes\nMaxThreads {threads}\nMaxQueue {queue}\n\
+             DatabaseDirectory {database}\nSelfCheck 0\nIdleTimeout 1\nMaxThreads {threads}\nMaxQueue {queue}\n\
              {SCAN_SETTINGS}"
         )
     }
@@ -94,6 +112,7 @@ impl Launcher {
         process: &mut Process,
         address: &Address,
         signal: &Signal,
+        meanwhile: &mut dyn FnMut(),
     ) -> Result<Version, LaunchFailure> {
         let started = Instant::now();
         let (idleness, mut cpu_ticks) = (Patience::new(self.hang_timeout), None);
@@ -108,6 +127,7 @@ impl Launcher {
             if let Ok(version) = answer {
                 return Ok(version);
             }
+            meanwhile();
             // A small database loads within a tick or two, so look more often at first.
             let pause = (started.elapsed() / 8).clamp(TICK / 10, TICK);
             let ticks_now = process.cpu_ticks();

@@ -1,22 +1,22 @@
 //! The virus engine: ClamAV's clamd, either Cordon's own or a pool of external ones.
 
+mod alerts;
 mod connection;
 mod diagnose;
 mod external;
 mod freshclam;
 mod launch;
+mod memory;
 mod pool;
 mod probe;
 mod process;
 mod protocol;
-mod room;
 mod scan;
 mod scratch;
-mod session;
 mod settings;
 mod signatures;
 mod supervisor;
-mod underway;
+mod temp_space;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -25,6 +25,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use cordon_domain::EngineResult;
+use cordon_memory::{MemoryBudget, Reservation, is_in_memory};
 use parking_lot::Mutex;
 
 use self::external::Watcher;
@@ -34,10 +35,9 @@ use self::pool::Pool;
 use self::scan::Scanner;
 pub use self::settings::{TestSignatures, VirusSettings};
 use self::supervisor::Supervisor;
-use self::underway::SmallScan;
 use crate::{
     Availability, CacheRule, Check, Engine, EngineContext, EngineError, EngineStatus, Input,
-    StartError, Underway, background,
+    StartError, background,
 };
 
 /// clamd's MaxFileSize, which cannot be raised.
@@ -63,15 +63,21 @@ impl VirusEngine {
         let pool = Arc::new(Pool::new(addresses.len().max(1), cache_lifetime));
         let hang_timeout = settings.hang_timeout();
         let decoders = context.decoders.clone();
-        let scanner =
-            Scanner { pool: pool.clone(), decoders, hang_timeout, reply_timeout: REPLY_TIMEOUT };
+        let is_temp_dir_in_memory: bool = is_in_memory(&settings.temp_dir);
+        let scanner = Scanner {
+            pool: pool.clone(),
+            decoders,
+            hang_timeout,
+            reply_timeout: REPLY_TIMEOUT,
+            is_temp_dir_in_memory,
+        };
         let engine = Self { scanner, threads: Mutex::default() };
         if context.max_upload_bytes > LARGEST_FILE_BYTES {
             tracing::warn!(
                 "ClamAV reads at most 2047 MiB; larger uploads will fail the virus scan"
             );
         }
-        let policy = format!("{:?} {:?}", context.budget, settings.clamd);
+        let policy = format!("{} {:?}", context.reading_limits(), settings.clamd);
         if addresses.is_empty() {
             engine.start_own(settings, context, policy.clone())?;
         }
@@ -84,8 +90,12 @@ impl VirusEngine {
     }
 
     /// Needs no running server, and changes nothing.
-    pub fn diagnose(settings: &VirusSettings, data_dir: &Path) -> Vec<Check> {
-        diagnose::diagnose(settings, data_dir)
+    pub fn diagnose(
+        settings: &VirusSettings,
+        data_dir: &Path,
+        memory: &MemoryBudget,
+    ) -> Vec<Check> {
+        diagnose::diagnose(settings, data_dir, memory)
     }
 
     fn start_own(
@@ -103,6 +113,7 @@ impl VirusEngine {
             *state.lock() = UpdateState::FirstRun;
             let (pool, settings) = (pool.clone(), settings.clone());
             let updater = Updater {
+                memory: context.memory.clone(),
                 pool,
                 settings,
                 database_dir: database_dir.clone(),
@@ -111,7 +122,13 @@ impl VirusEngine {
             self.spawn("freshclam", move || updater.run())?;
         }
         let (temp_dir, hang_timeout) = (settings.temp_dir.clone(), settings.hang_timeout());
-        let launcher = Launcher { temp_dir, workers: context.workers, hang_timeout, policy };
+        let launcher = Launcher {
+            temp_dir,
+            workers: context.workers,
+            hang_timeout,
+            policy,
+            memory: context.memory.clone(),
+        };
         let supervisor =
             Supervisor::new(pool.clone(), launcher, settings.clone(), database_dir, state);
         self.spawn("clamd-supervisor", move || supervisor.run())
@@ -136,12 +153,13 @@ impl Engine for VirusEngine {
         self.scanner.pool.cache_rule()
     }
 
-    fn scan(&self, input: Input<'_>, cancel: &AtomicBool) -> Result<EngineResult, EngineError> {
-        self.scanner.scan(input, None, cancel)
-    }
-
-    fn begin(&self, file: &[u8]) -> Option<Box<dyn Underway>> {
-        Some(Box::new(SmallScan::begin(&self.scanner, file)?))
+    fn scan(
+        &self,
+        input: Input<'_>,
+        memory: &Reservation,
+        cancel: &AtomicBool,
+    ) -> Result<EngineResult, EngineError> {
+        self.scanner.scan(input, memory, cancel)
     }
 
     fn shut_down(&self) {

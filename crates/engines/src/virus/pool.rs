@@ -8,20 +8,19 @@ use std::time::{Duration, Instant};
 use cordon_domain::Fingerprint;
 use parking_lot::RwLock;
 
-use super::connection::{Address, Fault};
+use super::connection::{Address, ExchangeError};
 use super::probe::SizeLimit;
 use super::protocol::{self, Patience, Version};
-use super::room::{NO_ROOM, Room};
-use super::session::Sessions;
+use super::temp_space::{NO_ROOM, TempSpace};
 use crate::background::Signal;
-use crate::{Availability, CacheRule, EngineStatus};
+use crate::{Availability, CacheRule, EngineStatus, SignatureWarning};
 
 /// What a clamd has loaded.
 #[derive(Clone)]
 pub(super) struct Identity {
     pub version: Version,
     pub fingerprint: Fingerprint,
-    pub test_signatures: bool,
+    pub warning: Option<SignatureWarning>,
 }
 
 /// One clamd, from when it was found fit until it is lost or its signatures change.
@@ -29,11 +28,12 @@ pub(super) struct Clamd {
     pub address: Address,
     pub identity: Identity,
     pub size_limit: SizeLimit,
-    pub sessions: Sessions,
     /// `None` for an external clamd, whose temporary folder is out of sight.
-    room: Option<Arc<Room>>,
+    room: Option<Arc<TempSpace>>,
     replies: AtomicU64,
     in_flight: AtomicUsize,
+    /// The estimates of the streams that it is scanning.
+    foreseen_bytes: AtomicU64,
     lost: AtomicBool,
 }
 
@@ -42,10 +42,19 @@ impl Clamd {
         address: Address,
         identity: Identity,
         size_limit: SizeLimit,
-        room: Option<Arc<Room>>,
+        room: Option<Arc<TempSpace>>,
     ) -> Arc<Self> {
-        let (sessions, replies, in_flight, lost) = Default::default();
-        Arc::new(Self { address, identity, size_limit, sessions, room, replies, in_flight, lost })
+        let (foreseen_bytes, replies, in_flight, lost) = Default::default();
+        Arc::new(Self {
+            address,
+            identity,
+            size_limit,
+            room,
+            replies,
+            in_flight,
+            foreseen_bytes,
+            lost,
+        })
     }
 
     pub fn is_lost(&self) -> bool {
@@ -58,6 +67,15 @@ impl Clamd {
 
     pub fn in_flight(&self) -> usize {
         self.in_flight.load(Ordering::SeqCst)
+    }
+
+    pub fn foreseen_bytes(&self) -> u64 {
+        self.foreseen_bytes.load(Ordering::SeqCst)
+    }
+
+    pub fn foresee(&self, bytes: u64) -> Foreseen<'_> {
+        self.foreseen_bytes.fetch_add(bytes, Ordering::SeqCst);
+        Foreseen(self, bytes)
     }
 
     pub fn note_reply(&self) {
@@ -86,11 +104,20 @@ impl Clamd {
         &self,
         hang_timeout: Duration,
         still_wanted: &dyn Fn() -> bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ExchangeError> {
         match self.check(hang_timeout, still_wanted, protocol::ping) {
-            Err(Fault::Local(_)) => Ok(()),
+            Err(ExchangeError::Local(_)) => Ok(()),
             other => other,
         }
+    }
+}
+
+/// Memory that a clamd is expected to use until this is dropped.
+pub(super) struct Foreseen<'a>(&'a Clamd, u64);
+
+impl Drop for Foreseen<'_> {
+    fn drop(&mut self) {
+        self.0.foreseen_bytes.fetch_sub(self.1, Ordering::SeqCst);
     }
 }
 
@@ -121,7 +148,7 @@ enum Slot {
 
 struct State {
     slots: Vec<Slot>,
-    /// The newest signatures in use. It outlasts an outage, but not the start of a reload.
+    /// The newest signatures in use. It outlasts an outage, but not a reload that scans wait for.
     current: Option<Identity>,
     /// What is amiss even though scans run.
     warning: Option<String>,
@@ -164,6 +191,10 @@ impl Pool {
         // Counted under the lock, so that a clamd taken out of its slot gains no scan.
         clamd.in_flight.fetch_add(1, Ordering::SeqCst);
         Some(Lease { clamd: clamd.clone(), since: Instant::now() })
+    }
+
+    pub fn holds(&self, clamd: &Arc<Clamd>) -> bool {
+        self.state.read().slots.iter().filter_map(Slot::clamd).any(|held| Arc::ptr_eq(held, clamd))
     }
 
     pub fn set_ready(&self, slot: usize, clamd: Arc<Clamd>) {
@@ -234,7 +265,9 @@ impl Pool {
             reason: (!reasons.is_empty()).then(|| reasons.join(". ")),
             version: current.map(|identity| identity.version.text.clone()),
             signatures_built_at: current.and_then(|identity| identity.version.built_at),
-            test_signatures: current.is_some_and(|identity| identity.test_signatures),
+            warning: (state.slots.iter().filter_map(Slot::clamd).map(|clamd| &clamd.identity))
+                .chain(current)
+                .find_map(|identity| identity.warning),
         }
     }
 }

@@ -6,7 +6,8 @@ use zip::unstable::write::FileOptionsExt;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::connection::{Address, Fault};
+use super::alerts::Alert;
+use super::connection::{Address, ExchangeError};
 use super::protocol::{self, Reply};
 use crate::Input;
 
@@ -19,7 +20,7 @@ const LARGEST_FILE_BYTES: u64 = 1 << 31;
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Unfit {
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Exchange(#[from] ExchangeError),
     #[error("it answers OK to files that it has not read; set {} in its clamd.conf", .0.join(" and "))]
     Silent(Vec<&'static str>),
     #[error("it answers \"{0}\" to a harmless file")]
@@ -42,7 +43,7 @@ pub(super) fn require_alerts(
         match protocol::scan(address, Input::Bytes(&probe), keep_waiting)? {
             Reply::Clean => missing.push(setting),
             Reply::Other(text) => return Err(Unfit::Erring(text)),
-            Reply::Encrypted(_) | Reply::OverLimit(_) | Reply::Infected(_) => {}
+            Reply::Alert(_) => {}
         }
     }
     if missing.is_empty() { Ok(()) } else { Err(Unfit::Silent(missing)) }
@@ -70,12 +71,12 @@ impl SizeLimit {
 
     /// clamd raises an alert for a tar header that merely claims too large a size, so a search
     /// over claimed sizes finds the limit that is met first.
-    pub fn of(address: &Address, keep_waiting: &dyn Fn() -> bool) -> Result<Self, Fault> {
+    pub fn of(address: &Address, keep_waiting: &dyn Fn() -> bool) -> Result<Self, ExchangeError> {
         let (mut fits, mut too_large, mut is_silent) = (0, LARGEST_FILE_BYTES, false);
         while too_large - fits > 1 {
             let claimed = fits + (too_large - fits) / 2;
             match protocol::scan(address, Input::Bytes(&tar_claiming(claimed)), keep_waiting)? {
-                Reply::OverLimit(option) => {
+                Reply::Alert(Alert::OverLimit(option)) => {
                     (too_large, is_silent) = (claimed, option == "MaxFileSize")
                 }
                 _ => fits = claimed,

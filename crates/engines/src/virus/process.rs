@@ -95,6 +95,10 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().ok().flatten()
     }
@@ -128,6 +132,8 @@ fn command(path: &Path, folder: &Scratch) -> Command {
     let mut command = Command::new(path);
     // Cordon's own environment may hold the admin token.
     command.env_clear().env("TZ", "UTC").env("TMPDIR", folder.path()).current_dir("/");
+    // Otherwise glibc raises this by itself, and keeps the buffers of large files for good.
+    command.env("MALLOC_MMAP_THRESHOLD_", "1048576");
     command
         .envs(INHERITED_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     // Left to the program, the change of user would clear the parent-death signal.
@@ -149,13 +155,15 @@ fn collect_complaints(program: Program, output: PipeReader) -> String {
         let line = String::from_utf8_lossy(&line);
         let line = hide_credentials(line.trim());
         tracing::debug!(program = program.name, "{}", line.escape_debug());
-        let is_complaint = ["ERROR", "Error", "Download failed", "cool-down"]
+        let is_complaint = ["ERROR", "Error", "Download failed", "cool-down", "error code 4"]
             .iter()
             .any(|mark| line.contains(mark));
         let line: String =
             line.chars().filter(|c| !c.is_control()).take(MAX_COMPLAINT_CHARS).collect();
         if is_complaint
-            && (complaints.len() < KEPT_COMPLAINTS || line.contains("cool-down"))
+            && (complaints.len() < KEPT_COMPLAINTS
+                || line.contains("cool-down")
+                || line.contains("error code 4"))
             && !complaints.contains(&line)
         {
             complaints.push(line);

@@ -6,49 +6,41 @@ use std::time::{Duration, SystemTime};
 
 use clamav_client::TransportProtocol;
 
-use super::connection::{Address, Exchange, Fault, Stream, TICK};
+use super::alerts::Alert;
+use super::connection::{Address, Exchange, ExchangeError, Stream, TICK};
 use crate::Input;
 
-pub(super) const INSTREAM: &[u8] = b"zINSTREAM\0";
-pub(super) const CHUNK_BYTES: usize = 64 * 1024;
+const CHUNK_BYTES: usize = 64 * 1024;
 const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Reply {
     Clean,
-    Infected(String),
-    /// Something of this kind, such as `Zip`, needs a password.
-    Encrypted(String),
-    /// The clamd.conf option of this name kept something from being read.
-    OverLimit(String),
+    Alert(Alert),
     /// An error, or nonsense.
     Other(String),
 }
 
 impl Reply {
-    pub fn parse(raw: &[u8]) -> Result<Self, Fault> {
+    pub fn parse(raw: &[u8]) -> Result<Self, ExchangeError> {
         let text = String::from_utf8_lossy(raw);
-        let Some(line) = text.strip_suffix('\0') else { return Err(Fault::Dropped) };
+        let Some(line) = text.strip_suffix('\0') else { return Err(ExchangeError::Dropped) };
         if line == "stream: OK" {
             return Ok(Self::Clean);
         }
         if line.starts_with("INSTREAM size limit exceeded. ERROR") {
-            return Ok(Self::OverLimit("StreamMaxLength".into()));
+            return Ok(Self::Alert(Alert::OverLimit("StreamMaxLength".into())));
+        }
+        // libclamav refuses to allocate a size that a file merely claims, and would do so again.
+        if line == "stream: Can't allocate memory ERROR" {
+            return Ok(Self::Alert(Alert::OverLimit("memory".into())));
         }
         let name = line.strip_prefix("stream: ").and_then(|rest| rest.strip_suffix(" FOUND"));
         let Some(name) = name.filter(|name| !name.is_empty() && !name.contains(char::is_control))
         else {
             return Ok(Self::Other(shorten(line).escape_debug().to_string()));
         };
-        // ExtendedDetectionInfo appends "(hash:size)" to an alert's name.
-        let alert = name.split('(').next().unwrap_or(name);
-        Ok(if let Some(kind) = alert.strip_prefix("Heuristics.Encrypted.") {
-            Self::Encrypted(shorten(kind).into())
-        } else if let Some(option) = alert.strip_prefix("Heuristics.Limits.Exceeded") {
-            Self::OverLimit(shorten(option.strip_prefix('.').unwrap_or("scan")).into())
-        } else {
-            Self::Infected(shorten(name).into())
-        })
+        Ok(Self::Alert(Alert::of(shorten(name))))
     }
 }
 
@@ -60,12 +52,9 @@ pub(super) fn scan(
     address: &Address,
     input: Input<'_>,
     keep_waiting: &dyn Fn() -> bool,
-) -> Result<Reply, Fault> {
+) -> Result<Reply, ExchangeError> {
     let raw = Exchange::run(address, keep_waiting, |exchange| match input {
-        // clamav-client would copy each chunk first.
-        Input::Bytes(bytes) => instream(exchange, |stream| {
-            bytes.chunks(CHUNK_BYTES).try_for_each(|chunk| write_chunk(stream, chunk))
-        }),
+        Input::Bytes(bytes) => clamav_client::scan_buffer(bytes, exchange, Some(CHUNK_BYTES)),
         Input::File(path) => clamav_client::scan_file(path, exchange, Some(CHUNK_BYTES)),
     })?;
     Reply::parse(&raw)
@@ -76,50 +65,35 @@ pub(super) fn scan_reader(
     address: &Address,
     content: &mut dyn Read,
     keep_waiting: &dyn Fn() -> bool,
-) -> Result<Reply, Fault> {
+) -> Result<Reply, ExchangeError> {
     let raw = Exchange::run(address, keep_waiting, |exchange| {
-        instream(exchange, |stream| {
-            let mut chunk = Vec::new();
-            while content.take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? > 0 {
-                write_chunk(stream, &chunk)?;
-                chunk.clear();
+        let mut stream: Stream<'_> = exchange.connect()?;
+        stream.write_all(b"zINSTREAM\0")?;
+        let mut buffer: Vec<u8> = Vec::new();
+        loop {
+            buffer.clear();
+            let length: usize = content.take(CHUNK_BYTES as u64).read_to_end(&mut buffer)?;
+            stream.write_all(&(length as u32).to_be_bytes())?;
+            stream.write_all(&buffer)?;
+            // An empty chunk has ended the stream.
+            if length == 0 {
+                stream.flush()?;
+                return stream.read_to_end(&mut buffer).map(|_| buffer);
             }
-            Ok(())
-        })
+        }
     })?;
     Reply::parse(&raw)
 }
 
-fn instream(
-    exchange: &Exchange<'_>,
-    write_chunks: impl FnOnce(&mut Stream<'_>) -> io::Result<()>,
-) -> io::Result<Vec<u8>> {
-    let mut stream: Stream<'_> = exchange.connect()?;
-    stream.write_all(INSTREAM)?;
-    write_chunks(&mut stream)?;
-    write_chunk(&mut stream, &[])?;
-    stream.flush()?;
-    let mut reply: Vec<u8> = Vec::new();
-    stream.read_to_end(&mut reply)?;
-    Ok(reply)
-}
-
-fn write_chunk(stream: &mut Stream<'_>, chunk: &[u8]) -> io::Result<()> {
-    stream.write_all(&chunk_head(chunk))?;
-    stream.write_all(chunk)
-}
-
-/// An empty chunk ends the stream.
-pub(super) fn chunk_head(chunk: &[u8]) -> [u8; 4] {
-    (chunk.len() as u32).to_be_bytes()
-}
-
-pub(super) fn ping(address: &Address, keep_waiting: &dyn Fn() -> bool) -> Result<(), Fault> {
+pub(super) fn ping(
+    address: &Address,
+    keep_waiting: &dyn Fn() -> bool,
+) -> Result<(), ExchangeError> {
     let reply = Exchange::run(address, keep_waiting, |exchange| clamav_client::ping(exchange))?;
     if reply == clamav_client::PONG {
         Ok(())
     } else {
-        Err(Fault::Refused(io::Error::other("what answers there is not a clamd")))
+        Err(ExchangeError::Refused(io::Error::other("what answers there is not a clamd")))
     }
 }
 
@@ -133,15 +107,22 @@ pub(super) struct Version {
     pub built_at: Option<SystemTime>,
 }
 
+impl Version {
+    /// A clamd that refuses the command gives no sign either way.
+    pub fn lacks_official(&self) -> bool {
+        self.daily.is_none() && self.text != "ClamAV"
+    }
+}
+
 pub(super) fn version(
     address: &Address,
     keep_waiting: &dyn Fn() -> bool,
-) -> Result<Version, Fault> {
+) -> Result<Version, ExchangeError> {
     // A clamd can be set to refuse the command.
     let raw =
         match Exchange::run(address, keep_waiting, |exchange| clamav_client::get_version(exchange))
         {
-            Err(Fault::Dropped) => Vec::new(),
+            Err(ExchangeError::Dropped) => Vec::new(),
             other => other?,
         };
     let text = String::from_utf8_lossy(&raw);

@@ -1,4 +1,4 @@
-//! One file's scan: clamd first, then whatever clamd cannot see into.
+//! One file's scan: what it will cost, then clamd, then whatever clamd cannot see into.
 
 use std::io::Read;
 use std::ops::ControlFlow;
@@ -7,82 +7,74 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use cordon_domain::{EngineResult, Evidence, Gap, GapReason, Threat, add_gap};
-use cordon_media::{Decoders, Divisible, FileType, Part, Place, Scope};
+use cordon_media::{Decoders, Divisible, FileType, Part, Place, Reading, Scope};
+use cordon_memory::{MIB, Reservation, SMALL_WORK_BYTES, Share, Shortage};
 
-use super::connection::{Address, Fault};
+use super::alerts::Alert;
+use super::connection::{Address, ExchangeError};
 use super::pool::{Clamd, Lease, Pool};
 use super::protocol::{self, Reply};
-use super::session::Question;
-use crate::{EngineError, Input, decoding};
+use crate::{Availability, EngineError, Input, decoding};
 
-#[derive(Clone)]
+/// What clamd takes for any scan.
+const BASE_COST_BYTES: u64 = 8 * MIB;
+
 pub(super) struct Scanner {
     pub pool: Arc<Pool>,
     pub decoders: Arc<Decoders>,
     pub hang_timeout: Duration,
     /// For one stream. clamd's own time limit comes first, and gives a gap.
     pub reply_timeout: Duration,
-}
-
-/// A file that a clamd has been sent already.
-pub(super) struct Begun {
-    pub lease: Lease,
-    pub question: Question,
-    pub file_type: FileType,
+    /// Whether what Cordon's own clamd receives and unpacks takes memory.
+    pub is_temp_dir_in_memory: bool,
 }
 
 impl Scanner {
     pub fn scan(
         &self,
         input: Input<'_>,
-        mut begun: Option<Begun>,
+        memory: &Reservation,
         cancel: &AtomicBool,
     ) -> Result<EngineResult, EngineError> {
         if cancel.load(Ordering::Relaxed) {
             return Err(EngineError::Cancelled);
         }
-        let mut interruption = None;
-        // Bounded, since a file that crashes one clamd may crash each that comes back.
+        // A clamd that refuses the connection has not seen the file, so another may.
         for _ in 0..=self.pool.size() {
-            let (lease, sent) =
-                begun.take().map(|it| (it.lease, (it.question, it.file_type))).unzip();
-            let Some(lease) = lease.or_else(|| self.pool.lease()) else { break };
+            let Some(lease) = self.pool.lease() else { break };
             let attempt = Attempt {
                 scanner: self,
                 clamd: &lease.clamd,
+                memory,
                 cancel,
+                share: memory.share(),
+                share_bytes: 0,
                 threat: None,
                 gaps: Vec::new(),
                 overflows: Vec::new(),
             };
-            match attempt.run(input, sent) {
+            match attempt.run(input) {
                 Err(EngineError::Unavailable(_)) => {}
-                Err(error @ EngineError::Interrupted(_)) if lease.clamd.is_lost() => {
-                    interruption = Some(error)
-                }
-                Ok(result) if result.found_something() => return Ok(result),
-                Ok(_) | Err(EngineError::Failed(_)) if !lease.has_had_room() => {
-                    return Err(EngineError::OutOfRoom);
-                }
-                finished => return finished,
+                finished => return checked_for_room(finished, &lease),
             }
         }
-        let reason =
-            || self.pool.status().reason.unwrap_or_else(|| "clamd keeps going away".into());
-        Err(interruption.unwrap_or_else(|| match self.pool.availability() {
-            crate::Availability::Ready => EngineError::Interrupted(reason()),
-            _ => EngineError::Unavailable(reason()),
-        }))
+        let reason: String =
+            self.pool.status().reason.unwrap_or_else(|| "clamd keeps going away".into());
+        Err(match self.pool.availability() {
+            Availability::Ready => EngineError::Interrupted(reason),
+            _ => EngineError::Unavailable(reason),
+        })
     }
+}
 
-    pub fn result(&self, clamd: &Clamd, threat: Option<Threat>, gaps: Vec<Gap>) -> EngineResult {
-        let current = self.pool.cache_rule().map(|rule| rule.fingerprint);
-        EngineResult {
-            evidence: Evidence::Virus(threat),
-            gaps,
-            version: clamd.identity.version.text.clone(),
-            fingerprint: current.filter(|current| *current == clamd.identity.fingerprint),
-        }
+fn checked_for_room(
+    scanned: Result<EngineResult, EngineError>,
+    lease: &Lease,
+) -> Result<EngineResult, EngineError> {
+    match scanned {
+        Ok(result) if result.threat().is_some() => Ok(result),
+        Ok(_) | Err(EngineError::Failed(_)) if !lease.has_had_room() => Err(EngineError::OutOfRoom),
+        finished => finished,
     }
 }
 
@@ -90,69 +82,75 @@ impl Scanner {
 struct Attempt<'a> {
     scanner: &'a Scanner,
     clamd: &'a Arc<Clamd>,
+    memory: &'a Reservation,
     cancel: &'a AtomicBool,
+    /// clamd's part of `memory`.
+    share: Share<'a>,
+    share_bytes: u64,
     threat: Option<Threat>,
     gaps: Vec<Gap>,
-    /// Alerts on archives that were too much for one scan. They are gaps unless every member then
-    /// gets a scan of its own.
+    /// Alerts that leave a container in doubt. They are gaps unless every member then gets a scan
+    /// of its own.
     overflows: Vec<Gap>,
 }
 
 impl Attempt<'_> {
-    fn run(
-        mut self,
-        input: Input<'_>,
-        sent: Option<(Question, FileType)>,
-    ) -> Result<EngineResult, EngineError> {
-        let (question, file_type) = sent.unzip();
-        let file_type: Option<FileType> = match (file_type, input) {
-            // Just before sending, so that it is fetched into the processor's cache only once.
-            (None, Input::Bytes(_)) => Some(decoding::file_type(input)?),
-            (known, _) => known,
-        };
-        let reply = self.ask(|address, keep_waiting| match question {
-            Some(mut question) => {
-                let reply = Reply::parse(question.await_reply(keep_waiting)?);
-                self.clamd.sessions.put_back(question);
-                reply
-            }
-            None => protocol::scan(address, input, keep_waiting),
-        })?;
-        if let Reply::Infected(_) | Reply::Other(_) = reply {
-            self.record(reply, &Place::default())?;
-        } else {
-            let file_type: FileType = file_type.map_or_else(|| decoding::file_type(input), Ok)?;
-            self.look_inside(input, file_type, reply)?;
-        }
-        Ok(self.scanner.result(self.clamd, self.threat, self.gaps))
+    fn run(mut self, input: Input<'_>) -> Result<EngineResult, EngineError> {
+        self.scan_file(input)?;
+        let (identity, current) = (&self.clamd.identity, self.scanner.pool.cache_rule());
+        Ok(EngineResult {
+            evidence: Evidence::Virus(self.threat),
+            gaps: self.gaps,
+            version: identity.version.text.clone(),
+            fingerprint: current
+                .map(|rule| rule.fingerprint)
+                .filter(|it| *it == identity.fingerprint),
+        })
     }
 
-    /// `reply` is what clamd said of the whole file.
-    fn look_inside(
-        &mut self,
-        input: Input<'_>,
-        file_type: FileType,
-        reply: Reply,
-    ) -> Result<(), EngineError> {
-        if reply != Reply::Clean {
-            let (place, divisible) = (Place::default(), file_type.divisible());
-            self.record_part(reply, &Part { place, bytes: decoding::size(input)?, divisible })?;
-        }
-        if !file_type.may_hide_from_clamav() {
+    fn scan_file(&mut self, input: Input<'_>) -> Result<(), EngineError> {
+        let file_type: FileType = decoding::file_type(input)?;
+        let whole = Part {
+            place: Place::default(),
+            bytes: decoding::size(input)?,
+            divisible: file_type.divisible(),
+        };
+        let survey: Reading = match file_type.may_be_costly_to_clamav() {
+            true => self.scan_parts(input, Scope::Survey)?,
+            false => Reading::default(),
+        };
+        let on_disk = |bytes: u64| if self.scanner.is_temp_dir_in_memory { bytes } else { 0 };
+        let part_cost: u64 =
+            survey.clamav_cost.inner_bytes + on_disk(2 * survey.largest_left_bytes);
+        if !self.reserve(survey.clamav_cost.own_bytes + on_disk(whole.bytes) + part_cost)? {
             return Ok(());
         }
-        let largest_left_bytes = self.scan_parts(input, Scope::Hidden)?;
+        let reply: Reply =
+            self.ask(|address, keep_waiting| protocol::scan(address, input, keep_waiting))?;
+        self.record(reply, &whole)?;
+        if self.threat.is_some() || !file_type.may_hide_from_clamav() || !self.reserve(part_cost)? {
+            return Ok(());
+        }
+        // A survey that met no hidden part has read all that the next walk would.
+        let reading: Reading = match survey.clamav_cost.has_hidden_parts || !survey.gaps.is_empty()
+        {
+            true => self.scan_parts(input, Scope::Hidden)?,
+            false => survey,
+        };
         let limit = self.clamd.size_limit;
-        if limit.is_silent && largest_left_bytes > limit.bytes {
+        if limit.is_silent && reading.largest_left_bytes > limit.bytes {
             // The alert that this clamd leaves out.
             self.overflows.push(over_limit("MaxFileSize", &Place::default()));
         }
+        self.add_gaps(reading);
         if self.threat.is_some() || self.overflows.is_empty() {
             return Ok(());
         }
         // A bomb must not cost a second, slower round that ends in the same gap.
         if !self.gaps.iter().any(|gap| gap.reason == GapReason::LimitExceeded) {
-            return self.scan_parts(input, Scope::EveryMember).map(drop);
+            return self
+                .scan_parts(input, Scope::EveryMember)
+                .map(|reading| self.add_gaps(reading));
         }
         for gap in self.overflows.drain(..) {
             add_gap(&mut self.gaps, gap);
@@ -160,12 +158,35 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// Returns the size of the largest member that was left to clamd.
-    fn scan_parts(&mut self, input: Input<'_>, scope: Scope) -> Result<u64, EngineError> {
-        let (decoders, cancel) = (&self.scanner.decoders, self.cancel);
+    /// False, with a gap, if the budget could never hold it. An external clamd has its own memory.
+    fn reserve(&mut self, cost_bytes: u64) -> Result<bool, EngineError> {
+        self.share_bytes =
+            if self.scanner.pool.is_own() { BASE_COST_BYTES + cost_bytes } else { 0 };
+        match self.share.resize(self.share_bytes) {
+            Ok(()) => Ok(true),
+            Err(Shortage::ForNow(bytes)) => Err(EngineError::NeedsMemory(bytes)),
+            Err(Shortage::ForGood(most)) => {
+                let (place, needed, most) = (Place::default(), self.share_bytes / MIB, most / MIB);
+                let message = format!(
+                    "{place}: ClamAV needs about {needed} MiB, and one file may have {most} (memory_bytes)"
+                );
+                add_gap(&mut self.gaps, Gap { reason: GapReason::LimitExceeded, message });
+                Ok(false)
+            }
+        }
+    }
+
+    fn add_gaps(&mut self, reading: Reading) {
+        for gap in reading.gaps {
+            add_gap(&mut self.gaps, decoding::gap(gap));
+        }
+    }
+
+    fn scan_parts(&mut self, input: Input<'_>, scope: Scope) -> Result<Reading, EngineError> {
+        let (decoders, memory, cancel) = (&self.scanner.decoders, self.memory, self.cancel);
         let mut outcome = Ok(());
         let reading =
-            decoders.parts(decoding::source(input), scope, cancel, &mut |part, content| {
+            decoders.parts(decoding::source(input), scope, memory, cancel, &mut |part, content| {
                 outcome = self.scan_part(part, content);
                 if outcome.is_ok() && self.threat.is_none() {
                     ControlFlow::Continue(())
@@ -173,77 +194,78 @@ impl Attempt<'_> {
                     ControlFlow::Break(())
                 }
             });
-        let reading = match (outcome, reading.map_err(decoding::error)) {
+        match (outcome, reading.map_err(decoding::error)) {
             // A part broke off because the decoder was stopped, which its gap explains.
-            (Err(EngineError::InputLost(_)), Ok(reading)) if !reading.gaps.is_empty() => reading,
-            (Err(EngineError::InputLost(cause)), reading) => {
-                return reading.and(Err(EngineError::Interrupted(cause)));
+            (Err(EngineError::InputLost(_)), Ok(reading)) if !reading.gaps.is_empty() => {
+                Ok(reading)
             }
-            (Err(error), _) | (_, Err(error)) => return Err(error),
-            (Ok(()), Ok(reading)) => reading,
-        };
-        for gap in reading.gaps {
-            add_gap(&mut self.gaps, decoding::gap(gap));
+            (Err(EngineError::InputLost(cause)), reading) => {
+                reading.and(Err(EngineError::Interrupted(cause)))
+            }
+            (outcome, reading) => outcome.and(reading),
         }
-        Ok(reading.largest_left_bytes)
     }
 
     fn scan_part(&mut self, part: &Part, content: &mut dyn Read) -> Result<(), EngineError> {
         let reply = self
             .ask(|address, keep_waiting| protocol::scan_reader(address, content, keep_waiting))?;
-        self.record_part(reply, part)
+        self.record(reply, part)
     }
 
-    fn record_part(&mut self, reply: Reply, part: &Part) -> Result<(), EngineError> {
-        match reply {
-            Reply::OverLimit(option) if self.is_met_by_dividing(&option, part) => {
-                add_gap(&mut self.overflows, over_limit(&option, &part.place));
-                Ok(())
-            }
-            reply => self.record(reply, &part.place),
-        }
-    }
-
-    /// Whether scanning each member covers all that clamd left out when it met this limit.
-    fn is_met_by_dividing(&self, option: &str, part: &Part) -> bool {
-        let is_about_contents = matches!(option, "MaxFiles" | "MaxScanSize" | "MaxFileSize");
-        match part.divisible {
-            Divisible::No => false,
-            // clamd has still matched the archive's own bytes, unless those were too many.
-            Divisible::Members => is_about_contents && part.bytes <= self.clamd.size_limit.bytes,
-            Divisible::Wholly => is_about_contents || option == "StreamMaxLength",
-        }
-    }
-
-    fn record(&mut self, reply: Reply, place: &Place) -> Result<(), EngineError> {
-        let gap = match reply {
+    fn record(&mut self, reply: Reply, part: &Part) -> Result<(), EngineError> {
+        let alert: Alert = match reply {
             Reply::Clean => return Ok(()),
-            Reply::Infected(signature) => {
+            Reply::Other(text) => {
+                return Err(EngineError::Failed(format!("clamd answered \"{text}\"")));
+            }
+            Reply::Alert(alert) => alert,
+        };
+        let (place, is_met_by_dividing) = (&part.place, self.is_met_by_dividing(&alert, part));
+        let gap: Gap = match alert {
+            Alert::Malware(signature) => {
                 self.threat =
                     Some(Threat { signature, location: decoding::location(place.clone()) });
                 return Ok(());
             }
-            Reply::Other(text) => {
-                return Err(EngineError::Failed(format!("clamd answered \"{text}\"")));
-            }
-            Reply::Encrypted(kind) => Gap {
+            Alert::OverLimit(option) => over_limit(&option, place),
+            Alert::Encrypted(kind) => Gap {
                 reason: GapReason::Encrypted,
                 message: format!("{place} holds encrypted content ({kind})"),
             },
-            Reply::OverLimit(option) => over_limit(&option, place),
+            Alert::Malformed(name) | Alert::Remark(name) => Gap {
+                reason: GapReason::Undecodable,
+                message: format!("{place} may not have been read in full: ClamAV reports {name}"),
+            },
         };
-        add_gap(&mut self.gaps, gap);
+        add_gap(if is_met_by_dividing { &mut self.overflows } else { &mut self.gaps }, gap);
         Ok(())
+    }
+
+    /// Whether scanning each member covers all that clamd may have left out with this alert.
+    fn is_met_by_dividing(&self, alert: &Alert, part: &Part) -> bool {
+        let limit: &str = if let Alert::OverLimit(option) = alert { option } else { "" };
+        let is_about_contents: bool = matches!(alert, Alert::Remark(_))
+            || matches!(limit, "MaxFiles" | "MaxScanSize" | "MaxFileSize" | "XZ.DicSizeLimit");
+        match part.divisible {
+            Divisible::No => false,
+            // clamd has still matched the archive's own bytes, unless those were too many.
+            Divisible::Members => is_about_contents && part.bytes <= self.clamd.size_limit.bytes,
+            Divisible::Wholly => is_about_contents || limit == "StreamMaxLength",
+        }
     }
 
     /// Sends one stream, and works out whose fault a missing reply is.
     fn ask(
         &self,
-        command: impl FnOnce(&Address, &dyn Fn() -> bool) -> Result<Reply, Fault>,
+        command: impl FnOnce(&Address, &dyn Fn() -> bool) -> Result<Reply, ExchangeError>,
     ) -> Result<Reply, EngineError> {
         let Scanner { pool, hang_timeout, reply_timeout, .. } = self.scanner;
         let started = Instant::now();
-        let is_wanted = || !self.cancel.load(Ordering::Relaxed) && !pool.signal.is_stopped();
+        // clamd goes on with an abandoned file, so a large share must stay until it has answered.
+        let is_cancelled =
+            || self.cancel.load(Ordering::Relaxed) && self.share_bytes <= SMALL_WORK_BYTES;
+        let is_wanted = || !is_cancelled() && !pool.signal.is_stopped();
+        let _foreseen = self.clamd.foresee(self.share_bytes);
         let keep_waiting =
             || is_wanted() && !self.clamd.is_lost() && started.elapsed() < *reply_timeout;
         let fault = match command(&self.clamd.address, &keep_waiting) {
@@ -253,34 +275,35 @@ impl Attempt<'_> {
             }
             Err(fault) => fault,
         };
-        let lose = |fault: &Fault| {
+        let lose = |fault: &ExchangeError| {
             pool.lose(self.clamd, format!("clamd at {}: {fault}", self.clamd.address))
         };
         // Unlike the pool's reasons, this reaches the uploader, so it names no address.
         let message = format!("clamd: {fault}");
-        let is_alive =
-            matches!(fault, Fault::Dropped) && self.clamd.ping(*hang_timeout, &is_wanted).is_ok();
+        let is_alive = matches!(fault, ExchangeError::Dropped)
+            && self.clamd.ping(*hang_timeout, &is_wanted).is_ok();
         Err(match fault {
             _ if self.cancel.load(Ordering::Relaxed) => EngineError::Cancelled,
             _ if pool.signal.is_stopped() => {
                 EngineError::Interrupted("the engine is shutting down".into())
             }
-            Fault::Input(cause) => decoding::input_lost(cause),
-            Fault::Local(_) => EngineError::Interrupted(message),
-            Fault::Refused(_) => {
+            ExchangeError::Input(cause) => decoding::input_lost(cause),
+            ExchangeError::Local(_) => EngineError::Interrupted(message),
+            ExchangeError::Refused(_) => {
                 lose(&fault);
                 EngineError::Unavailable(message)
             }
-            Fault::Dropped if is_alive => EngineError::Failed(message),
-            Fault::Dropped => {
+            ExchangeError::Dropped if is_alive => EngineError::Failed(message),
+            ExchangeError::Dropped => {
                 lose(&fault);
-                EngineError::Interrupted(message)
+                EngineError::Died(message)
             }
-            Fault::GaveUp if self.clamd.is_lost() => EngineError::Interrupted(message),
-            Fault::GaveUp => {
+            ExchangeError::GaveUp if self.clamd.is_lost() => EngineError::Died(message),
+            ExchangeError::GaveUp => {
                 // A thread that ignores clamd's own time limit is stuck for good.
                 if pool.is_own() {
                     lose(&fault);
+                    return Err(EngineError::Died(message));
                 }
                 EngineError::Timeout(format!(
                     "clamd gave no verdict within {} s",

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::connection::Address;
 
 /// ClamAV's mirror blocks addresses that ask more often than this.
-const PUBLIC_MIRROR_MIN_INTERVAL_SECS: u64 = 3600;
+pub(super) const PUBLIC_MIRROR_MIN_INTERVAL_SECS: u64 = 3600;
 const YEAR_SECS: u64 = 365 * 86_400;
 /// Leaves room for a folder and a name within the 107 bytes of a socket's path.
 const MAX_TEMP_DIR_BYTES: usize = 70;
@@ -75,7 +75,7 @@ impl VirusSettings {
             }
         }
         let least_interval =
-            if self.mirror.is_some() { 1 } else { PUBLIC_MIRROR_MIN_INTERVAL_SECS };
+            if self.uses_public_mirror() { PUBLIC_MIRROR_MIN_INTERVAL_SECS } else { 1 };
         for (key, value, least) in [
             ("update_interval_secs", self.update_interval_secs, least_interval),
             ("external_cache_secs", self.external_cache_secs, 0),
@@ -113,6 +113,13 @@ impl VirusSettings {
             })
         };
         self.clamd.iter().map(parse).collect()
+    }
+
+    pub(super) fn uses_public_mirror(&self) -> bool {
+        self.mirror.as_deref().is_none_or(|url| {
+            let host: &str = url.split(['/', ':']).nth(3).unwrap_or_default();
+            host.to_ascii_lowercase().ends_with(".clamav.net")
+        })
     }
 
     pub(super) fn runs_freshclam(&self) -> bool {

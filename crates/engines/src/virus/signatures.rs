@@ -5,10 +5,10 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use cordon_memory::is_in_memory;
 use sha2::{Digest, Sha256};
 
 use super::scratch::Scratch;
-use crate::fingerprint::hex;
 
 const OFFICIAL_EXTENSIONS: [&str; 3] = ["cvd", "cld", "cud"];
 /// Everything else that libclamav loads from a folder.
@@ -34,6 +34,10 @@ impl SignatureFile {
     /// ClamAV 1.5 keeps each official database's digital signature in a `.sign` file beside it.
     pub fn is_official(&self) -> bool {
         has_extension(&self.path, &OFFICIAL_EXTENSIONS) || has_extension(&self.path, &["sign"])
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.stamp.0
     }
 
     pub fn name(&self) -> &Path {
@@ -87,11 +91,18 @@ pub(super) struct Selection {
     pub with_test_signatures: bool,
 }
 
+impl Selection {
+    /// What a copy in this folder takes of the memory.
+    pub fn copy_bytes(&self, temp_dir: &Path) -> u64 {
+        if is_in_memory(temp_dir) { self.files.iter().map(SignatureFile::bytes).sum() } else { 0 }
+    }
+}
+
 /// A copy that cannot change, so that its digest describes exactly what clamd loaded.
 pub(super) struct Snapshot {
     pub folder: Scratch,
     pub digest: String,
-    pub with_test_signatures: bool,
+    pub selection: Selection,
 }
 
 impl Snapshot {
@@ -118,8 +129,7 @@ impl Snapshot {
                 add(name.as_ref(), &mut content.as_bytes())?;
             }
         }
-        let with_test_signatures = selection.with_test_signatures;
-        Ok(Self { folder, digest: hex(&hasher.finalize()), with_test_signatures })
+        Ok(Self { folder, digest: hex::encode(hasher.finalize()), selection: selection.clone() })
     }
 }
 

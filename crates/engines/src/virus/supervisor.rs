@@ -1,19 +1,22 @@
 //! Keeps Cordon's own clamd running, on the signatures that `database_dir` holds now.
 //!
-//! New signatures get a new process. clamd's `RELOAD` tells neither when it has finished nor
-//! whether it worked, and holds both sets in memory meanwhile.
+//! New signatures get a new process, and the old one serves until that answers. clamd's `RELOAD`
+//! tells neither when it has finished nor whether it worked.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cordon_memory::Reservation;
 use parking_lot::Mutex;
 
 use super::freshclam::UpdateState;
 use super::launch::{LaunchFailure, Launcher, Running};
+use super::memory::{self, Follower};
 use super::pool::Pool;
 use super::settings::{TestSignatures, VirusSettings};
 use super::signatures::{self, Selection, Snapshot};
+use crate::Outcome;
 use crate::background::backoff;
 
 const SLOT: usize = 0;
@@ -28,11 +31,12 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// Deaths in quick succession that make a crash loop, although each clamd came up.
 const LOOP_DEATHS: u32 = 5;
 /// Signatures that would not load get further tries, in case the cause lay elsewhere. Each one
-/// holds up scans, so they become rare.
+/// costs a load, so they become rare.
 const FIRST_RELOAD_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RELOAD_RETRY: Duration = Duration::from_secs(1800);
-/// How long the old clamd gets to finish its scans before the new one competes for its memory.
-const DRAIN_TIME: Duration = Duration::from_secs(1);
+/// Where there is no room for two, how long the old clamd's scans get before they are cut short.
+const DRAIN_TIME: Duration = Duration::from_secs(30);
+const WAIT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Why there is nothing to load.
 enum Lack {
@@ -49,15 +53,15 @@ struct Refusal {
 
 pub(super) struct Supervisor {
     pool: Arc<Pool>,
-    launcher: Launcher,
+    launcher: Arc<Launcher>,
     settings: VirusSettings,
     database_dir: PathBuf,
     update: Arc<Mutex<UpdateState>>,
     running: Option<Running>,
-    /// Replaced, but still finishing scans.
-    retiring: Vec<Running>,
-    /// The last signatures that loaded, and what they were copied from.
-    good: Option<(Selection, Snapshot)>,
+    /// Replaced, but still finishing scans, each with the memory that it holds.
+    retiring: Vec<(Running, Reservation)>,
+    /// The last signatures that loaded.
+    good: Option<Snapshot>,
     refusal: Option<Refusal>,
     /// The latest look at the folder, and since when it has differed from what is loaded.
     unsettled: Option<(Selection, Instant)>,
@@ -78,7 +82,7 @@ impl Supervisor {
     ) -> Self {
         Self {
             pool,
-            launcher,
+            launcher: Arc::new(launcher),
             settings,
             database_dir,
             update,
@@ -131,7 +135,7 @@ impl Supervisor {
             }
             !running.clamd.is_lost()
         };
-        self.retiring.retain_mut(|running| running.clamd.in_flight() > 0 && is_sound(running));
+        self.retiring.retain_mut(|(running, _)| running.clamd.in_flight() > 0 && is_sound(running));
         let dead = self.running.take_if(|running| !is_sound(running));
         if is_ping_due {
             self.next_ping = Instant::now() + PING_INTERVAL;
@@ -168,8 +172,9 @@ impl Supervisor {
         self.refusal.take_if(|refusal| wanted.as_ref().ok() != Some(&refusal.selection));
         let is_refused =
             self.refusal.as_ref().is_some_and(|refusal| Instant::now() < refusal.retry_at);
-        let is_loaded =
-            |selection: &Selection| self.good.as_ref().is_some_and(|(good, _)| good == selection);
+        let is_loaded = |selection: &Selection| {
+            self.good.as_ref().is_some_and(|good| good.selection == *selection)
+        };
         match &wanted {
             Ok(selection) if is_loaded(selection) || is_refused => self.unsettled = None,
             Ok(selection) => {
@@ -241,7 +246,7 @@ impl Supervisor {
             return;
         }
         match self.switch_to(selection) {
-            Ok(snapshot) => (self.good, self.refusal) = (Some((selection.clone(), snapshot)), None),
+            Ok(snapshot) => (self.good, self.refusal) = (Some(snapshot), None),
             Err(failure) if self.good.is_none() => self.fail(failure),
             Err(LaunchFailure { reason, is_refusal }) => {
                 let tries = self.refusal.as_ref().map_or(0, |refusal| refusal.tries) + 1;
@@ -254,30 +259,50 @@ impl Supervisor {
     }
 
     fn switch_to(&mut self, selection: &Selection) -> Result<Snapshot, LaunchFailure> {
+        let room: Option<Reservation> = self.room_for_a_second(selection);
         let snapshot = Snapshot::take(selection, &self.settings.temp_dir)?;
-        let is_same = self.good.as_ref().is_some_and(|(_, good)| good.digest == snapshot.digest);
+        let is_same = self.good.as_ref().is_some_and(|good| good.digest == snapshot.digest);
         if is_same && self.running.is_some() {
             return Ok(snapshot);
         }
         // Another try at a first start that has failed is part of the same outage.
-        if self.good.is_some() || self.failures.is_none() {
+        if room.is_none() && (self.good.is_some() || self.failures.is_none()) {
             self.pool.begin_reload(SLOT);
-        }
-        if let Some(old) = self.running.take() {
             let deadline = Instant::now() + DRAIN_TIME;
-            while old.clamd.in_flight() > 0 && Instant::now() < deadline {
-                std::thread::sleep(DRAIN_TIME / 200);
-            }
-            self.retiring.extend(Some(old).filter(|old| old.clamd.in_flight() > 0));
+            self.wait_until(|it| {
+                it.running.as_ref().is_none_or(|old| old.clamd.in_flight() == 0)
+                    || Instant::now() > deadline
+            });
+            self.running = None;
         }
-        self.launch(&snapshot)?;
+        self.launch(&snapshot, room)?;
         Ok(snapshot)
+    }
+
+    /// Waits its turn for the memory. `None` if there is no first, or the budget has no such room.
+    fn room_for_a_second(&mut self, selection: &Selection) -> Option<Reservation> {
+        let (old, good) = (self.running.as_ref()?, self.good.as_ref()?);
+        let growth: u64 = memory::estimate_bytes(&selection.files)
+            .saturating_sub(memory::estimate_bytes(&good.selection.files));
+        let needed: u64 = old.loaded_bytes + growth + selection.copy_bytes(&self.settings.temp_dir);
+        let room: Reservation = self.launcher.memory.reservation();
+        if needed > room.ceiling_bytes() {
+            return None;
+        }
+        self.wait_until(|it| it.running.is_none() || room.try_hold(needed));
+        self.running.is_some().then_some(room)
+    }
+
+    fn wait_until(&mut self, is_reached: impl Fn(&Self) -> bool) {
+        while !is_reached(self) && self.pool.signal.pause(WAIT_INTERVAL) {
+            self.check_health();
+        }
     }
 
     /// Goes back to the last signatures that loaded.
     fn restart(&mut self) {
-        let Some((selection, snapshot)) = self.good.take() else { return };
-        match self.launch(&snapshot) {
+        let Some(snapshot) = self.good.take() else { return };
+        match self.launch(&snapshot, None) {
             // Something has removed the copy. The next round takes another.
             Err(_) if signatures::list(snapshot.folder.path()).unwrap_or_default().is_empty() => {
                 self.refusal = None;
@@ -286,20 +311,42 @@ impl Supervisor {
             Err(failure) => self.fail(failure),
             Ok(()) => {}
         }
-        self.good = Some((selection, snapshot));
+        self.good = Some(snapshot);
     }
 
-    fn launch(&mut self, snapshot: &Snapshot) -> Result<(), LaunchFailure> {
-        let running = self.launcher.launch(snapshot, &self.pool.signal)?;
-        let identity = &running.clamd.identity;
-        tracing::info!(version = identity.version.text, "clamd is ready");
-        if identity.test_signatures {
-            tracing::warn!(
-                "clamd runs on the built-in test signatures, which find no real malware"
-            );
+    /// `room` is for a second clamd. It passes to the old one, once the new one serves.
+    fn launch(
+        &mut self,
+        snapshot: &Snapshot,
+        room: Option<Reservation>,
+    ) -> Result<(), LaunchFailure> {
+        let (launcher, pool) = (Arc::clone(&self.launcher), Arc::clone(&self.pool));
+        let copy_bytes: u64 = snapshot.selection.copy_bytes(&self.settings.temp_dir);
+        if room.is_none() {
+            launcher
+                .memory
+                .set_standing(memory::estimate_bytes(&snapshot.selection.files) + copy_bytes, 0);
         }
-        self.pool.set_ready(SLOT, running.clamd.clone());
-        self.running = Some(running);
+        let running: Running =
+            launcher.launch(snapshot, &pool.signal, &mut || self.check_health())?;
+        let (identity, loaded_bytes) = (&running.clamd.identity, running.loaded_bytes);
+        tracing::info!(version = identity.version.text, "clamd is ready");
+        identity.warning.inspect(|warning| tracing::warn!("{}", warning.message()));
+        if let Outcome::Warning { problem, fix } | Outcome::Fault { problem, fix } =
+            memory::check_budget(&launcher.memory, loaded_bytes + copy_bytes).outcome
+        {
+            tracing::warn!("memory: {problem}; {fix}");
+        }
+        pool.set_ready(SLOT, running.clamd.clone());
+        let (memory, clamd, pid) =
+            (Arc::clone(&launcher.memory), Arc::downgrade(&running.clamd), running.process.id());
+        if let Err(error) =
+            (Follower { pool, memory, clamd, pid, loaded_bytes, copy_bytes }).start()
+        {
+            tracing::error!(%error, "clamd's memory cannot be followed");
+        }
+        let replaced: Option<Running> = self.running.replace(running);
+        self.retiring.extend(replaced.zip(room));
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use cordon_domain::{Category, GapReason, MAX_LISTED, Pictures};
+use cordon_domain::{Category, Finding, FlaggedPicture, GapReason, Pictures, Rules};
 use cordon_engines::{Budget, Engine, EngineError, Input, NsfwEngine, NsfwSettings};
 
 use crate::support::*;
@@ -21,8 +21,20 @@ pub fn pictures(engine: &dyn Engine, bytes: &[u8]) -> Pictures {
     result.pictures().unwrap().clone()
 }
 
+fn findings(pictures: &Pictures) -> Vec<FlaggedPicture> {
+    let judged = Rules::default().judge(&cordon_domain::Evidence::Nsfw(pictures.clone()));
+    judged
+        .into_iter()
+        .filter_map(|found| if let Finding::Nsfw(it) = found { Some(it) } else { None })
+        .collect()
+}
+
+pub fn categories(pictures: &Pictures) -> Vec<Category> {
+    Category::among(|category| findings(pictures).iter().any(|found| found.category == category))
+}
+
 pub fn score(pictures: &Pictures, label: &str) -> f32 {
-    pictures.scores.iter().find(|score| score.label == label).map_or(0.0, |score| score.score)
+    pictures.labels.iter().find(|score| score.label == label).map_or(0.0, |score| score.score)
 }
 
 #[test]
@@ -41,15 +53,19 @@ fn every_sample_has_its_expected_categories_and_scores() {
             scope.spawn(move || {
                 let found = pictures(engine, &sample(name));
                 let expected: Vec<_> =
-                    categories.split(',').filter_map(Category::from_name).collect();
-                assert_eq!(found.categories, expected, "{name}");
+                    categories.split(',').filter(|name| name.len() > 1).collect();
+                assert_eq!(
+                    self::categories(&found).iter().map(Category::to_string).collect::<Vec<_>>(),
+                    expected,
+                    "{name}"
+                );
                 let tolerance = if name.ends_with(".png") { 0.005 } else { 0.03 };
                 for (label, expected) in [("NSFL", nsfl), ("NSFW", nsfw)] {
                     let miss = (score(&found, label) - expected.parse::<f32>().unwrap()).abs();
                     assert!(miss <= tolerance, "{name}: {found:?}");
                 }
                 assert_eq!(
-                    found.confidence,
+                    found.confidence(),
                     score(&found, "NSFL").max(score(&found, "NSFW")),
                     "{name}"
                 );
@@ -67,62 +83,31 @@ fn every_sample_has_its_expected_categories_and_scores() {
 fn findings_say_where_and_come_highest_first() {
     let site = Site::new();
     let engine = ready(&site, &model_settings());
-    assert_eq!(pictures(&*engine, &sample("third-page.pdf")).findings[0].location.page, Some(3));
+    assert_eq!(findings(&pictures(&*engine, &sample("third-page.pdf")))[0].location.page, Some(3));
     let album =
         files::zip(&[&sample("suggestive.png"), &sample("violence.png"), &sample("explicit.png")]);
     let found = pictures(&*engine, &album);
-    assert_eq!(found.categories, [Category::ExplicitNudity, Category::GraphicViolence]);
+    assert_eq!(categories(&found), [Category::ExplicitNudity, Category::GraphicViolence]);
     let members: Vec<_> =
-        found.findings.iter().map(|finding| finding.location.member.as_deref().unwrap()).collect();
+        findings(&found).into_iter().map(|finding| finding.location.member.unwrap()).collect();
     assert_eq!(members, ["member-2", "member-1", "member-0"]);
     assert_eq!(found.classified, 3);
 }
 
 #[test]
-fn findings_are_bounded() {
-    let site = Site::new();
-    let engine = ready(
-        &site,
-        &NsfwSettings {
-            suggestive_threshold: 0.001,
-            violence_threshold: 0.001,
-            ..model_settings()
-        },
+fn the_kernels_can_be_turned_off_without_changing_a_score() {
+    let (site, plain) = (Site::new(), NsfwSettings { fast_kernels: false, ..model_settings() });
+    assert_mentions(
+        &format!("{:?}", NsfwEngine::diagnose(&plain, &site.data_dir())),
+        "tract's kernels",
     );
-    let noise: Vec<_> = (0..12).map(noise_bitmap).collect();
-    let found =
-        pictures(&*engine, &files::zip(&noise.iter().map(Vec::as_slice).collect::<Vec<_>>()));
-    assert_eq!((found.classified, found.findings.len()), (12, MAX_LISTED));
-    assert!(found.findings.is_sorted_by(|higher, lower| higher.score >= lower.score));
-}
-
-fn noise_bitmap(seed: u64) -> Vec<u8> {
-    let (side, mut random) = (96, fastrand::Rng::with_seed(seed));
-    let header = [54 + side * side * 3, 0, 54, 40, side, side, 24 << 16 | 1, 0, 0, 0, 0, 0, 0];
-    let pixels = (0..side * side * 3).map(|_| random.u8(..));
-    b"BM"
-        .iter()
-        .copied()
-        .chain(header.into_iter().flat_map(u32::to_le_bytes))
-        .chain(pixels)
-        .collect()
+    let [fast, plain] = [model_settings(), plain]
+        .map(|it| pictures(&*ready(&site, &it), &sample("suggestive.png")));
+    assert!((fast.confidence() - plain.confidence()).abs() < 0.001 && plain.confidence() > 0.5);
 }
 
 #[test]
-fn thresholds_move_the_categories() {
-    let site = Site::new();
-    let settings =
-        NsfwSettings { explicit_threshold: 0.7, violence_threshold: 0.95, ..model_settings() };
-    let engine = ready(&site, &settings);
-    assert_eq!(
-        pictures(&*engine, &sample("suggestive.png")).categories,
-        [Category::ExplicitNudity]
-    );
-    assert_eq!(pictures(&*engine, &sample("violence.png")).categories, []);
-}
-
-#[test]
-fn the_fingerprint_covers_policy_model_and_budget_and_nothing_else() {
+fn the_fingerprint_covers_model_and_budget_and_nothing_else() {
     let rule = |settings: NsfwSettings, budget: Budget| {
         let settings = NsfwSettings { download: false, ..settings };
         NsfwEngine::start(&settings, &Site::new().context_with(budget))
@@ -136,7 +121,7 @@ fn the_fingerprint_covers_policy_model_and_budget_and_nothing_else() {
         rule(NsfwSettings::default(), Budget { max_video_frames: 5, ..Budget::default() }),
         usual
     );
-    assert_ne!(
+    assert_eq!(
         rule(
             NsfwSettings { violence_threshold: 0.6, ..NsfwSettings::default() },
             Budget::default()
@@ -157,7 +142,8 @@ fn unread_pictures_are_gaps_and_other_files_are_not_searched() {
     assert_eq!(pictures(&*engine, files::HARMLESS), Pictures::default());
     let result = scan(&*engine, &files::encrypted_zip(&sample("explicit.png"))).unwrap();
     assert_eq!(result.gaps[0].reason, GapReason::Encrypted);
-    let cancelled = engine.scan(Input::Bytes(&sample("explicit.png")), &AtomicBool::new(true));
+    let cancelled =
+        engine.scan(Input::Bytes(&sample("explicit.png")), &memory(), &AtomicBool::new(true));
     assert_eq!(cancelled, Err(EngineError::Cancelled));
     engine.shut_down();
     assert!(matches!(scan(&*engine, &sample("explicit.png")), Err(EngineError::Unavailable(_))));

@@ -1,14 +1,16 @@
 //! What `cordon doctor` is told.
 
-use cordon_engines::{Check, NsfwEngine, NsfwSettings, Outcome, VirusEngine, VirusSettings};
+use cordon_engines::{
+    Check, MemoryBudget, NsfwEngine, NsfwSettings, Outcome, VirusEngine, VirusSettings,
+};
 
 use crate::support::clamd::{ALERTS, RealClamd, pool_of};
 use crate::support::files::official;
 use crate::support::*;
 
-/// The last check, as text that starts with its kind.
+/// The last check but that of memory, as text that starts with its kind.
 fn last(checks: Vec<Check>) -> String {
-    format!("{:?}", checks.last().unwrap().outcome)
+    format!("{:?}", checks.iter().rfind(|check| check.subject != "memory").unwrap().outcome)
 }
 
 #[track_caller]
@@ -20,15 +22,27 @@ fn check(outcome: String, kind: &str, text: &str) {
 fn own_clamd_is_diagnosed_without_changing_anything() {
     let site = Site::new();
     let absent = site.path("absent");
-    let checks = VirusEngine::diagnose(&VirusSettings { update: true, ..site.settings() }, &absent);
+    let checks = VirusEngine::diagnose(
+        &VirusSettings { update: true, ..site.settings() },
+        &absent,
+        &MemoryBudget::new(1 << 40),
+    );
     assert!(checks[..3].iter().all(|check| matches!(check.outcome, Outcome::Ok(_))), "{checks:?}");
     check(last(checks), "Warning", "no official signatures yet");
-    check(last(VirusEngine::diagnose(&site.settings(), &absent)), "Fault", "holds none");
+    check(
+        last(VirusEngine::diagnose(&site.settings(), &absent, &MemoryBudget::new(1 << 40))),
+        "Fault",
+        "holds none",
+    );
     assert!(!absent.exists() && names_in(&site.temp_dir()).is_empty());
     site.add_signatures("main.cud", official("main", 1, b"main find"));
     site.add_signatures("daily.cud", official("daily", 42, b"daily find"));
     check(
-        last(VirusEngine::diagnose(&site.settings(), &site.data_dir())),
+        last(VirusEngine::diagnose(
+            &site.settings(),
+            &site.data_dir(),
+            &MemoryBudget::new(1 << 40),
+        )),
         "Warning",
         "daily 42 is",
     );
@@ -38,7 +52,11 @@ fn own_clamd_is_diagnosed_without_changing_anything() {
 fn external_clamds_are_probed() {
     let site = Site::new();
     let diagnose = |clamd: &RealClamd| {
-        last(VirusEngine::diagnose(&pool_of(&[clamd.address()]), &site.data_dir()))
+        last(VirusEngine::diagnose(
+            &pool_of(&[clamd.address()]),
+            &site.data_dir(),
+            &MemoryBudget::new(1 << 40),
+        ))
     };
     let mut clamd = RealClamd::start("");
     check(diagnose(&clamd), "Fault", "AlertExceedsMax");

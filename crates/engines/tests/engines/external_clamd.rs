@@ -116,7 +116,7 @@ fn scans_fail_over_until_no_clamd_is_left() {
 }
 
 #[test]
-fn a_scan_stuck_on_a_hung_clamd_moves_to_another() {
+fn a_scan_stuck_on_a_hung_clamd_is_given_up_and_the_next_try_goes_to_another() {
     let (hung, sound, site) = (RealClamd::start(ALERTS), RealClamd::start(ALERTS), Site::new());
     let engine = site.start(&VirusSettings {
         hang_timeout_secs: 3,
@@ -126,7 +126,9 @@ fn a_scan_stuck_on_a_hung_clamd_moves_to_another() {
         !status.reason.as_ref().is_some_and(|reason| reason.contains("starting"))
     });
     signal(hung.pid(), Signal::STOP);
-    (0..4).for_each(|_| assert_eq!(verdict(&*engine, &eicar()), Infected));
+    let failures: Vec<_> = (0..4).filter_map(|_| scan(&*engine, &eicar()).err()).collect();
+    assert!(matches!(failures[..], [EngineError::Died(_)]), "{failures:?}");
+    assert_eq!(verdict(&*engine, &eicar()), Infected);
     await_reason(&*engine, "does not answer");
     signal(hung.pid(), Signal::CONT);
     await_status(&*engine, |status| {
@@ -135,13 +137,13 @@ fn a_scan_stuck_on_a_hung_clamd_moves_to_another() {
 }
 
 #[test]
-fn a_clamd_that_dies_with_the_file_interrupts_the_scan() {
+fn a_clamd_that_dies_with_the_file_says_so() {
     let (is_dead, site) = (AtomicBool::new(false), Site::new());
     let engine = site.ready(&pool_of(&[fake_clamd(move |request| {
         is_dead.fetch_or(matches!(request, Request::Scan(_)), Ordering::SeqCst);
         if is_dead.load(Ordering::SeqCst) { Vec::new() } else { b"PONG\0".to_vec() }
     })]));
-    assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Interrupted(_))));
+    assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Died(_))));
     assert!(matches!(engine.availability(), Availability::Down(_)));
 }
 
@@ -182,7 +184,7 @@ fn a_new_daily_database_changes_the_rule_and_a_laggard_is_not_cached() {
         let result = wait_for("each clamd's turn", || {
             scan(&*engine, b"an official find")
                 .ok()
-                .filter(|result| result.found_something() == is_from_updated)
+                .filter(|result| result.threat().is_some() == is_from_updated)
         });
         assert_eq!(result.fingerprint, is_from_updated.then_some(new));
     }

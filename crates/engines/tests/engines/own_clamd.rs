@@ -27,8 +27,8 @@ fn a_killed_clamd_is_replaced_and_the_cache_rule_holds_meanwhile() {
             assert_eq!(engine.cache_rule(), Some(rule));
             assert!(!matches!(engine.availability(), Availability::Down(_)));
             match scan(&*engine, &eicar()) {
-                Ok(result) => result.found_something() && site.clamd() != old,
-                Err(EngineError::Unavailable(_) | EngineError::Interrupted(_)) => false,
+                Ok(result) => result.threat().is_some() && site.clamd() != old,
+                Err(EngineError::Unavailable(_) | EngineError::Died(_)) => false,
                 Err(error) => panic!("{error:?}"),
             }
         });
@@ -46,8 +46,8 @@ fn a_stopped_clamd_is_killed_and_its_scans_are_interrupted() {
         for padding in [0, 4 << 20] {
             let engine = &engine;
             scope.spawn(move || match scan(&**engine, &[vec![0; padding], eicar()].concat()) {
-                Ok(result) => assert!(result.found_something()),
-                Err(error) => assert!(matches!(error, EngineError::Interrupted(_)), "{error:?}"),
+                Ok(result) => assert!(result.threat().is_some()),
+                Err(error) => assert!(matches!(error, EngineError::Died(_)), "{error:?}"),
             });
         }
     });
@@ -64,7 +64,7 @@ fn it_recovers_when_a_cleaner_empties_the_temporary_folder() {
         fs::remove_dir_all(site.temp_dir().join(name)).unwrap();
     }
     let result = wait_for("a verdict", || scan(&*engine, &zip(&[&eicar()])).ok());
-    assert!(result.found_something());
+    assert!(result.threat().is_some());
 }
 
 #[test]

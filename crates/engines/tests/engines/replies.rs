@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
-use cordon_domain::GapReason::{Encrypted, LimitExceeded};
+use cordon_domain::GapReason::{Encrypted, LimitExceeded, Undecodable};
 use cordon_engines::{Availability, Engine, EngineError, Input, VirusEngine};
 
 use crate::support::Verdict::{Clean, Gap, Infected};
@@ -25,13 +25,43 @@ fn well_formed_replies_are_verdicts() {
     for (reply, expected) in [
         ("stream: OK\0", Clean),
         ("stream: Win.OK.Test FOUND\0", Infected),
-        ("stream: Heuristics.Phishing.Email.SpoofedDomain FOUND\0", Infected),
+        ("stream: Can't allocate memory ERROR\0", Gap(LimitExceeded)),
         ("stream: Heuristics.Encrypted.7Zip FOUND\0", Gap(Encrypted)),
         ("stream: Heuristics.Limits.Exceeded FOUND\0", Gap(LimitExceeded)),
         ("stream: Heuristics.Limits.Exceeded.MaxScanTime(00ff:12) FOUND\0", Gap(LimitExceeded)),
         ("INSTREAM size limit exceeded. ERROR\0", Gap(LimitExceeded)),
     ] {
         assert_eq!(verdict(&*engine, reply.as_bytes()), expected, "{reply:?}");
+    }
+}
+
+#[test]
+fn only_the_heuristics_that_name_malware_are_findings() {
+    let site = Site::new();
+    let engine = echoing(&site);
+    for (expected, names) in [
+        (
+            Infected,
+            "Exploit.W32.MS04-028 Trojan.Swizzor.Gen W32.Parite.B Worm.Mydoom.M.log Phishing.URL.Blocked Unheard.Of",
+        ),
+        (Gap(LimitExceeded), "XZ.DicSizeLimit Zip.OverlappingFiles Limits.Exceeded.EmailHeaders"),
+        (
+            Gap(Undecodable),
+            "Broken.Executable Broken.Media.PNG.EOFReadingChunk BoundsCheck MBRPartitionnIntersect",
+        ),
+        (
+            Gap(Undecodable),
+            "GPTPartitionIntersection APMPartitionIntersection PDF.ObfuscatedNameObject",
+        ),
+        (Gap(Undecodable), "Phishing.Email.SpoofedDomain Structured.SSN OLE2.ContainsMacros.VBA"),
+    ] {
+        for name in names.split(' ') {
+            assert_eq!(
+                verdict(&*engine, format!("stream: Heuristics.{name} FOUND\0").as_bytes()),
+                expected,
+                "{name}"
+            );
+        }
     }
 }
 
@@ -77,7 +107,7 @@ fn a_scan_that_clamd_sits_on_can_be_cancelled() {
     })]));
     let cancel = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        let scan = scope.spawn(|| engine.scan(Input::Bytes(files::HARMLESS), &cancel));
+        let scan = scope.spawn(|| engine.scan(Input::Bytes(files::HARMLESS), &memory(), &cancel));
         arrival.recv().unwrap();
         cancel.store(true, Ordering::Relaxed);
         assert_eq!(scan.join().unwrap(), Err(EngineError::Cancelled));

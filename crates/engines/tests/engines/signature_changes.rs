@@ -3,8 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
-use cordon_engines::{Availability, Budget, Engine, EngineError, Input, VirusEngine};
-use rustix::fs::{CWD, Mode, mkfifoat};
+use cordon_engines::{Availability, Budget, Engine, VirusEngine};
 use rustix::process::Signal;
 
 use crate::support::Verdict::{Clean, Infected};
@@ -20,16 +19,12 @@ fn a_new_signature_catches_what_was_clean_and_no_fingerprint_has_both_verdicts()
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while !done.load(Ordering::Relaxed) {
-                match scan(&*engine, &marked()) {
-                    Ok(result) => assert!(
-                        result
-                            .fingerprint
-                            .is_none_or(|print| (print != old) == result.found_something())
-                    ),
-                    Err(error) => {
-                        assert!(matches!(error, EngineError::Unavailable(_)), "{error:?}")
-                    }
-                }
+                let result = scan(&*engine, &marked()).unwrap();
+                assert!(
+                    result
+                        .fingerprint
+                        .is_none_or(|print| (print != old) == result.threat().is_some())
+                );
                 std::thread::sleep(Duration::from_millis(1));
             }
         });
@@ -50,20 +45,14 @@ fn a_scan_that_races_a_reload_finishes_but_is_not_cacheable() {
     let site = Site::new();
     let engine = site.ready(&site.test_settings());
     let (old_rule, old_clamd) = (engine.cache_rule(), site.clamd());
-    // The scan waits at the pipe for its content, on the old clamd.
-    let pipe = site.path("slow upload");
-    mkfifoat(CWD, &pipe, Mode::RUSR | Mode::WUSR).unwrap();
+    signal(old_clamd, Signal::STOP);
     std::thread::scope(|scope| {
-        let racing = scope.spawn(|| engine.scan(Input::File(&pipe), &AtomicBool::new(false)));
-        let mut upload = std::fs::File::create(&pipe).unwrap();
+        let racing = scope.spawn(|| scan(&*engine, &eicar()));
         site.add_signatures("marked.hsb", hash_signature(&marked()));
-        wait_until("a new rule", || {
-            engine.cache_rule().is_some() && engine.cache_rule() != old_rule
-        });
-        std::io::Write::write_all(&mut upload, &eicar()).unwrap();
-        drop(upload);
+        wait_until("a new rule", || engine.cache_rule() != old_rule);
+        signal(old_clamd, Signal::CONT);
         let result = racing.join().unwrap().unwrap();
-        assert!(result.found_something());
+        assert!(result.threat().is_some());
         assert_eq!(result.fingerprint, None);
     });
     assert_ne!(site.clamd(), old_clamd);
@@ -129,5 +118,9 @@ fn the_status_gives_the_daily_databases_number_and_age() {
         status.signatures_built_at,
         Some(SystemTime::UNIX_EPOCH + Duration::from_secs(BUILT_AT_SECS))
     );
-    assert!(!status.test_signatures);
+    assert_eq!(
+        status.warning,
+        Some(cordon_engines::SignatureWarning::NoOfficialSignatures),
+        "main is missing"
+    );
 }

@@ -47,27 +47,27 @@ fn a_trial_falls_back_without_touching_database_dir_and_moves_on_to_real_signatu
         test_signatures: TestSignatures::Fallback,
         ..updating_from(&mirror, &site)
     });
-    assert!(engine.status().test_signatures);
+    assert_eq!(engine.status().warning, Some(cordon_engines::SignatureWarning::TestSignatures));
     assert_mentions(&scan(&*engine, HARMLESS).unwrap().version, "test signatures");
     assert_eq!(verdict(&*engine, &eicar()), Infected);
     assert_mentions(&await_down(&*site.start(&site.settings())), "lacks the signatures");
     add_official(&site);
     await_status(&*engine, |status| {
-        status.availability == Availability::Ready && !status.test_signatures
+        status.availability == Availability::Ready && status.warning.is_none()
     });
     assert_eq!(verdict(&*engine, &eicar()), Clean);
     assert_eq!(verdict(&*engine, b"a daily find"), Infected);
 }
 
 #[test]
-fn a_trial_does_not_wait_for_a_silent_mirror() {
+fn a_trial_does_not_wait_for_a_slow_mirror_and_lets_the_download_go_on() {
     let (site, mirror) = (Site::new(), Web::silent());
     let engine = site.ready(&VirusSettings {
         test_signatures: TestSignatures::Fallback,
         ..updating_from(&mirror, &site)
     });
     await_reason(&*engine, "the mirror does not answer");
-    assert_eq!(site.processes("freshclam"), []);
+    assert_eq!(site.processes("freshclam").len(), 1);
 }
 
 #[test]
@@ -84,9 +84,9 @@ fn a_forged_database_is_not_installed() {
 fn a_rate_limit_outlasts_a_restart_but_binds_only_that_mirror() {
     let (site, limiting, other) = (Site::new(), mirror(429), mirror(404));
     let first_run = |mirror: &Web| await_down(&*site.start(&updating_from(mirror, &site)));
-    assert_mentions(&first_run(&limiting), "asked for a pause");
+    assert_mentions(&first_run(&limiting), "the mirror answered 429");
     let requests = limiting.requests();
-    assert_mentions(&first_run(&limiting), "asked for a pause");
+    assert_mentions(&first_run(&limiting), "pause after a 429");
     assert_eq!(limiting.requests(), requests);
     first_run(&other);
     assert!(other.requests() > 0);
@@ -94,7 +94,7 @@ fn a_rate_limit_outlasts_a_restart_but_binds_only_that_mirror() {
 
 #[test]
 fn a_mirrors_password_is_not_shown() {
-    let (site, mirror) = (Site::new(), mirror(429));
+    let (site, mirror) = (Site::new(), mirror(500));
     let url = mirror.url.replace("://", "://user:hunter2@");
     let reason = await_down(
         &*site.start(&VirusSettings { mirror: Some(url), ..updating_from(&mirror, &site) }),
@@ -148,4 +148,21 @@ fn freshclam_dies_with_cordon() {
     assert_eq!(site.processes("freshclam").len(), 1);
     drop(host);
     wait_until("freshclam to die", || site.processes("freshclam").is_empty());
+}
+
+#[test]
+fn the_public_mirror_is_not_asked_again_within_the_hour_even_after_a_failure_and_a_restart() {
+    let site = Site::new();
+    let runs = site.data_dir().join("runs");
+    stand_in(
+        &site,
+        "freshclam",
+        &format!("cd \"${{2%/*}}\"; : >freshclam.dat; echo >>{}; exit 1", runs.display()),
+    );
+    for reason in ["freshclam ended", "the mirror allows the next in 60 min"] {
+        let mut host = Host::start(&site, &VirusSettings { update: true, ..site.settings() });
+        host.await_answer(b"text", reason);
+        host.stop();
+    }
+    assert_eq!(std::fs::read(runs).unwrap(), b"\n");
 }

@@ -45,7 +45,8 @@ fn all_of_clamavs_test_files_are_infected() {
         std::fs::read_dir("/usr/share/clamav-testfiles").unwrap().flatten().collect();
     assert!(files.len() >= 44);
     for file in files {
-        let result = engine.scan(Input::File(&file.path()), &AtomicBool::new(false)).unwrap();
+        let result =
+            engine.scan(Input::File(&file.path()), &memory(), &AtomicBool::new(false)).unwrap();
         let signature = result.threat().map(|threat| &*threat.signature);
         assert_eq!(signature, Some("ClamAV-Test-File.UNOFFICIAL"), "{file:?}");
     }
@@ -70,9 +71,12 @@ fn every_byte_arrives_whatever_the_size() {
             "a member of {} bytes",
             content.len()
         );
-        let result =
-            engine.scan(Input::File(&site.write("upload", &content)), &AtomicBool::new(false));
-        assert!(result.unwrap().found_something(), "a file of {} bytes", content.len());
+        let result = engine.scan(
+            Input::File(&site.write("upload", &content)),
+            &memory(),
+            &AtomicBool::new(false),
+        );
+        assert!(result.unwrap().threat().is_some(), "a file of {} bytes", content.len());
     }
 }
 
@@ -171,7 +175,7 @@ fn adware_is_found_and_packers_are_not() {
 fn a_missing_or_unreadable_input_is_not_blamed_on_clamd() {
     let (engine, site) = engine();
     for path in [site.path("missing"), site.data_dir()] {
-        let result = engine.scan(Input::File(&path), &AtomicBool::new(false));
+        let result = engine.scan(Input::File(&path), &memory(), &AtomicBool::new(false));
         assert!(matches!(result, Err(EngineError::InputLost(_))), "{result:?}");
     }
     assert_eq!(verdict(&*engine, HARMLESS), Clean);

@@ -8,7 +8,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use cordon_engines::{Budget, Decoders, Engine, EngineContext, Input, VirusEngine, WorkerCommand};
+use cordon_engines::{
+    Budget, Decoders, Engine, EngineContext, Input, MemoryBudget, VirusEngine, WorkerCommand,
+};
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -16,11 +18,21 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let (data_dir, budget) = (PathBuf::from(data_dir), Budget::default());
     let command = WorkerCommand { program: std::env::current_exe()?, args: Vec::new() };
     let decoders = Arc::new(Decoders::new(command, data_dir.join("decoding"), budget.clone()));
-    let context =
-        EngineContext { data_dir, decoders, budget, max_upload_bytes: 1 << 30, workers: 2 };
+    let context = EngineContext {
+        data_dir,
+        decoders,
+        budget,
+        max_upload_bytes: 1 << 30,
+        memory: MemoryBudget::new(0),
+        workers: 2,
+    };
     let engine = VirusEngine::start(&toml::from_str(settings)?, &context)?;
     for line in std::io::stdin().lines() {
-        let result = engine.scan(Input::Bytes(line?.as_bytes()), &AtomicBool::new(false));
+        let result = engine.scan(
+            Input::Bytes(line?.as_bytes()),
+            &context.memory.reservation(),
+            &AtomicBool::new(false),
+        );
         println!("{:?} {result:?}", engine.status());
     }
     Ok(ExitCode::SUCCESS)

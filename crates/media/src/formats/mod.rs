@@ -9,25 +9,30 @@ use self::archive::{ar, compressed, libarchive, tar, zip};
 use self::document::{compound, cover_art, mail, markup, pdf};
 use self::picture::{heif, icon, jpeg, jpeg_xl, metafile, svg, tiff, web};
 use crate::file_type::Format;
-use crate::sniff;
 use crate::walk::{Blob, Outcome, Walker};
+use crate::{clamav_cost, sniff};
 
 pub(crate) use self::archive::embedded::read as read_embedded;
 
 /// Reads `content` as everything that it is.
 pub(crate) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
     let (first, others) = sniff::formats(content.bytes);
-    for format in [first].into_iter().chain(others) {
-        if is_read(walker, format) {
-            walker.attempt(|walker| read_as(walker, format, content))?;
+    let cost: u64 =
+        if walker.is_survey() { clamav_cost::own_bytes(first, content.bytes) } else { 0 };
+    walker.costing(cost, |walker| {
+        for format in [first].into_iter().chain(others) {
+            if is_read(walker, format) {
+                walker.attempt(|walker| read_as(walker, format, content))?;
+            }
         }
-    }
-    read_embedded(walker, first, content.bytes)
+        read_embedded(walker, first, content.bytes)
+    })
 }
 
 /// Whether the format can hold anything that this walk is after.
 pub(crate) fn is_read(walker: &Walker, format: Format) -> bool {
     format.is_container()
+        || (walker.is_survey() && format == Format::Html)
         || (walker.wants_pictures() && (format.may_hold_pictures() || format.is_markup()))
 }
 

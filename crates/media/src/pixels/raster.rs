@@ -46,12 +46,12 @@ impl Raster {
         samples.truncate(needed);
         let rgb = match channels {
             Channels::Rgb => samples,
-            Channels::Grey => convert(&samples, |[grey]| [grey; 3]),
-            Channels::GreyAlpha => flatten(&samples, |[grey, alpha]| ([grey; 3], alpha)),
-            Channels::Rgba => flatten(&samples, |[r, g, b, alpha]| ([r, g, b], alpha)),
-            Channels::Cmyk => convert(&samples, |[c, m, y, k]| [c, m, y].map(|it| times(!it, !k))),
+            Channels::Grey => convert(samples, |[grey]| [grey; 3]),
+            Channels::GreyAlpha => flatten(samples, |[grey, alpha]| ([grey; 3], alpha)),
+            Channels::Rgba => flatten(samples, |[r, g, b, alpha]| ([r, g, b], alpha)),
+            Channels::Cmyk => convert(samples, |[c, m, y, k]| [c, m, y].map(|it| times(!it, !k))),
             Channels::InvertedCmyk => {
-                convert(&samples, |[c, m, y, k]| [c, m, y].map(|it| times(it, k)))
+                convert(samples, |[c, m, y, k]| [c, m, y].map(|it| times(it, k)))
             }
         };
         Ok(Self { width, height, rgb })
@@ -71,14 +71,23 @@ impl TryFrom<DynamicImage> for Raster {
     }
 }
 
-fn convert<const N: usize>(samples: &[u8], to_rgb: impl Fn([u8; N]) -> [u8; 3]) -> Vec<u8> {
-    let pixels: Vec<[u8; 3]> = samples.as_chunks().0.iter().map(|pixel| to_rgb(*pixel)).collect();
-    pixels.into_flattened()
+/// In place, since a large picture must not be held twice.
+fn convert<const N: usize>(mut samples: Vec<u8>, to_rgb: impl Fn([u8; N]) -> [u8; 3]) -> Vec<u8> {
+    let pixels: usize = samples.len() / N;
+    samples.resize(pixels * N.max(3), 0);
+    for step in 0..pixels {
+        // Pixels that grow go last first, so that none is overwritten before it is read.
+        let at: usize = if N < 3 { pixels - 1 - step } else { step };
+        let rgb: [u8; 3] = to_rgb(samples.as_chunks().0[at]);
+        samples.as_chunks_mut().0[at] = rgb;
+    }
+    samples.truncate(pixels * 3);
+    samples
 }
 
 /// Onto white, as most pages show it. A white picture drawn in its alpha channel appears only on
 /// a dark page, so it gets one.
-fn flatten<const N: usize>(samples: &[u8], split: impl Fn([u8; N]) -> ([u8; 3], u8)) -> Vec<u8> {
+fn flatten<const N: usize>(samples: Vec<u8>, split: impl Fn([u8; N]) -> ([u8; 3], u8)) -> Vec<u8> {
     let (mut seen_on_white, mut lost_on_white) = (0_u64, 0_u64);
     for pixel in samples.as_chunks().0 {
         let ([r, g, b], alpha) = split(*pixel);

@@ -7,10 +7,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use cordon_memory::{MIB, Shortage};
 use rustix::process::Signal;
 
+use super::meter::{Excess, Meter};
 use super::process::Process;
-use crate::protocol::{self, EXIT_OUT_OF_MEMORY, Event, Job};
+use crate::protocol::{self, Event, Job};
 use crate::{DecodeError, Gap, GapReason, Part, Picture, Place, Reading};
 
 /// A process that takes longer than this to accept a job is broken, whatever the file.
@@ -32,6 +34,7 @@ pub(super) enum Ending {
 pub(super) struct Conversation<'a> {
     process: &'a mut Process,
     job: &'a Job,
+    meter: &'a Meter<'a>,
     cancel: &'a AtomicBool,
     /// Only time spent waiting for the decoder is taken from this.
     time_left: Duration,
@@ -40,9 +43,14 @@ pub(super) struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(process: &'a mut Process, job: &'a Job, cancel: &'a AtomicBool) -> Self {
+    pub fn new(
+        process: &'a mut Process,
+        job: &'a Job,
+        meter: &'a Meter<'a>,
+        cancel: &'a AtomicBool,
+    ) -> Self {
         let reading = Reading::default();
-        Self { process, job, cancel, time_left: START_TIME, is_out_of_time: false, reading }
+        Self { process, job, meter, cancel, time_left: START_TIME, is_out_of_time: false, reading }
     }
 
     pub fn hold(mut self, inline: &[u8], receiver: &mut Receiver) -> Result<Ending, DecodeError> {
@@ -102,10 +110,14 @@ impl<'a> Conversation<'a> {
                     self.reading.sampled = true;
                     continue;
                 }
-                (Event::Finished { totals, is_reusable }, _) => {
+                (Event::Cost(cost), _) => {
+                    self.reading.clamav_cost = cost;
+                    continue;
+                }
+                (Event::Finished(totals), _) => {
                     self.reading.skipped = totals.skipped;
                     self.reading.largest_left_bytes = totals.largest_left_bytes;
-                    return Ok(Ok(is_reusable));
+                    return Ok(Ok(true));
                 }
                 (Event::InputLost(why), _) => {
                     return Ok(Err(DecodeError::InputLost(io::Error::other(why))));
@@ -118,7 +130,7 @@ impl<'a> Conversation<'a> {
             if flow.is_break() {
                 self.time_left = PARTING_TIME;
                 let next = protocol::receive(self);
-                return Ok(Ok(matches!(next, Ok(Event::Finished { is_reusable: true, .. }))));
+                return Ok(Ok(matches!(next, Ok(Event::Finished(_)))));
             }
         }
     }
@@ -133,12 +145,26 @@ impl<'a> Conversation<'a> {
         let (reason, cause) = if self.is_out_of_time {
             let limit = budget.max_decode_secs;
             (GapReason::LimitExceeded, format!("decoding took over {limit} s (max_decode_secs)"))
+        } else if let Some(excess) = self.meter.excess.get() {
+            let cause: String = match *excess {
+                Excess::DecoderLimit => {
+                    let limit = budget.max_decoder_memory_bytes;
+                    format!("decoding needs over {limit} bytes (max_decoder_memory_bytes)")
+                }
+                Excess::Budget(Shortage::ForGood(most)) => {
+                    format!(
+                        "decoding needs over the {} MiB that one file may have (memory_bytes)",
+                        most / MIB
+                    )
+                }
+                // It was still growing. Doubling keeps the wasted work below that of one reading.
+                Excess::Budget(Shortage::ForNow(bytes)) => {
+                    return Err(DecodeError::NeedsMemory(2 * bytes));
+                }
+            };
+            (GapReason::LimitExceeded, cause)
         } else if error.kind() == ErrorKind::InvalidData {
             (GapReason::Undecodable, "the decoder crashed (it sent nonsense)".into())
-        } else if status.code() == Some(EXIT_OUT_OF_MEMORY) {
-            let limit = budget.max_decoder_memory_bytes;
-            let cause = format!("decoding needs over {limit} bytes (max_decoder_memory_bytes)");
-            (GapReason::LimitExceeded, cause)
         } else if from_outside.iter().any(|signal| status.signal() == Some(signal.as_raw())) {
             return Err(unavailable(format!("the decoder was killed ({status})")));
         } else {

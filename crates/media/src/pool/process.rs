@@ -48,13 +48,17 @@ impl Process {
         Ok(Self { socket, child, scratch_dir: scratch_dir.into(), status: None })
     }
 
+    pub fn id(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     /// Kills it and its helpers. One that was already exiting keeps its own status.
     pub fn end(&mut self) -> io::Result<ExitStatus> {
         if let Some(status) = self.status {
             return Ok(status);
         }
         // The child has not been reaped, so its id cannot have passed to another process.
-        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        let _ = kill_process_group(self.id(), Signal::KILL);
         let status = self.child.wait()?;
         self.status = Some(status);
         scratch::remove_folder(&self.scratch_dir, self.child.id());

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use super::content::{IN_MEMORY_BYTES, Spill};
 use super::{Blob, Content, Fault, Outcome, Spot, Walker};
+use crate::clamav_cost::is_decoded_by_clamav;
 use crate::protocol::Event;
 use crate::sniff::{self, embedded};
 use crate::{Divisible, Part, formats};
@@ -66,6 +67,10 @@ impl Walker<'_> {
         if self.wants_pictures() || content.is_empty() {
             return Ok(());
         }
+        if self.is_survey() {
+            self.leave_to_clamav(content.len() as u64);
+            return self.note_hidden_part();
+        }
         let place = self.place(Spot::default());
         self.send(&Event::Part(Part { place, bytes: content.len() as u64, divisible }), content)
     }
@@ -84,7 +89,12 @@ impl Walker<'_> {
             return stream.finish();
         }
         let (format, others) = sniff::formats(&window);
-        if self.hands_over(reach) || !others.is_empty() || formats::is_read(self, format) {
+        if self.hands_over(reach) {
+            self.note_hidden_part()?;
+        }
+        let is_wanted_whole: bool =
+            if self.is_survey() { is_decoded_by_clamav(format) } else { self.hands_over(reach) };
+        if is_wanted_whole || !others.is_empty() || formats::is_read(self, format) {
             let content = stream.spill(self, window)?;
             self.read_content(reach, content.blob())?;
             return stream.finish();

@@ -8,6 +8,7 @@ mod fault;
 mod helper;
 mod members;
 mod pictures;
+mod survey;
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
@@ -19,7 +20,7 @@ pub(crate) use self::helper::{INPUT_PATH, Running};
 pub(crate) use self::members::Reach;
 use crate::pixels::{Fitter, Sieve};
 use crate::protocol::{self, Event, Goal, Job, Totals};
-use crate::{Budget, Gap, GapReason, Place, Scope, formats};
+use crate::{Budget, ClamavCost, Gap, GapReason, Place, Scope, formats};
 
 const MAX_CAUSE_CHARS: usize = 200;
 
@@ -52,6 +53,9 @@ pub(crate) struct Walker<'a> {
     expanded_bytes: u64,
     delivered: u32,
     totals: Totals,
+    cost: ClamavCost,
+    /// What clamd holds for the members that have been entered.
+    held_by_clamav_bytes: u64,
     fitter: Fitter,
     sieve: Sieve,
 }
@@ -68,6 +72,8 @@ impl<'a> Walker<'a> {
             expanded_bytes: 0,
             delivered: 0,
             totals: Totals::default(),
+            cost: ClamavCost::default(),
+            held_by_clamav_bytes: 0,
             fitter: Fitter::default(),
             sieve: Sieve::default(),
         }

@@ -18,9 +18,6 @@ use crate::walk::{self, Content, Fault, Walker};
 /// Parsers of nested formats recurse. Only the pages that they touch cost memory.
 const STACK_BYTES: usize = 64 << 20;
 
-/// A process that keeps more than this after a job is replaced, which gives the memory back.
-const MAX_IDLE_MEMORY_BYTES: u64 = 192 << 20;
-
 /// The main function of a process that [`Decoders`](crate::Decoders) started.
 pub fn run_worker() -> ExitCode {
     match start() {
@@ -63,15 +60,12 @@ fn serve(mut socket: &UnixStream, watchdog: &Watchdog) -> io::Result<()> {
         Ok(content) => content,
         Err(error) => return protocol::send(&mut socket, &Event::InputLost(error.to_string())),
     };
-    watchdog.watch(Some(&job));
+    watchdog.watch(Some(job.scratch_dir.clone().into()));
     let outcome = Walker::new(socket, &job).read_file(content.blob());
     drop(content);
     watchdog.watch(None);
     let last = match outcome {
-        Ok(totals) => {
-            let most = MAX_IDLE_MEMORY_BYTES.min(job.budget.max_decoder_memory_bytes / 2);
-            Event::Finished { totals, is_reusable: watchdog::own_memory_bytes()? <= most }
-        }
+        Ok(totals) => Event::Finished(totals),
         Err(Fault::Unavailable(why)) => Event::Unavailable(why),
         Err(_) => return Err(io::ErrorKind::BrokenPipe.into()),
     };

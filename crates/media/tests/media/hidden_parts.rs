@@ -88,12 +88,17 @@ fn a_part_may_be_left_unread_and_the_walk_stopped() {
     let file =
         forms::zip_with(zip::CompressionMethod::Zstd, &[("a", &large), ("b", &large), ("c", b"c")]);
     let mut names = Vec::new();
-    let reading =
-        DECODERS.parts(Source::Bytes(&file), Scope::Hidden, &NEVER, &mut |part, content| {
+    let reading = DECODERS.parts(
+        Source::Bytes(&file),
+        Scope::Hidden,
+        &memory(),
+        &NEVER,
+        &mut |part, content| {
             content.read_exact(&mut [0; 9]).unwrap();
             names.push(part.place.member.clone().unwrap());
             if names.len() == 2 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
+        },
+    );
     assert_eq!((names, reading.unwrap().gaps), (vec!["a".into(), "b".into()], Vec::new()));
     assert!(parts(&file).0[1].1 == large);
 }

@@ -119,10 +119,11 @@ fn decoding_is_timed_and_the_callers_work_is_not() {
     assert_gap(&see_within(budget, &zstd_bomb(200)).reading, LimitExceeded, "max_decode_secs");
 
     let decoders = decoders(Budget { max_decode_secs: 3, ..Budget::default() });
-    let reading = decoders.pictures(Source::Bytes(&FLAGGED), &SHAPE, &NEVER, &mut |_| {
-        thread::sleep(Duration::from_millis(3100));
-        ControlFlow::Continue(())
-    });
+    let reading =
+        decoders.pictures(Source::Bytes(&FLAGGED), &SHAPE, &memory(), &NEVER, &mut |_| {
+            thread::sleep(Duration::from_millis(3100));
+            ControlFlow::Continue(())
+        });
     assert_eq!(reading.unwrap().gaps, []);
 }
 

@@ -73,7 +73,7 @@ pub fn see_with(decoders: &Decoders, shape: &PictureShape, source: Source) -> Se
         pictures.push(picture);
         ControlFlow::Continue(())
     };
-    let reading = decoders.pictures(source, shape, &NEVER, &mut keep).unwrap();
+    let reading = decoders.pictures(source, shape, &memory(), &NEVER, &mut keep).unwrap();
     Seen { pictures, reading }
 }
 
@@ -117,12 +117,13 @@ pub fn parts_with(
     file: &[u8],
 ) -> (Vec<(Place, Vec<u8>)>, Reading) {
     let mut parts = Vec::new();
-    let reading = decoders.parts(Source::Bytes(file), scope, &NEVER, &mut |part, reader| {
-        let mut content = Vec::new();
-        let _ = reader.read_to_end(&mut content);
-        parts.push((part.place.clone(), content));
-        ControlFlow::Continue(())
-    });
+    let reading =
+        decoders.parts(Source::Bytes(file), scope, &memory(), &NEVER, &mut |part, reader| {
+            let mut content = Vec::new();
+            let _ = reader.read_to_end(&mut content);
+            parts.push((part.place.clone(), content));
+            ControlFlow::Continue(())
+        });
     (parts, reading.unwrap())
 }
 
@@ -193,4 +194,8 @@ pub fn wait_until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+pub fn memory() -> cordon_memory::Reservation {
+    cordon_memory::MemoryBudget::new(1 << 40).reservation()
 }

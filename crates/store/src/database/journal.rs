@@ -23,7 +23,7 @@ use sha2::{Digest, Sha256};
 
 use crate::StoreError;
 use crate::files::write_private;
-use crate::view::Mask;
+use crate::view::Overlay;
 
 const MAGIC: &[u8; 8] = b"cordonJ1";
 const HEADER_BYTES: usize = MAGIC.len() + size_of::<Salt>();
@@ -35,37 +35,47 @@ const FILE_BYTES: usize = 512 << 10;
 type Salt = [u8; 16];
 type Check = [u8; 16];
 
-pub(super) struct Journal {
+/// The journal file, open for appending.
+pub(crate) struct Journal {
     file: File,
     salt: Salt,
     end: usize,
 }
 
 impl Journal {
-    /// Also gives the sum of the changes that it holds. Call [`Self::clear`] before appending.
-    pub(super) fn open(path: &Path) -> Result<(Self, Mask), StoreError> {
+    /// The sum of the changes that the file holds. It changes nothing.
+    pub(crate) fn read(path: &Path) -> Result<Overlay, StoreError> {
+        let mut changes = Overlay::new();
         if !path.try_exists()? {
-            let mut empty: Vec<u8> = MAGIC.to_vec();
-            empty.resize(FILE_BYTES, 0);
-            write_private(path, &empty)?;
+            return Ok(changes);
         }
         let bytes: Vec<u8> = fs::read(path)?;
         let damaged = || StoreError::Damaged(format!("{} is not a journal", path.display()));
         let salt: Option<&Salt> = bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk);
         let salt: Salt = *salt.ok_or_else(damaged)?;
-        let file: File = OpenOptions::new().write(true).open(path)?;
+        let mut journal = Self { file: File::open(path)?, salt, end: HEADER_BYTES };
         // After a kill its last entry may be unsynced, and sled must never be ahead of the disk.
-        file.sync_data()?;
-        let (mut journal, mut changes) = (Self { file, salt, end: HEADER_BYTES }, Mask::new());
+        journal.file.sync_data()?;
         while let Some(body) = journal.next_entry(&bytes) {
             decode(body, &mut changes).ok_or_else(damaged)?;
             journal.end += ENTRY_HEAD_BYTES + body.len();
         }
-        Ok((journal, changes))
+        Ok(changes)
+    }
+
+    /// Call [`Self::clear`] before appending.
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        if !path.try_exists()? {
+            let mut empty: Vec<u8> = MAGIC.to_vec();
+            empty.resize(FILE_BYTES, 0);
+            write_private(path, &empty)?;
+        }
+        let file: File = OpenOptions::new().write(true).open(path)?;
+        Ok(Self { end: file.metadata()?.len() as usize, file, salt: Salt::default() })
     }
 
     /// Returns once the changes are on disk. After an error they may be, until [`Self::clear`].
-    pub(super) fn append(&mut self, changes: &Mask) -> io::Result<()> {
+    pub(super) fn append(&mut self, changes: &Overlay) -> io::Result<()> {
         let body: Vec<u8> = encode(changes)?;
         let entry: Vec<u8> =
             [&length(&body)?.to_be_bytes()[..], &self.check(&body), &body].concat();
@@ -107,7 +117,7 @@ fn length(bytes: &[u8]) -> io::Result<u32> {
     length.ok_or_else(|| io::Error::other("a write of 4 GiB is too large for the journal"))
 }
 
-fn encode(changes: &Mask) -> io::Result<Vec<u8>> {
+fn encode(changes: &Overlay) -> io::Result<Vec<u8>> {
     let sizes =
         changes.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, <[u8]>::len));
     let mut body: Vec<u8> = Vec::with_capacity(sizes.map(|size| size + 8).sum());
@@ -120,7 +130,7 @@ fn encode(changes: &Mask) -> io::Result<Vec<u8>> {
     Ok(body)
 }
 
-fn decode(mut body: &[u8], changes: &mut Mask) -> Option<()> {
+fn decode(mut body: &[u8], changes: &mut Overlay) -> Option<()> {
     while !body.is_empty() {
         let key_bytes: u32 = body.try_get_u32().ok()?;
         let key: &[u8] = body.split_off(..key_bytes as usize)?;

@@ -1,54 +1,66 @@
 //! sled, made durable and isolated.
 //!
-//! A write is synced to the journal first. Then it joins the `recent` mask, which shows it to
-//! readers all at once, and it is reported. It goes into sled before the next write. Now and then
-//! a checkpoint syncs sled, and empties both. Whatever becomes of sled in between, applying them
-//! to it again makes it whole.
+//! A write is synced to the journal first. Then it joins the `recent` overlay, which shows it to
+//! readers all at once, and goes into sled. Now and then a checkpoint syncs sled, and empties both.
+//! Whatever becomes of sled in between, applying them to it again makes it whole.
 
+mod damage;
 mod journal;
+mod reach;
 mod sled_files;
+mod sled_log;
 mod snapshot;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
-use self::journal::Journal;
-use self::sled_files::{SledFiles, forget_cached_pages, open_sled};
+pub(crate) use self::damage::{WorkingCopy, catching, quietly};
+pub(crate) use self::journal::Journal;
+use self::reach::Reach;
+pub(crate) use self::sled_files::open_sled;
+use self::sled_files::{SledFiles, forget_cached_pages};
 use self::snapshot::Frozen;
 pub(crate) use self::snapshot::Snapshot;
-use crate::StoreError;
 use crate::files::create_private_dir;
+use crate::records::{self, Totals};
 use crate::transaction::Transaction;
-use crate::view::{Mask, View};
+use crate::view::{Overlay, View};
+use crate::{StoreError, keys};
 
+pub(crate) const JOURNAL_FILE: &str = "journal";
 /// sled takes what it has written for durable, and reuses the space of what that replaced about a
 /// megabyte later. It writes a few bytes for each that it is given, so it is synced after this many.
 const BYTES_PER_SYNC: usize = 256 << 10;
 /// What a change counts for beside its value, since sled now and then rewrites its whole page.
 const BYTES_PER_CHANGE: usize = 1024;
 
+type Alarm = Box<dyn Fn(StoreError) + Send + Sync>;
+
+/// One sled tree, with its journal.
 pub(crate) struct Database {
     path: PathBuf,
     shared: RwLock<Shared>,
     writer: Mutex<Writer>,
+    alarm: OnceLock<Alarm>,
 }
 
 struct Shared {
     /// `None` only after a reopening has failed.
     sled: Option<sled::Db>,
     /// The changes since the last checkpoint.
-    recent: Mask,
+    recent: Overlay,
     snapshots: Vec<Weak<Frozen>>,
 }
 
 struct Writer {
     journal: Journal,
     sled_files: SledFiles,
-    /// The last write, until sled has it.
-    unapplied: Mask,
+    totals: Totals,
+    reach: Reach,
+    reach_file: File,
     bytes_since_checkpoint: usize,
     /// Set between writes, it means that the journal may hold more than `recent`, or sled less.
     needs_repair: bool,
@@ -57,20 +69,27 @@ struct Writer {
 impl Database {
     pub(crate) fn open(path: &Path) -> Result<Self, StoreError> {
         create_private_dir(path)?;
-        let sled: sled::Db = open_sled(path, false)?;
+        let (recent, reported) = damage::require_whole(path)?;
+        let sled: sled::Db = catching(|| open_sled(path, false))?;
         let mut sled_files = SledFiles::open(path)?;
-        let (journal, recent) = Journal::open(&path.join("journal"))?;
-        apply(&sled, &mut sled_files, &recent)?;
+        let view = View { tree: &sled, overlay: &recent };
+        let totals: Totals = catching(|| damage::require_writes(view, reported))?;
+        catching(|| apply(&sled, &mut sled_files, &recent))?;
         let writer = Writer {
-            journal,
+            journal: Journal::open(&path.join(JOURNAL_FILE))?,
             sled_files,
-            unapplied: Mask::new(),
+            totals,
+            reach: Reach::default(),
+            reach_file: Reach::open_file(path)?,
             bytes_since_checkpoint: 0,
             needs_repair: false,
         };
-        let shared = Shared { sled: Some(sled), recent, snapshots: Vec::new() };
-        let database =
-            Self { path: path.to_owned(), shared: RwLock::new(shared), writer: Mutex::new(writer) };
+        let database = Self {
+            path: path.to_owned(),
+            shared: RwLock::new(Shared { sled: Some(sled), recent, snapshots: Vec::new() }),
+            writer: Mutex::new(writer),
+            alarm: OnceLock::new(),
+        };
         database.checkpoint()?;
         Ok(database)
     }
@@ -82,7 +101,31 @@ impl Database {
         read: impl FnOnce(View<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let shared = self.shared.read();
-        read(View { tree: shared.sled.as_ref().ok_or(StoreError::Closed)?, mask: &shared.recent })
+        let tree: &sled::Db = shared.sled.as_ref().ok_or(StoreError::Closed)?;
+        self.watching(|| read(View { tree, overlay: &shared.recent }))
+    }
+
+    /// Raises the alarm if `read` meets damage.
+    pub(crate) fn watching<T>(
+        &self,
+        read: impl FnOnce() -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        catching(read).inspect_err(|error| {
+            if let StoreError::Damaged(problem) = error {
+                self.report_damage(problem);
+            }
+        })
+    }
+
+    pub(crate) fn report_damage(&self, problem: &str) {
+        if let Err(error) = damage::leave_doubt(&self.path) {
+            tracing::error!(%error, "could not note the damage for the next start");
+        }
+        self.alarm.get().inspect(|alarm| alarm(StoreError::Damaged(problem.to_owned())));
+    }
+
+    pub(crate) fn on_damage(&self, alarm: Alarm) {
+        let _only_the_first_counts = self.alarm.set(alarm);
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot<'_> {
@@ -98,14 +141,16 @@ impl Database {
         stage: impl FnOnce(&mut Transaction<'_>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let mut writer = self.writer.lock();
-        self.make_sled_whole(&mut writer)?;
+        self.repair(&mut writer)?;
         let sled: sled::Db = self.sled()?;
         let mut transaction = Transaction::new(&sled);
-        let staged: T = stage(&mut transaction)?;
-        let changes: Mask = transaction.into_changes();
+        let staged: T = self.watching(|| stage(&mut transaction))?;
+        let mut changes: Overlay = transaction.into_changes();
         if changes.is_empty() {
             return Ok(staged);
         }
+        let totals: Totals = self.watching(|| add_up(writer.totals, &sled, &changes))?;
+        changes.insert(keys::TOTALS.to_vec(), Some(records::encode(keys::TOTALS, &totals)?));
         writer.sled_files.require_space()?;
         writer.needs_repair = true;
         if let Err(error) = writer.journal.append(&changes) {
@@ -114,14 +159,17 @@ impl Database {
             let _ = self.repair(&mut writer);
             return Err(error.into());
         }
+        // From here on the write stands, whatever else fails.
+        (writer.totals, writer.reach.reported) = (totals, totals.writes);
+        if let Err(error) = writer.reach.write(&writer.reach_file) {
+            tracing::warn!(%error, "could not note how far the data has reached");
+        }
         self.publish(&sled, &changes);
-        (writer.unapplied, writer.needs_repair) = (changes, false);
+        match catching(|| self.hand_over(&mut writer, &sled, &changes)) {
+            Ok(()) => writer.needs_repair = false,
+            Err(error) => tracing::error!(%error, "a synced write did not reach sled"),
+        }
         Ok(staged)
-    }
-
-    /// Does now what the next write would have to do first.
-    pub(crate) fn catch_up(&self) {
-        let _tried_again_by_the_next_write = self.make_sled_whole(&mut self.writer.lock());
     }
 
     /// Whether a fault is left over, for the next write to mend.
@@ -132,7 +180,7 @@ impl Database {
     /// Afterwards sled's own files hold everything.
     pub(crate) fn checkpoint(&self) -> Result<(), StoreError> {
         let mut writer = self.writer.lock();
-        self.make_sled_whole(&mut writer)?;
+        self.repair(&mut writer)?;
         writer.needs_repair = true;
         self.sync_sled(&mut writer, &self.sled()?)?;
         writer.needs_repair = false;
@@ -143,31 +191,21 @@ impl Database {
         self.shared.read().sled.clone().ok_or(StoreError::Closed)
     }
 
-    fn publish(&self, sled: &sled::Db, changes: &Mask) {
+    fn publish(&self, sled: &sled::Db, changes: &Overlay) {
         let Shared { recent, snapshots, .. } = &mut *self.shared.write();
         snapshots.retain(|snapshot| {
-            let current = View { tree: sled, mask: recent };
+            let current = View { tree: sled, overlay: recent };
             snapshot.upgrade().inspect(|frozen| frozen.preserve(current, changes)).is_some()
         });
         recent.extend(changes.iter().map(|(key, value)| (key.clone(), value.clone())));
     }
 
-    fn make_sled_whole(&self, writer: &mut Writer) -> Result<(), StoreError> {
-        let changes: Mask = std::mem::take(&mut writer.unapplied);
-        if !changes.is_empty() {
-            writer.needs_repair = true;
-            // The write stands, whatever sled does.
-            match catch_unwind(AssertUnwindSafe(|| self.hand_over(writer, &changes))) {
-                Ok(Ok(())) => writer.needs_repair = false,
-                Ok(Err(error)) => tracing::error!(%error, "a synced write did not reach sled"),
-                Err(_already_logged) => {}
-            }
-        }
-        self.repair(writer)
-    }
-
-    fn hand_over(&self, writer: &mut Writer, changes: &Mask) -> Result<(), StoreError> {
-        let sled: &sled::Db = &self.sled()?;
+    fn hand_over(
+        &self,
+        writer: &mut Writer,
+        sled: &sled::Db,
+        changes: &Overlay,
+    ) -> Result<(), StoreError> {
         writer.bytes_since_checkpoint += apply(sled, &mut writer.sled_files, changes)?;
         if writer.bytes_since_checkpoint >= BYTES_PER_SYNC {
             return self.sync_sled(writer, sled);
@@ -177,10 +215,19 @@ impl Database {
     }
 
     fn sync_sled(&self, writer: &mut Writer, sled: &sled::Db) -> Result<(), StoreError> {
+        let writes: u64 = writer.totals.writes;
+        // Without a write of this format, the database may not even be Cordon's.
+        if writes > 0 {
+            sled.insert(keys::CHECKPOINT, sled_log::checkpoint_value(writes))?;
+        }
         writer.sled_files.sync(sled)?;
+        let log_bytes: u64 = writer.sled_files.log_bytes()?;
+        writer.reach = Reach { reported: writes, checkpointed: writes, log_bytes };
+        writer.reach.write(&writer.reach_file)?;
+        writer.reach_file.sync_data()?;
         writer.journal.clear()?;
         writer.bytes_since_checkpoint = 0;
-        let _freed_outside_the_lock: Mask = std::mem::take(&mut self.shared.write().recent);
+        let _freed_outside_the_lock: Overlay = std::mem::take(&mut self.shared.write().recent);
         Ok(())
     }
 
@@ -220,9 +267,21 @@ impl Drop for Database {
     }
 }
 
+/// The totals after `changes`, which sled does not have yet.
+fn add_up(before: Totals, sled: &sled::Db, changes: &Overlay) -> Result<Totals, StoreError> {
+    let mut digest: u64 = before.digest;
+    for (key, new) in changes {
+        let weight = |value: Option<&[u8]>| value.map_or(0, |bytes| records::weight(key, bytes));
+        digest = digest
+            .wrapping_sub(weight(sled.get(key)?.as_deref()))
+            .wrapping_add(weight(new.as_deref()));
+    }
+    Ok(Totals { writes: before.writes + 1, digest })
+}
+
 /// One by one, since a batch would stop sled's readers and cost two writes to its log. Returns
 /// what the changes count for.
-fn apply(sled: &sled::Db, files: &mut SledFiles, changes: &Mask) -> Result<usize, StoreError> {
+fn apply(sled: &sled::Db, files: &mut SledFiles, changes: &Overlay) -> Result<usize, StoreError> {
     let (mut bytes, mut synced_bytes): (usize, usize) = (0, 0);
     for (key, value) in changes {
         if bytes - synced_bytes >= BYTES_PER_SYNC {

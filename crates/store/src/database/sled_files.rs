@@ -18,7 +18,7 @@ const CACHE_BYTES: u64 = 24 << 20;
 const MIN_FREE_BYTES: u64 = 2 << 20;
 const SLED_CLOSING_TIME: Duration = Duration::from_secs(5);
 
-pub(super) fn open_sled(path: &Path, after_failure: bool) -> Result<sled::Db, StoreError> {
+pub(crate) fn open_sled(path: &Path, after_failure: bool) -> Result<sled::Db, StoreError> {
     if let Ok(log_file) = File::open(path.join("db")) {
         // sled's own threads keep its file locked for a moment after the last handle is dropped.
         wait_for_lock(&log_file, SLED_CLOSING_TIME)?;
@@ -59,6 +59,10 @@ impl SledFiles {
         sync_dir(path)?;
         let (blob_dir, synced_blobs) = (path.join("blobs"), HashSet::new());
         Ok(Self { log_file: File::open(path.join("db"))?, blob_dir, synced_blobs })
+    }
+
+    pub(super) fn log_bytes(&self) -> io::Result<u64> {
+        Ok(self.log_file.metadata()?.len())
     }
 
     pub(super) fn require_space(&self) -> Result<(), StoreError> {

@@ -8,24 +8,24 @@ use parking_lot::Mutex;
 use super::Database;
 use crate::StoreError;
 use crate::keys::{self, Key};
-use crate::view::{Mask, Order, Record, View};
+use crate::view::{Order, Overlay, Record, View};
 
 /// Long reads take this many records at a time, and let the writer in between.
 const RECORDS_PER_READ: usize = 256;
 
 pub(crate) struct Snapshot<'a> {
-    pub(super) database: &'a Database,
+    pub(crate) database: &'a Database,
     pub(super) frozen: Arc<Frozen>,
 }
 
 /// The values that have changed since. `None` if one of them could not be read in time.
-pub(super) struct Frozen(pub(super) Mutex<Option<Mask>>);
+pub(super) struct Frozen(pub(super) Mutex<Option<Overlay>>);
 
 impl Frozen {
     /// Saves what `changes` are about to replace.
-    pub(super) fn preserve(&self, current: View<'_>, changes: &Mask) {
+    pub(super) fn preserve(&self, current: View<'_>, changes: &Overlay) {
         let mut frozen = self.0.lock();
-        *frozen = frozen.take().and_then(|mut old: Mask| {
+        *frozen = frozen.take().and_then(|mut old: Overlay| {
             for key in changes.keys() {
                 if !old.contains_key(key) {
                     old.insert(key.clone(), current.raw(key).ok()?);
@@ -43,7 +43,7 @@ impl Snapshot<'_> {
     ) -> Result<T, StoreError> {
         self.database.read(|view| {
             let frozen = self.frozen.0.lock();
-            read(View { tree: view.tree, mask: frozen.as_ref().ok_or(StoreError::Closed)? })
+            read(View { tree: view.tree, overlay: frozen.as_ref().ok_or(StoreError::Closed)? })
         })
     }
 
@@ -53,7 +53,7 @@ impl Snapshot<'_> {
         prefix: &[u8],
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
-        let mut rest: Range<Key> = prefix.to_vec()..keys::after(prefix);
+        let mut rest: Range<Key> = keys::under(prefix);
         loop {
             let records: Vec<Record> =
                 self.read(|view| view.range(rest.clone(), Order::Ascending, RECORDS_PER_READ))?;

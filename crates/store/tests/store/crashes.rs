@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn copy_database(from: &Path, to: &Path) {
+pub fn copy_database(from: &Path, to: &Path) {
     fs::create_dir_all(to.join("db/blobs")).unwrap();
     for folder in ["db", "db/blobs"] {
         for entry in fs::read_dir(from.join(folder)).unwrap().map(Result::unwrap) {
@@ -27,11 +27,10 @@ fn scans_after_recovery(database: &Path, journal: &[u8]) -> u128 {
 }
 
 /// Returns the journal as it is afterwards.
-fn complete_a_scan(store: &Store, dir: &Path, number: u128) -> Vec<u8> {
+pub fn complete_a_scan(store: &Store, dir: &Path, number: u128) -> Vec<u8> {
     let (scan, content) = pending(store, number);
     content.discard();
     assert!(store.commit(&[admit(&scan), finish(&scan)]).unwrap().iter().all(Result::is_ok));
-    store.catch_up();
     fs::read(dir.join("db/journal")).unwrap()
 }
 
@@ -65,24 +64,6 @@ fn every_commit_outlives_the_loss_of_all_that_sled_had_not_synced() {
 }
 
 #[test]
-fn a_commit_that_sled_has_not_had_yet_is_read_built_on_and_recovered() {
-    let (live, copy) = (TempDir::new().unwrap(), TempDir::new().unwrap());
-    let store = store_with_account(live.path(), Plan::Pro);
-    let (scan, content) = pending(&store, 1);
-    content.discard();
-    for (commit, is_finished) in [(admit(&scan), false), (finish(&scan), true)] {
-        assert!(store.commit(&[commit]).unwrap()[0].is_ok());
-        assert_eq!(store.scan(key(1)).unwrap().unwrap().is_finished(), is_finished);
-    }
-    copy_database(live.path(), copy.path());
-    drop((content, store));
-    for stopped in [copy.path(), live.path()] {
-        let journal = fs::read(stopped.join("db/journal")).unwrap();
-        assert_eq!(scans_after_recovery(stopped, &journal), 1);
-    }
-}
-
-#[test]
 fn a_torn_commit_is_dropped_whole_and_spares_those_before_it() {
     let (live, copy) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let store = store_with_account(live.path(), Plan::Pro);
@@ -111,7 +92,6 @@ fn a_group_larger_than_the_journal_is_kept_and_the_journal_shrinks_again() {
     let group: Vec<Commit> =
         (1..=200).map(scan).flat_map(|scan| [admit(&scan), finish(&scan)]).collect();
     store.commit(&group).unwrap();
-    store.catch_up();
     assert_eq!(size(), usual_size);
     drop(store);
     copy_database(live.path(), copy.path());

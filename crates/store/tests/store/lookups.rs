@@ -7,7 +7,7 @@ fn listed(store: &Store, hash: Hash, page_size: usize) -> Vec<u128> {
     let (mut numbers, mut before) = (Vec::new(), None);
     loop {
         let page = store.list_scans(ACCOUNT, &filter, before, page_size, |_| {}).unwrap();
-        numbers.extend(page.scans.iter().map(|scan| scan.key.scan.0));
+        numbers.extend(page.scans.iter().map(|listed| listed.scan.key.scan.0));
         before = page.next;
         if before.is_none() {
             return numbers;
@@ -35,7 +35,10 @@ fn every_scan_of_a_file_is_listed_once_whichever_came_first_or_was_deleted() {
                 _ => {}
             }
             super::commit(&store, commit).unwrap();
-            assert_eq!(store.cache_entry(ACCOUNT, &hash).unwrap().virus.is_some(), is_cached);
+            assert_eq!(
+                store.cached_result(ACCOUNT, &hash, EngineKind::VIRUS).unwrap().is_some(),
+                is_cached
+            );
             assert_eq!(listed(&store, hash, 1000), expected);
             assert_eq!(listed(&store, hash, 50), expected);
             assert_eq!(store.check().unwrap().problems, [""; 0]);

@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod crashes;
+mod damage;
 mod lookups;
 
 use std::collections::HashSet;
@@ -34,7 +35,7 @@ fn store_with_account(dir: &Path, plan: Plan) -> Store {
     store
 }
 
-fn commit(store: &Store, commit: Commit) -> Outcome {
+fn commit(store: &Store, commit: Commit) -> CommitOutcome {
     store.commit(&[commit]).unwrap().remove(0)
 }
 
@@ -45,8 +46,9 @@ fn key(number: u128) -> ScanKey {
 /// A virus scan with its file in the spool.
 fn pending(store: &Store, number: u128) -> (Scan, Content) {
     let bytes = format!("file {number}");
-    let (content, hash) = store.spool().writer(UploadId(number)).finish(bytes.into()).unwrap();
-    content.persist().unwrap();
+    let mut writer = store.spool().writer(UploadId(number));
+    writer.append(bytes.as_bytes()).unwrap();
+    let (content, hash) = writer.finish();
     content.keep();
     let types = ScanTypes { virus: true, nsfw: false };
     let request = ScanRequest {
@@ -54,7 +56,7 @@ fn pending(store: &Store, number: u128) -> (Scan, Content) {
         webhook_url: Some("https://example.com/".into()),
         metadata: Metadata::default(),
     };
-    let mut scan = Scan::new(key(number), request, None, NOW);
+    let mut scan = Scan::new(key(number), request, EngineKind::OPTIONAL.into_iter(), None, NOW);
     let (upload, size_bytes) = (content.id(), content.size_bytes());
     let file = FileInfo {
         upload,
@@ -64,11 +66,7 @@ fn pending(store: &Store, number: u128) -> (Scan, Content) {
         media_type: "text/plain".into(),
         received_at: NOW,
     };
-    scan.step(
-        Event::FileArrived { file, cached: PerEngine::default() },
-        NOW,
-        UnreadablePolicy::Fail,
-    );
+    scan.step(Event::FileArrived { file, cached: PerEngine::default() }, NOW, &Rules::default());
     (scan, content)
 }
 
@@ -81,9 +79,9 @@ fn finish(scan: &Scan) -> Commit {
     let result = EngineResult { evidence, gaps: Vec::new(), version: "test".into(), fingerprint };
     let mut scan = Scan { revision: scan.revision + 1, ..scan.clone() };
     scan.step(
-        Event::EngineAnswered { engine: EngineKind::Virus, result, cached: false },
+        Event::EngineAnswered { engine: EngineKind::VIRUS, result, cached: false },
         NOW,
-        UnreadablePolicy::Fail,
+        &Rules::default(),
     );
     Commit::Advance(Arc::new(scan))
 }
@@ -143,10 +141,10 @@ fn a_scan_is_charged_once_and_its_result_is_final() {
     );
 
     let hash = scan.file.as_ref().unwrap().hash;
-    assert!(store.cache_entry(ACCOUNT, &hash).unwrap().virus.is_some());
+    assert!(store.cached_result(ACCOUNT, &hash, EngineKind::VIRUS).unwrap().is_some());
     commit(&store, Commit::Delete(scan.key)).unwrap();
     assert!(
-        store.cache_entry(ACCOUNT, &hash).unwrap().virus.is_none()
+        store.cached_result(ACCOUNT, &hash, EngineKind::VIRUS).unwrap().is_none()
             && store.outbox().unwrap().is_empty()
     );
     let report = store.check().unwrap();
@@ -255,11 +253,9 @@ fn check_notices_a_missing_upload_and_orphans_are_removed() {
 fn no_upload_is_written_into_the_reserve() {
     let dir = TempDir::new().unwrap();
     let store = Store::open(dir.path()).unwrap();
-    let (small, _) = store.spool().writer(UploadId(1)).finish("small".into()).unwrap();
     store.spool().keep_free(u64::MAX);
-    assert_eq!(small.persist().unwrap_err().kind(), std::io::ErrorKind::StorageFull);
-    assert!(store.spool().writer(UploadId(2)).append(b"the first block").is_err());
-    drop(small);
+    let refusal = store.spool().writer(UploadId(1)).append(b"the first block").unwrap_err();
+    assert_eq!(refusal.kind(), std::io::ErrorKind::StorageFull);
     assert_eq!(fs::read_dir(dir.path().join("spool")).unwrap().count(), 0);
 }
 

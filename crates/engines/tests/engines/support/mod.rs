@@ -70,6 +70,7 @@ impl Site {
         EngineContext {
             data_dir: self.data_dir(),
             decoders,
+            memory: MemoryBudget::new(budget.memory_bytes),
             budget,
             max_upload_bytes: 1 << 30,
             workers: 4,
@@ -200,8 +201,12 @@ pub fn await_status(engine: &dyn Engine, holds: impl Fn(&EngineStatus) -> bool) 
     })
 }
 
+pub fn memory() -> Reservation {
+    MemoryBudget::new(1 << 40).reservation()
+}
+
 pub fn scan(engine: &dyn Engine, bytes: &[u8]) -> Result<EngineResult, EngineError> {
-    engine.scan(Input::Bytes(bytes), &AtomicBool::new(false))
+    engine.scan(Input::Bytes(bytes), &memory(), &AtomicBool::new(false))
 }
 
 #[derive(Debug, PartialEq)]

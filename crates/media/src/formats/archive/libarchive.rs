@@ -8,6 +8,7 @@ use std::thread;
 use super::rar;
 use crate::GapReason;
 use crate::bytes::Fields;
+use crate::clamav_cost::MAX_ALLOCATION_BYTES;
 use crate::file_type::Format;
 use crate::helpers::Helper;
 use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Running, Walker};
@@ -29,6 +30,14 @@ pub(in crate::formats) fn read(walker: &mut Walker, format: Format, content: Blo
     {
         // Rewriting does not say why it failed. Extracting does.
         source.extracted_bytes(walker)?;
+    }
+    if let (Format::SevenZip, Ok(total)) = (format, &rewritten) {
+        // clamd unpacks a solid block, which may be the whole archive, into one buffer.
+        walker.costing((*total).min(MAX_ALLOCATION_BYTES), |_| Ok(()))?;
+    }
+    // The walk that hands the members over makes the check below.
+    if walker.is_survey() && rewritten.as_ref().is_ok_and(|total| *total > 0) {
+        return Ok(());
     }
     // Rewriting also fills a member that fails its checksum with zeros, and leaves out one of
     // 4 GiB or more, and still reports success.

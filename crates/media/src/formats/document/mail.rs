@@ -31,9 +31,15 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
 }
 
 fn read_message(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    let Some(message) = MessageParser::default().parse(bytes) else {
+    let Some(mut message) = MessageParser::default().parse(bytes) else {
         return Err(Fault::undecodable("the e-mail cannot be parsed"));
     };
+    // `content` decodes each part again, and a large one must not be held twice.
+    for part in &mut message.parts {
+        if let PartType::Binary(body) | PartType::InlineBinary(body) = &mut part.body {
+            *body = Cow::default();
+        }
+    }
     for (number, part) in (1_u64..).zip(&message.parts) {
         if matches!(part.body, PartType::Multipart(_)) {
             if is_encrypted(part) {
@@ -54,7 +60,9 @@ fn read_part(walker: &mut Walker, part: &MessagePart, content: &[u8]) -> Outcome
     let (format, _) = sniff::formats(content);
     match &part.body {
         PartType::Message(_) if format != Format::Mail => return read_message(walker, content),
-        PartType::Html(html) if walker.wants_pictures() && !format.is_markup() => {
+        PartType::Html(html)
+            if (walker.wants_pictures() || walker.is_survey()) && !format.is_markup() =>
+        {
             Inline::default().read_data_urls(walker, html.as_bytes())?;
         }
         _ => {}

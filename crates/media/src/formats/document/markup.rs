@@ -9,7 +9,7 @@ use crate::file_type::Format;
 use crate::formats::picture::svg;
 use crate::sniff::text::{self, BINARY_ELEMENTS};
 use crate::walk::{Fault, Outcome, Reach, Walker};
-use crate::{GapReason, formats, sniff};
+use crate::{GapReason, clamav_cost, formats, sniff};
 
 pub(in crate::formats) fn read(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
     let text = text::without_byte_order_mark(bytes);
@@ -57,6 +57,9 @@ impl Inline {
 
     fn read(&mut self, walker: &mut Walker, content: &[u8]) -> Outcome {
         let (format, _) = sniff::formats(content);
+        if walker.is_survey() {
+            return walker.passing_cost(clamav_cost::own_bytes(format, content));
+        }
         if !formats::is_read(walker, format) {
             return Ok(());
         }
@@ -120,13 +123,17 @@ pub(super) fn decode_base64(text: &[u8]) -> Vec<u8> {
             .with_decode_allow_trailing_bits(true)
             .with_decode_padding_mode(base64::engine::DecodePaddingMode::Indifferent),
     );
-    let mut decoded = Vec::new();
+    const DIGITS_AT_ONCE: usize = 64 << 10;
+    let mut decoded = Vec::with_capacity(text.len() / 4 * 3);
     for piece in text.split(|&byte| byte == b'=') {
         let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
-        let mut digits: Vec<u8> = piece.iter().copied().filter(is_digit).collect();
-        // One digit alone makes no byte. Nothing else can fail.
-        digits.truncate(digits.len() - usize::from(digits.len() % 4 == 1));
-        let _ = LENIENT.decode_vec(digits, &mut decoded);
+        let mut rest = piece.iter().copied().filter(is_digit).peekable();
+        while rest.peek().is_some() {
+            let mut digits: Vec<u8> = rest.by_ref().take(DIGITS_AT_ONCE).collect();
+            // One digit alone makes no byte. Nothing else can fail.
+            digits.truncate(digits.len() - usize::from(digits.len() % 4 == 1));
+            let _ = LENIENT.decode_vec(digits, &mut decoded);
+        }
     }
     decoded
 }

@@ -1,12 +1,14 @@
 //! A PDF's attachments and, where ClamAV may fail to decrypt them, its other streams.
 
 use std::collections::BTreeSet;
+use std::io::{self, Read};
 
 use flate2::read::ZlibDecoder;
 use hayro_syntax::object::{self, Dict, Object, Stream};
 use hayro_syntax::{Filter, Pdf};
 
 use super::{each_dict, has_name};
+use crate::clamav_cost::MAX_ALLOCATION_BYTES;
 use crate::sniff::text::without_byte_order_mark;
 use crate::walk::{Fault, Outcome, Reach, Walker};
 
@@ -28,6 +30,9 @@ pub(super) fn read(walker: &mut Walker, pdf: &Pdf, is_encrypted: bool) -> Outcom
     }
     let wants_all = is_encrypted && !walker.wants_pictures();
     for stream in pdf.objects().into_iter().filter_map(Object::into_stream) {
+        if walker.is_survey() && stream.filters().first() == Some(&Filter::FlateDecode) {
+            walker.passing_cost(inflated_bytes(&stream))?;
+        }
         let is_file = has_name(stream.dict(), "Type", "EmbeddedFile");
         // A cross-reference stream is never encrypted, so decrypting it gives noise.
         let is_wanted = is_file || (wants_all && !has_name(stream.dict(), "Type", "XRef"));
@@ -45,6 +50,14 @@ pub(super) fn read(walker: &mut Walker, pdf: &Pdf, is_encrypted: bool) -> Outcom
         })?;
     }
     Ok(())
+}
+
+/// clamd inflates each stream into one buffer.
+fn inflated_bytes(stream: &Stream<'_>) -> u64 {
+    let packed = stream.raw_data();
+    let mut inflated = ZlibDecoder::new(&*packed).take(MAX_ALLOCATION_BYTES);
+    let _ = io::copy(&mut inflated, &mut io::sink());
+    MAX_ALLOCATION_BYTES - inflated.limit()
 }
 
 /// ClamAV misses some attachments even in plain files, so all are handed over.

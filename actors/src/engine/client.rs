@@ -1,0 +1,110 @@
+//! How scans and the facade reach a pool.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use cordon_domain::{AccountId, CachedResult, EngineResult, FileInfo, Hash, Timestamp};
+use cordon_engines::{Availability, CacheRule, EngineStatus, FileType};
+use cordon_store::Store;
+use tokio::time::Instant;
+
+use super::pool::{Estimate, Hurry, Leave, Pool, PoolPorts, Submit};
+use super::{Answer, Order};
+use crate::support::status::ActorStatus;
+use crate::support::supervision::Link;
+
+/// About how long an engine takes to come back, which it cannot tell itself.
+const USUAL_OUTAGE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(crate) struct PoolClient {
+    pub(crate) link: Link<Pool>,
+    pub(crate) ports: Arc<PoolPorts>,
+    next_ticket: Arc<AtomicU64>,
+}
+
+/// A scan's claim on a job. A job is cancelled, or its result forgotten, with its last ticket.
+pub(crate) struct Ticket {
+    id: u64,
+    pool: Link<Pool>,
+}
+
+impl PoolClient {
+    pub(crate) fn new(ports: PoolPorts) -> Self {
+        Self { link: Link::default(), ports: Arc::new(ports), next_ticket: Arc::default() }
+    }
+
+    pub(crate) fn ticket(&self) -> Ticket {
+        Ticket { id: self.next_ticket.fetch_add(1, Ordering::Relaxed), pool: self.link.clone() }
+    }
+
+    /// A file that its type settles never joins the queue.
+    pub(crate) async fn scan(&self, order: impl Fn() -> Order) -> Answer {
+        let started = Instant::now();
+        match self.ports.engine.scanner.answer_from_type(order().content).await {
+            Some(result) => {
+                self.ports.supervisor.metrics.observe_stage(self.ports.kind.0, started.elapsed());
+                Answer::Result(result)
+            }
+            None => self.link.ask(|reply| Submit { order: order(), reply }).await,
+        }
+    }
+
+    /// The account's cached result for a file, if the engine still stands behind it. It blocks.
+    pub(crate) fn cached(
+        &self,
+        store: &Store,
+        account: AccountId,
+        file: &Hash,
+        now: Timestamp,
+    ) -> Option<EngineResult> {
+        // A cache that cannot be read only costs a scan.
+        let CachedResult { result, at } =
+            store.cached_result(account, file, self.ports.kind).ok()??;
+        let rule: CacheRule = self.ports.engine.scanner.cache_rule()?;
+        let is_fresh: bool = rule.max_age.is_none_or(|age| now.since(at) < age);
+        (is_fresh && result.fingerprint == Some(rule.fingerprint)).then_some(result)
+    }
+
+    /// How long the account should have to wait for this file's result.
+    pub(crate) async fn estimate(&self, account: AccountId, file: &FileInfo) -> Duration {
+        let is_ready: bool = self.ports.engine.scanner.availability() == Availability::Ready;
+        let queued: Duration =
+            self.link.ask(|reply| Estimate { account, file: file.clone(), reply }).await;
+        if is_ready { queued } else { queued + USUAL_OUTAGE }
+    }
+
+    /// Whether such a file could only fail. Without a type, it could be anything.
+    pub(crate) fn is_down_for(&self, file_type: Option<FileType>) -> bool {
+        self.ports.is_down_past_grace()
+            && file_type.is_none_or(|it| self.ports.engine.scanner.is_needed_for(it))
+    }
+
+    pub(crate) fn engine_status(&self) -> EngineStatus {
+        self.ports.engine.scanner.status()
+    }
+
+    /// The pool's, then its workers'.
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = &Arc<ActorStatus>> {
+        std::iter::once(&self.ports.status)
+            .chain(self.ports.workers.iter().map(|(_, status)| status))
+    }
+}
+
+impl Ticket {
+    pub(crate) fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Puts the job ahead of its account's backlog.
+    pub(crate) fn hurry(&self) {
+        self.pool.tell(Hurry(self.id));
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.pool.tell(Leave(self.id));
+    }
+}

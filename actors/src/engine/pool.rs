@@ -1,0 +1,290 @@
+//! The pool actor. It supervises the engine's workers, and hands work only to idle ones.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
+use cordon_domain::{AccountId, EngineFault, EngineKind, EngineResult, FileInfo};
+use cordon_engines::{Availability, EngineError};
+use cordon_memory::MemoryBudget;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::jobs::Jobs;
+use super::queue::{JobId, Queue};
+use super::strikes::{Standing, Strikes};
+use super::worker::{Report, Worker, WorkerNews};
+use super::{Answer, Order};
+use crate::support::status::{ActorKind, ActorStatus};
+use crate::support::supervision::{Child, Link, Supervisor};
+use crate::{Clock, EnginePort, Settings};
+
+/// How often waiting jobs look for memory, for their turn, or for the end of an outage.
+const TICK: Duration = Duration::from_millis(100);
+const KILLER: &str = "The engine died twice while it had this file, so it is not tried again today";
+
+/// What every incarnation of a pool is built from.
+pub(crate) struct PoolPorts {
+    pub(crate) kind: EngineKind,
+    pub(crate) status: Arc<ActorStatus>,
+    pub(super) engine: EnginePort,
+    pub(super) workers: Vec<(Link<Worker>, Arc<ActorStatus>)>,
+    memory: Arc<MemoryBudget>,
+    clock: Arc<dyn Clock>,
+    pub(super) supervisor: Supervisor,
+    engine_timeout: Duration,
+    outage_grace: Duration,
+    strikes: Mutex<Strikes>,
+}
+
+impl PoolPorts {
+    pub(crate) fn new(
+        kind: EngineKind,
+        engine: EnginePort,
+        memory: &Arc<MemoryBudget>,
+        clock: &Arc<dyn Clock>,
+        supervisor: &Supervisor,
+        settings: &Settings,
+    ) -> Self {
+        let (pool, worker) = (ActorKind::Pool(kind), ActorKind::Engine(kind));
+        let status = |number: usize| {
+            ActorStatus::new(clock, format!("{worker}_{number}"), worker, Some(pool))
+        };
+        Self {
+            kind,
+            status: ActorStatus::top_level(clock, pool),
+            workers: (1..=engine.workers).map(|number| (Link::default(), status(number))).collect(),
+            engine,
+            memory: Arc::clone(memory),
+            clock: Arc::clone(clock),
+            supervisor: supervisor.clone(),
+            engine_timeout: settings.engine_timeout,
+            outage_grace: settings.outage_grace,
+            strikes: Mutex::default(),
+        }
+    }
+
+    pub(super) fn is_down_past_grace(&self) -> bool {
+        matches!(self.engine.scanner.availability(), Availability::Down(outage) if outage >= self.outage_grace)
+    }
+
+    fn is_ready(&self) -> bool {
+        self.engine.scanner.availability() == Availability::Ready
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Submit {
+    pub(super) order: Order,
+    pub(super) reply: oneshot::Sender<Answer>,
+}
+
+/// A request waits for this ticket's job.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Hurry(pub(super) u64);
+
+/// This ticket's scan no longer needs its job.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Leave(pub(super) u64);
+
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(super) struct Estimate {
+    pub(super) account: AccountId,
+    pub(super) file: FileInfo,
+    pub(super) reply: oneshot::Sender<Duration>,
+}
+
+pub(crate) struct Pool {
+    ports: Arc<PoolPorts>,
+    jobs: Jobs,
+    /// With their indexes into `PoolPorts::workers`. The last to finish is the next to work.
+    idle: Vec<(usize, Addr<Worker>)>,
+    assigned: Vec<Option<JobId>>,
+    is_ticking: bool,
+    children: Vec<Child>,
+}
+
+impl Pool {
+    pub(crate) fn new(ports: Arc<PoolPorts>) -> Self {
+        let queue = Queue::new(ports.engine.workers, ports.engine.saturating_jobs);
+        let jobs = Jobs::new(ports.kind, queue, Arc::clone(&ports.memory));
+        let assigned: Vec<Option<JobId>> = vec![None; ports.workers.len()];
+        Self { ports, jobs, idle: Vec::new(), assigned, is_ticking: false, children: Vec::new() }
+    }
+
+    fn dispatch(&mut self, context: &mut Context<Self>) {
+        while !self.idle.is_empty()
+            && let Some((job, memory)) = self.jobs.next()
+        {
+            match self
+                .jobs
+                .file_of(job)
+                .and_then(|(file, _)| self.ports.strikes.lock().standing(&file))
+            {
+                Some(Standing::Killer) => self
+                    .jobs
+                    .answer(job, Answer::Fault(EngineFault::Unavailable(KILLER.to_owned()))),
+                Some(Standing::Suspect) if self.jobs.suspect(job) => {}
+                _ => {
+                    let rule = self.ports.engine.scanner.cache_rule();
+                    let run = self.jobs.start(job, memory, rule, self.ports.is_ready());
+                    let Some((run, (index, worker))) =
+                        run.and_then(|run| Some((run, self.idle.pop()?)))
+                    else {
+                        break;
+                    };
+                    self.assigned[index] = Some(job);
+                    worker.do_send(run);
+                }
+            }
+        }
+        if self.jobs.waiting() > 0 && !std::mem::replace(&mut self.is_ticking, true) {
+            context.run_later(TICK, Self::tick);
+        }
+        self.ports.status.set_state(
+            match (self.jobs.has_parked(), self.idle.len() < self.assigned.len()) {
+                (true, _) => "waiting_for_engine",
+                (false, true) => "busy",
+                (false, false) => "idle",
+            },
+        );
+        self.ports.status.set_queue_depth(self.jobs.waiting());
+    }
+
+    fn tick(&mut self, context: &mut Context<Self>) {
+        self.is_ticking = false;
+        if self.ports.is_ready() || self.ports.is_down_past_grace() {
+            self.jobs.unpark();
+        }
+        if self.idle.is_empty() {
+            self.jobs.evict_if_due();
+        }
+        self.dispatch(context);
+    }
+
+    fn settle(&mut self, job: JobId, report: Report) {
+        let scanned: Result<EngineResult, EngineError> = match report {
+            Report::Scanned(scanned_job, scanned) => {
+                // One file's verdict must never settle another. A new pool would start afresh.
+                assert_eq!(scanned_job, job, "a worker answered for a job that it was not given");
+                scanned
+            }
+            Report::Crashed => {
+                Err(EngineError::Failed("The engine crashed on this file".to_owned()))
+            }
+            Report::Abandoned => Err(EngineError::Cancelled),
+        };
+        let Some((file, was_suspect)) = self.jobs.file_of(job) else { return };
+        let went_away =
+            || EngineFault::Interrupted("The engine went away while it had this file".to_owned());
+        // An outage's cause names hosts and paths. It is for the operator, not for the uploader.
+        let fault: EngineFault = match scanned {
+            Ok(result) => {
+                self.ports.strikes.lock().acquit(&file);
+                return self.jobs.answer(job, Answer::Result(result));
+            }
+            Err(EngineError::InputLost(cause)) => {
+                return self.jobs.answer(job, Answer::InputLost(cause));
+            }
+            Err(EngineError::Cancelled) => return self.jobs.requeue(job),
+            Err(EngineError::NeedsMemory(bytes)) => {
+                return self.jobs.requeue_for_memory(job, bytes);
+            }
+            Err(EngineError::Unavailable(_)) => {
+                if !self.ports.is_down_past_grace() && self.jobs.park(job, self.ports.is_ready()) {
+                    return;
+                }
+                EngineFault::Unavailable("The engine was down for too long".to_owned())
+            }
+            Err(EngineError::Died(_)) if was_suspect => {
+                self.ports.strikes.lock().record(file, Standing::Killer);
+                EngineFault::Unavailable(KILLER.to_owned())
+            }
+            Err(EngineError::Died(_)) => {
+                self.ports.strikes.lock().record(file, Standing::Suspect);
+                went_away()
+            }
+            Err(EngineError::Interrupted(_)) => went_away(),
+            Err(error @ EngineError::OutOfRoom) => EngineFault::Interrupted(error.to_string()),
+            Err(EngineError::Timeout(cause)) => EngineFault::TimedOut(cause),
+            Err(EngineError::Failed(cause)) => EngineFault::Crashed(cause),
+        };
+        self.jobs.answer(job, Answer::Fault(fault));
+    }
+}
+
+impl Actor for Pool {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let ports: &PoolPorts = &self.ports;
+        for (index, (link, status)) in ports.workers.iter().enumerate() {
+            let worker = Worker {
+                engine: ports.kind,
+                index,
+                scanner: Arc::clone(&ports.engine.scanner),
+                timeout: ports.engine_timeout,
+                clock: Arc::clone(&ports.clock),
+                metrics: Arc::clone(&ports.supervisor.metrics),
+                status: Arc::clone(status),
+                pool: context.address().recipient(),
+            };
+            self.children.push(worker.supervised(&ports.supervisor, link.clone()));
+        }
+    }
+}
+
+impl Handler<Submit> for Pool {
+    type Result = ();
+
+    fn handle(&mut self, Submit { order, reply }: Submit, context: &mut Context<Self>) {
+        tracing::trace!(scan_id = %order.key.scan, engine = %self.ports.kind, "queueing");
+        self.jobs.submit(order, reply, self.ports.engine.scanner.cache_rule());
+        self.dispatch(context);
+    }
+}
+
+impl Handler<Hurry> for Pool {
+    type Result = ();
+
+    fn handle(&mut self, Hurry(ticket): Hurry, context: &mut Context<Self>) {
+        self.jobs.hurry(ticket);
+        self.dispatch(context);
+    }
+}
+
+impl Handler<Leave> for Pool {
+    type Result = ();
+
+    fn handle(&mut self, Leave(ticket): Leave, _: &mut Context<Self>) {
+        self.jobs.leave(ticket);
+        self.ports.status.set_queue_depth(self.jobs.waiting());
+    }
+}
+
+impl Handler<Estimate> for Pool {
+    type Result = ();
+
+    fn handle(&mut self, Estimate { account, file, reply }: Estimate, _: &mut Context<Self>) {
+        let _ = reply.send(self.jobs.estimate(account, &file));
+    }
+}
+
+impl Handler<WorkerNews> for Pool {
+    type Result = ();
+
+    fn handle(&mut self, news: WorkerNews, context: &mut Context<Self>) {
+        if let Some(report) = news.report
+            && let Some(job) = self.assigned[news.index].take()
+        {
+            self.settle(job, report);
+        }
+        self.idle.retain(|(index, _)| *index != news.index);
+        self.idle.extend(news.idle.map(|worker| (news.index, worker)));
+        self.dispatch(context);
+    }
+}

@@ -1,0 +1,168 @@
+//! Wiring the actors to each other, and resuming what the last process left.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use cordon_domain::{EngineKind, PerEngine, Scan, SigningKey, UploadId};
+use cordon_store::{Commit, Store, StoreError};
+use parking_lot::Mutex;
+
+use super::{Cordon, Facade};
+use crate::engine::{Pool, PoolClient, PoolPorts};
+use crate::registry::Registry;
+use crate::scan::{HeldUpload, LiveScans, ScanPorts};
+use crate::support::capacity::{Capacity, Resource};
+use crate::support::status::{ActorKind, ActorStatus};
+use crate::support::storage::Storage;
+use crate::support::supervision::{Child, Link, Supervisor, permanent};
+use crate::webhook::{Due, WebhookActor, WebhookPorts};
+use crate::writer::{Writer, WriterPorts};
+use crate::{Disk, Metrics, Ports, Settings, Transport, random_bytes};
+
+impl Cordon {
+    /// Starts the actors on the current thread, and resumes the unfinished scans and webhooks.
+    pub fn start(settings: Settings, ports: Ports) -> Result<Self, StoreError> {
+        let Ports { store, clock, disk, engines, memory, transport } = ports;
+        let kinds: Vec<EngineKind> = engines.kinds().collect();
+        let supervisor =
+            Supervisor { metrics: Arc::new(Metrics::new(&kinds)), failure: Arc::default() };
+        let alarmed: Supervisor = supervisor.clone();
+        store.on_damage(move |damage| alarmed.fail(damage.to_string()));
+        let storage = Storage::new(Arc::clone(&store), Arc::clone(&disk));
+        let pools: PerEngine<PoolClient> = engines.map(|kind, engine| {
+            PoolClient::new(PoolPorts::new(
+                kind,
+                engine.clone(),
+                &memory,
+                &clock,
+                &supervisor,
+                &settings,
+            ))
+        });
+        let facade = Facade {
+            upload_key: upload_key(&store)?,
+            capacity: Capacity::new(settings.limits.clone()),
+            ids: Default::default(),
+            live: Arc::new(LiveScans::new(storage.clone(), Arc::clone(&clock))),
+            closing: Default::default(),
+            actors: Mutex::default(),
+            writer: Link::default(),
+            registry: Link::default(),
+            registry_status: ActorStatus::top_level(&clock, ActorKind::Registry),
+            writer_status: ActorStatus::top_level(&clock, ActorKind::Writer),
+            webhook_status: ActorStatus::top_level(&clock, ActorKind::Webhook),
+            settings,
+            store,
+            storage,
+            clock,
+            memory,
+            supervisor,
+            pools,
+        };
+        facade.recover()?;
+        let webhook: Link<WebhookActor> = Link::default();
+        let mut actors: Vec<Child> = vec![facade.start_writer(disk, webhook.clone())];
+        actors.extend(facade.pools.values().map(|pool| facade.start_pool(pool)));
+        actors.extend([facade.start_webhook(transport, webhook), facade.start_registry()]);
+        *facade.actors.lock() = actors;
+        Ok(Self(Arc::new(facade)))
+    }
+}
+
+impl Facade {
+    fn recover(&self) -> Result<(), StoreError> {
+        self.store.spool().keep_free(self.settings.limits.min_free_disk_bytes);
+        let unfinished: Vec<Scan> = self.store.unfinished_scans()?;
+        let wanted: HashSet<UploadId> =
+            unfinished.iter().filter_map(|scan| Some(scan.file.as_ref()?.upload)).collect();
+        let orphans: usize = self.store.spool().remove_all_except(&wanted)?;
+        if orphans > 0 || !unfinished.is_empty() {
+            tracing::info!(resumed = unfinished.len(), orphans, "recovering from the last run");
+        }
+        for scan in unfinished {
+            let take = |resource, amount| self.capacity.force(scan.key.account, resource, amount);
+            let upload = scan.file.as_ref().map(|file| HeldUpload {
+                content: Arc::new(self.store.spool().reopen(file)),
+                _permits: [take(Resource::SpoolBytes, file.size_bytes), take(Resource::Files, 1)],
+            });
+            self.live.insert(scan.key, take(Resource::Scans, 1), upload.map(Arc::new), true);
+        }
+        Ok(())
+    }
+
+    fn start_writer(&self, disk: Arc<dyn Disk>, webhook: Link<WebhookActor>) -> Child {
+        let ports = Arc::new(WriterPorts {
+            storage: self.storage.clone(),
+            disk,
+            clock: Arc::clone(&self.clock),
+            metrics: Arc::clone(&self.supervisor.metrics),
+            status: Arc::clone(&self.writer_status),
+            announce: Box::new(move |entry| webhook.tell(Due(entry))),
+            turn: Arc::default(),
+        });
+        let build = move || Writer::new(Arc::clone(&ports));
+        self.supervisor.supervise(
+            Arc::clone(&self.writer_status),
+            self.writer.clone(),
+            build,
+            permanent,
+        )
+    }
+
+    fn start_pool(&self, pool: &PoolClient) -> Child {
+        let ports: Arc<PoolPorts> = Arc::clone(&pool.ports);
+        let build = move || Pool::new(Arc::clone(&ports));
+        self.supervisor.supervise(
+            Arc::clone(&pool.ports.status),
+            pool.link.clone(),
+            build,
+            permanent,
+        )
+    }
+
+    fn start_webhook(&self, transport: Arc<dyn Transport>, link: Link<WebhookActor>) -> Child {
+        let ports = Arc::new(WebhookPorts {
+            retries: self.settings.webhook_retries.clone(),
+            max_sending: self.settings.max_webhooks_sending,
+            transport,
+            clock: Arc::clone(&self.clock),
+            storage: self.storage.clone(),
+            writer: self.writer.clone(),
+            metrics: Arc::clone(&self.supervisor.metrics),
+            status: Arc::clone(&self.webhook_status),
+        });
+        let build = move || WebhookActor::new(Arc::clone(&ports));
+        self.supervisor.supervise(Arc::clone(&self.webhook_status), link, build, permanent)
+    }
+
+    fn start_registry(&self) -> Child {
+        let scans = Arc::new(ScanPorts {
+            rules: self.settings.rules,
+            clock: Arc::clone(&self.clock),
+            storage: self.storage.clone(),
+            writer: self.writer.clone(),
+            pools: self.pools.clone(),
+            live: Arc::clone(&self.live),
+            metrics: Arc::clone(&self.supervisor.metrics),
+        });
+        let (supervisor, status) = (self.supervisor.clone(), Arc::clone(&self.registry_status));
+        let build =
+            move || Registry::new(supervisor.clone(), Arc::clone(&status), Arc::clone(&scans));
+        self.supervisor.supervise(
+            Arc::clone(&self.registry_status),
+            self.registry.clone(),
+            build,
+            permanent,
+        )
+    }
+}
+
+/// The key lives in the store, so that upload URLs stay valid across a restart.
+fn upload_key(store: &Store) -> Result<SigningKey, StoreError> {
+    if let Some(key) = store.upload_key()? {
+        return Ok(key);
+    }
+    let key = SigningKey::new(random_bytes());
+    store.commit(&[Commit::SetUploadKey(key.clone())])?;
+    Ok(key)
+}

@@ -1,0 +1,159 @@
+//! Admission control. Work takes a permit before it takes memory or disk.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cordon_domain::AccountId;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// The `[capacity]` settings. Each account's share is below the total, so that no account can
+/// use up the server.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub unfinished_scans: u64,
+    pub unfinished_scans_per_account: u64,
+    pub spool_bytes: u64,
+    pub spool_bytes_per_account: u64,
+    /// Open connections. The limit on open files may allow fewer.
+    pub connections: u64,
+    pub uploads: u64,
+    pub uploads_per_account: u64,
+    pub waiting_requests: u64,
+    pub waiting_requests_per_account: u64,
+    /// New work is refused below this, which leaves room to record the work already accepted.
+    pub min_free_disk_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            unfinished_scans: 100_000,
+            unfinished_scans_per_account: 20_000,
+            spool_bytes: 256 << 30,
+            spool_bytes_per_account: 64 << 30,
+            connections: 16_384,
+            uploads: 2_048,
+            uploads_per_account: 512,
+            waiting_requests: 8_192,
+            waiting_requests_per_account: 2_048,
+            min_free_disk_bytes: 16 << 20,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Resource {
+    Scans,
+    SpoolBytes,
+    Uploads,
+    Waiters,
+    /// Scans that have their file. Not limited; counted for draining.
+    Files,
+}
+
+impl Resource {
+    /// The total, one account's share, and what to call it in a refusal.
+    fn bounds(self, limits: &Limits) -> (u64, u64, &'static str) {
+        match self {
+            Self::Scans => {
+                (limits.unfinished_scans, limits.unfinished_scans_per_account, "unfinished scans")
+            }
+            Self::SpoolBytes => {
+                (limits.spool_bytes, limits.spool_bytes_per_account, "bytes waiting to be scanned")
+            }
+            Self::Uploads => (limits.uploads, limits.uploads_per_account, "uploads in progress"),
+            Self::Waiters => {
+                (limits.waiting_requests, limits.waiting_requests_per_account, "waiting requests")
+            }
+            Self::Files => (u64::MAX, u64::MAX, "files"),
+        }
+    }
+}
+
+pub(crate) struct Capacity {
+    limits: Limits,
+    /// `None` holds the total.
+    held: Mutex<BTreeMap<(Resource, Option<AccountId>), u64>>,
+}
+
+/// A share of one resource, returned when dropped.
+pub(crate) struct Permit {
+    capacity: Arc<Capacity>,
+    account: AccountId,
+    resource: Resource,
+    amount: u64,
+}
+
+impl Capacity {
+    pub(crate) fn new(limits: Limits) -> Arc<Self> {
+        Arc::new(Self { limits, held: Mutex::default() })
+    }
+
+    pub(crate) fn take(
+        self: &Arc<Self>,
+        account: AccountId,
+        resource: Resource,
+        amount: u64,
+    ) -> Result<Permit, Error> {
+        let mut permit = Permit { capacity: Arc::clone(self), account, resource, amount: 0 };
+        permit.grow(amount)?;
+        Ok(permit)
+    }
+
+    /// For work that was already accepted, which no limit may refuse.
+    pub(crate) fn force(
+        self: &Arc<Self>,
+        account: AccountId,
+        resource: Resource,
+        amount: u64,
+    ) -> Permit {
+        let mut held = self.held.lock();
+        for holder in [None, Some(account)] {
+            *held.entry((resource, holder)).or_default() += amount;
+        }
+        Permit { capacity: Arc::clone(self), account, resource, amount }
+    }
+
+    /// By one account, or with `None` by all.
+    pub(crate) fn held(&self, resource: Resource, holder: Option<AccountId>) -> u64 {
+        self.held.lock().get(&(resource, holder)).copied().unwrap_or(0)
+    }
+}
+
+impl Permit {
+    pub(crate) fn amount(&self) -> u64 {
+        self.amount
+    }
+
+    pub(crate) fn grow(&mut self, more: u64) -> Result<(), Error> {
+        let (total, share, name) = self.resource.bounds(&self.capacity.limits);
+        let holders =
+            [((self.resource, None), total), ((self.resource, Some(self.account)), share)];
+        let mut held = self.capacity.held.lock();
+        for (holder, limit) in holders {
+            if held.get(&holder).copied().unwrap_or(0).saturating_add(more) > limit {
+                return Err(Error::Overloaded(name));
+            }
+        }
+        for (holder, _) in holders {
+            *held.entry(holder).or_default() += more;
+        }
+        self.amount += more;
+        Ok(())
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let mut held = self.capacity.held.lock();
+        for holder in [None, Some(self.account)] {
+            if let Some(amount) = held.get_mut(&(self.resource, holder)) {
+                *amount = amount.saturating_sub(self.amount);
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Measures a busy decoder and its helpers, and ends them when they outgrow what they may have.
+//!
+//! An address-space limit would not do, since it counts what an allocator merely reserves.
+
+use std::sync::OnceLock;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use cordon_memory::{MIB, Reservation, Share, Shortage, family_bytes, process_bytes};
+use rustix::process::{Pid, Signal, kill_process_group, setpriority_pgrp};
+
+const INTERVAL: Duration = Duration::from_millis(10);
+/// About what a decoder can touch between two looks.
+const MARGIN_BYTES: u64 = 24 * MIB;
+/// After this the decoder yields the processor to shorter work.
+const LONG_JOB: Duration = Duration::from_secs(1);
+const LONG_JOB_NICENESS: i32 = 5;
+
+/// Why a decoder was ended.
+#[derive(Clone, Copy)]
+pub(super) enum Excess {
+    DecoderLimit,
+    Budget(Shortage),
+}
+
+pub(super) struct Meter<'a> {
+    pub decoder: Pid,
+    pub max_decoder_bytes: u64,
+    pub memory: &'a Reservation,
+    pub excess: OnceLock<Excess>,
+}
+
+impl Meter<'_> {
+    /// Runs until `job`'s sender is dropped. Tells whether the decoder still has its priority.
+    pub fn run(&self, job: &Receiver<()>) -> bool {
+        let (began, pid) = (Instant::now(), self.decoder.as_raw_pid().cast_unsigned());
+        let mut share: Share<'_> = self.memory.share();
+        let (mut peak_bytes, mut is_long) = (0, false);
+        while job.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            peak_bytes = family_bytes(pid).max(peak_bytes);
+            let within_limits = match process_bytes(pid) > self.max_decoder_bytes {
+                true => Err(Excess::DecoderLimit),
+                false => share.resize(peak_bytes + MARGIN_BYTES).map_err(Excess::Budget),
+            };
+            if let Err(excess) = within_limits {
+                let _ = self.excess.set(excess);
+                let _ = kill_process_group(self.decoder, Signal::KILL);
+                // The share stays until the process has gone.
+                let _ = job.recv();
+                return false;
+            }
+            if !is_long && began.elapsed() > LONG_JOB {
+                is_long = true;
+                let _ = setpriority_pgrp(Some(self.decoder), LONG_JOB_NICENESS);
+            }
+        }
+        !is_long
+    }
+}

@@ -1,0 +1,100 @@
+//! Declaring a record together with its conversions. They name every field and variant, so a
+//! change to the domain does not compile until someone has decided what is stored.
+
+use std::collections::BTreeMap;
+
+use cordon_domain::{
+    AccountId, Category, Day, Failure, Fingerprint, GapReason, Hash, Metadata, Plan, ScanId,
+    SigningKey, Timestamp, UploadId, Verdict,
+};
+
+/// The stored form of a `T`.
+pub(crate) trait Mirror<T> {
+    fn of(value: &T) -> Self;
+    fn restore(self) -> T;
+}
+
+macro_rules! mirror {
+    () => {};
+    (struct $name:ident = $value:ty { $($(#[$meta:meta])* $field:ident: $type:ty),+ $(,)? } $($rest:tt)*) => {
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub(crate) struct $name { $($(#[$meta])* $field: $type),+ }
+
+        const _: () = {
+            type Value = $value;
+            impl Mirror<Value> for $name {
+                fn of(Value { $($field),+ }: &Value) -> Self {
+                    Self { $($field: Mirror::of($field)),+ }
+                }
+                fn restore(self) -> Value {
+                    Value { $($field: self.$field.restore()),+ }
+                }
+            }
+        };
+        mirror! { $($rest)* }
+    };
+    (enum $name:ident = $value:ty { $(
+        $variant:ident $({ $($field:ident: $type:ty),+ })? $(($only:ident: $only_type:ty))?
+    ),+ $(,)? } $($rest:tt)*) => {
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub(crate) enum $name { $($variant $({ $($field: $type),+ })? $(($only_type))?),+ }
+
+        const _: () = {
+            type Value = $value;
+            impl Mirror<Value> for $name {
+                fn of(value: &Value) -> Self {
+                    match value { $(
+                        Value::$variant $({ $($field),+ })? $(($only))? =>
+                            Self::$variant $({ $($field: Mirror::of($field)),+ })? $((Mirror::of($only)))?
+                    ),+ }
+                }
+                fn restore(self) -> Value {
+                    match self { $(
+                        Self::$variant $({ $($field),+ })? $(($only))? =>
+                            Value::$variant $({ $($field: $field.restore()),+ })? $(($only.restore()))?
+                    ),+ }
+                }
+            }
+        };
+        mirror! { $($rest)* }
+    };
+}
+
+macro_rules! stored_as_they_are {
+    ($($type:ty),+) => {$(
+        impl Mirror<Self> for $type {
+            fn of(value: &Self) -> Self {
+                value.clone()
+            }
+            fn restore(self) -> Self {
+                self
+            }
+        }
+    )+};
+}
+
+stored_as_they_are! {
+    (), bool, u16, u32, u64, f32, f64, String, AccountId, ScanId, UploadId, Hash, Day, Timestamp,
+    Fingerprint, Metadata, SigningKey, Plan, Verdict, Failure, Category, GapReason,
+    (SigningKey, Timestamp), BTreeMap<Verdict, u64>
+}
+
+impl<T, R: Mirror<T>> Mirror<Option<T>> for Option<R> {
+    fn of(value: &Option<T>) -> Self {
+        value.as_ref().map(R::of)
+    }
+
+    fn restore(self) -> Option<T> {
+        self.map(R::restore)
+    }
+}
+
+impl<T, R: Mirror<T>> Mirror<Vec<T>> for Vec<R> {
+    fn of(values: &Vec<T>) -> Self {
+        values.iter().map(R::of).collect()
+    }
+
+    fn restore(self) -> Vec<T> {
+        self.into_iter().map(R::restore).collect()
+    }
+}

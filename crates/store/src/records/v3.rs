@@ -1,0 +1,144 @@
+//! The records of format 3. Fields are stored by name: add one with `#[serde(default)]`, and
+//! never rename a field or a variant.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cordon_domain::{
+    self as domain, AccountId, Category, Day, EngineKind, Failure, Fingerprint, GapReason, Hash,
+    Metadata, PerEngine, Plan, ScanId, SigningKey, Timestamp, UploadId, Verdict,
+};
+use parking_lot::Mutex;
+
+use super::Mirror;
+
+mirror! {
+    struct Totals = super::Totals { writes: u64, digest: u64 }
+
+    struct Account = domain::Account {
+        id: AccountId,
+        name: String,
+        created_at: Timestamp,
+        disabled: bool,
+        subscription: Subscription,
+        key: KeyRecord,
+        webhook_key: SigningKey,
+        retiring_webhook_key: Option<(SigningKey, Timestamp)>,
+        login: Option<Login>,
+        invitation: Option<Invitation>,
+    }
+    struct Subscription = domain::Subscription { first: Term, later: Vec<Term> }
+    struct Term = domain::Term { from: Day, plan: Plan, quota_override: Option<u64>, cycle_start: Day }
+    struct KeyRecord = domain::KeyRecord { hash: Hash, prefix: String, created_at: Timestamp }
+    struct Login = domain::Login { email: String, password_hash: String }
+    struct Invitation = domain::Invitation { token_hash: Hash, expires_at: Timestamp }
+    struct IdempotentScan = super::IdempotentScan { scan: ScanId, request: Hash, at: Timestamp }
+    struct DayTally = domain::DayTally { charged: u64, deleted: u64, verdicts: BTreeMap<Verdict, u64> }
+
+    struct Scan = domain::Scan {
+        key: ScanKey,
+        revision: u32,
+        created_at: Timestamp,
+        webhook_url: Option<String>,
+        metadata: Metadata,
+        upload_expires_at: Option<Timestamp>,
+        file: Option<FileInfo>,
+        phase: Phase,
+        started_at: Option<Timestamp>,
+        tracks: Vec<(String, Track)>,
+        deduplicated: bool,
+        process_restarts: u32,
+        actor_crashes: u32,
+    }
+    struct ScanKey = domain::ScanKey { account: AccountId, scan: ScanId }
+    struct FileInfo = domain::FileInfo {
+        upload: UploadId,
+        hash: Hash,
+        size_bytes: u64,
+        name: Option<String>,
+        media_type: String,
+        received_at: Timestamp,
+    }
+    enum Phase = domain::Phase {
+        AwaitingUpload,
+        Pending,
+        Scanning,
+        Complete { verdict: Verdict, at: Timestamp },
+        Failed { failure: Failure, at: Timestamp },
+    }
+    struct Gap = domain::Gap { reason: GapReason, message: String }
+    struct Threat = domain::Threat { signature: String, location: Location }
+    struct FlaggedPicture = domain::FlaggedPicture { category: Category, score: f32, location: Location }
+    struct Location = domain::Location {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        member: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        page: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        frame: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        second: Option<f64>,
+    }
+    enum Track = domain::Track {
+        Skipped,
+        Open { failures: u32, interruptions: u32, running: bool },
+        Done { result: EngineResult, findings: Vec<Finding>, cached: bool, at: Timestamp },
+        GaveUp { gap: Gap, at: Timestamp },
+    }
+    enum Finding = domain::Finding { Virus(threat: Threat), Nsfw(picture: FlaggedPicture) }
+
+    struct CachedResult = domain::CachedResult { result: EngineResult, at: Timestamp }
+    struct EngineResult = domain::EngineResult {
+        evidence: Evidence,
+        gaps: Vec<Gap>,
+        version: String,
+        fingerprint: Option<Fingerprint>,
+    }
+    enum Evidence = domain::Evidence { Virus(threat: Option<Threat>), Nsfw(pictures: Pictures) }
+    struct Pictures = domain::Pictures {
+        labels: Vec<LabelScore>,
+        highest: Vec<ScoredPicture>,
+        classified: u32,
+        skipped: u32,
+        sampled: bool,
+        searched: bool,
+    }
+    struct LabelScore = domain::LabelScore { label: String, categories: Vec<Category>, score: f32 }
+    struct ScoredPicture = domain::ScoredPicture { location: Location, scores: Vec<f32> }
+
+    struct Notification = domain::Notification {
+        key: NotificationKey,
+        id: String,
+        url: String,
+        body: String,
+        delivery: Delivery,
+    }
+    struct NotificationKey = domain::NotificationKey { scan: ScanKey, number: u32 }
+    struct Delivery = domain::Delivery { progress: Progress, turn: u32, attempts: Vec<Attempt> }
+    enum Progress = domain::Progress { Due { at: Timestamp, failures: u32 }, Delivered, Failed }
+    struct Attempt = domain::Attempt {
+        at: Timestamp,
+        duration_ms: u64,
+        status: Option<u16>,
+        error: Option<String>,
+    }
+}
+
+impl Mirror<PerEngine<domain::Track>> for Vec<(String, Track)> {
+    fn of(tracks: &PerEngine<domain::Track>) -> Self {
+        tracks.iter().map(|(engine, track)| (engine.to_string(), Track::of(track))).collect()
+    }
+
+    fn restore(self) -> PerEngine<domain::Track> {
+        self.into_iter().map(|(name, track)| (engine_named(name), track.restore())).collect()
+    }
+}
+
+/// Each name is kept for good, and there are only as many as there have been engines.
+fn engine_named(name: String) -> EngineKind {
+    static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+    let mut names = NAMES.lock();
+    let known: Option<&'static str> = names.get(name.as_str()).copied();
+    let name: &'static str = known.unwrap_or_else(|| name.leak());
+    names.insert(name);
+    EngineKind(name)
+}
