@@ -86,6 +86,7 @@ pub(super) fn start(
             http::app(Arc::clone(&state)).app_data(dashboard.clone()).configure(dashboard::routes);
         let app = app.into_factory().map_err(|error| error.error_response());
         let (table, connections) = (Arc::clone(&connections), Arc::clone(&connections));
+        #[expect(clippy::borrowed_box, reason = "actix passes the connection's own type")]
         let http = HttpService::build()
             .keep_alive(KEEP_ALIVE)
             .client_request_timeout(REQUEST_HEAD_TIME)

@@ -55,8 +55,8 @@ fn peak_mebibytes(server: &Server, file: &[u8], copies: u8) -> u64 {
 
 #[test]
 fn large_photos_queue_for_clamds_memory() {
-    let peak = peak_mebibytes(&with_budget(640), &picture("6000x5000", "mjpeg"), 6);
-    assert!((200..=640).contains(&peak), "{peak}");
+    let peak = peak_mebibytes(&with_budget(704), &picture("6000x5000", "mjpeg"), 6);
+    assert!((200..=704).contains(&peak), "{peak}");
 }
 
 #[test]
@@ -65,8 +65,8 @@ fn large_pictures_inside_archives_queue_too() {
     std::fs::write(folder.path().join("a.png"), picture("6000x5000", "png")).unwrap();
     let archive =
         Command::new("tar").args(["-cf", "-", "a.png"]).current_dir(&folder).output().unwrap();
-    let peak = peak_mebibytes(&with_budget(640), &archive.stdout, 6);
-    assert!((200..=640).contains(&peak), "{peak}");
+    let peak = peak_mebibytes(&with_budget(704), &archive.stdout, 6);
+    assert!((200..=704).contains(&peak), "{peak}");
 }
 
 #[test]

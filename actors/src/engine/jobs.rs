@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use cordon_domain::{AccountId, EngineKind, EngineResult, FileInfo, Hash};
 use cordon_engines::CacheRule;
-use cordon_memory::{MIB, MemoryBudget, Reservation};
+use cordon_memory::{MIB, MemoryBudget, Reservation, SMALL_WORK_BYTES};
 use tokio::sync::oneshot;
 
 use super::pace::{FileKind, Pace};
@@ -175,8 +175,11 @@ impl Jobs {
         if let Some(fed) = self.starved.take_if(|(id, memory)| memory.try_hold(needs(id))) {
             return Some(fed);
         }
-        for Place { job, .. } in self.queue.candidates() {
+        for Place { job, lane, .. } in self.queue.candidates() {
             let memory: Reservation = self.memory.reservation();
+            if lane == Lane::Long {
+                memory.mark_long();
+            }
             if self.starved.as_ref().is_none_or(|(id, _)| *id != job)
                 && memory.try_hold(needs(&job))
             {
@@ -209,10 +212,10 @@ impl Jobs {
         Some(Run { job: id, scan: first.key.scan, copies, memory, opened, cancelled })
     }
 
-    /// Frees a worker, if short work is owed one. The job starts again as long work.
-    pub(super) fn evict_if_due(&mut self) {
+    /// Frees a worker and its memory, if short work is owed them. The job starts again as long work.
+    pub(super) fn evict_if_due(&mut self, has_idle_worker: bool) {
         let victim: Option<&mut Job> =
-            self.queue.job_to_evict().and_then(|id| self.jobs.get_mut(&id));
+            self.queue.job_to_evict(has_idle_worker).and_then(|id| self.jobs.get_mut(&id));
         if let Some(Job { place, stage: Stage::Running { wanted, .. }, .. }) = victim {
             (place.lane, *wanted) = (Lane::Long, None);
         }
@@ -245,9 +248,10 @@ impl Jobs {
     pub(super) fn requeue_for_memory(&mut self, id: JobId, bytes: u64) {
         if let Some(job) = self.jobs.get_mut(&id) {
             // Always more than before, so that the tries end.
-            job.memory_bytes = bytes.max(job.memory_bytes) + FIRST_RESERVATION_BYTES;
-            job.place.lane =
-                if job.place.lane == Lane::Short { Lane::Large } else { job.place.lane };
+            job.memory_bytes = bytes.max(job.memory_bytes + job.memory_bytes / 4);
+            if job.place.lane == Lane::Short && job.memory_bytes > SMALL_WORK_BYTES {
+                job.place.lane = Lane::Large;
+            }
         }
         self.requeue(id);
     }

@@ -160,9 +160,7 @@ impl Pool {
         if self.ports.is_ready() || self.ports.is_down_past_grace() {
             self.jobs.unpark();
         }
-        if self.idle.is_empty() {
-            self.jobs.evict_if_due();
-        }
+        self.jobs.evict_if_due(!self.idle.is_empty());
         self.dispatch(context);
     }
 

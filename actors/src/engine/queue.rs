@@ -12,6 +12,8 @@ const SUSPECTS_TURN: Duration = Duration::from_secs(10);
 const SHORT_TIME: Duration = Duration::from_millis(1500);
 /// Short jobs that take longer than this are slowing each other down.
 const CROWDED_TIME: Duration = Duration::from_millis(400);
+/// A job that has held memory this long gives it up for short work that lacks some.
+const HOARDING_TIME: Duration = Duration::from_secs(4);
 /// No job is put off its worker while others finish at least this often.
 const STANDSTILL: Duration = Duration::from_secs(1);
 
@@ -22,7 +24,7 @@ pub(super) enum Lane {
     /// The engine died while it had the file.
     Suspect,
     Short,
-    /// It has had to wait for memory.
+    /// It waits for more memory than is kept for short work.
     Large,
     Long,
 }
@@ -111,16 +113,19 @@ impl Queue {
         Some(since.elapsed())
     }
 
-    /// When every worker is stuck on a job that only looked short, the one to put off its worker:
-    /// the youngest of the account that has the most.
-    pub(super) fn job_to_evict(&self) -> Option<JobId> {
-        let is_owed = |head: &Place| head.lane != Lane::Long && self.is_first_of_its_kind(head);
+    /// When short work waits behind jobs that only looked short, the one to put off its worker:
+    /// the youngest of the account that has the most. Beside an idle worker, it waits for memory.
+    pub(super) fn job_to_evict(&self, has_idle_worker: bool) -> Option<JobId> {
+        let counts = |lane: Lane| lane == Lane::Short || (lane == Lane::Large && !has_idle_worker);
+        let is_owed = |head: &Place| head.lane <= Lane::Short && self.is_first_of_its_kind(head);
         if self.last_finish.elapsed() < STANDSTILL || !self.candidates().iter().any(is_owed) {
             return None;
         }
-        let overdue = self.running.values().filter(|(place, since)| {
-            matches!(place.lane, Lane::Short | Lane::Large) && since.elapsed() >= SHORT_TIME
-        });
+        let limit: Duration = if has_idle_worker { HOARDING_TIME } else { SHORT_TIME };
+        let overdue = self
+            .running
+            .values()
+            .filter(|(place, since)| counts(place.lane) && since.elapsed() >= limit);
         let share = |place: &Place| self.count_running(|other, _| other.account == place.account);
         overdue.max_by_key(|(place, since)| (share(place), *since)).map(|(place, _)| place.job)
     }

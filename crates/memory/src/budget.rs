@@ -104,13 +104,9 @@ impl Reservation {
         is_granted
     }
 
-    /// Counts memory that is in use already, whatever the budget says.
-    pub fn force(&self, bytes: u64) {
-        self.budget
-            .0
-            .lock()
-            .holdings
-            .insert(self.id, Holding { prepaid: bytes, ..Holding::default() });
+    /// Keeps it out of the room for small work.
+    pub fn mark_long(&self) {
+        self.budget.0.lock().holdings.entry(self.id).or_default().is_long = true;
     }
 
     pub fn ceiling_bytes(&self) -> u64 {
@@ -141,8 +137,7 @@ impl Share<'_> {
                 return Err(Shortage::ForGood(ledger.ceiling()));
             }
             // The claims are waiting for large work to end, so they do not hold it up.
-            let behind: HolderId =
-                if holding.bytes() > SMALL_WORK_BYTES { 0 } else { HolderId::MAX };
+            let behind: HolderId = if holding.is_large() { 0 } else { HolderId::MAX };
             if !ledger.allows(*id, in_use, behind) {
                 return Err(Shortage::ForNow(in_use));
             }
@@ -167,7 +162,7 @@ mod tests {
     /// 1,000 MiB for large work.
     fn budget() -> Arc<MemoryBudget> {
         let budget = MemoryBudget::new(2048 * MIB);
-        budget.set_standing(696 * MIB, 0);
+        budget.set_standing(632 * MIB, 0);
         assert_eq!(budget.ceiling_bytes(), 1000 * MIB);
         budget
     }
@@ -180,8 +175,16 @@ mod tests {
     fn large_work_leaves_room_for_small_work() {
         let budget = budget();
         let _large = hold(&budget, 1000);
-        let small = [64, 64, 64].map(|size| hold(&budget, size));
+        let small = [96, 96, 96].map(|size| hold(&budget, size));
         assert_eq!(small.map(|it| it.is_some()), [true, true, false]);
+    }
+
+    #[test]
+    fn long_work_leaves_that_room_too_however_little_it_takes() {
+        let budget = budget();
+        let (_large, long) = (hold(&budget, 990), budget.reservation());
+        long.mark_long();
+        assert!(!long.try_hold(32 * MIB) && hold(&budget, 192).is_some());
     }
 
     #[test]
@@ -210,7 +213,7 @@ mod tests {
     #[test]
     fn memory_that_nobody_foresaw_makes_work_go_one_piece_at_a_time() {
         let budget = budget();
-        budget.set_standing(696 * MIB, 900 * MIB);
+        budget.set_standing(632 * MIB, 900 * MIB);
         let first = hold(&budget, 400);
         assert!(first.is_some() && hold(&budget, 400).is_none());
     }

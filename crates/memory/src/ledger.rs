@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::MIB;
 
-/// Work of up to this size is small. Large work always leaves this much for it.
-pub const SMALL_WORK_BYTES: u64 = 128 * MIB;
+/// Short work of up to this size is small. Large work always leaves this much for it: enough for
+/// a phone's photo in both engines at once.
+pub const SMALL_WORK_BYTES: u64 = 192 * MIB;
 
 /// Rises with each reservation, so that it orders their claims.
 pub(crate) type HolderId = u64;
@@ -19,11 +20,17 @@ pub(crate) struct Holding {
     pub in_use: u64,
     /// What it asked for in vain. Later large work must leave this free, or it could starve.
     pub claimed: u64,
+    /// It will be held for long, so it counts as large whatever its size.
+    pub is_long: bool,
 }
 
 impl Holding {
     pub fn bytes(self) -> u64 {
         self.prepaid.max(self.in_use)
+    }
+
+    pub fn is_large(self) -> bool {
+        self.is_long || self.bytes() > SMALL_WORK_BYTES
     }
 }
 
@@ -61,13 +68,12 @@ impl Ledger {
     pub fn allows(&self, holder: HolderId, bytes: u64, behind: HolderId) -> bool {
         let (mut small, mut large, mut claimed) = (0, 0, 0);
         for (id, other) in self.holdings.iter().filter(|(id, _)| **id != holder) {
-            *if other.bytes() > SMALL_WORK_BYTES { &mut large } else { &mut small } +=
-                other.bytes();
+            *if other.is_large() { &mut large } else { &mut small } += other.bytes();
             claimed += if *id < behind { other.claimed } else { 0 };
         }
         let fits = |beside: u64| beside + bytes <= self.room();
         // The last terms let work go on, one piece at a time, while the room is smaller than planned.
-        if bytes <= SMALL_WORK_BYTES {
+        if bytes <= SMALL_WORK_BYTES && !self.holdings.get(&holder).is_some_and(|it| it.is_long) {
             fits(small + large + claimed)
                 || (small + bytes <= SMALL_WORK_BYTES && fits(small + large))
                 || small == 0
