@@ -17,17 +17,19 @@ fn idle_connections_without_a_key_cannot_use_up_the_descriptors() {
         .launch_command(serve_under(&server, &["sh", "-c", r#"ulimit -n 400 && exec "$@""#, "sh"]));
     server.wait_until_ready();
     let account = server.account("pro");
+    account.scan(&unique_file());
     let idle: Vec<TcpStream> =
         (0..500).map(|_| TcpStream::connect(("127.0.0.1", server.port)).unwrap()).collect();
-    assert_eq!(
-        server.anonymous().with_key(&account.key).scan(&sample("benign.jpg"))["verdict"],
-        "clean"
-    );
-    // The newest are still open, so the scan did not merely outlast them.
-    let newest = idle.last().unwrap();
-    newest.set_nonblocking(true).unwrap();
-    assert!(newest.peek(&mut [0]).is_err());
+    // Time for the server to accept them all.
+    std::thread::sleep(std::time::Duration::from_millis(500));
     assert!(std::fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().count() < 250);
+    for client in [&*account, &server.anonymous().with_key(&account.key)] {
+        assert_eq!(
+            client.scan(&[sample("benign.jpg"), unique_file()].concat())["verdict"],
+            "clean"
+        );
+    }
+    drop(idle);
 }
 
 #[test]

@@ -41,6 +41,28 @@ fn the_file_its_name_and_its_record_are_synced_in_that_order_before_the_reply() 
 }
 
 #[test]
+fn the_actors_thread_never_touches_the_data() {
+    let mut server = Server::prepare(&[]);
+    server.launch_command(serve_under(
+        &server,
+        &[&STRACE[..], &["-e", "trace=%file,%desc"]].concat(),
+    ));
+    server.wait_until_ready();
+    let (account, receiver, before) =
+        (server.account("pro"), Receiver::start(), trace(&server).len());
+    account.start_scan(&sample("benign.jpg"), &[("webhook_url", &receiver.url())]);
+    receiver.wait_for(1);
+    wait_until("the deletion", || {
+        trace(&server).lines().any(|line| step(line) == Some("delete file"))
+    });
+    // They run on the process's first thread.
+    let (trace, actors) = (trace(&server), format!("{} ", server.pid()));
+    let own: Vec<&str> = trace[before..].lines().filter(|line| line.starts_with(&actors)).collect();
+    assert!(!own.is_empty());
+    assert_eq!(own.iter().find(|line| line.contains("/data/")), None);
+}
+
+#[test]
 fn a_start_whose_sync_fails_leaves_no_cached_page_for_the_next_to_recover_from() {
     let mut server = Server::start();
     let account = server.account("pro");

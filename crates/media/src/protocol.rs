@@ -18,6 +18,8 @@ pub(crate) struct Job {
     pub goal: Goal,
     pub input: Input,
     pub budget: Budget,
+    /// The most that the memory budget can give one file.
+    pub memory_ceiling_bytes: u64,
     pub scratch_dir: OsString,
 }
 

@@ -61,7 +61,7 @@ impl MemoryBudget {
     pub fn is_exhausted(&self) -> bool {
         let ledger = self.0.lock();
         let held: u64 = ledger.holdings.values().map(|holding| holding.bytes()).sum();
-        ledger.server_measured > ledger.server_reserve() && held >= ledger.room()
+        ledger.server_measured > ledger.server_reserve() && held > ledger.room()
     }
 
     /// Counts the clamd in service: what it holds when idle, and what no estimate explains.

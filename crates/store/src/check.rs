@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use cordon_domain::{
     Account, AccountId, CachedResult, Day, DayTally, Notification, NotificationKey, Scan, ScanKey,
@@ -9,11 +10,11 @@ use cordon_domain::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::database::Snapshot;
+use crate::database::{Database, Snapshot};
 use crate::error::describe_key;
 use crate::keys::{self, Key};
 use crate::records::{self, IdempotentScan, Stored, Totals, decode};
-use crate::{Store, StoreError, cache, index, notifications};
+use crate::{Spool, Store, StoreError, cache, index, notifications};
 
 const MAX_LISTED_PROBLEMS: usize = 100;
 
@@ -31,7 +32,8 @@ pub struct CheckReport {
 }
 
 struct Checker<'a> {
-    store: &'a Store,
+    /// `None` leaves uploads unchecked.
+    spool: Option<&'a Arc<Spool>>,
     snapshot: &'a Snapshot<'a>,
     report: CheckReport,
     /// Stored scans minus those that the tallies expect; all zero in a sound store.
@@ -42,10 +44,15 @@ impl Store {
     /// Reads every record as of one moment. Commits go on meanwhile.
     pub fn check(&self) -> Result<CheckReport, StoreError> {
         let _hold = self.spool.hold();
-        let snapshot = self.database.snapshot();
+        self.database.check(Some(&self.spool))
+    }
+}
+
+impl Database {
+    pub(crate) fn check(&self, spool: Option<&Arc<Spool>>) -> Result<CheckReport, StoreError> {
+        let snapshot = self.snapshot();
         let report = CheckReport::default();
-        let mut checker =
-            Checker { store: self, snapshot: &snapshot, report, balance: BTreeMap::new() };
+        let mut checker = Checker { spool, snapshot: &snapshot, report, balance: BTreeMap::new() };
         let mut digest: u64 = 0;
         snapshot.for_each(&[], |key, value| {
             digest = digest.wrapping_add(records::weight(key, value));
@@ -165,7 +172,7 @@ impl Checker<'_> {
             format!("{id} has a verdict that one of its engines never gave")
         });
         if let Some(file) = scan.file.as_ref().filter(|_| !scan.is_finished()) {
-            let intact: bool = self.store.spool.reopen(file).is_intact();
+            let intact: bool = self.spool.is_none_or(|spool| spool.reopen(file).is_intact());
             self.require(intact, || format!("{id} is unfinished, but its upload is missing"));
         }
         Ok(())

@@ -107,6 +107,7 @@ impl Updater {
         let copy: u64 =
             Selection { files, with_test_signatures: false }.copy_bytes(&self.settings.temp_dir);
         let room: Reservation = self.memory.reservation();
+        room.mark_long();
         while !room.try_hold(FRESHCLAM_BYTES + 2 * copy) {
             self.pool.signal.pause(POLL_INTERVAL).then_some(())?;
         }

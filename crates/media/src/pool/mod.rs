@@ -113,7 +113,13 @@ impl Decoders {
             }
         };
         let scratch_dir = self.scratch_dir.clone().into();
-        let job = Job { goal, input, budget: self.budget.clone(), scratch_dir };
+        let job = Job {
+            goal,
+            input,
+            budget: self.budget.clone(),
+            memory_ceiling_bytes: memory.ceiling_bytes(),
+            scratch_dir,
+        };
         loop {
             if cancel.load(Ordering::Relaxed) {
                 return Err(DecodeError::Cancelled);

@@ -46,6 +46,7 @@ pub(crate) struct Walker<'a> {
     pub budget: &'a Budget,
     pub scratch_dir: &'a Path,
     goal: Goal,
+    memory_ceiling_bytes: u64,
     socket: &'a UnixStream,
     /// One name for each container entered; empty where the member has none.
     path: Vec<String>,
@@ -66,6 +67,7 @@ impl<'a> Walker<'a> {
             budget: &job.budget,
             scratch_dir: Path::new(&job.scratch_dir),
             goal: job.goal,
+            memory_ceiling_bytes: job.memory_ceiling_bytes,
             socket,
             path: Vec::new(),
             members: 0,

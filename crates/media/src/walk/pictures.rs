@@ -1,5 +1,6 @@
 //! Passing decoded pictures on to the server.
 
+use cordon_memory::MIB;
 use image::metadata::Orientation;
 
 use super::{Fault, Outcome, Spot, Walker};
@@ -25,6 +26,17 @@ impl Walker<'_> {
         if width.saturating_mul(height) > limit {
             let cause = format!("{width} × {height} pixels are more than {limit} (max_pixels)");
             return Err(Fault::over_limit(cause));
+        }
+        Ok(())
+    }
+
+    /// Refuses pixels that could never fit, before any time goes into them.
+    pub fn check_memory(&self, bytes: u64) -> Outcome {
+        if bytes > self.memory_ceiling_bytes {
+            let (needed, most) = (bytes / MIB, self.memory_ceiling_bytes / MIB);
+            return Err(Fault::over_limit(format!(
+                "its pixels take {needed} MiB, and one file may have {most} (memory_bytes)"
+            )));
         }
         Ok(())
     }

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use super::journal::Journal;
 use super::reach::Reach;
 use super::sled_files::{SledFiles, open_sled};
-use super::{JOURNAL_FILE, apply, sled_log};
+use super::sled_log::{self, Survey, Tail};
+use super::{Database, JOURNAL_FILE, apply};
 use crate::files::{create_private_dir, write_private};
 use crate::records::{self, Totals};
 use crate::view::{Overlay, View};
@@ -36,6 +37,10 @@ pub(super) fn require_whole(folder: &Path) -> Result<(Overlay, u64), StoreError>
         || writes < reach.reported
         || (found.is_none() && writes > 0)
         || doubt_file.exists();
+    let is_older_format: bool = found.is_none() && writes == 0;
+    if is_older_format && (log.has_flaw || log.tail != Tail::Clean) {
+        quietly(|| verify_older_format(&WorkingCopy::of(folder)?, &changes, &log))?;
+    }
     if is_in_doubt {
         tracing::warn!("the database was not left in order; reading a copy of it in full");
         quietly(|| verify(&WorkingCopy::of(folder)?, &changes, reach.reported))?;
@@ -71,6 +76,25 @@ fn verify(copy: &WorkingCopy, changes: &Overlay, reported: u64) -> Result<(), St
         return Err(StoreError::Damaged("records are missing, or older than they were".to_owned()));
     }
     Ok(())
+}
+
+/// Formats 1 and 2 did not note how far they reached, so a loss shows only in what sled would
+/// discard, and in records that no longer agree.
+fn verify_older_format(
+    copy: &WorkingCopy,
+    changes: &Overlay,
+    log: &Survey,
+) -> Result<(), StoreError> {
+    let database = Database::open_unexamined(&copy.0, changes.clone(), 0)?;
+    if log.tail == Tail::Interrupted || sled_log::survey(&copy.0)?.newest < log.newest {
+        return Err(StoreError::Damaged("its log is broken before its end".to_owned()));
+    }
+    database
+        .check(None)?
+        .problems
+        .into_iter()
+        .next()
+        .map_or(Ok(()), |it| Err(StoreError::Damaged(it)))
 }
 
 /// sled panics over some damage.

@@ -70,6 +70,10 @@ impl Database {
     pub(crate) fn open(path: &Path) -> Result<Self, StoreError> {
         create_private_dir(path)?;
         let (recent, reported) = damage::require_whole(path)?;
+        Self::open_unexamined(path, recent, reported)
+    }
+
+    fn open_unexamined(path: &Path, recent: Overlay, reported: u64) -> Result<Self, StoreError> {
         let sled: sled::Db = catching(|| open_sled(path, false))?;
         let mut sled_files = SledFiles::open(path)?;
         let view = View { tree: &sled, overlay: &recent };

@@ -36,6 +36,21 @@ pub(super) struct Survey {
     pub(super) checkpointed: u64,
     /// A power cut can leave this too, and so can damage to data that is no longer in use.
     pub(super) has_flaw: bool,
+    /// The sequence number of the newest segment.
+    pub(super) newest: Option<u64>,
+    pub(super) tail: Tail,
+}
+
+/// What follows a segment's last sound message.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Tail {
+    /// Nothing of this segment's.
+    #[default]
+    Clean,
+    /// A message that is cut short or damaged.
+    Broken,
+    /// That, and sound messages after it.
+    Interrupted,
 }
 
 /// A segment that is not free.
@@ -43,6 +58,7 @@ struct Segment {
     /// `None` if its head is damaged.
     sequence: Option<u64>,
     is_complete: bool,
+    tail: Tail,
     checkpointed: u64,
 }
 
@@ -64,6 +80,8 @@ pub(super) fn survey(folder: &Path) -> io::Result<Survey> {
         |it: &Segment| it.sequence.is_none() || (!it.is_complete && it.sequence != newest);
     Ok(Survey {
         log_bytes,
+        newest,
+        tail: segments.iter().find(|it| it.sequence == newest).map_or(Tail::Clean, |it| it.tail),
         checkpointed: segments.iter().map(|segment| segment.checkpointed).max().unwrap_or(0),
         has_flaw: segments.iter().any(is_flawed) || has_flawed_blob(folder)?,
     })
@@ -99,7 +117,22 @@ fn read_segment(bytes: &[u8], mark: &Finder<'_>) -> Segment {
     let sound: &[u8] = &bytes[..bytes.len() - rest.len()];
     let value_at = |at: usize| sound.get(at + CHECKPOINT_MARK.len()..)?.try_get_u64().ok();
     let checkpointed: u64 = mark.find_iter(sound).filter_map(value_at).max().unwrap_or(0);
-    Segment { sequence, is_complete, checkpointed }
+    let tail: Tail = if is_complete { Tail::Clean } else { read_tail(rest, number) };
+    Segment { sequence, is_complete, tail, checkpointed }
+}
+
+fn read_tail(rest: &[u8], segment: Option<u64>) -> Tail {
+    let owner = |mut head: &[u8]| varint(&mut head).and_then(|_length| varint(&mut head));
+    let is_own = |at: usize| {
+        rest.get(at + 5..).is_some_and(|head| head.first() != Some(&0) && owner(head) == segment)
+    };
+    if (1..rest.len()).any(|at| is_own(at) && skip_message(&rest[at..], segment).is_some()) {
+        Tail::Interrupted
+    } else if is_own(0) {
+        Tail::Broken
+    } else {
+        Tail::Clean
+    }
 }
 
 /// The kind of a sound message of this segment, and what follows it.

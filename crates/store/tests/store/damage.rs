@@ -133,3 +133,32 @@ fn a_cache_record_that_cannot_be_decoded_costs_only_a_scan() {
     assert!(store.commit(&[admit(&again), finish(&again)]).unwrap().iter().all(Result::is_ok));
     assert!(store.cached_result(ACCOUNT, &hash, EngineKind::VIRUS).unwrap().is_some());
 }
+
+#[test]
+fn damaged_data_of_an_older_format_is_refused_before_it_is_upgraded() {
+    for (version, is_cut) in [(1, false), (2, false), (2, true)] {
+        let dir = TempDir::new().unwrap();
+        let archive =
+            format!("{}/../../tests/fixtures/format-{version}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+        assert!(
+            std::process::Command::new("tar")
+                .args(["-xzf", &archive])
+                .current_dir(&dir)
+                .status()
+                .unwrap()
+                .success()
+        );
+        let data = dir.path().join("data");
+        let mut bytes = fs::read(data.join("db/db")).unwrap();
+        let middle = bytes.iter().rposition(|byte| *byte != 0).unwrap() / 2;
+        if is_cut {
+            bytes.truncate(middle)
+        } else {
+            bytes[middle] ^= 4
+        }
+        fs::write(data.join("db/db"), bytes).unwrap();
+        let found = files(&data);
+        assert!(matches!(Store::open(&data), Err(StoreError::Damaged(_))), "{version} {is_cut}");
+        assert!(files(&data) == found);
+    }
+}

@@ -135,6 +135,7 @@ fn turned_still(
     if !walker.admits(width, height)? {
         return Ok(());
     }
+    walker.check_memory(decoder.total_bytes().max(3 * u64::from(width) * u64::from(height)))?;
     let channels = match decoder.color_type() {
         L8 => Channels::Grey,
         La8 => Channels::GreyAlpha,
