@@ -83,6 +83,14 @@ fn a_file_that_could_never_fit_gets_limit_exceeded_from_each_engine() {
 }
 
 #[test]
+fn a_file_that_clamd_never_saw_is_not_clean_even_where_unreadable_content_is_allowed() {
+    let server =
+        Server::with(&[("limits.memory_bytes", "536870912"), ("scan.unreadable", "allow")]);
+    let file = [picture("10000x8000", "png"), eicar()].concat();
+    assert_eq!(server.account("pro").scan(&file)["verdict"], "failed");
+}
+
+#[test]
 fn doctor_says_what_a_small_budget_costs_and_what_would_do() {
     let told = doctor(&Server::prepare(&[("limits.memory_bytes", "536870912")]));
     assert!(

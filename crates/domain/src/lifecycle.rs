@@ -20,6 +20,8 @@ pub enum EngineFault {
     Interrupted(String),
     /// Another try cannot help: the engine is down past the grace period, or this file kills it.
     Unavailable(String),
+    /// The engine read none of the file, so no policy may waive the gap.
+    TooLarge(String),
 }
 
 impl EngineFault {
@@ -27,7 +29,8 @@ impl EngineFault {
         let (Self::Crashed(message)
         | Self::TimedOut(message)
         | Self::Interrupted(message)
-        | Self::Unavailable(message)) = self;
+        | Self::Unavailable(message)
+        | Self::TooLarge(message)) = self;
         message
     }
 }
@@ -184,6 +187,7 @@ impl Scan {
             EngineFault::Interrupted(_) => {
                 (spend(interruptions, MAX_INTERRUPTIONS), GapReason::EngineUnavailable)
             }
+            EngineFault::TooLarge(_) => (false, GapReason::LimitExceeded),
             EngineFault::Unavailable(_) => (false, GapReason::EngineUnavailable),
         };
         if may_retry {

@@ -78,6 +78,9 @@ pub enum EngineError {
     /// Other work has the memory. Try again with a reservation of this many bytes.
     #[error("the scan must wait for {0} bytes of memory")]
     NeedsMemory(u64),
+    /// The memory budget could never hold it, so none of the file was read.
+    #[error("{0}")]
+    TooLarge(String),
     /// The temporary folder filled up, through this file, another or something else.
     #[error("The engine may have run out of temporary space for this file")]
     OutOfRoom,

@@ -119,18 +119,17 @@ impl Attempt<'_> {
             true => self.scan_parts(input, Scope::Survey)?,
             false => Reading::default(),
         };
-        let on_disk = |bytes: u64| if self.scanner.is_temp_dir_in_memory { bytes } else { 0 };
+        let in_temp_dir = |bytes: u64| if self.scanner.is_temp_dir_in_memory { bytes } else { 0 };
         let part_cost: u64 =
-            survey.clamav_cost.inner_bytes + on_disk(2 * survey.largest_left_bytes);
-        if !self.reserve(survey.clamav_cost.own_bytes + on_disk(whole.bytes) + part_cost)? {
-            return Ok(());
-        }
+            survey.clamav_cost.inner_bytes + in_temp_dir(2 * survey.largest_left_bytes);
+        self.reserve(survey.clamav_cost.own_bytes + in_temp_dir(whole.bytes) + part_cost)?;
         let reply: Reply =
             self.ask(|address, keep_waiting| protocol::scan(address, input, keep_waiting))?;
         self.record(reply, &whole)?;
-        if self.threat.is_some() || !file_type.may_hide_from_clamav() || !self.reserve(part_cost)? {
+        if self.threat.is_some() || !file_type.may_hide_from_clamav() {
             return Ok(());
         }
+        self.reserve(part_cost)?;
         // A survey that met no hidden part has read all that the next walk would.
         let reading: Reading = match survey.clamav_cost.has_hidden_parts || !survey.gaps.is_empty()
         {
@@ -158,20 +157,19 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    /// False, with a gap, if the budget could never hold it. An external clamd has its own memory.
-    fn reserve(&mut self, cost_bytes: u64) -> Result<bool, EngineError> {
+    /// An external clamd has its own memory.
+    fn reserve(&mut self, cost_bytes: u64) -> Result<(), EngineError> {
         self.share_bytes =
             if self.scanner.pool.is_own() { BASE_COST_BYTES + cost_bytes } else { 0 };
         match self.share.resize(self.share_bytes) {
-            Ok(()) => Ok(true),
+            Ok(()) => Ok(()),
             Err(Shortage::ForNow(bytes)) => Err(EngineError::NeedsMemory(bytes)),
             Err(Shortage::ForGood(most)) => {
                 let (place, needed, most) = (Place::default(), self.share_bytes / MIB, most / MIB);
                 let message = format!(
                     "{place}: ClamAV needs about {needed} MiB, and one file may have {most} (memory_bytes)"
                 );
-                add_gap(&mut self.gaps, Gap { reason: GapReason::LimitExceeded, message });
-                Ok(false)
+                Err(EngineError::TooLarge(message))
             }
         }
     }
