@@ -16,8 +16,9 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
 FROM ${RUNTIME_IMAGE}
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      ca-certificates clamav-daemon clamav-freshclam ffmpeg libarchive-tools \
-      libheif-examples libheif-plugin-dav1d libheif-plugin-libde265 tini \
+      7zip ca-certificates clamav-daemon clamav-freshclam ffmpeg libarchive-tools \
+      libheif-examples libheif-plugin-dav1d libheif-plugin-libde265 \
+      libraw-bin libtiff-tools lzop tini \
  && rm -rf /var/lib/apt/lists/* \
  && groupadd --gid 10001 cordon \
  && useradd --uid 10001 --gid 10001 --home-dir /data --no-create-home --shell /usr/sbin/nologin cordon \

@@ -4,7 +4,7 @@
 use std::sync::{Arc, Weak};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use cordon_domain::{DestinationError, EngineResult, PerEngine, Timestamp};
+use cordon_domain::{AccountId, DestinationError, EngineResult, PerEngine, Timestamp};
 use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus, FileType};
 use cordon_memory::{MemoryBudget, Reservation};
 use cordon_store::{Commit, CommitOutcome, Content, Store, StoreError};
@@ -78,6 +78,7 @@ pub trait Scanner: Send + Sync {
     /// Dropping the future cancels the scan.
     fn scan(
         &self,
+        account: AccountId,
         content: Arc<Content>,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>>;

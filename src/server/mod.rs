@@ -19,7 +19,9 @@ use cordon_actors::{
     BlockingScanner, Cordon, EnginePort, HttpsTransport, Ports, RealDisk, SystemClock,
 };
 use cordon_domain::{EngineKind, PerEngine};
-use cordon_engines::{Decoders, Engine, EngineContext, NsfwEngine, VirusEngine, WorkerCommand};
+use cordon_engines::{
+    Budget, Decoders, Engine, EngineContext, NsfwEngine, Sandbox, VirusEngine, WorkerCommand,
+};
 use cordon_memory::MemoryBudget;
 use cordon_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
@@ -129,16 +131,33 @@ async fn run(
     Ok(())
 }
 
-fn start_engines(
-    config: &Config,
-    memory: &Arc<MemoryBudget>,
-) -> anyhow::Result<PerEngine<Arc<dyn Engine>>> {
+/// Decoder processes that run this same program.
+pub fn decoders(limits: &Budget, scratch_dir: PathBuf) -> std::io::Result<Decoders> {
     // This names the running binary even after an upgrade has replaced its file.
     let own_binary = PathBuf::from("/proc/self/exe");
     let program: PathBuf = if own_binary.exists() { own_binary } else { std::env::current_exe()? };
     let worker = WorkerCommand { program, args: vec![OsString::from("decode-worker")] };
-    let decoders =
-        Arc::new(Decoders::new(worker, config.data_dir.join("scratch"), config.limits.clone()));
+    Ok(Decoders::new(worker, scratch_dir, limits.clone()))
+}
+
+fn check_sandbox(decoders: &Decoders) -> anyhow::Result<()> {
+    match (decoders.budget().sandbox, decoders.confinement().map(|it| it.lacks())) {
+        (Sandbox::Required, Err(error)) => return Err(error.into()),
+        (Sandbox::Off, _) => {
+            tracing::warn!("limits.sandbox is \"off\": decoders have all of the server's rights")
+        }
+        (_, Ok(Some(lacks))) => tracing::warn!("the sandbox is incomplete: {lacks}"),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn start_engines(
+    config: &Config,
+    memory: &Arc<MemoryBudget>,
+) -> anyhow::Result<PerEngine<Arc<dyn Engine>>> {
+    let decoders = Arc::new(decoders(&config.limits, config.data_dir.join("scratch"))?);
+    check_sandbox(&decoders)?;
     let context = |workers: usize| EngineContext {
         data_dir: config.data_dir.clone(),
         decoders: Arc::clone(&decoders),

@@ -209,7 +209,7 @@ impl Jobs {
         job.stage = Stage::Running { wanted: Some(wanted), rule };
         self.queue.start(job.place);
         let copies = job.unanswered.values().map(|(order, _)| order.content.clone()).collect();
-        Some(Run { job: id, scan: first.key.scan, copies, memory, opened, cancelled })
+        Some(Run { job: id, scan: first.key, copies, memory, opened, cancelled })
     }
 
     /// Frees a worker and its memory, if short work is owed them. The job starts again as long work.

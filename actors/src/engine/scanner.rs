@@ -3,8 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use cordon_domain::EngineResult;
-use cordon_engines::{Availability, CacheRule, Engine, EngineError, EngineStatus, FileType, Input};
+use cordon_domain::{AccountId, EngineResult};
+use cordon_engines::{
+    Availability, CacheRule, Caller, Engine, EngineError, EngineStatus, FileType, Input,
+};
 use cordon_memory::Reservation;
 use cordon_store::Content;
 use futures_util::future::LocalBoxFuture;
@@ -68,6 +70,7 @@ impl Scanner for BlockingScanner {
 
     fn scan(
         &self,
+        account: AccountId,
         content: Arc<Content>,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
@@ -75,7 +78,8 @@ impl Scanner for BlockingScanner {
         let cancel: Arc<AtomicBool> = Arc::clone(&guard.0);
         // The reservation lasts as long as the thread, which may outlast a cancelled scan.
         let scanning = tokio::task::spawn_blocking(move || {
-            engine.scan(whole_file(&content)?, &memory, &cancel)
+            let caller = Caller { account: account.0, memory: &memory, cancel: &cancel };
+            engine.scan(whole_file(&content)?, caller)
         });
         Box::pin(async move {
             let _guard: CancelOnDrop = guard;

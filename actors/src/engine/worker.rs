@@ -7,7 +7,7 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, Recipient,
     WrapFuture,
 };
-use cordon_domain::{EngineKind, EngineResult, ScanId};
+use cordon_domain::{EngineKind, EngineResult, ScanKey};
 use cordon_engines::EngineError;
 use cordon_memory::Reservation;
 use cordon_store::Content;
@@ -24,7 +24,7 @@ use crate::{Clock, Scanner};
 #[rtype(result = "()")]
 pub(super) struct Run {
     pub(super) job: JobId,
-    pub(super) scan: ScanId,
+    pub(super) scan: ScanKey,
     /// Each twin's copy of the file.
     pub(super) copies: Vec<Weak<Content>>,
     pub(super) memory: Reservation,
@@ -125,7 +125,10 @@ impl Handler<Run> for Worker {
     type Result = ();
 
     fn handle(&mut self, run: Run, context: &mut Context<Self>) {
-        let (Run { job, scan, copies, memory, opened, cancelled }, worker) = (run, self.clone());
+        let (
+            Run { job, scan: ScanKey { account, scan }, copies, memory, opened, cancelled },
+            worker,
+        ) = (run, self.clone());
         self.status.begin_work(scan.to_string(), self.clock.now());
         self.status.set_state("scanning");
         tracing::debug!(scan_id = %scan, engine = %self.engine, worker = self.index + 1, "engine started");
@@ -136,7 +139,7 @@ impl Handler<Run> for Worker {
             };
             let started = Instant::now();
             let scanned =
-                tokio::time::timeout(worker.timeout, worker.scanner.scan(content, memory))
+                tokio::time::timeout(worker.timeout, worker.scanner.scan(account, content, memory))
                     .await
                     .ok();
             if matches!(scanned, Some(Ok(_))) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cordon_domain::{AccountId, FileInfo, Hash, Timestamp, UploadId};
-use cordon_engines::{FileType, SNIFF_BYTES, sniff};
+use cordon_engines::{FileType, SNIFF_BYTES, Source, identify, sniff};
 use cordon_store::{Content, SpoolWriter};
 
 use super::Cordon;
@@ -33,6 +33,7 @@ pub struct Upload {
     hash: Hash,
     name: Option<String>,
     file_type: FileType,
+    media_type: &'static str,
     spool_bytes: Permit,
 }
 
@@ -74,13 +75,14 @@ impl Cordon {
     }
 
     pub(super) fn arrival(&self, account: AccountId, upload: Upload) -> Arrival {
-        let (Upload { content, hash, name, file_type, spool_bytes }, now) = (upload, self.now());
+        let (Upload { content, hash, name, media_type, spool_bytes, .. }, now) =
+            (upload, self.now());
         let file = FileInfo {
             upload: content.id(),
             hash,
             size_bytes: content.size_bytes(),
             name,
-            media_type: file_type.mime().to_owned(),
+            media_type: media_type.to_owned(),
             received_at: now,
         };
         let cached = (self.0.pools.iter()).filter_map(|(engine, pool)| {
@@ -119,11 +121,14 @@ impl UploadSink {
     pub async fn finish(mut self, name: Option<&str>) -> Result<Upload, Error> {
         let (writer, file_type) = self.write_block().await?;
         let (content, hash) = writer.finish();
+        let identified =
+            move |_: &_| identify(Source::File(content.path())).map(|it| (content, it));
+        let (content, media_type) = self.cordon.0.storage.offload(identified).await?;
         self.cordon.metrics().observe_stage("upload", self.cordon.now().since(self.started_at));
         let name = name
             .filter(|name| !name.is_empty())
             .map(|name| name.chars().take(MAX_FILE_NAME_CHARS).collect());
-        Ok(Upload { content, hash, name, file_type, spool_bytes: self.spool_bytes })
+        Ok(Upload { content, hash, name, file_type, media_type, spool_bytes: self.spool_bytes })
     }
 
     async fn write_block(&mut self) -> Result<(SpoolWriter, FileType), Error> {

@@ -253,6 +253,7 @@ impl Scanner for FakeEngine {
 
     fn scan(
         &self,
+        _: cordon_domain::AccountId,
         content: Arc<Content>,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
@@ -303,6 +304,7 @@ fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult 
     );
     let gap = Gap { reason: GapReason::Encrypted, message: "encrypted".into() };
     EngineResult {
+        unlisted_gaps: 0,
         evidence: match kind {
             EngineKind::VIRUS => Evidence::Virus(text.contains("virus").then_some(threat)),
             EngineKind::NSFW => Evidence::Nsfw(pictures),

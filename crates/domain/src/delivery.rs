@@ -51,6 +51,8 @@ pub struct Delivery {
     /// Rises with every change, so that an attempt which raced a redelivery cannot undo it.
     pub turn: u32,
     pub attempts: Vec<Attempt>,
+    /// Earlier ones, which the log has dropped.
+    pub unlogged_attempts: u32,
 }
 
 /// When to try again after each failure.
@@ -69,7 +71,12 @@ impl RetrySchedule {
 
 impl Delivery {
     pub fn new(now: Timestamp) -> Self {
-        Self { progress: Progress::Due { at: now, failures: 0 }, turn: 0, attempts: Vec::new() }
+        Self {
+            progress: Progress::Due { at: now, failures: 0 },
+            turn: 0,
+            attempts: Vec::new(),
+            unlogged_attempts: 0,
+        }
     }
 
     pub fn state(&self) -> WebhookState {
@@ -117,6 +124,7 @@ impl Delivery {
         }
         if self.attempts.len() == MAX_LOGGED_ATTEMPTS {
             self.attempts.remove(0);
+            self.unlogged_attempts += 1;
         }
         self.attempts.push(attempt);
     }

@@ -232,5 +232,6 @@ impl Scan {
 }
 
 fn judged(result: EngineResult, cached: bool, at: Timestamp, rules: &Rules) -> Track {
-    Track::Done { findings: rules.judge(&result.evidence), result, cached, at }
+    let unlisted_findings: u32 = rules.count_unlisted(&result.evidence);
+    Track::Done { findings: rules.judge(&result.evidence), unlisted_findings, result, cached, at }
 }

@@ -1,5 +1,7 @@
 //! What one engine reports about one file: facts, which no setting of a threshold changes.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// The most findings, and the most gaps, that a result keeps. It bounds a stored scan.
@@ -59,18 +61,22 @@ pub struct Gap {
 }
 
 /// Adds to a list of at most [`MAX_LISTED`] gaps. A full list still takes a new reason, in place of
-/// a repeated one, because the verdict depends on which reasons occurred.
-pub fn add_gap(gaps: &mut Vec<Gap>, gap: Gap) {
-    if gaps.len() >= MAX_LISTED {
+/// a repeated one, because the verdict depends on which reasons occurred. Tells whether one was
+/// left out.
+pub fn add_gap(gaps: &mut Vec<Gap>, gap: Gap) -> bool {
+    if gaps.contains(&gap) {
+        return false;
+    }
+    let is_full: bool = gaps.len() >= MAX_LISTED;
+    if is_full {
         let count = |reason: GapReason| gaps.iter().filter(|known| known.reason == reason).count();
         match gaps.iter().rposition(|known| count(known.reason) > 1) {
             Some(repeated) if count(gap.reason) == 0 => drop(gaps.remove(repeated)),
-            _ => return,
+            _ => return true,
         }
     }
-    if !gaps.contains(&gap) {
-        gaps.push(gap);
-    }
+    gaps.push(gap);
+    is_full
 }
 
 /// Identifies the signatures, model, limits and code behind a result. A cached result is
@@ -108,7 +114,11 @@ pub struct Pictures {
     pub labels: Vec<LabelScore>,
     /// The [`MAX_LISTED`] highest-scoring pictures of each label, in the file's order.
     pub highest: Vec<ScoredPicture>,
+    /// For each label, how many of the other pictures have each score, in whole hundredths.
+    pub unlisted: Vec<BTreeMap<u8, u32>>,
     pub classified: u32,
+    /// Those among them whose scores were lowered, because the classifier guesses on their kind.
+    pub discounted: u32,
     /// Blank, tiny or repeated pictures, which the classifier did not need to see.
     pub skipped: u32,
     /// Whether a video was sampled rather than read frame by frame.
@@ -121,6 +131,11 @@ impl Pictures {
     /// Counts one picture, given its score for each of the model's unsafe labels.
     pub fn add(&mut self, location: Location, labels: Vec<LabelScore>) {
         self.classified += 1;
+        self.add_copy(location, labels);
+    }
+
+    /// Lists a picture that has been counted in one more place.
+    pub fn add_copy(&mut self, location: Location, labels: Vec<LabelScore>) {
         let scores: Vec<f32> = labels.iter().map(|label| label.score).collect();
         if self.labels.is_empty() {
             self.labels = labels;
@@ -137,7 +152,12 @@ impl Pictures {
             ranking.into_iter().take(MAX_LISTED).for_each(|picture| is_wanted[picture] = true);
         }
         let mut is_wanted = is_wanted.into_iter();
-        self.highest.retain(|_| is_wanted.next() == Some(true));
+        for dropped in self.highest.extract_if(.., |_| is_wanted.next() == Some(false)) {
+            self.unlisted.resize(dropped.scores.len(), BTreeMap::new());
+            for (counts, score) in self.unlisted.iter_mut().zip(dropped.scores) {
+                *counts.entry((score * 100.0) as u8).or_default() += 1;
+            }
+        }
     }
 
     /// The highest unsafe score; 0 without pictures.
@@ -159,6 +179,8 @@ pub struct EngineResult {
     pub evidence: Evidence,
     /// At most [`MAX_LISTED`].
     pub gaps: Vec<Gap>,
+    /// Those that `gaps` has no room for.
+    pub unlisted_gaps: u32,
     /// The signature or model version, for people. Short, since every scan stores it.
     pub version: String,
     /// `None` if the signatures may have changed during the scan; such a result is not cached.

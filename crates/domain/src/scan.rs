@@ -83,6 +83,8 @@ pub enum Track {
         result: EngineResult,
         /// What the rules made of it at the time.
         findings: Vec<Finding>,
+        /// Those that `findings` has no room for.
+        unlisted_findings: u32,
         cached: bool,
         at: Timestamp,
     },

@@ -2,10 +2,14 @@
 //!
 //! Every match here is exhaustive, so a new kind of evidence does not compile until it is judged.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use crate::{Category, Evidence, Location, MAX_LISTED, PerEngine, Pictures, Threat, Track};
+use crate::{
+    Category, Evidence, LabelScore, Location, MAX_LISTED, PerEngine, Pictures, Threat, Track,
+};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
@@ -72,7 +76,18 @@ impl Rules {
         match evidence {
             Evidence::Virus(threat) => threat.iter().cloned().map(Finding::Virus).collect(),
             Evidence::Nsfw(pictures) => {
-                self.thresholds.flag(pictures).into_iter().map(Finding::Nsfw).collect()
+                strongest(self.thresholds.flag(pictures)).into_iter().map(Finding::Nsfw).collect()
+            }
+        }
+    }
+
+    /// The findings that [`judge`](Self::judge) has no room for.
+    pub fn count_unlisted(&self, evidence: &Evidence) -> u32 {
+        match evidence {
+            Evidence::Virus(_) => 0,
+            Evidence::Nsfw(pictures) => {
+                self.thresholds.flag(pictures).len().saturating_sub(MAX_LISTED) as u32
+                    + self.thresholds.count_unlisted(pictures)
             }
         }
     }
@@ -143,17 +158,29 @@ impl Thresholds {
                 }));
             }
         }
-        flagged.sort_by(|a, b| b.score.total_cmp(&a.score));
-        // A category never loses its last picture: the report must say where each was found.
-        while flagged.len() > MAX_LISTED {
-            let has_company = |one: &FlaggedPicture| {
-                flagged.iter().filter(|other| other.category == one.category).count() > 1
-            };
-            let Some(lowest) = flagged.iter().rposition(has_company) else { break };
-            flagged.remove(lowest);
-        }
         flagged
     }
+
+    fn count_unlisted(&self, pictures: &Pictures) -> u32 {
+        let count = |(label, counts): (&LabelScore, &BTreeMap<u8, u32>)| {
+            let least: f32 = label.categories.iter().map(|it| self.of(*it)).reduce(f32::min)?;
+            Some(counts.range((least * 100.0).round() as u8..).map(|(_, count)| count).sum::<u32>())
+        };
+        pictures.labels.iter().zip(&pictures.unlisted).filter_map(count).sum()
+    }
+}
+
+fn strongest(mut flagged: Vec<FlaggedPicture>) -> Vec<FlaggedPicture> {
+    flagged.sort_by(|a, b| b.score.total_cmp(&a.score));
+    // A category never loses its last picture: the report must say where each was found.
+    while flagged.len() > MAX_LISTED {
+        let has_company = |one: &FlaggedPicture| {
+            flagged.iter().filter(|other| other.category == one.category).count() > 1
+        };
+        let Some(lowest) = flagged.iter().rposition(has_company) else { break };
+        flagged.remove(lowest);
+    }
+    flagged
 }
 
 impl Category {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cordon_media::{Budget, Decoders};
+use cordon_media::{Budget, Decoders, Sandbox};
 use cordon_memory::MemoryBudget;
 
 #[derive(Clone)]
@@ -18,9 +18,9 @@ pub struct EngineContext {
 }
 
 impl EngineContext {
-    /// The limits that shape a result. Memory only decides whether there is one without gaps.
+    /// The limits that shape a result. Memory and the sandbox only decide whether there is one.
     pub(crate) fn reading_limits(&self) -> String {
-        format!("{:?}", Budget { memory_bytes: 0, ..self.budget.clone() })
+        format!("{:?}", Budget { memory_bytes: 0, sandbox: Sandbox::Auto, ..self.budget.clone() })
     }
 }
 

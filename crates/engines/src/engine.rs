@@ -1,12 +1,10 @@
 //! The interface that every engine offers to the actors.
 
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use cordon_domain::{EngineResult, Fingerprint};
-use cordon_media::FileType;
-use cordon_memory::Reservation;
+use cordon_media::{Caller, FileType};
 
 /// The bytes to scan.
 #[derive(Clone, Copy, Debug)]
@@ -108,12 +106,7 @@ pub trait Engine: Send + Sync + 'static {
 
     /// Blocks until the file is read, and returns soon after `cancel` is set. Many threads
     /// call it at once.
-    fn scan(
-        &self,
-        input: Input<'_>,
-        memory: &Reservation,
-        cancel: &AtomicBool,
-    ) -> Result<EngineResult, EngineError>;
+    fn scan(&self, input: Input<'_>, caller: Caller<'_>) -> Result<EngineResult, EngineError>;
 
     /// The result for a file whose type alone settles it, and which therefore need not queue.
     /// It blocks for one pass over the file at most.

@@ -13,8 +13,8 @@ mod virus;
 pub use check::{Check, Outcome};
 pub use context::{EngineContext, StartError};
 pub use cordon_media::{
-    Budget, Decoders, FileType, MissingHelper, SNIFF_BYTES, WorkerCommand, missing_helpers,
-    run_worker, sniff,
+    Budget, Caller, Decoders, FileType, MissingHelper, Proof, SNIFF_BYTES, Sandbox, Source,
+    WorkerCommand, identify, missing_helpers, readable_paths, run_worker, sniff,
 };
 pub use cordon_memory::{MemoryBudget, Reservation};
 pub use engine::{

@@ -3,6 +3,8 @@
 use cordon_memory::MIB;
 use serde::{Deserialize, Serialize};
 
+use crate::Sandbox;
+
 /// The limits for one file and everything inside it. Past any of them, the reading has a
 /// [`LimitExceeded`](crate::GapReason::LimitExceeded) gap.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -28,6 +30,7 @@ pub struct Budget {
     pub max_decoder_memory_bytes: u64,
     /// Memory of the server and all its children. 0 stands for 90% of what the cgroup or host has.
     pub memory_bytes: u64,
+    pub sandbox: Sandbox,
 }
 
 impl Default for Budget {
@@ -43,6 +46,7 @@ impl Default for Budget {
             max_decode_secs: 600,
             max_decoder_memory_bytes: 3072 * MIB,
             memory_bytes: 0,
+            sandbox: Sandbox::Auto,
         }
     }
 }

@@ -29,6 +29,9 @@ pub(crate) trait Fields {
     fn le64(&self, at: usize) -> Option<usize> {
         u64::from_le_bytes(self.array(at)?).try_into().ok()
     }
+    fn be16(&self, at: usize) -> Option<usize> {
+        self.array(at).map(|field| u16::from_be_bytes(field).into())
+    }
     fn be32(&self, at: usize) -> Option<usize> {
         self.array(at).map(|field| u32::from_be_bytes(field) as usize)
     }

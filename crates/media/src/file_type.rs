@@ -9,8 +9,8 @@ pub struct FileType {
     pub(crate) format: Format,
     /// An archive or a second format lies inside or behind it: a self-extractor or a polyglot.
     pub(crate) carries_container: bool,
-    /// It is HTML or XML with pictures written into the text.
-    pub(crate) carries_pictures: bool,
+    /// It is text with files written into it.
+    pub(crate) carries_inline: bool,
 }
 
 impl FileType {
@@ -25,17 +25,17 @@ impl FileType {
 
     /// If not, [`Decoders::pictures`](crate::Decoders::pictures) has nothing to do.
     pub fn may_hold_pictures(self) -> bool {
-        self.format.may_hold_pictures() || self.carries_container || self.carries_pictures
+        self.format.may_hold_pictures() || self.may_hide_from_clamav()
     }
 
     /// If not, [`Decoders::parts`](crate::Decoders::parts) has nothing to do.
     pub fn may_hide_from_clamav(self) -> bool {
-        self.format.is_container() || self.carries_container
+        self.format.is_container() || self.carries_container || self.carries_inline
     }
 
     /// If not, a [`Scope::Survey`](crate::Scope::Survey) has nothing to do.
     pub fn may_be_costly_to_clamav(self) -> bool {
-        self.may_hide_from_clamav() || self.carries_pictures || is_decoded_by_clamav(self.format)
+        self.may_hide_from_clamav() || is_decoded_by_clamav(self.format)
     }
 
     pub fn divisible(self) -> Divisible {
@@ -43,9 +43,8 @@ impl FileType {
         match self.format {
             _ if self.carries_container => Divisible::No,
             Tar => Divisible::Wholly,
-            Zip(_) | Compressed(_) | Ar | SevenZip | Rar | OtherArchive(_) | Mail => {
-                Divisible::Members
-            }
+            Zip | Compressed(_) | Ar | SevenZip | Rar | OtherArchive(_) | Volume(_) | Udf
+            | Mail => Divisible::Members,
             _ => Divisible::No,
         }
     }
@@ -63,20 +62,36 @@ pub(crate) enum Format {
     Avif,
     Heic,
     JpegXl,
+    Jpeg2000,
+    Pnm,
+    Tga,
+    Qoi,
+    Icns,
+    /// A picture that ffmpeg decodes.
+    Still(Demuxed),
+    CameraRaw(&'static str),
     Svg,
     Emf,
     Wmf,
-    Video(Video),
+    Pict,
+    PostScript,
+    Video(Demuxed),
     /// Audio whose tags may hold cover art, with its MIME type.
     TaggedAudio(&'static str),
+    Text,
     Html,
     Xml,
     Pdf,
+    Rtf,
     Mail,
+    /// Outlook's `winmail.dat`.
+    Tnef,
+    /// CMS, which wraps the content of an S/MIME message or a `.p7m` file in its signature.
+    Signed,
+    OneNote,
     /// Microsoft's compound file: legacy Office, encrypted Office, Outlook messages, installers.
     Compound,
-    /// A zip, with the MIME type of the document that it is, if it is one.
-    Zip(&'static str),
+    Zip,
     Tar,
     Ar,
     Compressed(Compression),
@@ -84,13 +99,20 @@ pub(crate) enum Format {
     Rar,
     /// Another archive that libarchive reads, with its MIME type.
     OtherArchive(&'static str),
+    /// A disk image or archive that 7-Zip reads, with its MIME type.
+    Volume(&'static str),
+    Udf,
     WindowsProgram,
-    /// Named for the report, and not looked into.
+    /// Nothing opens these three, so each is a gap.
+    UnreadPicture(&'static str),
+    UnreadContainer(&'static str),
+    Encrypted(&'static str),
+    /// Named for the report. It holds neither pictures nor files.
     Opaque(&'static str),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Video {
+pub(crate) struct Demuxed {
     pub mime: &'static str,
     /// ffmpeg's name for the container.
     pub demuxer: &'static str,
@@ -106,11 +128,13 @@ pub(crate) enum Compression {
     Lz4,
     Lzip,
     Compress,
+    Lzop,
+    Zlib,
 }
 
 impl Compression {
     pub fn needs_helper(self) -> bool {
-        matches!(self, Self::Lz4 | Self::Lzip | Self::Compress)
+        matches!(self, Self::Lz4 | Self::Lzip | Self::Compress | Self::Lzop)
     }
 }
 
@@ -119,6 +143,7 @@ impl Format {
         use Format::*;
         match self {
             Jpeg | Png | Gif | Webp | Bmp | Ico | Tiff | Avif | Heic | JpegXl | Svg => true,
+            Jpeg2000 | Pnm | Qoi | Icns | Still(_) | CameraRaw(_) => true,
             Video(video) => video.mime.starts_with("video/"),
             _ => false,
         }
@@ -127,16 +152,25 @@ impl Format {
     /// Whether it holds other files.
     pub fn is_container(self) -> bool {
         use Format::*;
-        matches!(self, Pdf | Mail | Compound | Zip(_) | Tar | Compressed(_))
-            || matches!(self, Ar | SevenZip | Rar | OtherArchive(_))
+        matches!(self, Pdf | Rtf | Mail | Tnef | Signed | OneNote | Compound | Zip | Tar | Ar)
+            || matches!(self, Compressed(_) | SevenZip | Rar | OtherArchive(_) | Volume(_) | Udf)
+            || matches!(self, UnreadContainer(_) | Encrypted(_))
+            || matches!(self, Video(Demuxed { demuxer: "matroska", .. }))
     }
 
-    pub fn is_markup(self) -> bool {
-        matches!(self, Self::Html | Self::Xml)
+    /// Whether whole files may lie in it as they are, which its reader then hands on.
+    pub fn stores_members(self) -> bool {
+        use Format::*;
+        self.is_container()
+            && !matches!(self, Mail | Rtf | Video(_) | Compressed(Compression::Zlib))
+    }
+
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Text | Self::Html | Self::Xml)
     }
 
     pub fn may_hold_pictures(self) -> bool {
-        !self.is_markup() && !matches!(self, Self::WindowsProgram | Self::Opaque(_))
+        !self.is_text() && !matches!(self, Self::WindowsProgram | Self::Opaque(_))
     }
 
     pub fn mime(self) -> &'static str {
@@ -151,6 +185,22 @@ impl Format {
             Self::Avif => "image/avif",
             Self::Heic => "image/heic",
             Self::JpegXl => "image/jxl",
+            Self::Jpeg2000 => "image/jp2",
+            Self::Pnm => "image/x-portable-anymap",
+            Self::Tga => "image/x-tga",
+            Self::Qoi => "image/qoi",
+            Self::Icns => "image/x-icns",
+            Self::Pict => "image/x-pict",
+            Self::PostScript => "application/postscript",
+            Self::Text => "text/plain",
+            Self::Rtf => "application/rtf",
+            Self::Tnef => "application/vnd.ms-tnef",
+            Self::Signed => "application/pkcs7-mime",
+            Self::OneNote => "application/onenote",
+            Self::Zip => "application/zip",
+            Self::Udf => "application/x-udf-image",
+            Self::Compressed(Compression::Lzop) => "application/x-lzop",
+            Self::Compressed(Compression::Zlib) => "application/zlib",
             Self::Svg => "image/svg+xml",
             Self::Emf => "image/emf",
             Self::Wmf => "image/wmf",
@@ -172,9 +222,14 @@ impl Format {
             Self::SevenZip => "application/x-7z-compressed",
             Self::Rar => "application/vnd.rar",
             Self::WindowsProgram => "application/vnd.microsoft.portable-executable",
-            Self::Video(Video { mime, .. })
+            Self::Video(Demuxed { mime, .. })
+            | Self::Still(Demuxed { mime, .. })
+            | Self::CameraRaw(mime)
             | Self::TaggedAudio(mime)
-            | Self::Zip(mime)
+            | Self::Volume(mime)
+            | Self::UnreadPicture(mime)
+            | Self::UnreadContainer(mime)
+            | Self::Encrypted(mime)
             | Self::OtherArchive(mime)
             | Self::Opaque(mime) => mime,
         }

@@ -1,6 +1,6 @@
 //! Bytes in, pictures out.
 //!
-//! The server only [`sniff`]s. All parsing happens in the child processes of [`Decoders`], where a
+//! The server only [`sniff`]s. All parsing happens in the confined child processes of [`Decoders`], where a
 //! walk through the file either reads each thing that it meets or reports a [`Gap`].
 
 mod budget;
@@ -15,6 +15,7 @@ mod pixels;
 mod pool;
 mod protocol;
 mod reading;
+mod sandbox;
 mod scratch;
 mod sniff;
 mod walk;
@@ -23,10 +24,11 @@ mod worker;
 pub use budget::Budget;
 pub use clamav_cost::ClamavCost;
 pub use file_type::FileType;
-pub use helpers::{MissingHelper, helpers_stamp, missing_helpers};
+pub use helpers::{MissingHelper, Proof, helpers_stamp, missing_helpers};
 pub use part::{Divisible, Part, Scope};
-pub use picture::{Picture, PictureShape, Place, Resize};
-pub use pool::{Decoders, WorkerCommand};
+pub use picture::{Doubt, Picture, PictureShape, Place, Resize, Sighting};
+pub use pool::{Caller, Decoders, WorkerCommand};
 pub use reading::{DecodeError, Gap, GapReason, Reading, Source};
-pub use sniff::{SNIFF_BYTES, sniff, sniff_source};
+pub use sandbox::{Confinement, Sandbox, readable_paths};
+pub use sniff::{SNIFF_BYTES, identify, sniff, sniff_source};
 pub use worker::run_worker;

@@ -31,4 +31,6 @@ pub struct Part {
     pub place: Place,
     pub bytes: u64,
     pub divisible: Divisible,
+    /// Whether the walk looks inside it, and so reports what needs a password there.
+    pub is_opened: bool,
 }

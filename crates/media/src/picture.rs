@@ -103,10 +103,33 @@ impl fmt::Display for Place {
     }
 }
 
+/// One appearance of a picture in a file.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    pub place: Place,
+    pub doubt: Doubt,
+    /// It is a closer look at the picture before it: without its border, or a piece of a strip.
+    pub is_detail: bool,
+}
+
+/// How far a classifier's word on a picture can be taken.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Doubt {
+    #[default]
+    None,
+    /// One of a video's hundreds of moving frames, some of which fool it by chance.
+    Alone,
+    /// Classifiers guess on it: it is a thumbnail, nearly black, or a glimpse between two samples.
+    Always,
+}
+
 /// One picture, upright and flattened onto white.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Picture {
-    /// Rows of 8-bit red, green and blue, in the size of the [`PictureShape`] asked for.
+    /// Rows of 8-bit red, green and blue, in the size of the [`PictureShape`] asked for. Empty
+    /// for a copy.
     pub rgb: Vec<u8>,
-    pub place: Place,
+    /// The earlier picture that this one repeats. They are counted from 0, without copies and details.
+    pub copy_of: Option<u32>,
+    pub sighting: Sighting,
 }

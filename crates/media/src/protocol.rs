@@ -1,14 +1,23 @@
 //! The messages between the server and a decoder process.
 //!
-//! Each is a little-endian length and a MessagePack body. Bulk data follows its message raw.
+//! Each is a little-endian length and a MessagePack body. Bulk data follows its message raw. A
+//! job comes with a descriptor of its file.
 
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Budget, ClamavCost, Gap, Part, PictureShape, Place, Scope};
+use crate::{Budget, ClamavCost, Confinement, Gap, Part, PictureShape, Scope, Sighting};
 
 /// A decoder that a file has taken over must not make the server allocate much.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -16,7 +25,8 @@ const MAX_MESSAGE_BYTES: usize = 64 << 10;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub goal: Goal,
-    pub input: Input,
+    /// The process may then be granted the file for good.
+    pub is_only_job: bool,
     pub budget: Budget,
     /// The most that the memory budget can give one file.
     pub memory_ceiling_bytes: u64,
@@ -30,20 +40,13 @@ pub(crate) enum Goal {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Input {
-    Path(OsString),
-    /// The file follows.
-    Inline {
-        bytes: u64,
-    },
-}
-
-#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Event {
     /// The decoder has the job. Only from here on can its death be the file's fault.
-    Started,
+    Started(Confinement),
     /// The pixels follow.
-    Picture(Place),
+    Picture(Sighting),
+    /// The picture that was delivered under this number, counted from 0, appears again.
+    Copy(Sighting, u32),
     /// The content follows.
     Part(Part),
     Gap(Gap),
@@ -77,4 +80,24 @@ pub(crate) fn receive<T: DeserializeOwned>(input: &mut impl Read) -> io::Result<
     let mut body = vec![0; length];
     input.read_exact(&mut body)?;
     rmp_serde::from_slice(&body).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
+
+pub(crate) fn send_job(mut socket: &UnixStream, job: &Job, file: &File) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (descriptors, mut control) = ([file.as_fd()], SendAncillaryBuffer::new(&mut space));
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    send(&mut socket, job)
+}
+
+pub(crate) fn receive_job(mut socket: &UnixStream) -> io::Result<(Job, File)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    let file: File = descriptor.ok_or(io::ErrorKind::UnexpectedEof)?.into();
+    Ok((receive(&mut socket)?, file))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ClamavCost;
+use crate::{ClamavCost, Confinement};
 
 /// The file to read.
 #[derive(Debug, Clone, Copy)]
@@ -35,24 +35,31 @@ pub struct Gap {
 pub struct Reading {
     /// At most [`Reading::MAX_GAPS`], with at least one of each reason that occurred.
     pub gaps: Vec<Gap>,
-    /// Pictures not delivered because they are blank, tiny, or repeat an earlier one.
+    /// Those that `gaps` has no room for.
+    pub unlisted_gaps: u32,
+    /// Pictures whose pixels were not delivered: they are blank, tiny, or copies.
     pub skipped: u32,
     /// Whether the file holds video, of which only some frames were taken.
     pub sampled: bool,
     /// The unpacked size of the largest member that was left to ClamAV, and not handed over.
     pub largest_left_bytes: u64,
     pub clamav_cost: ClamavCost,
+    pub confinement: Confinement,
 }
 
 impl Reading {
     pub const MAX_GAPS: usize = 20;
 
     pub(crate) fn add_gap(&mut self, gap: Gap) {
-        // The last three places are kept for the three reasons that may not have occurred yet.
+        // Each reason has a place kept for it.
         let has_room = self.gaps.len() < Self::MAX_GAPS - 3;
-        let is_new_reason = self.gaps.iter().all(|known| known.reason != gap.reason);
-        if is_new_reason || (has_room && !self.gaps.contains(&gap)) {
+        if self.gaps.contains(&gap) {
+            return;
+        }
+        if has_room || self.gaps.iter().all(|known| known.reason != gap.reason) {
             self.gaps.push(gap);
+        } else {
+            self.unlisted_gaps = self.unlisted_gaps.saturating_add(1);
         }
     }
 }

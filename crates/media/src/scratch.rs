@@ -1,39 +1,47 @@
-//! Scratch space. Files have no name, so they vanish however their process ends. Only a helper
-//! that insists on naming its output gets a folder, which is called after the decoder's process.
+//! Scratch space. Each decoder works in a folder of its own, which is called after its process.
+//! Its files have no name, so they vanish however it ends, unless a helper insists on naming them.
 
 use std::fs::{self, DirBuilder, File};
-use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::{env, io, process};
 
 const FOLDER_PREFIX: &str = "decoder-";
 
-pub(crate) fn unnamed_file(scratch_dir: &Path) -> io::Result<File> {
-    tempfile::tempfile_in(scratch_dir).or_else(|_| {
-        create_private(scratch_dir)?;
-        tempfile::tempfile_in(scratch_dir)
-    })
+/// Makes this process's folder its working folder. It needs no right to the path from then on.
+pub(crate) fn move_in(scratch_dir: &Path) -> io::Result<()> {
+    remove_folder(scratch_dir, process::id());
+    let folder: PathBuf = folder_of(scratch_dir, process::id());
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    env::set_current_dir(folder)
 }
 
-/// This process's folder, removed when dropped.
-pub(crate) struct Folder(PathBuf);
+pub(crate) fn unnamed_file() -> io::Result<File> {
+    tempfile::tempfile_in(".")
+}
 
-impl Folder {
-    pub fn create(scratch_dir: &Path) -> io::Result<Self> {
-        remove_folder(scratch_dir, std::process::id());
-        let path = folder_of(scratch_dir, std::process::id());
-        create_private(&path)?;
-        Ok(Self(path))
+/// A folder for the files that one run of a helper names. Removed when dropped.
+pub(crate) struct Outputs;
+
+impl Outputs {
+    pub const PATH: &str = "outputs";
+
+    pub fn create() -> io::Result<Self> {
+        fs::create_dir(Self::PATH).map(|()| Self)
     }
 
-    pub fn path(&self) -> &Path {
-        &self.0
+    /// Shorter names first, so that numbers come in order.
+    pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(Self::PATH)?.map(|entry| Ok(entry?.path()));
+        let mut paths: Vec<PathBuf> = entries.collect::<io::Result<_>>()?;
+        paths.sort_by_key(|path| (path.as_os_str().len(), path.clone()));
+        Ok(paths)
     }
 }
 
-impl Drop for Folder {
+impl Drop for Outputs {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
+        let _ = fs::remove_dir_all(Self::PATH);
     }
 }
 
@@ -47,7 +55,7 @@ pub(crate) fn remove_folder(scratch_dir: &Path, pid: u32) {
     }
 }
 
-/// Removes what decoders left when they died together with their server, as in a power cut.
+/// Removes the folders of decoders that ended after their server.
 pub(crate) fn remove_abandoned_folders(scratch_dir: &Path) {
     for entry in fs::read_dir(scratch_dir).into_iter().flatten().flatten() {
         let name = entry.file_name();
@@ -60,8 +68,4 @@ pub(crate) fn remove_abandoned_folders(scratch_dir: &Path) {
 
 fn folder_of(scratch_dir: &Path, pid: u32) -> PathBuf {
     scratch_dir.join(format!("{FOLDER_PREFIX}{pid}"))
-}
-
-fn create_private(dir: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }

@@ -1,11 +1,10 @@
-//! Checks of the disk and of the installed programs.
+//! Checks of the disk and the memory.
 
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use cordon_engines::{Check, MissingHelper, missing_helpers};
+use cordon_engines::Check;
 use cordon_store::{ADMIN_TOKEN_FILE, KEY_FILE};
 use indicatif::HumanBytes;
 use rustix::fs::Access;
@@ -80,33 +79,4 @@ pub(super) fn check_memory_limit(config: &Config) -> Option<Check> {
         );
         Check::warning("limits.memory_bytes", problem, "lower it, or set it to 0")
     })
-}
-
-pub(super) fn check_helpers() -> Vec<Check> {
-    let fault = |MissingHelper { program, needed_for, package }| {
-        let problem = format!("it is not installed, and is needed for {needed_for}");
-        Check::fault(program, problem, format!("install the {package} package"))
-    };
-    let faults: Vec<Check> =
-        missing_helpers().into_iter().map(fault).chain(check_heif_decoders()).collect();
-    if faults.is_empty() { vec![Check::ok("helper programs", "all installed")] } else { faults }
-}
-
-/// Debian 13 and Ubuntu 24.04 package libheif's decoders apart from it.
-fn check_heif_decoders() -> Vec<Check> {
-    let listing = Command::new("heif-convert").arg("--list-decoders").stdin(Stdio::null()).output();
-    let listing: Vec<u8> = listing.map(|output| output.stdout).unwrap_or_default();
-    let listing = String::from_utf8_lossy(&listing);
-    let check = |(format, package): (&str, &str)| {
-        // Each heading is followed by a line for each decoder. Old versions list nothing.
-        let (_, below) = listing.split_once(&format!("{format} decoders:"))?;
-        (!below.trim_start().starts_with('-')).then(|| {
-            let problem = format!("it has no decoder for {format} pictures");
-            Check::fault("heif-convert", problem, format!("install the {package} package"))
-        })
-    };
-    [("HEIC", "libheif-plugin-libde265"), ("AVIF", "libheif-plugin-dav1d")]
-        .into_iter()
-        .filter_map(check)
-        .collect()
 }

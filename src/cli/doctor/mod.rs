@@ -1,6 +1,7 @@
 //! `cordon doctor`. It changes nothing and takes no lock, so it can run beside a server.
 
 mod certificate;
+mod decoders;
 mod host;
 
 use std::io::ErrorKind;
@@ -40,14 +41,14 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<ExitCode> {
             findings.show(host::check_memory_limit(&config))?;
             findings.show(VirusEngine::diagnose(&config.virus, &config.data_dir, &memory))?;
             findings.show(NsfwEngine::diagnose(&config.nsfw, &config.data_dir))?;
-            findings.show(host::check_helpers())?;
+            findings.show(decoders::check(&config)?)?;
             findings.show(check_server(&config)?)?;
         }
         Err(error) => {
             let fix =
                 "correct it, and run this again; `cordon config --example` lists the settings";
             findings.show([Check::fault("configuration", format!("{error:#}"), fix)])?;
-            findings.show(host::check_helpers())?;
+            findings.show(decoders::check_installed())?;
         }
     }
     let Findings { faults, warnings } = findings;

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use crate::dashboard::format::{badge, count, label, untrusted};
 use crate::dashboard::layout::{self, fact};
-use crate::http::wire::{LocationReport, NsfwReport, Report, VirusReport};
+use crate::http::wire::{GapReport, LocationReport, NsfwReport, Report, VirusReport};
 
 /// The outcome, with every caveat that a reader of "clean" needs.
 pub fn in_a_sentence(scan: &Scan) -> String {
@@ -41,14 +41,25 @@ pub fn in_a_sentence(scan: &Scan) -> String {
     untrusted(&sentences.join(" "))
 }
 
+/// What both engines left unread is shown once.
 pub fn gaps(report: &Report) -> Markup {
+    let mut places: Vec<(&GapReport, Vec<String>)> = Vec::new();
+    for gap in &report.gaps {
+        match places
+            .iter_mut()
+            .find(|(known, _)| (known.reason, &known.message) == (gap.reason, &gap.message))
+        {
+            Some((_, engines)) => engines.push(label(gap.engine.0)),
+            None => places.push((gap, vec![label(gap.engine.0)])),
+        }
+    }
     html! {
         @if !report.gaps.is_empty() {
             section #gaps .card.stack {
                 h2 { "Not read" }
-                @for gap in &report.gaps {
+                @for (gap, engines) in places {
                     div.notice.warn {
-                        strong { (label(gap.reason.into_str())) " · " (label(gap.engine.0)) " scan" }
+                        strong { (label(gap.reason.into_str())) " · " (engines.join(" and ")) " scan" }
                         p { (untrusted(&gap.message)) }
                         p.muted.fine {
                             @if gap.retryable { "Sending the file again may help." }
@@ -56,7 +67,17 @@ pub fn gaps(report: &Report) -> Markup {
                         }
                     }
                 }
+                (left_out(report.gaps.len(), report.gaps_total, "gaps, counted for each engine"))
             }
+        }
+    }
+}
+
+/// Says so if a list stops short.
+pub fn left_out(listed: usize, total: u32, things: &str) -> Markup {
+    html! {
+        @if listed < total as usize {
+            p.muted.fine { "These are " (listed) " of " (count(total.into())) " " (things) "." }
         }
     }
 }
@@ -138,6 +159,7 @@ fn nsfw(nsfw: &NsfwReport) -> Markup {
         }
         @if !nsfw.findings.is_empty() {
             (layout::table("Findings", &["Finding", "Score", "Where"], findings))
+            (left_out(nsfw.findings.len(), nsfw.findings_total, "findings"))
         }
     }
 }

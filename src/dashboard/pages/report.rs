@@ -115,6 +115,7 @@ fn metadata(scan: &Scan) -> Markup {
 
 fn webhook(user: &SignedIn, scan: &Scan, delivery: Option<&Delivery>) -> Markup {
     let attempts = delivery.map_or(&[][..], |delivery| &delivery.attempts);
+    let unlogged: u32 = delivery.map_or(0, |delivery| delivery.unlogged_attempts);
     let rows = html! {
         @for attempt in attempts.iter().rev() {
             tr {
@@ -146,6 +147,7 @@ fn webhook(user: &SignedIn, scan: &Scan, delivery: Option<&Delivery>) -> Markup 
             }
             @if !attempts.is_empty() {
                 (layout::table("Webhook attempts", &["Attempt", "Answer", "Took"], rows))
+                (findings::left_out(attempts.len(), attempts.len() as u32 + unlogged, "attempts"))
             }
             @if delivery.is_some() {
                 form.row method="post" action={ "/dashboard/scans/" (scan.key.scan) "/redeliver" } {

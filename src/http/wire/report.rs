@@ -29,6 +29,8 @@ pub struct Report {
     pub nsfw: Option<NsfwReport>,
     /// What an engine did not read. Empty means that everything was read.
     pub gaps: Vec<GapReport>,
+    /// How many there are. `gaps` lists at most 20 for each engine.
+    pub gaps_total: u32,
     /// The stated limits that apply to this file, in words.
     pub notes: Vec<&'static str>,
     /// `null` for a scan with no `webhook_url`.
@@ -93,6 +95,8 @@ pub struct NsfwReport {
     pub scores: BTreeMap<String, f64>,
     /// The highest-scoring pictures that crossed a threshold.
     pub findings: Vec<FindingReport>,
+    /// How many there are. `findings` lists at most 20.
+    pub findings_total: u32,
     pub pictures_classified: u32,
     /// Blank, tiny or repeated pictures.
     pub pictures_skipped: u32,
@@ -128,6 +132,8 @@ pub struct WebhookReport {
     pub next_attempt_at: Option<String>,
     /// The latest attempts, oldest first.
     pub attempts: Vec<AttemptReport>,
+    /// How many were made. `attempts` lists at most 20.
+    pub attempts_total: u32,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -174,6 +180,13 @@ impl Report {
             virus: virus(scan.track(EngineKind::VIRUS)),
             nsfw: nsfw(scan),
             gaps: gaps.collect(),
+            gaps_total: scan.gaps().count() as u32
+                + scan
+                    .tracks
+                    .values()
+                    .filter_map(Track::result)
+                    .map(|it| it.unlisted_gaps)
+                    .sum::<u32>(),
             notes: notes(scan),
             webhook: scan.webhook_url.clone().map(|url| webhook(delivery, url)),
         }
@@ -211,7 +224,7 @@ fn virus(track: &Track) -> Option<VirusReport> {
 
 fn nsfw(scan: &Scan) -> Option<NsfwReport> {
     let track: &Track = scan.track(EngineKind::NSFW);
-    let Track::Done { result, cached, .. } = track else { return None };
+    let Track::Done { result, cached, unlisted_findings, .. } = track else { return None };
     let pictures: &Pictures = result.pictures()?;
     let findings = track.flagged_pictures().map(|finding| FindingReport {
         category: finding.category,
@@ -229,6 +242,7 @@ fn nsfw(scan: &Scan) -> Option<NsfwReport> {
             .map(|label| (label.label.clone(), rounded_score(label.score)))
             .collect(),
         findings: findings.collect(),
+        findings_total: track.flagged_pictures().count() as u32 + unlisted_findings,
         pictures_classified: pictures.classified,
         pictures_skipped: pictures.skipped,
         searched: pictures.searched,
@@ -253,6 +267,14 @@ fn notes(scan: &Scan) -> Vec<&'static str> {
             pictures.is_some_and(|pictures| !pictures.searched),
             "As far as Cordon knows, this type of file holds no pictures, so none were sought.",
         ),
+        (
+            pictures.is_some_and(|pictures| pictures.discounted > 0),
+            "A thumbnail, a nearly black picture or a stray frame had its score lowered, since the classifier guesses on those.",
+        ),
+        (
+            scan.file.as_ref().is_some_and(|file| file.media_type == "application/octet-stream"),
+            "Cordon does not know this type of file. It was matched as plain bytes, and searched for archives.",
+        ),
         (waived, "Part of the file was not read. This server is set to allow that."),
     ];
     notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
@@ -269,6 +291,7 @@ fn webhook(delivery: Option<&Delivery>, url: String) -> WebhookReport {
         url,
         state: delivery.map(Delivery::state),
         next_attempt_at: delivery.and_then(|delivery| delivery.due_at()).map(|at| at.to_string()),
+        attempts_total: delivery.map_or(0, |it| it.attempts.len() as u32 + it.unlogged_attempts),
         attempts: delivery
             .into_iter()
             .flat_map(|delivery| &delivery.attempts)

@@ -49,12 +49,13 @@ fn start(jobs: &mut Jobs) -> Option<Run> {
 
 /// The tickets of all that can start.
 fn start_all(jobs: &mut Jobs) -> Vec<u128> {
-    std::iter::from_fn(|| start(jobs)).map(|run| run.scan.0).collect()
+    std::iter::from_fn(|| start(jobs)).map(|run| run.scan.scan.0).collect()
 }
 
 fn result() -> Answer {
     let fingerprint = Some(Fingerprint(1));
     Answer::Result(EngineResult {
+        unlisted_gaps: 0,
         evidence: Evidence::Virus(None),
         gaps: Vec::new(),
         version: String::new(),

@@ -22,6 +22,7 @@ fn scored(scores: &[f32]) -> Evidence {
 pub fn result(engine: EngineKind, found: bool, gap: Option<GapReason>) -> EngineResult {
     let threat = || Threat { signature: "Test".into(), location: Location::default() };
     EngineResult {
+        unlisted_gaps: 0,
         evidence: match engine {
             EngineKind::VIRUS => Evidence::Virus(found.then(threat)),
             _ => scored(&[if found { 0.6 } else { 0.1 }]),
@@ -38,6 +39,7 @@ fn outcomes(engine: EngineKind, unreadable: GapReason) -> [Track; 7] {
     let done = |found, gap| {
         let result = result(engine, found, gap);
         Track::Done {
+            unlisted_findings: 0,
             findings: Rules::default().judge(&result.evidence),
             result,
             cached: false,

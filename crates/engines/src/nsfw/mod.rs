@@ -7,23 +7,24 @@ mod manifest;
 mod model;
 mod rewrite;
 mod settings;
+mod tally;
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use cordon_domain::{EngineResult, Evidence, Fingerprint, Gap, LabelScore, Location, Pictures};
-use cordon_media::{Decoders, FileType, Picture};
-use cordon_memory::Reservation;
+use cordon_domain::{EngineResult, Evidence, Fingerprint, LabelScore, Pictures};
+use cordon_media::{Caller, Decoders, FileType, Picture, Reading};
 use parking_lot::RwLock;
 
 use self::inference::{Inference, Ticket};
 use self::loader::{ModelSource, Shared, State};
 use self::manifest::Manifest;
 pub use self::settings::NsfwSettings;
+use self::tally::Tally;
 use crate::background::{self, Signal};
 use crate::fingerprint::fingerprint;
 use crate::{
@@ -105,35 +106,45 @@ impl NsfwEngine {
         self.manifest.output.labels.iter().zip(scores).filter_map(of).collect()
     }
 
-    fn result(&self, pictures: Pictures, gaps: Vec<Gap>) -> EngineResult {
+    fn result(&self, pictures: Pictures, reading: Reading) -> EngineResult {
         let (version, fingerprint) = (self.version.clone(), Some(self.fingerprint));
-        EngineResult { evidence: Evidence::Nsfw(pictures), gaps, version, fingerprint }
+        let Reading { gaps, unlisted_gaps, skipped, sampled, .. } = reading;
+        let evidence = Evidence::Nsfw(Pictures { skipped, sampled, ..pictures });
+        EngineResult {
+            evidence,
+            gaps: gaps.into_iter().map(decoding::gap).collect(),
+            unlisted_gaps,
+            version,
+            fingerprint,
+        }
     }
 
     fn classify_pictures(
         &self,
         input: Input<'_>,
-        memory: &Reservation,
-        cancel: &AtomicBool,
+        caller: Caller<'_>,
     ) -> Result<EngineResult, EngineError> {
-        let mut pictures = Pictures { searched: true, ..Pictures::default() };
-        let mut pending: VecDeque<(Ticket, Location)> = VecDeque::new();
-        let mut hand_in = |picture: Picture| {
+        let mut tally = Tally::default();
+        let mut pending: VecDeque<Ticket> = VecDeque::new();
+        let mut hand_in = |Picture { rgb, copy_of, sighting }: Picture| {
+            tally.note(sighting, copy_of);
+            if copy_of.is_some() {
+                return Ok(());
+            }
             let inference = self.inference()?;
             if pending.len() >= inference.tickets_per_scan()
-                && let Some((ticket, location)) = pending.pop_front()
+                && let Some(ticket) = pending.pop_front()
             {
-                pictures.add(location, self.unsafe_labels(&ticket.wait(cancel)?));
+                tally.score(self.unsafe_labels(&ticket.wait(caller.cancel)?));
             }
-            pending.push_back((inference.submit(picture.rgb), decoding::location(picture.place)));
+            pending.push_back(inference.submit(rgb));
             Ok(())
         };
         let mut outcome: Result<(), EngineError> = Ok(());
         let reading = self.decoders.pictures(
             decoding::source(input),
             &self.manifest.input.shape(),
-            memory,
-            cancel,
+            caller,
             &mut |picture| {
                 outcome = hand_in(picture);
                 if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
@@ -141,11 +152,10 @@ impl NsfwEngine {
         );
         outcome?;
         let reading = reading.map_err(decoding::error)?;
-        for (ticket, location) in pending {
-            pictures.add(location, self.unsafe_labels(&ticket.wait(cancel)?));
+        for ticket in pending {
+            tally.score(self.unsafe_labels(&ticket.wait(caller.cancel)?));
         }
-        (pictures.skipped, pictures.sampled) = (reading.skipped, reading.sampled);
-        Ok(self.result(pictures, reading.gaps.into_iter().map(decoding::gap).collect()))
+        Ok(self.result(tally.finish(), reading))
     }
 }
 
@@ -173,22 +183,16 @@ impl Engine for NsfwEngine {
         Some(CacheRule { fingerprint: self.fingerprint, max_age: None })
     }
 
-    fn scan(
-        &self,
-        input: Input<'_>,
-        memory: &Reservation,
-        cancel: &AtomicBool,
-    ) -> Result<EngineResult, EngineError> {
-        if cancel.load(Ordering::Relaxed) {
+    fn scan(&self, input: Input<'_>, caller: Caller<'_>) -> Result<EngineResult, EngineError> {
+        if caller.cancel.load(Ordering::Relaxed) {
             return Err(EngineError::Cancelled);
         }
-        self.answer_from_type(input)
-            .map_or_else(|| self.classify_pictures(input, memory, cancel), Ok)
+        self.answer_from_type(input).map_or_else(|| self.classify_pictures(input, caller), Ok)
     }
 
     fn answer_from_type(&self, input: Input<'_>) -> Option<EngineResult> {
         let has_none: bool = !decoding::file_type(input).ok()?.may_hold_pictures();
-        has_none.then(|| self.result(Pictures::default(), Vec::new()))
+        has_none.then(|| self.result(Pictures::default(), Reading::default()))
     }
 
     /// An archive or a document may turn out to hold no picture.

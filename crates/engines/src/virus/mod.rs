@@ -20,12 +20,11 @@ mod temp_space;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use cordon_domain::EngineResult;
-use cordon_memory::{MemoryBudget, Reservation, is_in_memory};
+use cordon_memory::{MemoryBudget, is_in_memory};
 use parking_lot::Mutex;
 
 use self::external::Watcher;
@@ -36,8 +35,8 @@ use self::scan::Scanner;
 pub use self::settings::{TestSignatures, VirusSettings};
 use self::supervisor::Supervisor;
 use crate::{
-    Availability, CacheRule, Check, Engine, EngineContext, EngineError, EngineStatus, Input,
-    StartError, background,
+    Availability, CacheRule, Caller, Check, Engine, EngineContext, EngineError, EngineStatus,
+    Input, StartError, background,
 };
 
 /// clamd's MaxFileSize, which cannot be raised.
@@ -153,13 +152,8 @@ impl Engine for VirusEngine {
         self.scanner.pool.cache_rule()
     }
 
-    fn scan(
-        &self,
-        input: Input<'_>,
-        memory: &Reservation,
-        cancel: &AtomicBool,
-    ) -> Result<EngineResult, EngineError> {
-        self.scanner.scan(input, memory, cancel)
+    fn scan(&self, input: Input<'_>, caller: Caller<'_>) -> Result<EngineResult, EngineError> {
+        self.scanner.scan(input, caller)
     }
 
     fn shut_down(&self) {

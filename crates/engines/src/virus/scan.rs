@@ -3,12 +3,12 @@
 use std::io::Read;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use cordon_domain::{EngineResult, Evidence, Gap, GapReason, Threat, add_gap};
-use cordon_media::{Decoders, Divisible, FileType, Part, Place, Reading, Scope};
-use cordon_memory::{MIB, Reservation, SMALL_WORK_BYTES, Share, Shortage};
+use cordon_media::{Caller, Decoders, Divisible, FileType, Part, Place, Reading, Scope};
+use cordon_memory::{MIB, SMALL_WORK_BYTES, Share, Shortage};
 
 use super::alerts::Alert;
 use super::connection::{Address, ExchangeError};
@@ -18,6 +18,8 @@ use crate::{Availability, EngineError, Input, decoding};
 
 /// What clamd takes for any scan.
 const BASE_COST_BYTES: u64 = 8 * MIB;
+/// The search for an infected member stops after this, since it cannot change the verdict.
+const LOCATING_TIME: Duration = Duration::from_secs(20);
 
 pub(super) struct Scanner {
     pub pool: Arc<Pool>,
@@ -30,13 +32,8 @@ pub(super) struct Scanner {
 }
 
 impl Scanner {
-    pub fn scan(
-        &self,
-        input: Input<'_>,
-        memory: &Reservation,
-        cancel: &AtomicBool,
-    ) -> Result<EngineResult, EngineError> {
-        if cancel.load(Ordering::Relaxed) {
+    pub fn scan(&self, input: Input<'_>, caller: Caller<'_>) -> Result<EngineResult, EngineError> {
+        if caller.cancel.load(Ordering::Relaxed) {
             return Err(EngineError::Cancelled);
         }
         // A clamd that refuses the connection has not seen the file, so another may.
@@ -45,12 +42,14 @@ impl Scanner {
             let attempt = Attempt {
                 scanner: self,
                 clamd: &lease.clamd,
-                memory,
-                cancel,
-                share: memory.share(),
+                caller,
+                share: caller.memory.share(),
                 share_bytes: 0,
                 threat: None,
+                is_threat_in_container: false,
                 gaps: Vec::new(),
+                unlisted_gaps: 0,
+                passwords: Vec::new(),
                 overflows: Vec::new(),
             };
             match attempt.run(input) {
@@ -82,13 +81,16 @@ fn checked_for_room(
 struct Attempt<'a> {
     scanner: &'a Scanner,
     clamd: &'a Arc<Clamd>,
-    memory: &'a Reservation,
-    cancel: &'a AtomicBool,
-    /// clamd's part of `memory`.
+    caller: Caller<'a>,
+    /// clamd's part of the caller's memory.
     share: Share<'a>,
     share_bytes: u64,
     threat: Option<Threat>,
+    is_threat_in_container: bool,
     gaps: Vec<Gap>,
+    unlisted_gaps: u32,
+    /// clamd's alerts about encryption. They name no member, so the walk's own gaps replace them.
+    passwords: Vec<Gap>,
     /// Alerts that leave a container in doubt. They are gaps unless every member then gets a scan
     /// of its own.
     overflows: Vec<Gap>,
@@ -97,10 +99,17 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     fn run(mut self, input: Input<'_>) -> Result<EngineResult, EngineError> {
         self.scan_file(input)?;
+        if !self.gaps.iter().any(|gap| gap.reason == GapReason::Encrypted) {
+            std::mem::take(&mut self.passwords).into_iter().for_each(|gap| self.add_gap(gap));
+        }
+        if self.threat.is_some() && self.is_threat_in_container {
+            self.locate_threat(input);
+        }
         let (identity, current) = (&self.clamd.identity, self.scanner.pool.cache_rule());
         Ok(EngineResult {
             evidence: Evidence::Virus(self.threat),
             gaps: self.gaps,
+            unlisted_gaps: self.unlisted_gaps,
             version: identity.version.text.clone(),
             fingerprint: current
                 .map(|rule| rule.fingerprint)
@@ -114,6 +123,7 @@ impl Attempt<'_> {
             place: Place::default(),
             bytes: decoding::size(input)?,
             divisible: file_type.divisible(),
+            is_opened: file_type.may_hide_from_clamav(),
         };
         let survey: Reading = match file_type.may_be_costly_to_clamav() {
             true => self.scan_parts(input, Scope::Survey)?,
@@ -151,10 +161,44 @@ impl Attempt<'_> {
                 .scan_parts(input, Scope::EveryMember)
                 .map(|reading| self.add_gaps(reading));
         }
-        for gap in self.overflows.drain(..) {
-            add_gap(&mut self.gaps, gap);
-        }
+        std::mem::take(&mut self.overflows).into_iter().for_each(|gap| self.add_gap(gap));
         Ok(())
+    }
+
+    /// clamd names no member, so it gets them one by one, down to the innermost that it objects to.
+    /// Whatever goes wrong here, the finding stands.
+    fn locate_threat(&mut self, input: Input<'_>) {
+        let deadline: Instant = Instant::now() + LOCATING_TIME;
+        let (mut innermost, decoders) = (None::<Threat>, &self.scanner.decoders);
+        let mut on_part = |part: &Part, content: &mut dyn Read| {
+            let found: Option<&str> =
+                innermost.as_ref().and_then(|it| it.location.member.as_deref());
+            let is_inside: bool = part
+                .place
+                .member
+                .as_deref()
+                .unwrap_or_default()
+                .starts_with(found.unwrap_or_default());
+            if !is_inside || Instant::now() > deadline {
+                return ControlFlow::Break(());
+            }
+            match self
+                .ask(|address, keep_waiting| protocol::scan_reader(address, content, keep_waiting))
+            {
+                Ok(Reply::Alert(Alert::Malware(signature))) => {
+                    innermost = Some(Threat {
+                        signature,
+                        location: decoding::location(part.place.clone()),
+                    });
+                    if part.is_opened { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+                }
+                Ok(_) => ControlFlow::Continue(()),
+                Err(_) => ControlFlow::Break(()),
+            }
+        };
+        let _ =
+            decoders.parts(decoding::source(input), Scope::EveryMember, self.caller, &mut on_part);
+        self.threat = innermost.or(self.threat.take());
     }
 
     /// An external clamd has its own memory.
@@ -174,17 +218,21 @@ impl Attempt<'_> {
         }
     }
 
+    fn add_gap(&mut self, gap: Gap) {
+        self.unlisted_gaps += u32::from(add_gap(&mut self.gaps, gap));
+    }
+
     fn add_gaps(&mut self, reading: Reading) {
-        for gap in reading.gaps {
-            add_gap(&mut self.gaps, decoding::gap(gap));
-        }
+        // A second walk meets the same ones again.
+        self.unlisted_gaps = self.unlisted_gaps.max(reading.unlisted_gaps);
+        reading.gaps.into_iter().for_each(|gap| self.add_gap(decoding::gap(gap)));
     }
 
     fn scan_parts(&mut self, input: Input<'_>, scope: Scope) -> Result<Reading, EngineError> {
-        let (decoders, memory, cancel) = (&self.scanner.decoders, self.memory, self.cancel);
+        let (decoders, caller) = (&self.scanner.decoders, self.caller);
         let mut outcome = Ok(());
         let reading =
-            decoders.parts(decoding::source(input), scope, memory, cancel, &mut |part, content| {
+            decoders.parts(decoding::source(input), scope, caller, &mut |part, content| {
                 outcome = self.scan_part(part, content);
                 if outcome.is_ok() && self.threat.is_none() {
                     ControlFlow::Continue(())
@@ -223,6 +271,7 @@ impl Attempt<'_> {
             Alert::Malware(signature) => {
                 self.threat =
                     Some(Threat { signature, location: decoding::location(place.clone()) });
+                self.is_threat_in_container = part.is_opened;
                 return Ok(());
             }
             Alert::OverLimit(option) => over_limit(&option, place),
@@ -235,12 +284,21 @@ impl Attempt<'_> {
                 message: format!("{place} may not have been read in full: ClamAV reports {name}"),
             },
         };
-        add_gap(if is_met_by_dividing { &mut self.overflows } else { &mut self.gaps }, gap);
+        match gap.reason {
+            _ if is_met_by_dividing => _ = add_gap(&mut self.overflows, gap),
+            GapReason::Encrypted => _ = add_gap(&mut self.passwords, gap),
+            _ => self.add_gap(gap),
+        }
         Ok(())
     }
 
     /// Whether scanning each member covers all that clamd may have left out with this alert.
     fn is_met_by_dividing(&self, alert: &Alert, part: &Part) -> bool {
+        // clamd says so of many documents that open without a password. The walk tries each, and
+        // hands over what they hold.
+        if let Alert::Encrypted(kind) = alert {
+            return part.is_opened && matches!(kind.as_str(), "PDF" | "OLE2");
+        }
         let limit: &str = if let Alert::OverLimit(option) = alert { option } else { "" };
         let is_about_contents: bool = matches!(alert, Alert::Remark(_))
             || matches!(limit, "MaxFiles" | "MaxScanSize" | "MaxFileSize" | "XZ.DicSizeLimit");
@@ -261,7 +319,7 @@ impl Attempt<'_> {
         let started = Instant::now();
         // clamd goes on with an abandoned file, so a large share must stay until it has answered.
         let is_cancelled =
-            || self.cancel.load(Ordering::Relaxed) && self.share_bytes <= SMALL_WORK_BYTES;
+            || self.caller.cancel.load(Ordering::Relaxed) && self.share_bytes <= SMALL_WORK_BYTES;
         let is_wanted = || !is_cancelled() && !pool.signal.is_stopped();
         let _foreseen = self.clamd.foresee(self.share_bytes);
         let keep_waiting =
@@ -281,7 +339,7 @@ impl Attempt<'_> {
         let is_alive = matches!(fault, ExchangeError::Dropped)
             && self.clamd.ping(*hang_timeout, &is_wanted).is_ok();
         Err(match fault {
-            _ if self.cancel.load(Ordering::Relaxed) => EngineError::Cancelled,
+            _ if self.caller.cancel.load(Ordering::Relaxed) => EngineError::Cancelled,
             _ if pool.signal.is_stopped() => {
                 EngineError::Interrupted("the engine is shutting down".into())
             }

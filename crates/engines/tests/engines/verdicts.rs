@@ -45,8 +45,9 @@ fn all_of_clamavs_test_files_are_infected() {
         std::fs::read_dir("/usr/share/clamav-testfiles").unwrap().flatten().collect();
     assert!(files.len() >= 44);
     for file in files {
-        let result =
-            engine.scan(Input::File(&file.path()), &memory(), &AtomicBool::new(false)).unwrap();
+        let result = engine
+            .scan(Input::File(&file.path()), caller(&memory(), &AtomicBool::new(false)))
+            .unwrap();
         let signature = result.threat().map(|threat| &*threat.signature);
         assert_eq!(signature, Some("ClamAV-Test-File.UNOFFICIAL"), "{file:?}");
     }
@@ -73,8 +74,7 @@ fn every_byte_arrives_whatever_the_size() {
         );
         let result = engine.scan(
             Input::File(&site.write("upload", &content)),
-            &memory(),
-            &AtomicBool::new(false),
+            caller(&memory(), &AtomicBool::new(false)),
         );
         assert!(result.unwrap().threat().is_some(), "a file of {} bytes", content.len());
     }
@@ -175,7 +175,7 @@ fn adware_is_found_and_packers_are_not() {
 fn a_missing_or_unreadable_input_is_not_blamed_on_clamd() {
     let (engine, site) = engine();
     for path in [site.path("missing"), site.data_dir()] {
-        let result = engine.scan(Input::File(&path), &memory(), &AtomicBool::new(false));
+        let result = engine.scan(Input::File(&path), caller(&memory(), &AtomicBool::new(false)));
         assert!(matches!(result, Err(EngineError::InputLost(_))), "{result:?}");
     }
     assert_eq!(verdict(&*engine, HARMLESS), Clean);

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use cordon_engines::{
-    Budget, Decoders, Engine, EngineContext, Input, MemoryBudget, VirusEngine, WorkerCommand,
+    Budget, Caller, Decoders, Engine, EngineContext, Input, MemoryBudget, VirusEngine,
+    WorkerCommand,
 };
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
@@ -30,8 +31,11 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     for line in std::io::stdin().lines() {
         let result = engine.scan(
             Input::Bytes(line?.as_bytes()),
-            &context.memory.reservation(),
-            &AtomicBool::new(false),
+            Caller {
+                account: 1,
+                memory: &context.memory.reservation(),
+                cancel: &AtomicBool::new(false),
+            },
         );
         println!("{:?} {result:?}", engine.status());
     }

@@ -6,7 +6,7 @@ use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use image::metadata::Orientation;
 use image::{DynamicImage, RgbImage};
 
-use super::Raster;
+use super::{Raster, View};
 use crate::walk::{Fault, Outcome};
 use crate::{PictureShape, Resize};
 
@@ -18,16 +18,17 @@ impl Fitter {
     pub fn fit(
         &mut self,
         raster: &Raster,
+        view: View,
         turn: Orientation,
         shape: &PictureShape,
     ) -> Outcome<Vec<u8>> {
         // Turning comes last, when there are few pixels left to move.
         let shape = if swaps_sides(turn) { shape.transposed() } else { *shape };
-        let (left, width) = kept_span(raster.width, shape.width, scaled_size(raster, &shape).0);
-        let (top, height) = kept_span(raster.height, shape.height, scaled_size(raster, &shape).1);
+        let (left, width) = kept_span(view.width, shape.width, scaled_size(view, &shape).0);
+        let (top, height) = kept_span(view.height, shape.height, scaled_size(view, &shape).1);
         let options = ResizeOptions::new()
             .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
-            .crop(left, top, width, height);
+            .crop(left + f64::from(view.left), top + f64::from(view.top), width, height);
 
         let mut rgb = vec![0; shape.rgb_bytes()];
         let source = TypedImageRef::<U8x3>::from_buffer(raster.width, raster.height, &raster.rgb)
@@ -49,14 +50,14 @@ fn swaps_sides(turn: Orientation) -> bool {
 }
 
 /// The size of the whole picture before cropping.
-fn scaled_size(raster: &Raster, shape: &PictureShape) -> (f64, f64) {
+fn scaled_size(view: View, shape: &PictureShape) -> (f64, f64) {
     match shape.resize {
         Resize::Stretch => (shape.width.into(), shape.height.into()),
         Resize::StretchThenCentreCrop { width, height } => (width.into(), height.into()),
         Resize::ShortSideThenCentreCrop { short_side } => {
-            let scale = f64::from(short_side) / f64::from(raster.width.min(raster.height));
+            let scale = f64::from(short_side) / f64::from(view.width.min(view.height));
             let scaled = |side: u32| (f64::from(side) * scale + 1e-6).floor();
-            (scaled(raster.width), scaled(raster.height))
+            (scaled(view.width), scaled(view.height))
         }
     }
 }

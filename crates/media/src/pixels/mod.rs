@@ -3,7 +3,9 @@
 mod fit;
 mod raster;
 mod sieve;
+mod views;
 
 pub(crate) use self::fit::Fitter;
 pub(crate) use self::raster::{Channels, Raster};
-pub(crate) use self::sieve::Sieve;
+pub(crate) use self::sieve::{Sieve, Sifted};
+pub(crate) use self::views::{View, views};

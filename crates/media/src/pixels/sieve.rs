@@ -1,7 +1,8 @@
 //! Drops pictures that would tell the classifier nothing, and brightens those that would fool it.
 
-use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
+
+use crate::Doubt;
 
 /// A picture is blank if no channel varies by more than this: the noise of a lossy encoder.
 const BLANK_RANGE: usize = 6;
@@ -16,39 +17,56 @@ const MAX_GAIN: usize = 24;
 /// Past this gain, the steps between levels become edges that the picture never had.
 const BANDING_GAIN: usize = 6;
 
+/// A picture is nearly black if three quarters of it have one level, below this.
+const BLACK_LEVEL: usize = 48;
+
+pub(crate) struct Sifted {
+    pub hash: u64,
+    pub doubt: Doubt,
+}
+
 #[derive(Default)]
 pub(crate) struct Sieve {
     /// Keyed at random, so that no file can aim for a collision.
     hasher: RandomState,
-    seen: HashSet<u64>,
     /// The last frame that was kept. Comparing with it, and not with the last one seen, means that
     /// a slow change still comes through.
     last_frame: Vec<u8>,
 }
 
 impl Sieve {
-    pub fn keeps(&mut self, rgb: &mut [u8], width: usize, is_frame: bool) -> bool {
+    /// `None` for a blank picture, and for a frame that repeats the one before.
+    pub fn sift(&mut self, rgb: &mut [u8], width: u32, is_frame: bool) -> Option<Sifted> {
         let (histogram, pixels) = (Histogram::of(rgb), rgb.len() / 3);
         // A speck or a timecode does not make a picture.
         if histogram.ranges(pixels / 2000).iter().all(|(low, high)| *high <= low + BLANK_RANGE) {
-            return false;
+            return None;
         }
         // Nor does a caption or a lamp make it bright.
         let highlight = histogram.ranges(pixels / 200).into_iter().map(|(_, high)| high).max();
-        if let Some(highlight) = highlight.filter(|level| *level < DIM_LEVEL) {
+        let highlight: Option<usize> = highlight.filter(|level| *level < DIM_LEVEL);
+        if let Some(highlight) = highlight {
             brighten(rgb, highlight);
             if highlight * BANDING_GAIN < BRIGHT_LEVEL {
-                smooth(rgb, width);
+                smooth(rgb, width as usize);
             }
         }
-        if is_frame && self.repeats_last_frame(rgb) {
-            return false;
-        }
-        let is_new = self.seen.insert(self.hasher.hash_one(&*rgb));
-        if is_frame && is_new {
+        if is_frame {
+            if self.repeats_last_frame(rgb) {
+                return None;
+            }
             self.last_frame = rgb.to_vec();
         }
-        is_new
+        // Measured against the highlights, so that a photo that was darkened is not taken for one.
+        let flat: usize = highlight.unwrap_or(DIM_LEVEL) / 12;
+        let is_black = |(low, high): &(usize, usize)| *high < BLACK_LEVEL && *high <= low + flat;
+        let is_nearly_black: bool = histogram.ranges(pixels / 8).iter().all(is_black);
+        let doubt = if is_nearly_black { Doubt::Always } else { Doubt::None };
+        Some(Sifted { hash: self.hasher.hash_one(&*rgb), doubt })
+    }
+
+    pub fn forget_frames(&mut self) {
+        self.last_frame.clear();
     }
 
     fn repeats_last_frame(&self, rgb: &[u8]) -> bool {

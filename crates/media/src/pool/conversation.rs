@@ -1,8 +1,8 @@
 //! One job, from sending it to the verdict on how it ended.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::ops::ControlFlow;
-use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -53,9 +53,12 @@ impl<'a> Conversation<'a> {
         Self { process, job, meter, cancel, time_left: START_TIME, is_out_of_time: false, reading }
     }
 
-    pub fn hold(mut self, inline: &[u8], receiver: &mut Receiver) -> Result<Ending, DecodeError> {
-        if let Err(error) = self.open(inline) {
+    pub fn hold(mut self, file: &File, receiver: &mut Receiver) -> Result<Ending, DecodeError> {
+        if let Err(error) = self.open(file) {
             self.check_cancel()?;
+            if error.kind() == ErrorKind::Other {
+                return Err(DecodeError::WorkerUnavailable(error.to_string()));
+            }
             let status = self.process.end().map_or_else(|it| it.to_string(), |it| it.to_string());
             return Ok(Ending::NeverStarted(format!(
                 "it did not take the job: {error} ({status})"
@@ -73,24 +76,27 @@ impl<'a> Conversation<'a> {
         Ok(Ending::Read { reading: self.reading, is_reusable })
     }
 
-    fn open(&mut self, inline: &[u8]) -> io::Result<()> {
-        let job = self.job;
-        protocol::send(self, job)?;
-        self.write_all(inline)?;
+    fn open(&mut self, file: &File) -> io::Result<()> {
+        protocol::send_job(&self.process.socket, self.job, file)?;
         match protocol::receive(self)? {
-            Event::Started => Ok(()),
-            _ => Err(ErrorKind::InvalidData.into()),
+            Event::Started(confinement) => self.reading.confinement = confinement,
+            Event::Unavailable(why) => return Err(io::Error::other(why)),
+            _ => return Err(ErrorKind::InvalidData.into()),
         }
+        Ok(())
     }
 
     /// The outer error is a broken conversation. The inner result says if the process is reusable.
     fn listen(&mut self, receiver: &mut Receiver) -> io::Result<Result<bool, DecodeError>> {
         loop {
             let flow = match (protocol::receive(self)?, &mut *receiver) {
-                (Event::Picture(place), Receiver::Pictures { rgb_bytes, on_picture }) => {
+                (Event::Copy(sighting, number), Receiver::Pictures { on_picture, .. }) => {
+                    on_picture(Picture { sighting, rgb: Vec::new(), copy_of: Some(number) })
+                }
+                (Event::Picture(sighting), Receiver::Pictures { rgb_bytes, on_picture }) => {
                     let mut rgb = vec![0; *rgb_bytes];
                     self.read_exact(&mut rgb)?;
-                    on_picture(Picture { rgb, place })
+                    on_picture(Picture { sighting, rgb, copy_of: None })
                 }
                 (Event::Part(header), Receiver::Parts(on_part)) => {
                     let mut part =
@@ -176,11 +182,10 @@ impl<'a> Conversation<'a> {
     fn check_cancel(&self) -> Result<(), DecodeError> {
         if self.cancel.load(Ordering::Relaxed) { Err(DecodeError::Cancelled) } else { Ok(()) }
     }
+}
 
-    fn wait_for(
-        &mut self,
-        mut transfer: impl FnMut(&mut UnixStream) -> io::Result<usize>,
-    ) -> io::Result<usize> {
+impl Read for Conversation<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             self.check_cancel().map_err(io::Error::other)?;
             if self.time_left.is_zero() {
@@ -188,29 +193,13 @@ impl<'a> Conversation<'a> {
                 return Err(ErrorKind::TimedOut.into());
             }
             let began = Instant::now();
-            let result = transfer(&mut self.process.socket);
+            let result = self.process.socket.read(buffer);
             self.time_left = self.time_left.saturating_sub(began.elapsed());
             match result {
                 Err(it) if matches!(it.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 result => return result,
             }
         }
-    }
-}
-
-impl Read for Conversation<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.wait_for(|socket| socket.read(buffer))
-    }
-}
-
-impl Write for Conversation<'_> {
-    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        self.wait_for(|socket| socket.write(buffer))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }
 

@@ -5,7 +5,8 @@ mod meter;
 mod process;
 
 use std::ffi::OsString;
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::ops::ControlFlow;
 use std::path::{self, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,14 +14,15 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread;
 
 use cordon_memory::{MIB, MemoryBudget, Reservation, process_bytes};
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use self::conversation::{Conversation, Ending, Receiver};
 use self::meter::Meter;
 use self::process::Process;
-use crate::protocol::{Goal, Input, Job};
+use crate::protocol::{Goal, Job};
+use crate::walk::IN_MEMORY_BYTES;
 use crate::{
-    Budget, DecodeError, FileType, Part, Picture, PictureShape, Reading, Scope, Source, scratch,
-    sniff_source,
+    Budget, Confinement, DecodeError, Part, Picture, PictureShape, Reading, Scope, Source, scratch,
 };
 
 /// A process that keeps more than this after a job is replaced, which gives the memory back.
@@ -35,14 +37,24 @@ pub struct WorkerCommand {
     pub args: Vec<OsString>,
 }
 
-/// Decoder processes, started when needed and kept for the next file.
+/// Whom a file is read for.
+#[derive(Clone, Copy)]
+pub struct Caller<'a> {
+    /// A process that a file has taken over must never see another account's.
+    pub account: u128,
+    pub memory: &'a Reservation,
+    pub cancel: &'a AtomicBool,
+}
+
+/// Decoder processes, started when needed and kept for the same account's next file.
 ///
 /// Each call has a process to itself, so callers bound the number of processes.
 pub struct Decoders {
     command: WorkerCommand,
     scratch_dir: PathBuf,
     budget: Budget,
-    idle: Mutex<Vec<Process>>,
+    /// With their accounts, the longest idle first.
+    idle: Mutex<Vec<(u128, Process)>>,
     max_idle: usize,
 }
 
@@ -61,21 +73,27 @@ impl Decoders {
         &self.budget
     }
 
-    /// Hands each distinct picture in the file to `on_picture`, as it is decoded.
+    /// What is in force in a decoder that is started now.
+    pub fn confinement(&self) -> Result<Confinement, DecodeError> {
+        let (memory, cancel) = (MemoryBudget::new(0).reservation(), AtomicBool::new(false));
+        let caller = Caller { account: 0, memory: &memory, cancel: &cancel };
+        let mut ignore = |_: &Part, _: &mut dyn Read| ControlFlow::Continue(());
+        let reading = self.parts(Source::Bytes(b""), Scope::Survey, caller, &mut ignore);
+        drop(self.take_idle(caller.account));
+        Ok(reading?.confinement)
+    }
+
+    /// Hands each picture in the file to `on_picture`, as it is decoded.
     pub fn pictures(
         &self,
         source: Source<'_>,
         shape: &PictureShape,
-        memory: &Reservation,
-        cancel: &AtomicBool,
+        caller: Caller<'_>,
         on_picture: &mut dyn FnMut(Picture) -> ControlFlow<()>,
     ) -> Result<Reading, DecodeError> {
         shape.validate().map_err(DecodeError::WorkerUnavailable)?;
-        if !sniff_source(source).map_err(DecodeError::InputLost)?.may_hold_pictures() {
-            return Ok(Reading::default());
-        }
         let receiver = Receiver::Pictures { rgb_bytes: shape.rgb_bytes(), on_picture };
-        self.run(source, Goal::Pictures(*shape), memory, cancel, receiver)
+        self.run(source, Goal::Pictures(*shape), caller, receiver)
     }
 
     /// Hands `on_part` the content in `scope`, at any depth. A part need not be read to its end.
@@ -84,47 +102,35 @@ impl Decoders {
         &self,
         source: Source<'_>,
         scope: Scope,
-        memory: &Reservation,
-        cancel: &AtomicBool,
+        caller: Caller<'_>,
         on_part: &mut dyn FnMut(&Part, &mut dyn Read) -> ControlFlow<()>,
     ) -> Result<Reading, DecodeError> {
-        let file_type: FileType = sniff_source(source).map_err(DecodeError::InputLost)?;
-        if !(file_type.may_hide_from_clamav()
-            || scope == Scope::Survey && file_type.may_be_costly_to_clamav())
-        {
-            return Ok(Reading::default());
-        }
-        self.run(source, Goal::Parts(scope), memory, cancel, Receiver::Parts(on_part))
+        self.run(source, Goal::Parts(scope), caller, Receiver::Parts(on_part))
     }
 
     fn run(
         &self,
         source: Source<'_>,
         goal: Goal,
-        memory: &Reservation,
-        cancel: &AtomicBool,
+        Caller { account, memory, cancel }: Caller<'_>,
         mut receiver: Receiver<'_>,
     ) -> Result<Reading, DecodeError> {
-        let (input, inline) = match source {
-            Source::Bytes(bytes) => (Input::Inline { bytes: bytes.len() as u64 }, bytes),
-            Source::File(path) => {
-                let path = path::absolute(path).map_err(DecodeError::InputLost)?;
-                (Input::Path(path.into()), &[][..])
-            }
-        };
-        let scratch_dir = self.scratch_dir.clone().into();
+        let file: File = open(source).map_err(DecodeError::InputLost)?;
+        let bytes: u64 = file.metadata().map_err(DecodeError::InputLost)?.len();
         let job = Job {
             goal,
-            input,
+            // A process costs less than a copy for each helper. Its grant keeps the file's bytes
+            // on the disk, so it must end with the job.
+            is_only_job: bytes > IN_MEMORY_BYTES && matches!(source, Source::File(_)),
             budget: self.budget.clone(),
             memory_ceiling_bytes: memory.ceiling_bytes(),
-            scratch_dir,
+            scratch_dir: self.scratch_dir.clone().into(),
         };
         loop {
             if cancel.load(Ordering::Relaxed) {
                 return Err(DecodeError::Cancelled);
             }
-            let waiting = self.idle().pop();
+            let waiting = if job.is_only_job { None } else { self.take_idle(account) };
             let was_idle = waiting.is_some();
             let mut process = match waiting {
                 Some(process) => process,
@@ -142,15 +148,15 @@ impl Decoders {
                     thread::Builder::new().spawn_scoped(scope, move || meter.run(&ended));
                 let metering =
                     metering.map_err(|it| DecodeError::WorkerUnavailable(it.to_string()))?;
-                let ending = Conversation::new(&mut process, &job, meter, cancel)
-                    .hold(inline, &mut receiver);
+                let ending =
+                    Conversation::new(&mut process, &job, meter, cancel).hold(&file, &mut receiver);
                 drop(under_way);
                 Ok((ending?, metering.join().unwrap_or(false)))
             })?;
             match ending {
                 Ending::Read { reading, is_reusable } => {
-                    if is_reusable && is_unharmed {
-                        self.keep(process);
+                    if is_reusable && is_unharmed && !job.is_only_job {
+                        self.keep(account, process);
                     }
                     return Ok(reading);
                 }
@@ -168,16 +174,34 @@ impl Decoders {
         })
     }
 
-    fn keep(&self, process: Process) {
-        let is_small: bool =
-            process_bytes(process.id().as_raw_pid().cast_unsigned()) <= MAX_IDLE_BYTES;
+    fn take_idle(&self, account: u128) -> Option<Process> {
         let mut idle = self.idle();
-        if is_small && idle.len() < self.max_idle {
-            idle.push(process);
-        }
+        let at: usize = idle.iter().rposition(|(owner, _)| *owner == account)?;
+        Some(idle.remove(at).1)
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Process>> {
+    fn keep(&self, account: u128, process: Process) {
+        if process_bytes(process.id().as_raw_pid().cast_unsigned()) > MAX_IDLE_BYTES {
+            return;
+        }
+        let mut idle = self.idle();
+        idle.push((account, process));
+        let evicted = (idle.len() > self.max_idle).then(|| idle.remove(0));
+        // Ending a process takes too long to hold the lock.
+        drop((idle, evicted));
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<(u128, Process)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn open(source: Source<'_>) -> io::Result<File> {
+    match source {
+        Source::File(path) => File::open(path),
+        Source::Bytes(bytes) => {
+            let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC)?);
+            file.write_all(bytes).map(|()| file)
+        }
     }
 }

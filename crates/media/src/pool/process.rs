@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::WorkerCommand;
 use crate::scratch;
 
-/// How long a read or write blocks before cancellation and the time limit are looked at.
+/// How long a read blocks before cancellation and the time limit are looked at.
 const TICK: Duration = Duration::from_millis(20);
 
 /// The rest of the server's environment may hold secrets.
@@ -31,7 +31,6 @@ impl Process {
     pub fn start(command: &WorkerCommand, scratch_dir: &Path) -> io::Result<Self> {
         let (socket, childs_end) = UnixStream::pair()?;
         socket.set_read_timeout(Some(TICK))?;
-        socket.set_write_timeout(Some(TICK))?;
         let inherited = INHERITED_VARIABLES.map(|name| Some((name, env::var_os(name)?)));
         let child = Command::new(&command.program)
             .args(&command.args)

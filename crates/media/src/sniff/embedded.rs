@@ -9,6 +9,9 @@ pub(crate) const SEVEN_ZIP_MARK: &[u8] = b"7z\xbc\xaf\x27\x1c";
 pub(crate) const RAR4_MARK: &[u8] = b"Rar!\x1a\x07\0";
 pub(crate) const RAR5_MARK: &[u8] = b"Rar!\x1a\x07\x01\0";
 
+pub(crate) const NSIS_MARK: &[u8] = b"\xef\xbe\xad\xdeNullsoftInst";
+const DMG_MARK: &[u8] = b"koly\0\0\0\x04\0\0\x02\0";
+
 /// Windows that share this many bytes show every header whole in one of them. RAR 5's is longest.
 pub(crate) const OVERLAP_BYTES: usize = 512;
 /// This much stays in the processor's cache from one search to the next.
@@ -21,6 +24,9 @@ pub(crate) fn holds_archive(bytes: &[u8]) -> bool {
         zip_members(window).next().is_some()
             || seven_zips(window).next().is_some()
             || rars(window).next().is_some()
+            || cabinets(window).next().is_some()
+            || window.holds(NSIS_MARK)
+            || window.holds(DMG_MARK)
     })
 }
 
@@ -41,6 +47,14 @@ pub(crate) fn seven_zips(bytes: &[u8]) -> impl Iterator<Item = usize> {
 
 pub(crate) fn rars(bytes: &[u8]) -> impl Iterator<Item = usize> {
     find_iter(bytes, b"Rar!\x1a\x07").filter(|&at| is_rar(bytes.after(at)) == Some(true))
+}
+
+pub(crate) fn cabinets(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    find_iter(bytes, b"MSCF\0\0\0\0").filter(|&at| bytes.has(at + 20, b"\0\0\0\0\x03\x01"))
+}
+
+pub(super) fn ends_as_dmg(bytes: &[u8]) -> bool {
+    bytes.len() > 512 && bytes.has(bytes.len() - 512, DMG_MARK)
 }
 
 fn is_rar(archive: &[u8]) -> Option<bool> {

@@ -2,80 +2,34 @@
 //!
 //! A file taken for a format that it is not ends as a gap, so short marks need a second check.
 
-use super::embedded::{RAR4_MARK, RAR5_MARK, SEVEN_ZIP_MARK};
+use super::marks::{self, DISK, IN_BINARY, LEADING, still, video};
 use super::text::is_text;
-use crate::bytes::Fields;
-use crate::file_type::{Compression, Format, Video};
-
-pub(super) const ISO_9660: Format = Format::OtherArchive("application/x-iso9660-image");
-const ZIP: Format = Format::Zip("application/zip");
-
-const fn video(mime: &'static str, demuxer: &'static str) -> Format {
-    Format::Video(Video { mime, demuxer })
-}
-
-/// Marks that no text begins with.
-const MARKS: &[(&[u8], Format)] = &[
-    (b"\xff\xd8\xff", Format::Jpeg),
-    (b"\x89PNG\r\n\x1a\n", Format::Png),
-    (b"II*\0", Format::Tiff),
-    (b"MM\0*", Format::Tiff),
-    (b"II+\0\x08\0", Format::Tiff),
-    (b"MM\0+\0\x08", Format::Tiff),
-    (b"\xff\x0a", Format::JpegXl),
-    (b"\0\0\0\x0cJXL \r\n\x87\n", Format::JpegXl),
-    (b"\xd7\xcd\xc6\x9a\0\0", Format::Wmf),
-    (b"\x01\0\x09\0\0\x03", Format::Wmf),
-    (b"FLV\x01", video("video/x-flv", "flv")),
-    (b"\0\0\x01\xba", video("video/mpeg", "mpeg")),
-    (b"\x30\x26\xb2\x75\x8e\x66\xcf\x11", video("video/x-ms-asf", "asf")),
-    (b"ID3\x02", Format::TaggedAudio("audio/mpeg")),
-    (b"ID3\x03", Format::TaggedAudio("audio/mpeg")),
-    (b"ID3\x04", Format::TaggedAudio("audio/mpeg")),
-    (b"fLaC\0", Format::TaggedAudio("audio/flac")),
-    (b"%PDF-", Format::Pdf),
-    (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", Format::Compound),
-    (b"PK\x05\x06", ZIP),
-    (b"PK\x07\x08PK", ZIP),
-    (b"PK00PK\x03\x04", ZIP),
-    (b"\xfd7zXZ\0", Format::Compressed(Compression::Xz)),
-    (b"\x28\xb5\x2f\xfd", Format::Compressed(Compression::Zstd)),
-    (b"\x04\x22\x4d\x18", Format::Compressed(Compression::Lz4)),
-    (b"\x02\x21\x4c\x18", Format::Compressed(Compression::Lz4)),
-    (b"LZIP\x01", Format::Compressed(Compression::Lzip)),
-    (SEVEN_ZIP_MARK, Format::SevenZip),
-    (RAR4_MARK, Format::Rar),
-    (RAR5_MARK, Format::Rar),
-    (b"MSCF\0\0\0\0", Format::OtherArchive("application/vnd.ms-cab-compressed")),
-    (b"!<arch>\n", Format::Ar),
-    (b"xar!\0", Format::OtherArchive("application/x-xar")),
-    (b"\xed\xab\xee\xdb\x03", Format::OtherArchive("application/x-rpm")),
-    (b"\x7fELF", Format::Opaque("application/x-elf")),
-    (b"\xcf\xfa\xed\xfe", Format::Opaque("application/x-mach-binary")),
-    (b"\0asm", Format::Opaque("application/wasm")),
-    (b"SQLite format 3\0", Format::Opaque("application/vnd.sqlite3")),
-    (b"{\\rtf", Format::Opaque("application/rtf")),
-    (b"%!PS", Format::Opaque("application/postscript")),
-    (b"8BPS\0", Format::Opaque("image/vnd.adobe.photoshop")),
-    (b"\0\0\0\x0cjP  ", Format::Opaque("image/jp2")),
-    (b"wOFF\0", Format::Opaque("font/woff")),
-    (b"wOF2\0", Format::Opaque("font/woff2")),
-];
+use crate::bytes::{Fields, crc32};
+use crate::file_type::{Compression, Format};
 
 pub(super) fn format(head: &[u8]) -> Option<Format> {
-    let marked = MARKS.iter().find(|(mark, _)| head.starts_with(mark));
+    let marked = LEADING.iter().find(|(mark, _)| head.starts_with(mark));
     if let Some((_, format)) = marked {
         return Some(*format);
+    }
+    if is_pnm(head) == Some(true) {
+        return Some(Format::Pnm);
     }
     if is_text(head) && !is_disguised_as_text(head) {
         return None;
     }
-    picture(head).or_else(|| recording(head)).or_else(|| archive(head)).or_else(|| {
-        // A program's second header may lie beyond the head.
-        let second_header = head.after(head.le32(60)?);
-        let is_program = second_header.is_empty() || second_header.starts_with(b"PE\0\0");
-        (head.starts_with(b"MZ") && is_program).then_some(Format::WindowsProgram)
-    })
+    let marked = |head: &[u8]| IN_BINARY.iter().find(|it| head.has(it.0, it.1)).map(|it| it.2);
+    // From the surest to the least sure.
+    [recording, picture, archive, marked, program, cipher, disk, bare_video, rare_picture]
+        .iter()
+        .find_map(|test| test(head))
+}
+
+fn program(head: &[u8]) -> Option<Format> {
+    // A program's second header may lie beyond the head.
+    let second_header = head.after(head.le32(60)?);
+    let is_program = second_header.is_empty() || second_header.starts_with(b"PE\0\0");
+    (head.starts_with(b"MZ") && is_program).then_some(Format::WindowsProgram)
 }
 
 /// A long comment or box can keep the head of a real GIF or MP4 free of control characters.
@@ -94,17 +48,119 @@ pub(crate) fn gif_blocks_start(gif: &[u8]) -> Option<usize> {
 }
 
 fn picture(head: &[u8]) -> Option<Format> {
-    if head.starts_with(b"GIF87a") || head.starts_with(b"GIF89a") {
-        Some(Format::Gif)
-    } else if head.starts_with(b"RIFF") && head.has(8, b"WEBP") {
-        Some(Format::Webp)
-    } else if head.starts_with(b"BM") && matches!(head.le32(14)?, 12 | 16 | 40..=124) {
+    if head.starts_with(b"BM") && matches!(head.le32(14)?, 12 | 16 | 40..=124) {
         Some(Format::Bmp)
     } else if head.starts_with(b"\x01\0\0\0") && head.has(40, b" EMF") {
         Some(Format::Emf)
     } else {
         is_icon(head)?.then_some(Format::Ico)
     }
+}
+
+/// The mark is followed by a width, a height and a third number, or by PAM's named fields.
+fn is_pnm(head: &[u8]) -> Option<bool> {
+    let [b'P', kind @ b'1'..=b'7', b'\n' | b'\r' | b' ' | b'\t', rest @ ..] = head else {
+        return None;
+    };
+    let lines = rest.split(|byte| b"\r\n".contains(byte));
+    let mut words = (lines.filter_map(|line| line.split(|&byte| byte == b'#').next()))
+        .flat_map(|line| line.split(u8::is_ascii_whitespace))
+        .filter(|word| !word.is_empty());
+    let mut is_number = || words.next().is_some_and(|word| word.iter().all(u8::is_ascii_digit));
+    Some(match kind {
+        b'7' => rest.holds(b"ENDHDR"),
+        b'4' => is_number() && is_number() && !is_text(head),
+        _ => is_number() && is_number() && is_number(),
+    })
+}
+
+/// Formats with a short mark or none, which are known by a header that makes sense.
+fn rare_picture(head: &[u8]) -> Option<Format> {
+    let is_tga = || {
+        let [.., 8 | 15 | 16 | 24 | 32, ..0x40] = head.array::<18>(0)? else { return None };
+        (head.le16(12)? > 0 && head.le16(14)? > 0).then_some(Format::Tga)
+    };
+    match head {
+        [_, 0, 2 | 3 | 10 | 11, 0, 0, 0, 0, 0 | 15 | 16 | 24 | 32, ..]
+        | [_, 1, 1 | 9, _, 0, _, 0 | 1, 15 | 16 | 24 | 32, ..] => is_tga(),
+        [0x0a, 0 | 2..=5, 1, 1 | 2 | 4 | 8, ..] if matches!(head.array(64)?, [0, 1..=4]) => {
+            Some(still("image/vnd.zbrush.pcx", "pcx_pipe"))
+        }
+        [1, 0xda, 0 | 1, 1 | 2, 0, 1..=3, ..] => Some(still("image/x-sgi", "sgi_pipe")),
+        [b'F' | b'C' | b'Z', b'W', b'S', 1..=50, _, _, _, 0..=8, ..] => {
+            Some(Format::UnreadPicture("application/x-shockwave-flash"))
+        }
+        _ => None,
+    }
+}
+
+/// Streams as an encoder writes them, outside any container.
+fn bare_video(head: &[u8]) -> Option<Format> {
+    let unit = head.strip_prefix(b"\0\0\0\x01").or(head.strip_prefix(b"\0\0\x01"));
+    Some(match (head, unit.unwrap_or_default()) {
+        (_, [0x27 | 0x47 | 0x67, 44 | 66 | 77 | 88 | 100 | 110 | 122 | 244, ..])
+        | (
+            _,
+            [0x09, 0x10 | 0x30 | 0xf0, 0, 0, 0, 1, ..] | [0x09, 0x10 | 0x30 | 0xf0, 0, 0, 1, ..],
+        ) => video("video/h264", "h264"),
+        (_, [0x40, 1, 0x0c, ..] | [0x46, 1, 0x10 | 0x50, 0, 0, ..]) => video("video/h265", "hevc"),
+        (_, [0xb0, _, 0, 0, 1, 0xb5, ..]) => video("video/mp4v-es", "m4v"),
+        ([0x12, 0, 0x0a, 8..=20, 0 | 2 | 0x20, ..], _) => video("video/av1", "obu"),
+        ([0x1f, 7, 0, 0x3f | 0xbf, ..], _) => video("video/dv", "dv"),
+        ([_, _, _, _, 0x11 | 0x12, 0xaf, _, _, _, _, _, _, 8, 0, ..], _) => {
+            video("video/x-fli", "flic")
+        }
+        _ => return None,
+    })
+}
+
+/// A partition table, or Linux's file system.
+fn disk(head: &[u8]) -> Option<Format> {
+    let partitions = head.span(446, 64)?.as_chunks::<16>().0;
+    let has_table = head.has(510, b"\x55\xaa")
+        && partitions.iter().all(|entry| entry[0] & 0x7f == 0)
+        && partitions.iter().any(|entry| entry[4] != 0 && entry.le32(12) > Some(0));
+    let is_ext = head.has(1080, b"\x53\xef") && head.le32(1048)? <= 6 && head.le32(1100)? <= 1;
+    (has_table || is_ext).then_some(DISK)
+}
+
+/// CMS, which names its kind of content first, and OpenPGP.
+fn cipher(head: &[u8]) -> Option<Format> {
+    if let [0x30, length, ..] = head {
+        let kind = head.after(2 + usize::from(length.saturating_sub(0x80)));
+        return match kind
+            .strip_prefix(b"\x06")?
+            .after(1)
+            .strip_prefix(b"\x2a\x86\x48\x86\xf7\x0d\x01")?
+        {
+            [7, 2, ..] => Some(Format::Signed),
+            [7, 3 | 6, ..] | [9, 0x10, 1, 0x17, ..] => {
+                Some(Format::Encrypted(Format::Signed.mime()))
+            }
+            _ => None,
+        };
+    }
+    // A packet that holds the session key comes first, and then another, or the data.
+    let (start, length): (usize, usize) = match head {
+        [0x84 | 0x8c, length, ..] | [0xc1 | 0xc3, length @ ..192, ..] => (2, (*length).into()),
+        [0x85, ..] => (3, head.be16(1)?),
+        [0xc1, 192..224, ..] => (3, head.be16(1)? - (192 << 8) + 192),
+        _ => return None,
+    };
+    let is_key = match head.after(start) {
+        [4, 1..=13, 0 | 1 | 3 | 4, ..] | [5, 7..=13, 1..=3, ..] | [6, _, 7..=13, 1..=3, ..] => {
+            head[0] & 0x0a != 0
+        }
+        [3, _, _, _, _, _, _, _, _, 1 | 2 | 8 | 16 | 18 | 25 | 26, ..] | [6, 33, 6, ..] => {
+            head[0] & 0x0a == 0
+        }
+        _ => false,
+    };
+    let is_followed = matches!(
+        head.byte(start + length)?,
+        0x84 | 0x85 | 0x8c | 0xa4..=0xa7 | 0xc1 | 0xc3 | 0xc9 | 0xd2 | 0xd4
+    );
+    (is_key && is_followed).then_some(marks::PGP)
 }
 
 fn is_icon(head: &[u8]) -> Option<bool> {
@@ -135,7 +191,9 @@ fn recording(head: &[u8]) -> Option<Format> {
     } else if head.starts_with(b"RIFF") && head.has(8, b"AVI") {
         Some(video("video/x-msvideo", "avi"))
     } else if head.starts_with(b"RIFF") && head.has(8, b"WAVE") {
-        Some(Format::Opaque("audio/wav"))
+        Some(Format::TaggedAudio("audio/wav"))
+    } else if head.starts_with(b"FORM") && head.has(8, b"AIF") {
+        Some(Format::TaggedAudio("audio/aiff"))
     } else if head.starts_with(b"OggS\0") {
         Some(video(if head.holds(b"\x80theora") { "video/ogg" } else { "audio/ogg" }, "ogg"))
     } else if is_transport_stream(head, 0, 188) || is_transport_stream(head, 4, 192) {
@@ -152,6 +210,8 @@ fn by_brand(head: &[u8]) -> Format {
         Format::Avif
     } else if has(&[b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"]) {
         Format::Heic
+    } else if brands.starts_with(b"crx ") {
+        Format::CameraRaw("image/x-canon-cr3")
     } else if brands.starts_with(b"qt  ") {
         video("video/quicktime", "mov")
     } else if brands.starts_with(b"M4A ") || brands.starts_with(b"M4B ") {
@@ -169,7 +229,15 @@ fn is_transport_stream(head: &[u8], first: usize, packet_bytes: usize) -> bool {
 
 fn archive(head: &[u8]) -> Option<Format> {
     let compression = match head {
-        [b'P', b'K', 3, 4, ..] => return Some(zip_or_document(head)),
+        [0x60, 0xea, ..]
+            if head.le32(4 + head.le16(2)?)? == crc32(head.span(4, head.le16(2)?)?) =>
+        {
+            return Some(Format::Volume("application/x-arj"));
+        }
+        [0xc7, 0x71, ..] | [0x71, 0xc7, ..] if is_binary_cpio(head)? => {
+            return Some(Format::OtherArchive("application/x-cpio"));
+        }
+        [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] => Compression::Zlib,
         [b'0', b'7', b'0', b'7', b'0', b'1' | b'2' | b'7', ..]
             if head.span(6, 70)?.iter().all(u8::is_ascii_hexdigit) =>
         {
@@ -196,30 +264,10 @@ fn archive(head: &[u8]) -> Option<Format> {
     Some(Format::Compressed(compression))
 }
 
-/// Only the name in the report depends on this: all zips are read alike.
-fn zip_or_document(head: &[u8]) -> Format {
-    const DECLARED: [&str; 5] = [
-        "application/epub+zip",
-        "application/vnd.oasis.opendocument.text",
-        "application/vnd.oasis.opendocument.spreadsheet",
-        "application/vnd.oasis.opendocument.presentation",
-        "application/vnd.oasis.opendocument.graphics",
-    ];
-    const BY_FOLDER: [(&[u8], &str); 3] = [
-        (b"word/", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"),
-        (b"xl/", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
-        (b"ppt/", "application/vnd.openxmlformats-officedocument.presentationml.presentation"),
-    ];
-    let declared = DECLARED
-        .into_iter()
-        .find(|mime| head.has(30, b"mimetype") && head.up_to(200).holds(mime.as_bytes()));
-    let by_folder = || {
-        memchr::memmem::find_iter(head, b"PK\x03\x04")
-            .find_map(|at| BY_FOLDER.iter().find(|(folder, _)| head.has(at + 30, folder)))
-            .filter(|_| head.holds(b"[Content_Types].xml") || head.holds(b"_rels/"))
-            .map(|(_, mime)| *mime)
-    };
-    declared.or_else(by_folder).map_or(ZIP, Format::Zip)
+/// The first name ends where the header says. Its length may be in either byte order.
+fn is_binary_cpio(head: &[u8]) -> Option<bool> {
+    let name = head.span(26, head.le16(20)?.min(head.be16(20)?))?.strip_suffix(&[0])?;
+    Some((1..256).contains(&name.len()) && is_text(name))
 }
 
 /// Old tars have no mark, so the header's checksum decides.

@@ -1,16 +1,43 @@
 //! Formats that are text: SVG, HTML, XML and e-mail.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
 use memchr::memmem::find;
 
-use super::{CHUNK_BYTES, SNIFF_BYTES};
+use super::{CHUNK_BYTES, SNIFF_BYTES, marks};
 use crate::bytes::Fields;
 use crate::file_type::Format;
 
 /// The elements in which single-file office documents keep pictures as base64.
 pub(crate) const BINARY_ELEMENTS: [&[u8]; 3] =
     [b"<office:binary-data", b"<pkg:binaryData", b"<w:binData"];
+
+/// How base64 begins for JPEG, PNG, GIF, WebP, TIFF, PDF, zip and compound files.
+pub(crate) const BASE64_STARTS: [&[u8]; 9] = [
+    b"/9j/",
+    b"iVBORw0K",
+    b"R0lGOD",
+    b"UklGR",
+    b"SUkqA",
+    b"TU0AK",
+    b"JVBERi0",
+    b"UEsDB",
+    b"0M8R4KGx",
+];
+
+/// Signs of a `data:` URL, JPEG or uuencoded file, plain or with some letter escaped.
+const INLINE_SIGNS: &str = r"base64|:image/|data&|data%|data\|&#97|&#x61|&#100|&#x64|&#116|&#x74|&#00|&#x00|9j\|9j&#|9j%2|begin 6|begin 7|begin 4|begin 0";
+
+/// Each sign also in UTF-16, of either byte order.
+static INLINE_FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+    let signs =
+        INLINE_SIGNS.split('|').map(str::as_bytes).chain(BASE64_STARTS).chain(BINARY_ELEMENTS);
+    let capitals = [b"BASE64".as_slice(), b"Base64", b":IMAGE/"];
+    let both = |sign: &[u8]| [sign.to_vec(), sign.chunks(1).collect::<Vec<_>>().join(&0)];
+    AhoCorasick::new(signs.chain(capitals).flat_map(both)).ok()
+});
 
 const MAIL_HEADERS: &str = "arc-seal authentication-results cc content-transfer-encoding \
     content-type date delivered-to dkim-signature from message-id mime-version received reply-to \
@@ -21,19 +48,26 @@ pub(crate) fn is_text(head: &[u8]) -> bool {
     head.iter().all(|byte| matches!(byte, 0x07..=0x0d | 0x1b | 0x20..))
 }
 
+pub(crate) fn is_utf16(head: &[u8]) -> bool {
+    matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) && is_text(&without_byte_order_mark(head))
+}
+
 pub(super) fn format(bytes: &[u8]) -> Option<Format> {
     if is_mail(bytes.up_to(CHUNK_BYTES)) {
         return Some(Format::Mail);
     }
-    markup(&without_byte_order_mark(bytes.up_to(SNIFF_BYTES)))
+    let text = without_byte_order_mark(bytes.up_to(SNIFF_BYTES));
+    if text.trim_ascii_start().starts_with(b"-----BEGIN PGP MESSAGE-----") {
+        return Some(marks::PGP);
+    }
+    markup(&text)
 }
 
-/// Whether this part of an HTML or XML file shows that it is worth a decoder's time.
-pub(crate) fn holds_pictures(format: Format, window: &[u8]) -> bool {
-    // An SVG passes for XML when its comments outlast the head.
-    let xml_marks = BINARY_ELEMENTS.into_iter().chain([b"w3.org/2000/svg".as_slice()]);
-    window.holds(b"data:image/")
-        || (format == Format::Xml && xml_marks.into_iter().any(|mark| window.holds(mark)))
+/// Whether this part of a text shows that it is worth a decoder's time.
+pub(crate) fn holds_inline(format: Format, window: &[u8]) -> bool {
+    INLINE_FINDER.as_ref().is_none_or(|finder| finder.is_match(window))
+        // An SVG passes for XML when its comments outlast the head.
+        || (format == Format::Xml && window.holds(b"w3.org/2000/svg"))
 }
 
 /// Also turns UTF-16 into UTF-8.

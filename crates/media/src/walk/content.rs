@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use memmap2::Mmap;
 
@@ -12,7 +11,7 @@ use crate::bytes::is_all_zero;
 use crate::scratch;
 
 /// More than this goes to scratch space, so memory does not follow a member's size.
-pub(super) const IN_MEMORY_BYTES: u64 = 4 << 20;
+pub(crate) const IN_MEMORY_BYTES: u64 = 4 << 20;
 
 pub(crate) enum Content {
     Memory(Vec<u8>),
@@ -24,9 +23,9 @@ impl Content {
         Ok(Self::Mapped(Self::mapping(&file)?, Some(file)))
     }
 
-    /// Holds no file descriptor, of which a process has few.
-    pub fn map_only(file: &File) -> io::Result<Self> {
-        Ok(Self::Mapped(Self::mapping(file)?, None))
+    /// Keeps no descriptor: a process has few, and a helper may not be able to use this one.
+    pub fn map_only(file: File) -> io::Result<Self> {
+        Ok(Self::Mapped(Self::mapping(&file)?, None))
     }
 
     fn mapping(file: &File) -> io::Result<Mmap> {
@@ -63,16 +62,16 @@ impl<'a> From<&'a [u8]> for Blob<'a> {
 }
 
 impl Blob<'_> {
-    pub fn to_content(self, scratch_dir: &Path) -> Outcome<Content> {
+    pub fn to_content(self) -> Outcome<Content> {
         if self.bytes.len() as u64 <= IN_MEMORY_BYTES {
             return Ok(Content::Memory(self.bytes.to_vec()));
         }
-        Content::map(self.to_file(scratch_dir)?).map_err(Fault::scratch)
+        Content::map(self.to_file()?).map_err(Fault::scratch)
     }
 
-    pub fn to_file(self, scratch_dir: &Path) -> Outcome<File> {
+    pub fn to_file(self) -> Outcome<File> {
         let copy = || {
-            let mut file = scratch::unnamed_file(scratch_dir)?;
+            let mut file = scratch::unnamed_file()?;
             file.write_all(self.bytes)?;
             Ok(file)
         };
@@ -87,8 +86,8 @@ pub(super) struct Spill {
 }
 
 impl Spill {
-    pub fn new(scratch_dir: &Path) -> Outcome<Self> {
-        Ok(Self { file: scratch::unnamed_file(scratch_dir).map_err(Fault::scratch)?, length: 0 })
+    pub fn new() -> Outcome<Self> {
+        Ok(Self { file: scratch::unnamed_file().map_err(Fault::scratch)?, length: 0 })
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> Outcome {

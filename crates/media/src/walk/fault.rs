@@ -31,6 +31,14 @@ impl Fault {
         move |error| Self::undecodable(format!("the {thing} cannot be decoded ({error})"))
     }
 
+    pub fn unsupported(what: &str) -> Self {
+        Self::undecodable(format!("Cordon cannot open {what}"))
+    }
+
+    pub fn is_undecodable(&self) -> bool {
+        matches!(self, Self::Gap(GapReason::Undecodable, _))
+    }
+
     pub fn encrypted(thing: &str) -> Self {
         Self::Gap(GapReason::Encrypted, format!("the {thing} is encrypted"))
     }

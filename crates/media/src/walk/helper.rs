@@ -8,9 +8,10 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::{self, Resource, Rlimit, Signal};
 
-use super::{Fault, Outcome, Walker};
+use super::{Content, Fault, Outcome, Walker};
 use crate::helpers::Helper;
-use crate::{GapReason, MissingHelper, scratch};
+use crate::scratch::{self, Outputs};
+use crate::{GapReason, MissingHelper};
 
 /// The name under which a helper finds its standard input. It never learns another path.
 pub(crate) const INPUT_PATH: &str = "/proc/self/fd/0";
@@ -18,7 +19,7 @@ pub(crate) const INPUT_PATH: &str = "/proc/self/fd/0";
 /// Enough for the last few lines, which say why a helper failed.
 const LOG_TAIL_BYTES: u64 = 2048;
 
-/// A running helper, killed when dropped. Reading it gives its standard output.
+/// A running helper. Reading it gives its standard output.
 pub(crate) struct Running {
     program: &'static str,
     child: Child,
@@ -31,6 +32,25 @@ impl Walker<'_> {
         self.run_with(helper, input.into(), |command| command.args(args))
     }
 
+    /// Runs a helper that writes files into [`Outputs::PATH`]. Gives their names and contents, which
+    /// nothing can leave behind, and then how the helper ended.
+    pub fn run_for_files(
+        &mut self,
+        helper: Helper,
+        args: &[&str],
+        input: File,
+    ) -> Outcome<(Vec<(String, Content)>, Outcome)> {
+        let outputs = Outputs::create().map_err(Fault::scratch)?;
+        let ending: Outcome = self.run(helper, args, input)?.finish();
+        let mut files: Vec<(String, Content)> = Vec::new();
+        for path in outputs.paths().map_err(Fault::scratch)?.iter().filter(|path| path.is_file()) {
+            let content = File::open(path).and_then(Content::map_only).map_err(Fault::scratch)?;
+            self.spend_expanded(content.as_ref().len() as u64)?;
+            files.push((path.file_name().unwrap_or_default().to_string_lossy().into(), content));
+        }
+        Ok((files, ending))
+    }
+
     pub fn run_with(
         &self,
         helper: Helper,
@@ -38,9 +58,14 @@ impl Walker<'_> {
         prepare: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Outcome<Running> {
         let MissingHelper { program, needed_for, package } = helper.description();
+        let missing = || {
+            let cause =
+                format!("{program} is needed for {needed_for}: install the package {package}");
+            Fault::Gap(GapReason::HelperMissing, cause)
+        };
         // A file, unlike a pipe, cannot fill up and stall the helper while its output is read.
-        let log = scratch::unnamed_file(self.scratch_dir).map_err(Fault::scratch)?;
-        let mut command = Command::new(program);
+        let log = scratch::unnamed_file().map_err(Fault::scratch)?;
+        let mut command = Command::new(helper.find().ok_or_else(missing)?);
         prepare(&mut command).stdin(input).stdout(Stdio::piped());
         command.stderr(log.try_clone().map_err(Fault::scratch)?);
         let limit = |bytes| Rlimit { current: Some(bytes), maximum: Some(bytes) };
@@ -61,10 +86,7 @@ impl Walker<'_> {
         // SAFETY: the closure only makes system calls; it neither allocates nor takes a lock.
         unsafe { command.pre_exec(confine) };
         let child = command.spawn().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => Fault::Gap(
-                GapReason::HelperMissing,
-                format!("{program} is needed for {needed_for}: install the package {package}"),
-            ),
+            io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => missing(),
             _ => Fault::Unavailable(format!("{program} could not be started: {error}")),
         })?;
         Ok(Running { program, child, log, log_read_bytes: 0 })
@@ -141,7 +163,8 @@ impl Read for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let _ = self.child.kill();
+        // The sandbox allows no signals. A helper ends when nothing reads its output.
+        self.child.stdout = None;
         let _ = self.child.wait();
     }
 }

@@ -6,8 +6,8 @@ use super::content::{IN_MEMORY_BYTES, Spill};
 use super::{Blob, Content, Fault, Outcome, Spot, Walker};
 use crate::clamav_cost::is_decoded_by_clamav;
 use crate::protocol::Event;
-use crate::sniff::{self, embedded};
-use crate::{Divisible, Part, formats};
+use crate::sniff::{self, embedded, text};
+use crate::{Divisible, FileType, Part, formats};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 
@@ -37,6 +37,14 @@ impl Walker<'_> {
         outcome
     }
 
+    /// Like [`Self::enter`], for bytes that only look like a file. If they are none, that is no gap.
+    pub fn guess(&mut self, name: &str, read: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+        let around: Option<usize> = self.guess_depth.replace(self.path.len() + 1);
+        let outcome: Outcome = self.enter(name, read);
+        self.guess_depth = around;
+        outcome
+    }
+
     pub fn member(&mut self, name: &str, reach: Reach, bytes: &[u8]) -> Outcome {
         self.enter(name, |walker| walker.read_content(reach, bytes.into()))
     }
@@ -44,13 +52,14 @@ impl Walker<'_> {
     /// Reads the content of the member that was entered.
     pub fn read_content(&mut self, reach: Reach, content: Blob<'_>) -> Outcome {
         if self.hands_over(reach) {
-            let divisible = sniff::sniff(content.bytes).divisible();
+            let file_type: FileType = sniff::sniff(content.bytes);
+            let divisible: Divisible = file_type.divisible();
             // A large tar would only be scanned twice, and may be more than ClamAV can take.
             let is_left_to_its_parts = self.wants_every_member()
                 && divisible == Divisible::Wholly
                 && content.bytes.len() as u64 > IN_MEMORY_BYTES;
             if !is_left_to_its_parts {
-                self.send_part(content.bytes, divisible)?;
+                self.send_part(content.bytes, divisible, file_type.may_hide_from_clamav())?;
             }
         } else {
             self.leave_to_clamav(content.bytes.len() as u64);
@@ -60,10 +69,10 @@ impl Walker<'_> {
 
     /// Gives content to the virus engine, without looking into it.
     pub fn hand_over(&mut self, content: &[u8]) -> Outcome {
-        self.send_part(content, Divisible::No)
+        self.send_part(content, Divisible::No, false)
     }
 
-    fn send_part(&mut self, content: &[u8], divisible: Divisible) -> Outcome {
+    fn send_part(&mut self, content: &[u8], divisible: Divisible, is_opened: bool) -> Outcome {
         if self.wants_pictures() || content.is_empty() {
             return Ok(());
         }
@@ -72,7 +81,10 @@ impl Walker<'_> {
             return self.note_hidden_part();
         }
         let place = self.place(Spot::default());
-        self.send(&Event::Part(Part { place, bytes: content.len() as u64, divisible }), content)
+        self.send(
+            &Event::Part(Part { place, bytes: content.len() as u64, divisible, is_opened }),
+            content,
+        )
     }
 
     fn leave_to_clamav(&mut self, bytes: u64) {
@@ -94,13 +106,15 @@ impl Walker<'_> {
         }
         let is_wanted_whole: bool =
             if self.is_survey() { is_decoded_by_clamav(format) } else { self.hands_over(reach) };
-        if is_wanted_whole || !others.is_empty() || formats::is_read(self, format) {
+        let is_read: bool = !format.is_text() && formats::is_read(self, format);
+        let holds_inline = |window: &[u8]| format.is_text() && text::holds_inline(format, window);
+        if is_wanted_whole || is_read || !others.is_empty() || holds_inline(&window) {
             let content = stream.spill(self, window)?;
             self.read_content(reach, content.blob())?;
             return stream.finish();
         }
-        // Nothing of this member matters, unless an archive begins somewhere in it.
-        while !embedded::holds_archive(&window) {
+        // Nothing of this member matters, unless a file begins somewhere in it.
+        while !embedded::holds_archive(&window) && !holds_inline(&window) {
             window.drain(..window.len().saturating_sub(embedded::OVERLAP_BYTES));
             if stream.read_into(self, &mut window, CHUNK_BYTES)? == 0 {
                 self.leave_to_clamav(stream.bytes);
@@ -109,7 +123,7 @@ impl Walker<'_> {
         }
         let rest = stream.spill(self, window)?;
         self.leave_to_clamav(stream.bytes);
-        formats::read_embedded(self, format, rest.blob().bytes)?;
+        formats::read_rest(self, format, rest.blob().bytes)?;
         stream.finish()
     }
 
@@ -170,7 +184,7 @@ impl Expansion<'_> {
     }
 
     fn spill(&mut self, walker: &mut Walker, mut chunk: Vec<u8>) -> Outcome<Content> {
-        let mut spill = Spill::new(walker.scratch_dir)?;
+        let mut spill = Spill::new()?;
         while !chunk.is_empty() {
             spill.append(&chunk)?;
             chunk.clear();

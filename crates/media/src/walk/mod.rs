@@ -11,14 +11,12 @@ mod pictures;
 mod survey;
 
 use std::io::Write;
-use std::os::unix::net::UnixStream;
-use std::path::Path;
 
-pub(crate) use self::content::{Blob, Content};
+pub(crate) use self::content::{Blob, Content, IN_MEMORY_BYTES};
 pub(crate) use self::fault::{Fault, Outcome, catching, record_panics};
 pub(crate) use self::helper::{INPUT_PATH, Running};
 pub(crate) use self::members::Reach;
-use crate::pixels::{Fitter, Sieve};
+use self::pictures::Delivery;
 use crate::protocol::{self, Event, Goal, Job, Totals};
 use crate::{Budget, ClamavCost, Gap, GapReason, Place, Scope, formats};
 
@@ -44,40 +42,37 @@ impl Spot {
 
 pub(crate) struct Walker<'a> {
     pub budget: &'a Budget,
-    pub scratch_dir: &'a Path,
     goal: Goal,
     memory_ceiling_bytes: u64,
-    socket: &'a UnixStream,
+    socket: &'a mut dyn Write,
     /// One name for each container entered; empty where the member has none.
     path: Vec<String>,
     members: u32,
     expanded_bytes: u64,
-    delivered: u32,
+    /// The length of `path` at which content is only guessed to be what it looks like.
+    guess_depth: Option<usize>,
+    delivery: Delivery,
     totals: Totals,
     cost: ClamavCost,
     /// What clamd holds for the members that have been entered.
     held_by_clamav_bytes: u64,
-    fitter: Fitter,
-    sieve: Sieve,
 }
 
 impl<'a> Walker<'a> {
-    pub fn new(socket: &'a UnixStream, job: &'a Job) -> Self {
+    pub fn new(socket: &'a mut dyn Write, job: &'a Job) -> Self {
         Self {
             budget: &job.budget,
-            scratch_dir: Path::new(&job.scratch_dir),
             goal: job.goal,
             memory_ceiling_bytes: job.memory_ceiling_bytes,
             socket,
             path: Vec::new(),
             members: 0,
             expanded_bytes: 0,
-            delivered: 0,
+            guess_depth: None,
+            delivery: Delivery::default(),
             totals: Totals::default(),
             cost: ClamavCost::default(),
             held_by_clamav_bytes: 0,
-            fitter: Fitter::default(),
-            sieve: Sieve::default(),
         }
     }
 
@@ -106,9 +101,19 @@ impl<'a> Walker<'a> {
 
     pub fn attempt_at(&mut self, spot: Spot, read: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
         match catching(|| read(self)) {
+            Err(Fault::Gap(GapReason::Undecodable, _))
+                if self.guess_depth == Some(self.path.len()) =>
+            {
+                Ok(())
+            }
             Err(Fault::Gap(reason, cause)) => self.report(reason, spot, &cause),
             outcome => outcome,
         }
+    }
+
+    /// Whether the name of the member being read contains `text`.
+    pub fn is_in(&self, text: &str) -> bool {
+        self.path.last().is_some_and(|name| name.contains(text))
     }
 
     fn report(&mut self, reason: GapReason, spot: Spot, cause: &str) -> Outcome {

@@ -3,22 +3,24 @@
 mod watchdog;
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::ExitCode;
-use std::{fs, thread};
+use std::{fs, io, thread};
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 use self::watchdog::Watchdog;
-use crate::protocol::{self, Event, Input, Job};
+use crate::protocol::{self, Event, Job};
 use crate::walk::{self, Content, Fault, Walker};
+use crate::{Confinement, Sandbox, sandbox, scratch};
 
 /// Parsers of nested formats recurse. Only the pages that they touch cost memory.
 const STACK_BYTES: usize = 64 << 20;
 
-/// The main function of a process that [`Decoders`](crate::Decoders) started.
+/// The main function of a process that [`Decoders`](crate::Decoders) started. It must be the
+/// process's only thread.
 pub fn run_worker() -> ExitCode {
     match start() {
         Ok(()) => ExitCode::SUCCESS,
@@ -37,33 +39,55 @@ fn start() -> io::Result<()> {
     // When the machine runs out of memory, a decoder should go before the server.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     walk::record_panics();
+
+    let (job, file) = protocol::receive_job(&socket)?;
+    let confinement: Confinement = match settle(&job, &file) {
+        Ok(confinement) => confinement,
+        Err(why) => return protocol::send(&mut &socket, &Event::Unavailable(why)),
+    };
     let watchdog = Watchdog::start(socket.try_clone()?)?;
     let jobs = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        let mut next = Ok((job, file));
         // Any error here means that the server has gone.
-        while serve(&socket, &watchdog).is_ok() {}
+        while next
+            .and_then(|(job, file)| serve(&socket, &watchdog, confinement, &job, file))
+            .is_ok()
+        {
+            next = protocol::receive_job(&socket);
+        }
     })?;
     jobs.join().map_err(|_| io::Error::other("the decoder panicked"))
 }
 
-fn serve(mut socket: &UnixStream, watchdog: &Watchdog) -> io::Result<()> {
-    let job: Job = protocol::receive(&mut socket)?;
-    let content = match &job.input {
-        Input::Path(path) => File::open(path).and_then(Content::map),
-        Input::Inline { bytes } => {
-            let mut content = Vec::with_capacity(*bytes as usize);
-            socket.take(*bytes).read_to_end(&mut content)?;
-            Ok(Content::Memory(content))
-        }
-    };
-    protocol::send(&mut socket, &Event::Started)?;
-    let content = match content {
+/// The first job says where the process lives, and under which rules.
+fn settle(job: &Job, file: &File) -> Result<Confinement, String> {
+    scratch::move_in(Path::new(&job.scratch_dir))
+        .map_err(|error| format!("scratch space cannot be used: {error}"))?;
+    let confinement = sandbox::confine(job.budget.sandbox, job.is_only_job.then_some(file));
+    match confinement.lacks().filter(|_| job.budget.sandbox == Sandbox::Required) {
+        Some(lacks) => Err(format!("limits.sandbox is \"required\", but {lacks}")),
+        None => Ok(confinement),
+    }
+}
+
+fn serve(
+    mut socket: &UnixStream,
+    watchdog: &Watchdog,
+    confinement: Confinement,
+    job: &Job,
+    file: File,
+) -> io::Result<()> {
+    protocol::send(&mut socket, &Event::Started(confinement))?;
+    // A helper opens its input anew. Where the sandbox forbids that, it gets a copy.
+    let is_reopenable: bool = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).is_ok();
+    let content = match if is_reopenable { Content::map(file) } else { Content::map_only(file) } {
         Ok(content) => content,
         Err(error) => return protocol::send(&mut socket, &Event::InputLost(error.to_string())),
     };
-    watchdog.watch(Some(job.scratch_dir.clone().into()));
-    let outcome = Walker::new(socket, &job).read_file(content.blob());
+    watchdog.watch(true);
+    let outcome = Walker::new(&mut socket, job).read_file(content.blob());
     drop(content);
-    watchdog.watch(None);
+    watchdog.watch(false);
     let last = match outcome {
         Ok(totals) => Event::Finished(totals),
         Err(Fault::Unavailable(why)) => Event::Unavailable(why),

@@ -3,14 +3,13 @@
 //! A parent-death signal does not fit: it follows the thread that started the process.
 
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
-use std::{io, process, thread};
+use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::scratch;
+use crate::scratch::Outputs;
 
 const INTERVAL: Duration = Duration::from_millis(50);
 
@@ -19,7 +18,7 @@ unsafe extern "C" {
     safe fn _exit(status: i32) -> !;
 }
 
-pub(super) struct Watchdog(Sender<Option<PathBuf>>);
+pub(super) struct Watchdog(Sender<bool>);
 
 impl Watchdog {
     pub fn start(socket: UnixStream) -> io::Result<Self> {
@@ -29,28 +28,28 @@ impl Watchdog {
     }
 
     /// An idle decoder needs no watching: it is reading the socket, and sees it close.
-    pub fn watch(&self, scratch_dir_of_job: Option<PathBuf>) {
-        let _ = self.0.send(scratch_dir_of_job);
+    pub fn watch(&self, is_busy: bool) {
+        let _ = self.0.send(is_busy);
     }
 }
 
-fn patrol(socket: &UnixStream, receiver: &Receiver<Option<PathBuf>>) {
-    while let Ok(mut next) = receiver.recv() {
-        while let Some(scratch_dir) = &next {
+fn patrol(socket: &UnixStream, receiver: &Receiver<bool>) {
+    while let Ok(mut is_busy) = receiver.recv() {
+        while is_busy {
             match receiver.recv_timeout(INTERVAL) {
-                Ok(changed) => next = changed,
-                Err(RecvTimeoutError::Timeout) => check(socket, scratch_dir),
+                Ok(changed) => is_busy = changed,
+                Err(RecvTimeoutError::Timeout) => check(socket),
                 Err(RecvTimeoutError::Disconnected) => return,
             }
         }
     }
 }
 
-fn check(socket: &UnixStream, scratch_dir: &Path) {
+fn check(socket: &UnixStream) {
     let mut watched = [PollFd::new(socket, PollFlags::RDHUP)];
     let is_orphan = poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0);
     if is_orphan {
-        scratch::remove_folder(scratch_dir, process::id());
+        drop(Outputs);
         // Helpers follow, by their parent-death signal.
         _exit(0);
     }

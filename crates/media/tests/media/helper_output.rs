@@ -87,7 +87,7 @@ fn mutated_helper_output_never_breaks_the_decoder() {
         let seen = see_with(&decoders[runs % 3], &SHAPE, Source::Bytes(file));
         assert!(!seen.reading.gaps.iter().any(is_breakage), "run {runs}: {:?}", seen.reading);
         // JSON has no other numbers.
-        assert!(seen.pictures.iter().filter_map(|it| it.place.second).all(f64::is_finite));
+        assert!(seen.pictures.iter().filter_map(|it| it.sighting.place.second).all(f64::is_finite));
         with_pictures[runs % 2] += usize::from(!seen.pictures.is_empty());
         with_gaps[runs % 2] += usize::from(!seen.reading.gaps.is_empty());
         runs += 1;

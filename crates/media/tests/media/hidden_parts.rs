@@ -91,8 +91,7 @@ fn a_part_may_be_left_unread_and_the_walk_stopped() {
     let reading = DECODERS.parts(
         Source::Bytes(&file),
         Scope::Hidden,
-        &memory(),
-        &NEVER,
+        caller(&memory(), &NEVER),
         &mut |part, content| {
             content.read_exact(&mut [0; 9]).unwrap();
             names.push(part.place.member.clone().unwrap());

@@ -120,7 +120,7 @@ fn decoding_is_timed_and_the_callers_work_is_not() {
 
     let decoders = decoders(Budget { max_decode_secs: 3, ..Budget::default() });
     let reading =
-        decoders.pictures(Source::Bytes(&FLAGGED), &SHAPE, &memory(), &NEVER, &mut |_| {
+        decoders.pictures(Source::Bytes(&FLAGGED), &SHAPE, caller(&memory(), &NEVER), &mut |_| {
             thread::sleep(Duration::from_millis(3100));
             ControlFlow::Continue(())
         });

@@ -59,10 +59,11 @@ fn walk_into(trap: &Path, cancel: &AtomicBool) -> (u32, Result<Reading, DecodeEr
         decoders_with_path(trap.to_str().unwrap(), &trap.join("scratch"), Budget::default());
     let file = forms::zip(&[("a", &FLAGGED), ("b", &sample("photo.heic"))]);
     let mut delivered = 0;
-    let result = decoders.pictures(Source::Bytes(&file), &SHAPE, &memory(), cancel, &mut |_| {
-        delivered += 1;
-        ControlFlow::Continue(())
-    });
+    let result =
+        decoders.pictures(Source::Bytes(&file), &SHAPE, caller(&memory(), cancel), &mut |_| {
+            delivered += 1;
+            ControlFlow::Continue(())
+        });
     (delivered, result)
 }
 
@@ -103,7 +104,7 @@ fn listed_decoders(folder: &TempDir) -> (Decoders, impl Fn() -> Vec<i32>) {
 
 fn failure(decoders: &Decoders, source: Source) -> DecodeError {
     decoders
-        .pictures(source, &SHAPE, &memory(), &NEVER, &mut |_| ControlFlow::Continue(()))
+        .pictures(source, &SHAPE, caller(&memory(), &NEVER), &mut |_| ControlFlow::Continue(()))
         .unwrap_err()
 }
 
@@ -176,7 +177,7 @@ fn a_burst_leaves_only_a_few_idle_processes() {
     let (decoders, started) = listed_decoders(&folder);
     let all_busy = std::sync::Barrier::new(34);
     let job = || {
-        decoders.pictures(Source::Bytes(&FLAGGED), &SHAPE, &memory(), &NEVER, &mut |_| {
+        decoders.pictures(Source::Bytes(&FLAGGED), &SHAPE, caller(&memory(), &NEVER), &mut |_| {
             all_busy.wait();
             ControlFlow::Continue(())
         })

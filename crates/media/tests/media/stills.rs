@@ -141,7 +141,8 @@ fn repeated_frames_are_dropped_and_small_changes_kept() {
     let mut marked = first.clone();
     imageops::overlay(&mut marked, &RgbaImage::from_pixel(6, 6, Rgba([0, 255, 0, 255])), 9, 9);
     let seen = see(&gif_of([first.clone(), first.clone(), second, first, marked]));
-    let frames: Vec<_> = seen.pictures.iter().map(|picture| picture.place.frame.unwrap()).collect();
+    let frames: Vec<_> =
+        seen.pictures.iter().map(|picture| picture.sighting.place.frame.unwrap()).collect();
     assert_eq!((frames, seen.reading.skipped, seen.reading.sampled), (vec![1, 3, 5], 2, false));
 }
 

@@ -56,6 +56,8 @@ pub fn decoders_with_path(path: &str, scratch_dir: &Path, budget: Budget) -> Dec
 
 pub struct Seen {
     pub pictures: Vec<Picture>,
+    pub details: Vec<Picture>,
+    pub copies: Vec<Picture>,
     pub reading: Reading,
 }
 
@@ -68,20 +70,28 @@ pub fn see_within(budget: Budget, file: &[u8]) -> Seen {
 }
 
 pub fn see_with(decoders: &Decoders, shape: &PictureShape, source: Source) -> Seen {
-    let mut pictures = Vec::new();
-    let mut keep = |picture| {
-        pictures.push(picture);
+    let (mut pictures, mut details, mut copies) = (Vec::new(), Vec::new(), Vec::new());
+    let mut keep = |picture: Picture| {
+        match (picture.copy_of, picture.sighting.is_detail) {
+            (Some(_), _) => copies.push(picture),
+            (None, true) => details.push(picture),
+            (None, false) => pictures.push(picture),
+        }
         ControlFlow::Continue(())
     };
-    let reading = decoders.pictures(source, shape, &memory(), &NEVER, &mut keep).unwrap();
-    Seen { pictures, reading }
+    let reading = decoders.pictures(source, shape, caller(&memory(), &NEVER), &mut keep).unwrap();
+    Seen { pictures, details, copies, reading }
 }
 
 impl Seen {
     /// Where the picture closest to `png` was found, if it is close enough.
     pub fn find(&self, png: &[u8]) -> Result<&Place, String> {
         let wanted = fitted(&decode(png));
-        let differences = self.pictures.iter().map(|it| (difference(&it.rgb, &wanted), &it.place));
+        let differences = self
+            .pictures
+            .iter()
+            .chain(&self.details)
+            .map(|it| (difference(&it.rgb, &wanted), &it.sighting.place));
         match differences.min_by(|a, b| a.0.total_cmp(&b.0)) {
             Some((difference, place)) if difference < SAME_PICTURE => Ok(place),
             nearest => Err(format!("the nearest picture is {nearest:?}; {:?}", self.reading)),
@@ -117,13 +127,17 @@ pub fn parts_with(
     file: &[u8],
 ) -> (Vec<(Place, Vec<u8>)>, Reading) {
     let mut parts = Vec::new();
-    let reading =
-        decoders.parts(Source::Bytes(file), scope, &memory(), &NEVER, &mut |part, reader| {
+    let reading = decoders.parts(
+        Source::Bytes(file),
+        scope,
+        caller(&memory(), &NEVER),
+        &mut |part, reader| {
             let mut content = Vec::new();
             let _ = reader.read_to_end(&mut content);
             parts.push((part.place.clone(), content));
             ControlFlow::Continue(())
-        });
+        },
+    );
     (parts, reading.unwrap())
 }
 
@@ -198,4 +212,11 @@ pub fn wait_until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 
 pub fn memory() -> cordon_memory::Reservation {
     cordon_memory::MemoryBudget::new(1 << 40).reservation()
+}
+
+pub fn caller<'a>(
+    memory: &'a cordon_memory::Reservation,
+    cancel: &'a AtomicBool,
+) -> cordon_media::Caller<'a> {
+    cordon_media::Caller { account: 1, memory, cancel }
 }

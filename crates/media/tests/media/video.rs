@@ -13,7 +13,7 @@ fn test_pattern(source: &str, options: &str, extension: &str) -> Vec<u8> {
 
 fn seconds(seen: &Seen) -> Vec<f64> {
     assert_eq!((&seen.reading.gaps, seen.reading.sampled), (&Vec::new(), true));
-    seen.pictures.iter().map(|picture| picture.place.second.unwrap()).collect()
+    seen.pictures.iter().map(|picture| picture.sighting.place.second.unwrap()).collect()
 }
 
 #[test]

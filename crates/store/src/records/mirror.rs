@@ -34,10 +34,10 @@ macro_rules! mirror {
         mirror! { $($rest)* }
     };
     (enum $name:ident = $value:ty { $(
-        $variant:ident $({ $($field:ident: $type:ty),+ })? $(($only:ident: $only_type:ty))?
+        $variant:ident $({ $($(#[$meta:meta])* $field:ident: $type:ty),+ })? $(($only:ident: $only_type:ty))?
     ),+ $(,)? } $($rest:tt)*) => {
         #[derive(serde::Serialize, serde::Deserialize)]
-        pub(crate) enum $name { $($variant $({ $($field: $type),+ })? $(($only_type))?),+ }
+        pub(crate) enum $name { $($variant $({ $($(#[$meta])* $field: $type),+ })? $(($only_type))?),+ }
 
         const _: () = {
             type Value = $value;
@@ -76,7 +76,7 @@ macro_rules! stored_as_they_are {
 stored_as_they_are! {
     (), bool, u16, u32, u64, f32, f64, String, AccountId, ScanId, UploadId, Hash, Day, Timestamp,
     Fingerprint, Metadata, SigningKey, Plan, Verdict, Failure, Category, GapReason,
-    (SigningKey, Timestamp), BTreeMap<Verdict, u64>
+    (SigningKey, Timestamp), BTreeMap<Verdict, u64>, BTreeMap<u8, u32>
 }
 
 impl<T, R: Mirror<T>> Mirror<Option<T>> for Option<R> {

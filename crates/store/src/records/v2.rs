@@ -56,7 +56,6 @@ mirror! {
         second: Option<f64>,
     }
 
-    struct Delivery = domain::Delivery { progress: Progress, turn: u32, attempts: Vec<Attempt> }
     enum Progress = domain::Progress { Due { at: Timestamp, failures: u32 }, Delivered, Failed }
     struct Attempt = domain::Attempt {
         at: Timestamp,
@@ -120,6 +119,13 @@ enum Track {
         gap: Gap,
         at: Timestamp,
     },
+}
+
+#[derive(Deserialize)]
+struct Delivery {
+    progress: Progress,
+    turn: u32,
+    attempts: Vec<Attempt>,
 }
 
 #[derive(Deserialize)]
@@ -187,7 +193,9 @@ impl From<DayTally> for domain::DayTally {
 
 impl Scan {
     pub(crate) fn into_completion(mut self) -> Option<domain::Notification> {
-        let delivery: domain::Delivery = self.delivery.take()?.restore();
+        let Delivery { progress, turn, attempts } = self.delivery.take()?;
+        let (progress, attempts) = (progress.restore(), attempts.restore());
+        let delivery = domain::Delivery { progress, turn, attempts, unlogged_attempts: 0 };
         Some(domain::Notification { delivery, ..domain::Scan::from(self).completion()? })
     }
 }
@@ -226,8 +234,9 @@ impl From<Track> for domain::Track {
                 let (evidence, findings) = evidence.split();
                 // It lacks the facts behind its findings, so it must never enter the cache.
                 let (gaps, fingerprint) = (gaps.restore(), None);
-                let result = domain::EngineResult { evidence, gaps, version, fingerprint };
-                Self::Done { result, findings, cached, at }
+                let result =
+                    domain::EngineResult { evidence, gaps, unlisted_gaps: 0, version, fingerprint };
+                Self::Done { result, findings, unlisted_findings: 0, cached, at }
             }
         }
     }
@@ -255,8 +264,15 @@ impl Evidence {
                 let label =
                     |(label, score)| domain::LabelScore { label, categories: Vec::new(), score };
                 let (labels, highest) = (scores.into_iter().map(label).collect(), Vec::new());
-                let pictures =
-                    domain::Pictures { labels, highest, classified, skipped, sampled, searched };
+                let pictures = domain::Pictures {
+                    labels,
+                    highest,
+                    classified,
+                    skipped,
+                    sampled,
+                    searched,
+                    ..Default::default()
+                };
                 let findings = findings.into_iter().map(|picture| Finding::Nsfw(picture.restore()));
                 (domain::Evidence::Nsfw(pictures), findings.collect())
             }

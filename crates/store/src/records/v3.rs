@@ -81,7 +81,14 @@ mirror! {
     enum Track = domain::Track {
         Skipped,
         Open { failures: u32, interruptions: u32, running: bool },
-        Done { result: EngineResult, findings: Vec<Finding>, cached: bool, at: Timestamp },
+        Done {
+            result: EngineResult,
+            findings: Vec<Finding>,
+            #[serde(default, skip_serializing_if = "is_default")]
+            unlisted_findings: u32,
+            cached: bool,
+            at: Timestamp
+        },
         GaveUp { gap: Gap, at: Timestamp },
     }
     enum Finding = domain::Finding { Virus(threat: Threat), Nsfw(picture: FlaggedPicture) }
@@ -90,6 +97,8 @@ mirror! {
     struct EngineResult = domain::EngineResult {
         evidence: Evidence,
         gaps: Vec<Gap>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        unlisted_gaps: u32,
         version: String,
         fingerprint: Option<Fingerprint>,
     }
@@ -97,7 +106,11 @@ mirror! {
     struct Pictures = domain::Pictures {
         labels: Vec<LabelScore>,
         highest: Vec<ScoredPicture>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        unlisted: Vec<BTreeMap<u8, u32>>,
         classified: u32,
+        #[serde(default, skip_serializing_if = "is_default")]
+        discounted: u32,
         skipped: u32,
         sampled: bool,
         searched: bool,
@@ -113,7 +126,13 @@ mirror! {
         delivery: Delivery,
     }
     struct NotificationKey = domain::NotificationKey { scan: ScanKey, number: u32 }
-    struct Delivery = domain::Delivery { progress: Progress, turn: u32, attempts: Vec<Attempt> }
+    struct Delivery = domain::Delivery {
+        progress: Progress,
+        turn: u32,
+        attempts: Vec<Attempt>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        unlogged_attempts: u32,
+    }
     enum Progress = domain::Progress { Due { at: Timestamp, failures: u32 }, Delivered, Failed }
     struct Attempt = domain::Attempt {
         at: Timestamp,
@@ -131,6 +150,10 @@ impl Mirror<PerEngine<domain::Track>> for Vec<(String, Track)> {
     fn restore(self) -> PerEngine<domain::Track> {
         self.into_iter().map(|(name, track)| (engine_named(name), track.restore())).collect()
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Each name is kept for good, and there are only as many as there have been engines.

@@ -76,7 +76,13 @@ fn admit(scan: &Scan) -> Commit {
 
 fn finish(scan: &Scan) -> Commit {
     let (evidence, fingerprint) = (Evidence::Virus(None), Some(Fingerprint(1)));
-    let result = EngineResult { evidence, gaps: Vec::new(), version: "test".into(), fingerprint };
+    let result = EngineResult {
+        evidence,
+        gaps: Vec::new(),
+        unlisted_gaps: 0,
+        version: "test".into(),
+        fingerprint,
+    };
     let mut scan = Scan { revision: scan.revision + 1, ..scan.clone() };
     scan.step(
         Event::EngineAnswered { engine: EngineKind::VIRUS, result, cached: false },

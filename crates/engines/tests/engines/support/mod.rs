@@ -206,7 +206,7 @@ pub fn memory() -> Reservation {
 }
 
 pub fn scan(engine: &dyn Engine, bytes: &[u8]) -> Result<EngineResult, EngineError> {
-    engine.scan(Input::Bytes(bytes), &memory(), &AtomicBool::new(false))
+    engine.scan(Input::Bytes(bytes), caller(&memory(), &AtomicBool::new(false)))
 }
 
 #[derive(Debug, PartialEq)]
@@ -229,4 +229,8 @@ pub fn verdict(engine: &dyn Engine, bytes: &[u8]) -> Verdict {
 #[track_caller]
 pub fn assert_mentions(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+pub fn caller<'a>(memory: &'a Reservation, cancel: &'a AtomicBool) -> cordon_engines::Caller<'a> {
+    cordon_engines::Caller { account: 1, memory, cancel }
 }

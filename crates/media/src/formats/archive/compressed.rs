@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use flate2::bufread::ZlibDecoder;
 use liblzma::stream::Stream;
 
 use super::read_trailing;
@@ -18,15 +19,24 @@ pub(in crate::formats) fn read(walker: &mut Walker, method: Compression, content
     // does not know the other methods.
     let reach = if method == Compression::Gzip { Reach::Scanned } else { Reach::Hidden };
     if method.needs_helper() {
-        let file = content.to_file(walker.scratch_dir)?;
-        let mut bsdcat = walker.run(Helper::Bsdcat, &[INPUT_PATH], file)?;
+        let file = content.to_file()?;
+        let mut helper = match method {
+            Compression::Lzop => walker.run(Helper::Lzop, &["-dc", INPUT_PATH], file)?,
+            _ => walker.run(Helper::Bsdcat, &[INPUT_PATH], file)?,
+        };
         let mut has_ended = false;
         walker.enter("", |walker| {
-            walker.read_stream(reach, &mut bsdcat)?;
+            walker.read_stream(reach, &mut helper)?;
             has_ended = true;
             Ok(())
         })?;
-        return if has_ended { bsdcat.finish() } else { Ok(()) };
+        return if has_ended { helper.finish() } else { Ok(()) };
+    }
+    // The mark has two bytes, so chance data may begin with it, but does not go on to inflate.
+    let inflates =
+        || io::copy(&mut ZlibDecoder::new(content.bytes).take(1024), &mut io::sink()).is_ok();
+    if method == Compression::Zlib && !inflates() {
+        return Ok(());
     }
     let first = Decoder::new(method, content.bytes).map_err(Fault::broken("packed data"))?;
     let mut streams = Streams { method, current: first, trailing: None };
@@ -67,6 +77,7 @@ fn begins_stream(method: Compression, bytes: &[u8]) -> bool {
     matches!(
         (method, bytes),
         (Compression::Gzip, [0x1f, 0x8b, ..])
+            | (Compression::Zlib, [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..])
             | (Compression::Bzip2, [b'B', b'Z', b'h', ..])
             | (Compression::Xz, [0xfd, b'7', b'z', ..])
             | (
@@ -78,6 +89,7 @@ fn begins_stream(method: Compression, bytes: &[u8]) -> bool {
 
 enum Decoder<'a> {
     Gzip(flate2::bufread::GzDecoder<&'a [u8]>),
+    Zlib(ZlibDecoder<&'a [u8]>),
     Bzip2(bzip2::bufread::BzDecoder<&'a [u8]>),
     Lzma(liblzma::bufread::XzDecoder<&'a [u8]>),
     Zstd(zstd::Decoder<'static, &'a [u8]>),
@@ -87,6 +99,7 @@ impl<'a> Decoder<'a> {
     fn new(method: Compression, bytes: &'a [u8]) -> io::Result<Self> {
         Ok(match method {
             Compression::Gzip => Self::Gzip(flate2::bufread::GzDecoder::new(bytes)),
+            Compression::Zlib => Self::Zlib(ZlibDecoder::new(bytes)),
             Compression::Bzip2 => Self::Bzip2(bzip2::bufread::BzDecoder::new(bytes)),
             Compression::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(bytes)?.single_frame();
@@ -104,6 +117,7 @@ impl<'a> Decoder<'a> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<(usize, &'a [u8])> {
         Ok(match self {
             Self::Gzip(decoder) => (decoder.read(buffer)?, decoder.get_ref()),
+            Self::Zlib(decoder) => (decoder.read(buffer)?, decoder.get_ref()),
             Self::Bzip2(decoder) => (decoder.read(buffer)?, decoder.get_ref()),
             Self::Lzma(decoder) => (decoder.read(buffer)?, decoder.get_ref()),
             Self::Zstd(decoder) => (decoder.read(buffer)?, decoder.get_ref()),

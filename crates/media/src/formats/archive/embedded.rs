@@ -3,24 +3,29 @@
 //! Unknown wrappers leave scraps of archives visible too, broken up by their own framing. Those
 //! must cause no gap, so an archive counts only if its two ends agree.
 
-use super::{libarchive, read_trailing, zip};
+use memchr::memmem::find_iter;
+
+use super::{rar, read_trailing, read_with_helpers, zip};
 use crate::bytes::{Fields, crc32};
-use crate::file_type::Format;
-use crate::sniff::embedded::{rars, seven_zips};
+use crate::file_type::{Compression, Format};
+use crate::sniff::embedded::{NSIS_MARK, cabinets, rars, seven_zips};
+use crate::sniff::marks::CAB;
 use crate::walk::{Outcome, Walker};
 
 const RAR_ENDS: [&[u8]; 2] = [b"\xc4\x3d\x7b\0\x40\x07\0", b"\x1d\x77\x56\x51\x03\x05\x04\0"];
 
-pub(crate) fn read(walker: &mut Walker, host: Format, bytes: &[u8]) -> Outcome {
+pub(in crate::formats) fn read(walker: &mut Walker, host: Format, bytes: &[u8]) -> Outcome {
     match host {
         // Their readers account for every byte.
-        Format::Zip(_) | Format::Tar | Format::Ar => return Ok(()),
-        Format::Compressed(method) if !method.needs_helper() => return Ok(()),
+        Format::Zip | Format::Tar | Format::Ar => return Ok(()),
+        Format::Compressed(method) if !method.needs_helper() && method != Compression::Zlib => {
+            return Ok(());
+        }
         Format::SevenZip if let Some(archive) = whole_seven_zip(bytes) => {
             return walker.attempt(|walker| read_trailing(walker, bytes.after(archive.len())));
         }
         // Their members may be stored as they are, and have been read as members.
-        Format::SevenZip | Format::Rar | Format::OtherArchive(_) | Format::Compound => {
+        _ if host.stores_members() && host != Format::Pdf => {
             return walker.attempt(|walker| zip::read_appended(walker, bytes));
         }
         _ => walker.attempt(|walker| zip::read_embedded(walker, bytes))?,
@@ -28,14 +33,14 @@ pub(crate) fn read(walker: &mut Walker, host: Format, bytes: &[u8]) -> Outcome {
     read_others(walker, host, bytes)
 }
 
-/// Reads 7z and RAR archives.
+/// Reads 7z and RAR archives, and an installer's content.
 pub(super) fn read_others(walker: &mut Walker, host: Format, bytes: &[u8]) -> Outcome {
     let mut read_up_to = 0;
     for start in seven_zips(bytes) {
         if let Some(archive) = whole_seven_zip(bytes.after(start)).filter(|_| start >= read_up_to) {
             read_up_to = start + archive.len();
             walker
-                .enter("", |walker| libarchive::read(walker, Format::SevenZip, archive.into()))?;
+                .enter("", |walker| read_with_helpers(walker, Format::SevenZip, archive.into()))?;
         }
     }
     // A signed program has its certificate after the archive.
@@ -43,7 +48,21 @@ pub(super) fn read_others(walker: &mut Walker, host: Format, bytes: &[u8]) -> Ou
         && let Some(start) = rars(bytes).next()
     {
         let archive = bytes.after(start).into();
-        walker.enter("", |walker| libarchive::read(walker, Format::Rar, archive))?;
+        walker.enter("", |walker| rar::read(walker, archive))?;
+    }
+    if host != Format::WindowsProgram {
+        return Ok(());
+    }
+    let mut read_up_to = 0;
+    for start in cabinets(bytes) {
+        let cabinet = bytes.le32(start + 8).and_then(|size| bytes.span(start, size));
+        if let Some(cabinet) = cabinet.filter(|_| start >= read_up_to) {
+            read_up_to = start + cabinet.len();
+            walker.guess("", |walker| read_with_helpers(walker, CAB, cabinet.into()))?;
+        }
+    }
+    if find_iter(bytes, NSIS_MARK).any(|at| at % 512 == 4) {
+        walker.enter("", |walker| read_with_helpers(walker, host, bytes.into()))?;
     }
     Ok(())
 }

@@ -1,11 +1,10 @@
-//! 7z, RAR and rarer archives. bsdtar rewrites each as a cpio stream, so nothing is
+//! CAB, cpio and rarer archives. bsdtar rewrites each as a cpio stream, so nothing is
 //! extracted by name. A tar stream would lose the content of hard links.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::thread;
 
-use super::rar;
 use crate::GapReason;
 use crate::bytes::Fields;
 use crate::clamav_cost::MAX_ALLOCATION_BYTES;
@@ -13,14 +12,10 @@ use crate::file_type::Format;
 use crate::helpers::Helper;
 use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Running, Walker};
 
-pub(in crate::formats) fn read(walker: &mut Walker, format: Format, content: Blob) -> Outcome {
-    if format == Format::Rar && rar::is_encrypted(content.bytes) {
-        // Other members may be open, and a finding in them outranks the gap.
-        walker.attempt(|_| Err(Fault::encrypted("archive")))?;
-    }
-    // libarchive picks the format itself. Given a file, it would prefer a zip at the end to a RAR
+pub(super) fn read(walker: &mut Walker, format: Format, content: Blob) -> Outcome {
+    // libarchive picks the format itself. Given a file, it would prefer a zip at the end to an archive
     // at the start; given a pipe, it cannot look there. 7z needs a file, and outranks zip.
-    let file = (format == Format::SevenZip).then(|| content.to_file(walker.scratch_dir));
+    let file = (format == Format::SevenZip).then(|| content.to_file());
     let source = Source { bytes: content.bytes, file: file.transpose()? };
 
     let rewrite = ["-cf", "-", "--format", "newc", &format!("@{INPUT_PATH}")];
@@ -60,7 +55,7 @@ fn read_members(walker: &mut Walker, bsdtar: &mut Running) -> Outcome<u64> {
         // A member cannot be skipped without unpacking it.
         walker.check_stated_size(size)?;
         let mut content = cpio.by_ref().take(size);
-        // ClamAV lacks RAR and several of 7z's methods, and says nothing when it meets them.
+        // ClamAV lacks several of these formats and their methods, and says nothing when it meets them.
         walker.enter(&name, |walker| walker.read_stream(Reach::Hidden, &mut content))?;
         content.set_limit(content.limit() + size.next_multiple_of(4) - size);
         io::copy(&mut content, &mut io::sink()).map_err(&broken)?;

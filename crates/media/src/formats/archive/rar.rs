@@ -1,70 +1,112 @@
-//! Whether a RAR archive is encrypted. Older versions of libarchive do not say so, and may pass
-//! the scrambled bytes off as a member's content.
+//! RAR archives of every version. Debian's ClamAV cannot open them.
 
-use crate::bytes::Fields;
-use crate::sniff::embedded::{RAR4_MARK, RAR5_MARK};
+use std::cell::RefCell;
+use std::io::{self, Cursor, Write};
+use std::rc::Rc;
 
-pub(super) fn is_encrypted(archive: &[u8]) -> bool {
-    let found = match archive.strip_prefix(RAR5_MARK) {
-        Some(blocks) => find_in_version_5(blocks),
-        None => find_in_version_4(archive.after(RAR4_MARK.len())),
-    };
-    found.is_some()
-}
+use rars::{
+    ArchiveMemberMeta, ArchiveReadOptions, ArchiveReader, ErrorKind, ExtractionDecision,
+    ExtractionErrorAction,
+};
+use tempfile::{SpooledData, SpooledTempFile, spooled_tempfile_in};
 
-fn find_in_version_4(mut blocks: &[u8]) -> Option<()> {
-    const ARCHIVE: u8 = 0x73;
-    const FILE: u8 = 0x74;
-    const END: u8 = 0x7b;
-    loop {
-        let (kind, flags) = (blocks.byte(2)?, blocks.le16(3)?);
-        match kind {
-            ARCHIVE if flags & 0x80 != 0 => return Some(()),
-            FILE if flags & 0x04 != 0 => return Some(()),
-            END => return None,
-            _ => {}
-        }
-        let data_bytes = if kind == FILE || flags & 0x8000 != 0 { blocks.le32(7)? } else { 0 };
-        blocks = blocks.after(blocks.le16(5)?.max(7) + data_bytes);
-    }
-}
+use crate::walk::{Blob, Content, Fault, IN_MEMORY_BYTES, Outcome, Reach, Walker};
 
-fn find_in_version_5(mut blocks: &[u8]) -> Option<()> {
-    const FILE: usize = 2;
-    const ENCRYPTED_HEADERS: usize = 4;
-    const END: usize = 5;
-    const ENCRYPTION_RECORD: usize = 1;
-    loop {
-        blocks = blocks.after(4);
-        let mut header = take_sized(&mut blocks)?;
-        let (kind, flags) = (take_number(&mut header)?, take_number(&mut header)?);
-        let extra_bytes = if flags & 1 != 0 { take_number(&mut header)? } else { 0 };
-        let data_bytes = if flags & 2 != 0 { take_number(&mut header)? } else { 0 };
-        let mut records = header.after(header.len().saturating_sub(extra_bytes));
-        match kind {
-            ENCRYPTED_HEADERS => return Some(()),
-            END => return None,
-            FILE => {
-                while let Some(mut record) = take_sized(&mut records) {
-                    if take_number(&mut record) == Some(ENCRYPTION_RECORD) {
-                        return Some(());
-                    }
-                }
+pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+    let options = ArchiveReadOptions::new()
+        .with_max_header_count(2 * u64::from(walker.budget.max_members) + 100)
+        .with_max_total_output_bytes(walker.budget.max_expanded_bytes);
+    let archive =
+        ArchiveReader::read_reader_with_options(Cursor::new(content.to_content()?), options);
+    let archive = archive.map_err(|error| fault(&error))?;
+    let unpacking = Unpacking::default();
+    let mut walked: Outcome = Ok(());
+    // The library pushes content, so each member is read when the next begins.
+    let extracted = archive.extract_with_control_and_errors(
+        options,
+        |member| {
+            Ok(unpacking
+                .finish(walker)
+                .and_then(|()| unpacking.begin(walker, &member.meta))
+                .unwrap_or_else(|fault| {
+                    walked = Err(fault);
+                    ExtractionDecision::Stop
+                }))
+        },
+        |_, error| {
+            if let Some(member) = unpacking.0.borrow_mut().as_mut() {
+                member.ending = Err(fault(error));
             }
-            _ => {}
+            Ok(ExtractionErrorAction::Continue)
+        },
+    );
+    walked?;
+    unpacking.finish(walker)?;
+    extracted.map(drop).map_err(|error| fault(&error))
+}
+
+fn fault(error: &rars::Error) -> Fault {
+    match error.kind() {
+        ErrorKind::PasswordRequired | ErrorKind::BadPassword => Fault::encrypted("archive"),
+        ErrorKind::ResourceLimit => {
+            Fault::over_limit(format!("the RAR archive is too large ({error})"))
         }
-        blocks = blocks.after(data_bytes);
+        _ => Fault::broken("RAR archive")(error),
     }
 }
 
-/// Seven bits a byte, lowest first.
-fn take_number(bytes: &mut &[u8]) -> Option<usize> {
-    let length = 1 + bytes.iter().take(10).position(|byte| byte & 0x80 == 0)?;
-    let digits = bytes.split_off(..length)?;
-    Some(digits.iter().rev().fold(0, |number, digit| number << 7 | usize::from(digit & 0x7f)))
+struct Member {
+    name: String,
+    content: SpooledTempFile,
+    scratch_error: Option<io::Error>,
+    ending: Outcome,
 }
 
-fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = take_number(bytes)?;
-    bytes.split_off(..length)
+/// The member that is being written.
+#[derive(Clone, Default)]
+struct Unpacking(Rc<RefCell<Option<Member>>>);
+
+impl Unpacking {
+    fn begin(&self, walker: &mut Walker, meta: &ArchiveMemberMeta) -> Outcome<ExtractionDecision> {
+        if meta.is_directory || meta.is_redirection {
+            return Ok(ExtractionDecision::Skip);
+        }
+        let name: String = meta.name_lossy();
+        if meta.is_encrypted {
+            walker.enter(&name, |_| Err(Fault::encrypted("archive member")))?;
+            return Ok(ExtractionDecision::Skip);
+        }
+        walker.check_stated_size(meta.unpacked_size)?;
+        let content = spooled_tempfile_in(IN_MEMORY_BYTES as usize, ".");
+        self.0.replace(Some(Member { name, content, scratch_error: None, ending: Ok(()) }));
+        Ok(ExtractionDecision::Extract(Box::new(self.clone())))
+    }
+
+    fn finish(&self, walker: &mut Walker) -> Outcome {
+        let Some(Member { name, content, scratch_error, ending }) = self.0.take() else {
+            return Ok(());
+        };
+        let content: Content = match (scratch_error, content.into_inner()) {
+            (Some(error), _) => return Err(Fault::scratch(error)),
+            (None, SpooledData::InMemory(bytes)) => Content::Memory(bytes.into_inner()),
+            (None, SpooledData::OnDisk(file)) => Content::map(file).map_err(Fault::scratch)?,
+        };
+        walker.spend_expanded(content.as_ref().len() as u64)?;
+        walker.enter(&name, |walker| walker.read_content(Reach::Hidden, content.blob()).and(ending))
+    }
+}
+
+impl Write for Unpacking {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut member = self.0.borrow_mut();
+        let member: &mut Member = member.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+        member
+            .content
+            .write(bytes)
+            .map_err(|error| member.scratch_error.insert(error).kind().into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -1,4 +1,4 @@
-//! Cover art in the tags of MP3 and FLAC files.
+//! Cover art in the tags of MP3, FLAC, WAV and AIFF files.
 
 use crate::bytes::Fields;
 use crate::walk::{Outcome, Reach, Walker};
@@ -6,6 +6,9 @@ use crate::walk::{Outcome, Reach, Walker};
 const FLAC_PICTURE_BLOCK: u8 = 6;
 
 pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    if bytes.starts_with(b"RIFF") || bytes.starts_with(b"FORM") {
+        return read_chunks(walker, bytes);
+    }
     let Some(mut blocks) = bytes.strip_prefix(b"fLaC") else {
         // Players skip an ID3 tag before a file of any kind.
         let rest = read_id3(walker, bytes)?;
@@ -19,6 +22,22 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
         }
         let is_last = kind & 0x80 != 0;
         blocks = if is_last { &[] } else { blocks.after(4 + length) };
+    }
+    Ok(())
+}
+
+/// WAV and AIFF keep an ID3 tag in a chunk. They differ in their byte order.
+fn read_chunks(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let mut rest: &[u8] = bytes.after(12);
+    while let Some(length) = if bytes.starts_with(b"RIFF") { rest.le32(4) } else { rest.be32(4) } {
+        // Some taggers append the tag without a chunk.
+        if let Some(at) =
+            [0, 8].into_iter().find(|&at| matches!(rest.array(at), Some([b'I', b'D', b'3', 2..=4])))
+        {
+            rest = read_id3(walker, rest.after(at))?;
+        } else {
+            rest = rest.after(8 + length.next_multiple_of(2));
+        }
     }
     Ok(())
 }

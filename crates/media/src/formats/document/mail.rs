@@ -6,7 +6,8 @@ use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::{MessageParser, MessagePart, MimeHeaders, PartType};
 use memchr::memmem::find_iter;
 
-use super::markup::{Inline, decode_base64};
+use super::escapes::decode_base64;
+use super::inline::Inline;
 use crate::bytes::Fields;
 use crate::file_type::Format;
 use crate::sniff::{self, SNIFF_BYTES, text};
@@ -60,10 +61,8 @@ fn read_part(walker: &mut Walker, part: &MessagePart, content: &[u8]) -> Outcome
     let (format, _) = sniff::formats(content);
     match &part.body {
         PartType::Message(_) if format != Format::Mail => return read_message(walker, content),
-        PartType::Html(html)
-            if (walker.wants_pictures() || walker.is_survey()) && !format.is_markup() =>
-        {
-            Inline::default().read_data_urls(walker, html.as_bytes())?;
+        PartType::Html(html) if !format.is_text() => {
+            Inline::default().read(walker, html.as_bytes())?
         }
         _ => {}
     }
@@ -85,11 +84,11 @@ fn content<'a>(message: &'a [u8], part: &MessagePart) -> Cow<'a, [u8]> {
     }
 }
 
-/// PGP/MIME, or S/MIME that is more than signed.
+/// PGP/MIME, or S/MIME that says so. Other S/MIME is told by its content.
 fn is_encrypted(part: &MessagePart) -> bool {
     part.content_type().is_some_and(|kind| {
-        let subtype = kind.subtype().unwrap_or_default().to_ascii_lowercase();
-        let purpose = kind.attribute("smime-type").unwrap_or("enveloped").to_ascii_lowercase();
-        subtype == "encrypted" || (subtype.ends_with("pkcs7-mime") && purpose.contains("enveloped"))
+        let purpose = kind.attribute("smime-type").unwrap_or_default().to_ascii_lowercase();
+        kind.subtype().is_some_and(|it| it.eq_ignore_ascii_case("encrypted"))
+            || purpose.contains("enveloped")
     })
 }

@@ -1,25 +1,41 @@
-//! Windows icons and cursors. Each size is a picture of its own, and they need not look alike.
+//! Icons and cursors. Each size is a picture of its own, and they need not look alike.
 
 use std::io::Cursor;
 
 use image::codecs::ico::IcoDecoder;
 
-use super::web;
+use super::{png, web};
 use crate::bytes::Fields;
-use crate::walk::{Fault, Outcome, Walker};
+use crate::walk::{Fault, Outcome, Reach, Walker};
 
 pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     for index in 0..bytes.le16(4).unwrap_or(0) {
         walker.enter(&format!("icon {}", index + 1), |walker| {
             let picture = entry(bytes, index).ok_or(Fault::undecodable("the icon is cut short"))?;
             if picture.starts_with(b"\x89PNG") {
-                return web::read_png(walker, picture);
+                return png::read(walker, picture);
             }
             let alone = alone(picture).ok_or(Fault::undecodable("the icon has no header"))?;
             walker.spend_expanded(alone.len() as u64)?;
             let decoder = IcoDecoder::new(Cursor::new(alone)).map_err(Fault::broken("icon"))?;
             web::still(walker, decoder, "icon")
         })?;
+    }
+    Ok(())
+}
+
+/// Apple's large sizes are PNG or JPEG 2000 files. Those of up to 128 pixels may be bare bitmaps,
+/// which are not read.
+pub(in crate::formats) fn read_apple(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let mut rest: &[u8] = bytes.after(8);
+    while let Some(length @ 8..) = rest.be32(4) {
+        let (name, picture) = (String::from_utf8_lossy(rest.up_to(4)), rest.up_to(length).after(8));
+        if picture.starts_with(b"\x89PNG") || picture.has(4, b"jP  ") {
+            walker.member(&name, Reach::Scanned, picture)?;
+        } else if name == "it32" && !bytes.holds(b"ic08") {
+            walker.attempt(|_| Err(Fault::unsupported("Apple's icons from before 2007")))?;
+        }
+        rest = rest.after(length);
     }
     Ok(())
 }

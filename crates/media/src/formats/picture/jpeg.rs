@@ -3,21 +3,25 @@
 use image::metadata::Orientation;
 use mozjpeg::{ColorSpace, Decompress, Marker};
 
-use crate::formats::video;
-use crate::pixels::{Channels, Raster};
+use super::{carved, rare};
+use crate::bytes::Fields;
+use crate::pixels::{self, Channels, Raster};
 use crate::walk::{Blob, Fault, Outcome, Spot, Walker, catching};
 
 pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
-    match catching(|| decode(walker, content.bytes)) {
+    walker.attempt(|walker| match catching(|| decode(walker, content.bytes)) {
         Ok(Some(jpeg)) => walker.picture(&jpeg.raster, jpeg.orientation, Spot::default()),
         Ok(None) => Ok(()),
-        // libjpeg refuses 12-bit and lossless files with these words.
-        Err(Fault::Gap(_, cause)) if cause.contains("Unsupported JPEG") => {
-            let file = content.to_file(walker.scratch_dir)?;
-            video::read_still(walker, file, "jpeg_pipe", Spot::default())
+        // With this word libjpeg refuses 12-bit files, lossless ones and JPEG-LS.
+        Err(Fault::Gap(_, cause)) if cause.contains("Unsupported") => {
+            rare::read_with_ffmpeg(walker, content, "jpeg_pipe")
         }
         Err(fault) => Err(fault),
-    }
+    })?;
+    // A motion photo's clip and an MPO's other pictures follow the first.
+    let rest: &[u8] = carved::jpeg_length(content.bytes).map_or(&[], |it| content.bytes.after(it));
+    let before_clip: &[u8] = carved::read_clip(walker, rest)?;
+    carved::read_pictures(walker, before_clip, &mut 1)
 }
 
 pub(in crate::formats) struct Jpeg {
@@ -28,6 +32,19 @@ pub(in crate::formats) struct Jpeg {
 
 /// `None` for a tiny picture. A file that is cut short gives what a viewer shows of it.
 pub(in crate::formats) fn decode(walker: &mut Walker, bytes: &[u8]) -> Outcome<Option<Jpeg>> {
+    // Half as many pixels again as needed leave the last step, and so the look, to the resizer.
+    let (least_width, least_height) = walker.shape()?.least_source_size();
+    let wanted_side: u32 = least_width.max(least_height) * 3 / 2;
+    let Some(jpeg) = decode_scaled(walker, bytes, wanted_side)? else { return Ok(None) };
+    let side: u32 = jpeg.raster.width.min(jpeg.raster.height);
+    let inner = pixels::views(&jpeg.raster).iter().map(|it| it.width.min(it.height)).min();
+    match inner.filter(|inner| *inner < least_width.min(side) && side >= wanted_side) {
+        Some(inner) => decode_scaled(walker, bytes, side * least_width / inner),
+        None => Ok(Some(jpeg)),
+    }
+}
+
+fn decode_scaled(walker: &mut Walker, bytes: &[u8], wanted_side: u32) -> Outcome<Option<Jpeg>> {
     let broken = Fault::broken("JPEG picture");
     let mut decoder =
         Decompress::with_markers(&[Marker::APP(1)]).from_mem(bytes).map_err(&broken)?;
@@ -40,9 +57,6 @@ pub(in crate::formats) fn decode(walker: &mut Walker, bytes: &[u8]) -> Outcome<O
         .find_map(|marker| Orientation::from_exif_chunk(marker.data.strip_prefix(b"Exif\0\0")?))
         .unwrap_or(Orientation::NoTransforms);
 
-    // Half as many pixels again as needed leave the last step, and so the look, to the resizer.
-    let (least_width, least_height) = walker.shape()?.least_source_size();
-    let wanted_side = least_width.max(least_height) * 3 / 2;
     let is_enough = |eighths: &u8| width.min(height) * u32::from(*eighths) / 8 >= wanted_side;
     decoder.scale([1, 2, 4].into_iter().find(is_enough).unwrap_or(8));
 

@@ -1,10 +1,15 @@
 //! Stills and animations.
 
+pub(super) mod camera;
+pub(super) mod carved;
 pub(super) mod heif;
 pub(super) mod icon;
 pub(super) mod jpeg;
+pub(super) mod jpeg_2000;
 pub(super) mod jpeg_xl;
 pub(super) mod metafile;
+pub(super) mod png;
+pub(super) mod rare;
 pub(super) mod svg;
 pub(super) mod tiff;
 pub(super) mod web;

@@ -7,7 +7,7 @@ use resvg::tiny_skia::{Pixmap, Transform};
 use resvg::usvg::roxmltree::{Document, ParsingOptions};
 use resvg::usvg::{self, ImageHrefResolver, Options, Resolvers, Tree};
 
-use crate::formats::document::markup::Inline;
+use crate::formats::document::inline::Inline;
 use crate::pixels::{Channels, Raster};
 use crate::sniff::text::without_byte_order_mark;
 use crate::walk::{Fault, Outcome, Spot, Walker};
@@ -21,7 +21,7 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     let document = match Document::parse_with_options(text.trim_start(), options) {
         Ok(document) => document,
         Err(error) => {
-            inline.read_data_urls(walker, &bytes)?;
+            inline.read(walker, &bytes)?;
             return Err(Fault::broken("SVG picture")(error));
         }
     };
@@ -29,7 +29,7 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     for node in document.descendants() {
         let own_text = node.text().filter(|_| node.is_text());
         for value in node.attributes().map(|attribute| attribute.value()).chain(own_text) {
-            inline.read_data_urls(walker, value.as_bytes())?;
+            inline.read(walker, value.as_bytes())?;
         }
     }
     draw(walker, &document)

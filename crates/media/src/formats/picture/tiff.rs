@@ -1,77 +1,103 @@
-//! TIFF, page by page. ffmpeg takes the kinds that the tiff crate lacks, such as palettes and
+//! TIFF, page by page. libtiff takes the kinds that the tiff crate lacks, such as palettes and
 //! Group 3 faxes.
 
-use std::fs::File;
 use std::io::Cursor;
-use std::os::unix::fs::FileExt;
 
 use image::metadata::Orientation;
 use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 
-use crate::formats::video;
+use super::camera;
+use crate::bytes::Fields;
+use crate::helpers::Helper;
 use crate::pixels::{Channels, Raster};
-use crate::walk::{Blob, Fault, Outcome, Spot, Walker, catching};
+use crate::scratch::Outputs;
+use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Spot, Walker, catching};
 
 type Tiff<'a> = Decoder<Cursor<&'a [u8]>>;
 
 /// The bit of NewSubfileType that marks a page as another page's transparency mask.
 const IS_MASK: u32 = 4;
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+    const MAKE: usize = 271;
+    const SUB_PICTURES: usize = 330;
+    const DNG_VERSION: usize = 50706;
+    let tags: Vec<usize> = first_tags(content.bytes).unwrap_or_default();
+    if tags.contains(&DNG_VERSION) || content.bytes.has(8, b"CR\x02") {
+        return camera::read(walker, content);
+    }
+    // Most cameras' own formats look like this, and so do some ordinary files.
+    if tags.contains(&MAKE) && tags.contains(&SUB_PICTURES) {
+        match camera::read(walker, content) {
+            Err(fault) if fault.is_undecodable() => {}
+            outcome => return outcome,
+        }
+    }
+    let mut page: u32 = 1;
+    match catching(|| read_pages(walker, content.bytes, &mut page)) {
+        Err(fault) if fault.is_undecodable() => read_converted(walker, content, page),
+        outcome => outcome,
+    }
+}
+
+fn first_tags(tiff: &[u8]) -> Option<Vec<usize>> {
+    let is_little: bool = tiff.starts_with(b"II");
+    let short = |at: usize| if is_little { tiff.le16(at) } else { tiff.be16(at) };
+    let start: usize =
+        if is_little { tiff.le32(4) } else { tiff.be32(4) }.filter(|_| short(2) == Some(42))?;
+    (0..short(start)?).map(|index| short(start + 2 + 12 * index)).collect()
+}
+
+/// Reads from `page` on, and leaves it at the one that fails.
+fn read_pages(walker: &mut Walker, bytes: &[u8], page: &mut u32) -> Outcome {
     let tiff = Decoder::new(Cursor::new(bytes)).map_err(Fault::broken("TIFF picture"))?;
     // The crate's defaults refuse large pages, and without limits a false count aborts the process.
     let mut limits = Limits::default();
     limits.decoding_buffer_size = walker.budget.max_decoder_memory_bytes as usize;
     limits.intermediate_buffer_size = limits.decoding_buffer_size;
     let mut tiff = tiff.with_limits(limits);
-    let mut copy_for_ffmpeg = None;
-    for page in 1.. {
-        let spot = Spot::page(page);
-        walker.attempt_at(spot, |walker| {
-            let (width, height) = tiff.dimensions().map_err(Fault::broken("TIFF page"))?;
-            if tag(&mut tiff, Tag::NewSubfileType) & IS_MASK != 0
-                || !walker.admits(width, height)?
-            {
-                return Ok(());
+    tiff.seek_to_image(*page as usize - 1).map_err(Fault::broken("TIFF page"))?;
+    loop {
+        let (width, height) = tiff.dimensions().map_err(Fault::broken("TIFF page"))?;
+        let (spot, is_mask) =
+            (Spot::page(*page), tag(&mut tiff, Tag::NewSubfileType) & IS_MASK != 0);
+        match walker.admits(width, height) {
+            Ok(true) if !is_mask => {
+                let orientation = Orientation::from_exif(tag(&mut tiff, Tag::Orientation) as u8);
+                let raster: Raster = decode(&mut tiff, width, height)?;
+                walker.picture(&raster, orientation.unwrap_or(Orientation::NoTransforms), spot)?;
             }
-            let orientation = Orientation::from_exif(tag(&mut tiff, Tag::Orientation) as u8);
-            match catching(|| decode(&mut tiff, width, height)) {
-                Ok(raster) => {
-                    walker.picture(&raster, orientation.unwrap_or(Orientation::NoTransforms), spot)
-                }
-                Err(fault) => match page_first(walker, &mut tiff, &mut copy_for_ffmpeg)? {
-                    Some(file) => video::read_still(walker, file, "tiff_pipe", spot),
-                    None => Err(fault),
-                },
-            }
-        })?;
-        if !tiff.more_images() {
-            break;
+            admitted => walker.attempt_at(spot, |_| admitted.map(drop))?,
         }
-        tiff.next_image().map_err(Fault::broken(&format!("TIFF page {}", page + 1)))?;
+        if !tiff.more_images() {
+            return Ok(());
+        }
+        *page += 1;
+        tiff.next_image().map_err(Fault::broken("TIFF page"))?;
     }
-    Ok(())
+}
+
+/// libtiff rewrites all pages as RGBA, up to one that it cannot read.
+fn read_converted(walker: &mut Walker, content: Blob<'_>, mut page: u32) -> Outcome {
+    if let Ok(size) = imagesize::blob_size(content.bytes) {
+        walker.check_pixels(size.width as u64, size.height as u64)?;
+    }
+    let output: String = format!("{}/pages.tiff", Outputs::PATH);
+    let args = ["-M", "0", "-c", "lzw", INPUT_PATH, &output];
+    let (outputs, converted) =
+        walker.run_for_files(Helper::Tiff2rgba, &args, content.to_file()?)?;
+    let pages: &[u8] = outputs.first().map_or(&[], |(_, pages)| pages.as_ref());
+    let read: Outcome = read_pages(walker, pages, &mut page);
+    walker.attempt_at(Spot::page(page), |_| match read {
+        Err(fault) if !fault.is_undecodable() => Err(fault),
+        read => converted.and(read),
+    })
 }
 
 fn tag(tiff: &mut Tiff, tag: Tag) -> u32 {
     tiff.find_tag_unsigned(tag).ok().flatten().unwrap_or(0)
-}
-
-/// A copy of the file whose header points at the current page. `None` for BigTIFF.
-fn page_first(walker: &Walker, tiff: &mut Tiff, copy: &mut Option<File>) -> Outcome<Option<File>> {
-    let bytes: &[u8] = tiff.inner().get_ref();
-    let pointer = match (bytes, tiff.ifd_pointer().and_then(|at| u32::try_from(at.0).ok())) {
-        ([b'I', b'I', 42, ..], Some(offset)) => offset.to_le_bytes(),
-        ([b'M', b'M', 0, 42, ..], Some(offset)) => offset.to_be_bytes(),
-        _ => return Ok(None),
-    };
-    let file = match copy {
-        Some(file) => file,
-        None => copy.insert(Blob::from(bytes).to_file(walker.scratch_dir)?),
-    };
-    file.write_all_at(&pointer, 4).and_then(|()| file.try_clone()).map(Some).map_err(Fault::scratch)
 }
 
 fn decode(tiff: &mut Tiff, width: u32, height: u32) -> Outcome<Raster> {

@@ -1,11 +1,11 @@
-//! PNG, GIF, WebP and BMP, with their animations.
+//! GIF, WebP and BMP, and whatever else the `image` crate decodes.
 
 use std::borrow::Cow;
 use std::io::Cursor;
 
-use image::codecs::{bmp::BmpDecoder, gif::GifDecoder, png::PngDecoder, webp::WebPDecoder};
+use image::codecs::{bmp::BmpDecoder, gif::GifDecoder, webp::WebPDecoder};
 use image::metadata::Orientation;
-use image::{AnimationDecoder, DynamicImage, Frames, ImageDecoder, ImageError, Limits};
+use image::{AnimationDecoder, DynamicImage, Frames, ImageDecoder, ImageError};
 
 use super::check_animation;
 use crate::bytes::Fields;
@@ -13,48 +13,7 @@ use crate::pixels::{Channels, Raster};
 use crate::sniff::gif_blocks_start;
 use crate::walk::{Fault, Outcome, Spot, Walker};
 
-const PNG_END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 const GIF_TRAILER: u8 = b';';
-
-pub(in crate::formats) fn read_png(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    let broken = Fault::broken("PNG picture");
-    let bytes = &*with_png_end(bytes);
-    if let (true, Some(width), Some(height)) =
-        (bytes.has(12, b"IHDR"), bytes.be32(16), bytes.be32(20))
-        && !walker.admits(width as u32, height as u32)?
-    {
-        return Ok(());
-    }
-    let open = || PngDecoder::with_limits(Cursor::new(bytes), Limits::no_limits()).map_err(&broken);
-    let mut decoder = open()?;
-    if !decoder.is_apng().map_err(&broken)? {
-        return still(walker, decoder, "PNG picture");
-    }
-    // Viewers that cannot animate show a picture that need not be one of the frames.
-    let (size, orientation) = (decoder.dimensions(), orientation_of(&mut decoder));
-    let frames = decoder.apng().map_err(&broken)?.into_frames();
-    walker.attempt(|walker| animation(walker, size, orientation, frames, "PNG animation"))?;
-    still(walker, open()?, "PNG picture")
-}
-
-/// Some encoders leave the closing chunk out, and no viewer minds.
-fn with_png_end(png: &[u8]) -> Cow<'_, [u8]> {
-    let mut at = 8;
-    while let Some(length) = png.be32(at).filter(|_| png.after(at).len() >= PNG_END.len()) {
-        if png.has(at + 4, b"IEND") {
-            return png.into();
-        }
-        at += 12 + length;
-    }
-    png.get(..at).map_or(png.into(), |whole_chunks| [whole_chunks, PNG_END].concat().into())
-}
-
-/// For a helper's output, which is upright but may still carry the original's EXIF orientation.
-pub(super) fn read_upright_png(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    let decoder = PngDecoder::with_limits(Cursor::new(bytes), Limits::no_limits());
-    let decoder = decoder.map_err(Fault::broken("converted picture"))?;
-    turned_still(walker, decoder, Orientation::NoTransforms, "converted picture")
-}
 
 pub(in crate::formats) fn read_gif(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     // Some encoders leave the trailer out, and no viewer minds.
@@ -124,7 +83,7 @@ pub(super) fn still(walker: &mut Walker, mut decoder: impl ImageDecoder, name: &
 }
 
 /// A viewer shows the rows before any damage, so those are judged even though there is a gap.
-fn turned_still(
+pub(super) fn turned_still(
     walker: &mut Walker,
     decoder: impl ImageDecoder,
     orientation: Orientation,
@@ -175,6 +134,6 @@ fn animation(
     Ok(())
 }
 
-fn orientation_of(decoder: &mut impl ImageDecoder) -> Orientation {
+pub(super) fn orientation_of(decoder: &mut impl ImageDecoder) -> Orientation {
     decoder.orientation().unwrap_or(Orientation::NoTransforms)
 }

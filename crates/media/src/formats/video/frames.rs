@@ -3,14 +3,26 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Read;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::probe::MAX_SECONDS;
 use crate::helpers::Helper;
-use crate::walk::{INPUT_PATH, Outcome, Spot, Walker};
+use crate::walk::{Fault, INPUT_PATH, Outcome, Walker};
 use crate::{PictureShape, Resize};
 
 /// Prints each frame's time to the log, before the frame itself is written.
 const LOG_TIMES: &str = r"metadata=add:key=taken:value=1,metadata=print:file='pipe\:2':direct=1";
+
+/// The seconds between two looks for a change of scene.
+const GLANCE: f64 = 0.25;
+/// Keeps rounding from moving a frame into the interval before.
+const MARGIN: f64 = 0.000_001;
+
+/// ffmpeg before 5.1 has only `-vsync`, and from 9 on only `-fps_mode`.
+static IS_OLD: AtomicBool = AtomicBool::new(false);
+
+/// Gets each frame and its time.
+type OnFrame<'a> = dyn FnMut(&mut Walker, Vec<u8>, Option<f64>) -> Outcome + 'a;
 
 pub(super) struct Request<'a> {
     pub demuxer: &'a str,
@@ -19,10 +31,10 @@ pub(super) struct Request<'a> {
 }
 
 pub(super) enum Selection {
-    First,
     All,
     EveryNth(u64),
-    /// The first frame of each interval, in seconds, and the frames at the times in `also`.
+    /// The first frame of each interval, in seconds, and the frames at the times in `also`. Some
+    /// in between come too, to show where the scene changes.
     Timed {
         start: f64,
         interval: f64,
@@ -31,7 +43,20 @@ pub(super) enum Selection {
     },
 }
 
-pub(super) fn input_options(walker: &Walker, demuxer: &str) -> Vec<String> {
+impl Selection {
+    /// Whether the frame is one of those asked for, and not one of those in between.
+    pub fn is_sample(&self, previous: Option<f64>, time: Option<f64>) -> bool {
+        let (Self::Timed { start, interval, also, .. }, Some(previous), Some(time)) =
+            (self, previous, time)
+        else {
+            return true;
+        };
+        let slot = |time: f64| ((time - start + MARGIN) / interval).floor();
+        slot(time) != slot(previous) || also.iter().any(|it| (it - time).abs() < 0.0005)
+    }
+}
+
+pub(in crate::formats) fn input_options(walker: &Walker, demuxer: &str) -> Vec<String> {
     let max_pixels = walker.budget.max_pixels.min(i32::MAX as u64).to_string();
     let mut options = vec!["-v", "error", "-protocol_whitelist", "file", "-f", demuxer];
     options.extend(["-max_pixels", &max_pixels]);
@@ -42,47 +67,63 @@ pub(super) fn input_options(walker: &Walker, demuxer: &str) -> Vec<String> {
     options.into_iter().map(String::from).collect()
 }
 
-/// Returns the number of frames decoded. `spot` gets each one's number and time.
 pub(super) fn decode(
     walker: &mut Walker,
-    file: File,
+    file: &File,
     request: &Request,
-    spot: impl Fn(u32, Option<f64>) -> Spot,
-) -> Outcome<u32> {
+    on_frame: &mut OnFrame,
+) -> Outcome {
+    if !IS_OLD.load(Ordering::Relaxed) {
+        match run(walker, file, request, "-fps_mode", on_frame) {
+            Err(Fault::Gap(_, cause)) if cause.contains("fps_mode") => {
+                IS_OLD.store(true, Ordering::Relaxed)
+            }
+            outcome => return outcome,
+        }
+    }
+    run(walker, file, request, "-vsync", on_frame)
+}
+
+fn run(
+    walker: &mut Walker,
+    file: &File,
+    request: &Request,
+    timing: &str,
+    on_frame: &mut OnFrame,
+) -> Outcome {
     let shape = walker.shape()?;
     let filters =
         format!("{},{LOG_TIMES},{}", select_filter(&request.selection), fit_filter(&shape));
-    let mut ffmpeg = walker.run_with(Helper::Ffmpeg, file.into(), |command| {
-        command.args(["-nostdin", "-copyts", "-filter_threads", "1", "-threads", "4"]);
-        command.args(input_options(walker, request.demuxer));
-        if matches!(request.selection, Selection::Timed { key_frames_only: true, .. }) {
-            command.args(["-skip_frame", "nokey"]);
-        }
-        command.args([
-            "-i",
-            &format!("file:{INPUT_PATH}"),
-            "-map",
-            &format!("0:{}", request.stream),
-        ]);
-        if matches!(request.selection, Selection::First) {
-            command.args(["-frames:v", "1"]);
-        }
-        command.args(["-vf", &filters, "-vsync", "passthrough", "-threads", "1"]);
-        command.args(["-pix_fmt", "rgb24", "-f", "rawvideo", "pipe:1"])
-    })?;
+    let mut ffmpeg = walker.run_with(
+        Helper::Ffmpeg,
+        file.try_clone().map_err(Fault::scratch)?.into(),
+        |command| {
+            command.args(["-nostdin", "-copyts", "-filter_threads", "1", "-threads", "4"]);
+            command.args(input_options(walker, request.demuxer));
+            if matches!(request.selection, Selection::Timed { key_frames_only: true, .. }) {
+                command.args(["-skip_frame", "nokey"]);
+            }
+            command.args([
+                "-i",
+                &format!("file:{INPUT_PATH}"),
+                "-map",
+                &format!("0:{}", request.stream),
+            ]);
+            command.args(["-vf", &filters, timing, "passthrough", "-threads", "1"]);
+            command.args(["-pix_fmt", "rgb24", "-f", "rawvideo", "pipe:1"])
+        },
+    )?;
 
     let (mut log, mut times) = (String::new(), VecDeque::new());
-    let mut decoded = 0;
     loop {
         let mut rgb = vec![0; shape.rgb_bytes()];
         if ffmpeg.read_exact(&mut rgb).is_err() {
-            return ffmpeg.finish().map(|()| decoded);
+            return ffmpeg.finish();
         }
         log += &ffmpeg.new_log();
         let whole_lines = log.rfind('\n').map_or(0, |at| at + 1);
         times.extend(log.drain(..whole_lines).as_str().lines().filter_map(frame_time));
-        decoded += 1;
-        walker.fitted_picture(rgb, spot(decoded, times.pop_front().flatten()))?;
+        on_frame(walker, rgb, times.pop_front().flatten())?;
     }
 }
 
@@ -94,11 +135,11 @@ fn frame_time(line: &str) -> Option<Option<f64>> {
 
 fn select_filter(selection: &Selection) -> String {
     match selection {
-        Selection::First | Selection::All => "null".into(),
+        Selection::All => "null".into(),
         Selection::EveryNth(step) => format!("select='not(mod(n,{step}))'"),
         Selection::Timed { start, interval, also, .. } => {
-            // The margin keeps rounding from moving a frame into the interval before.
-            let slot = |time| format!("floor(({time}-({start})+0.000001)/{interval})");
+            let step: f64 = interval / (interval / GLANCE).ceil();
+            let slot = |time| format!("floor(({time}-({start})+{MARGIN})/{step})");
             format!(
                 "select='not(eq({},{}))+{}'",
                 slot("t"),

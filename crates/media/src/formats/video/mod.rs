@@ -3,11 +3,15 @@
 
 mod frames;
 mod probe;
+mod scenes;
 
 use std::fs::File;
 
+pub(super) use self::frames::input_options;
 use self::frames::{Request, Selection};
 use self::probe::Stream;
+use self::scenes::{Frame, Scenes};
+use crate::Doubt;
 use crate::walk::{Blob, Fault, Outcome, Spot, Walker};
 
 /// Each stream costs a run of ffmpeg.
@@ -16,23 +20,19 @@ const MAX_STREAMS: usize = 64;
 const MAX_LINGERING: usize = 2000;
 /// A clip of a few seconds still gives this many frames.
 const LEAST_FRAMES: f64 = 4.0;
+/// Among this many frames, one that stands out alone is likelier chance than a finding.
+const MANY_FRAMES: u64 = 200;
 
 pub(super) fn read(walker: &mut Walker, content: Blob<'_>, demuxer: &str) -> Outcome {
+    if !walker.wants_pictures() {
+        return Ok(());
+    }
     read_streams(walker, content, demuxer, 1)
 }
 
 /// An AVIF or HEIC sequence: every frame, unless it is as long as a video.
 pub(super) fn read_animation(walker: &mut Walker, content: Blob<'_>) -> Outcome {
     read_streams(walker, content, "mov", walker.budget.max_video_frames.into())
-}
-
-/// A single picture of a kind that the built-in decoders lack.
-pub(super) fn read_still(walker: &mut Walker, file: File, demuxer: &str, spot: Spot) -> Outcome {
-    let request = Request { demuxer, stream: 0, selection: Selection::First };
-    match frames::decode(walker, file, &request, |_, _| spot)? {
-        0 => Err(Fault::undecodable("the picture cannot be decoded")),
-        _ => Ok(()),
-    }
 }
 
 /// Streams of up to `whole_up_to` frames are not sampled.
@@ -42,9 +42,13 @@ fn read_streams(
     demuxer: &str,
     whole_up_to: u64,
 ) -> Outcome {
-    let file = content.to_file(walker.scratch_dir)?;
+    let file = content.to_file()?;
     let copy = || file.try_clone().map_err(Fault::scratch);
-    let streams = probe::video_streams(walker, copy()?, demuxer)?;
+    let mut streams = probe::video_streams(walker, copy()?, demuxer)?;
+    // An empty track beside another shows nothing. Alone, it is what is left of a broken file.
+    if streams.iter().any(|stream| stream.packets > 0) {
+        streams.retain(|stream| stream.packets > 0);
+    }
     for stream in streams.iter().take(MAX_STREAMS) {
         let read = |walker: &mut Walker| read_stream(walker, copy()?, demuxer, stream, whole_up_to);
         if streams.len() > 1 {
@@ -81,14 +85,26 @@ fn read_stream(
         sampling(stream, walker.budget.max_video_frames.into())
     };
     let request = Request { demuxer, stream: stream.index, selection };
-    let decoded = frames::decode(walker, file, &request, |number, time| match stream.packets {
-        1 => Spot::default(),
-        _ if is_whole => Spot::frame(number),
-        _ => {
-            let since_start = time.map_or(0.0, |time| (time - stream.start()).max(0.0));
-            Spot { second: Some((since_start * 1000.0).round() / 1000.0), ..Spot::default() }
-        }
-    })?;
+    let doubt = if stream.packets >= MANY_FRAMES && !is_whole { Doubt::Alone } else { Doubt::None };
+    let mut scenes = Scenes::new(doubt, walker.budget.max_video_frames);
+    let (mut decoded, mut previous): (u32, Option<f64>) = (0, None);
+    frames::decode(walker, &file, &request, &mut |walker, rgb, time| {
+        let is_sample: bool = request.selection.is_sample(previous, time);
+        (decoded, previous) = (decoded + u32::from(is_sample), time);
+        let spot = match (&request.selection, time) {
+            _ if stream.packets == 1 => Spot::default(),
+            (Selection::All, _) => Spot::frame(decoded),
+            (Selection::EveryNth(step), _) => {
+                Spot::frame((u64::from(decoded - 1) * step + 1) as u32)
+            }
+            (_, time) => {
+                let since_start = time.map_or(0.0, |time| (time - stream.start()).max(0.0));
+                Spot { second: Some((since_start * 1000.0).round() / 1000.0), ..Spot::default() }
+            }
+        };
+        scenes.add(walker, Frame { rgb, spot, is_sample })
+    })
+    .and(scenes.finish(walker))?;
     // ffmpeg passes over frames that it cannot decode, and still reports success. A few go
     // missing in sound files too, such as those before the first key frame of a recording.
     if decoded == 0 || u64::from(decoded) + 2 + expected / 10 < expected {

@@ -57,7 +57,9 @@ pub(super) fn video_streams(walker: &Walker, file: File, demuxer: &str) -> Outco
         :packet_side_data=side_data_type:stream=index,width,height";
     let mut ffprobe = walker.run_with(Helper::Ffprobe, file.into(), |command| {
         command.args(input_options(walker, demuxer));
-        command.args(["-select_streams", "v", "-show_entries", ENTRIES, "-of", "compact"]);
+        // The attachments of an MKV have been read as files.
+        let streams: &str = if demuxer == "matroska" { "V" } else { "v" };
+        command.args(["-select_streams", streams, "-show_entries", ENTRIES, "-of", "compact"]);
         command.arg(format!("file:{INPUT_PATH}"))
     })?;
     let mut tallies = BTreeMap::new();

@@ -15,6 +15,7 @@ use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Walker};
 const DESCRIPTOR_MARK: &[u8] = b"PK\x07\x08";
 
 const STORED: usize = 0;
+const SHRINK: usize = 1;
 const IMPLODE: usize = 6;
 const DEFLATE: usize = 8;
 const DEFLATE64: usize = 9;
@@ -67,11 +68,14 @@ fn unpack(walker: &mut Walker, header: &Header, packed: &[u8], reach: Reach) -> 
     let mut with_header = io::Cursor::new(bare_local_header(header)).chain(packed);
     let decoder: Box<dyn Read> = if header.method == DEFLATE {
         Box::new(DeflateDecoder::new(packed))
-    } else if header.method == PPMD {
-        // The zip crate is built without it. A failure shows in the size or the checksum.
+    } else if matches!(header.method, SHRINK..=IMPLODE | PPMD) {
+        // The zip crate is built without them. A failure shows in the size or the checksum.
         let alone = [&bare_local_header(header), packed].concat();
-        let file = Blob::from(alone.as_slice()).to_file(walker.scratch_dir)?;
-        Box::new(walker.run(Helper::Bsdtar, &["-xOf", INPUT_PATH], file)?)
+        let file = Blob::from(alone.as_slice()).to_file()?;
+        Box::new(match header.method {
+            PPMD => walker.run(Helper::Bsdtar, &["-xOf", INPUT_PATH], file)?,
+            _ => walker.run(Helper::SevenZip, &["x", "-so", "-tzip", INPUT_PATH], file)?,
+        })
     } else {
         let options = ZipReadOptions::new().ignore_crc32(true);
         let Ok(Some(member)) = read_zipfile_from_stream_with_options(&mut with_header, options)

@@ -125,7 +125,7 @@ fn read_unlisted(walker: &mut Walker, bytes: &[u8], stretch: Range<usize>) -> Ou
         let rest = bytes.up_to(stretch.end).after(position);
         let next = zip_members(rest).next();
         let filler = rest.up_to(next.unwrap_or(rest.len()));
-        embedded::read_others(walker, Format::Zip(""), filler)?;
+        embedded::read_others(walker, Format::Zip, filler)?;
         let Some((header, data)) = next.and_then(|at| local_header(bytes, position + at)) else {
             return Ok(position.max(stretch.end));
         };

@@ -1,5 +1,6 @@
 //! PDF: its pictures, its attachments, and whether it opens without a password.
 
+mod mosaics;
 mod pictures;
 mod raster;
 mod streams;
@@ -19,7 +20,7 @@ const MAX_NESTING: u32 = 32;
 pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
     let bytes = content.bytes;
     // The parser wants to own its input.
-    let owned = Arc::new(content.to_content(walker.scratch_dir)?);
+    let owned = Arc::new(content.to_content()?);
     let last_stream = last_stream_start(bytes);
     let pdf = match Pdf::new(owned) {
         Ok(pdf) => pdf,

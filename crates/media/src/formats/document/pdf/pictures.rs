@@ -1,14 +1,15 @@
-//! Each picture in a PDF, on its own. Pages are not rendered.
+//! Each picture in a PDF, on its own, and then the parts of a page that are made of several.
 //!
 //! Following the pages' drawing instructions gives a picture's page and which way up it is shown.
 //! A second pass takes those that no page draws by default: in patterns, hidden layers and the
 //! other states of form fields.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
+use hayro::RenderCache;
 use hayro_interpret::font::GlyphRun;
-use hayro_interpret::kurbo::{Affine, BezPath, Rect};
+use hayro_interpret::kurbo::{Affine, BezPath, Rect, Shape};
 use hayro_interpret::{
     BlendMode, CacheKey, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps,
     InterpreterCache, InterpreterSettings, SoftMask, TransformExt, interpret, interpret_page,
@@ -20,6 +21,7 @@ use hayro_syntax::object::{Dict, Name, Object, Stream};
 use hayro_syntax::page::Resources;
 use hayro_syntax::xref::XRef;
 
+use super::mosaics::{self, Layout};
 use super::raster::{decode, orientation, undecodable};
 use super::{each_dict, has_name};
 use crate::bytes::Fields;
@@ -33,9 +35,14 @@ const WITHOUT_LAYERS: &[u8] = b"%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>en
 pub(super) fn read(walker: &mut Walker, pdf: &Pdf) -> Outcome {
     let blank = Pdf::new(WITHOUT_LAYERS.to_vec());
     let blank = blank.map_err(|_| Fault::undecodable("internal error (no blank PDF)"))?;
-    let cache = InterpreterCache::new();
-    let mut collector =
-        Collector { walker, spot: Spot::default(), seen: HashSet::new(), end: Ok(()) };
+    let (cache, render_cache) = (InterpreterCache::new(), RenderCache::new());
+    let mut collector = Collector {
+        walker,
+        spot: Spot::default(),
+        seen: HashMap::new(),
+        layout: Layout::default(),
+        end: Ok(()),
+    };
     let streams = || pdf.objects().into_iter().filter_map(Object::into_stream);
     let pictures: HashSet<_> = streams().filter(is_picture).map(|it| it.obj_id()).collect();
 
@@ -43,13 +50,19 @@ pub(super) fn read(walker: &mut Walker, pdf: &Pdf) -> Outcome {
         let content = page.page_stream().unwrap_or_default();
         collector.walker.spend_expanded(content.len() as u64)?;
         let has_inline = has_inline_picture(content);
-        if pictures.is_empty() && !has_inline {
+        let may_show_stamp: bool = !pictures.is_empty() && page.raw().contains_key("Annots");
+        if !has_inline && !may_show_stamp && mosaics::is_plain_text(content) {
             continue;
         }
+        collector.layout = Layout::of(page);
         let upright = page.initial_transform(true).to_kurbo();
         collector.draw(Spot::page(number), has_inline, |collector| {
             interpret_page(page, &mut context(upright, &cache, blank.xref()), collector);
         })?;
+        let (layout, spot) = (std::mem::take(&mut collector.layout), Spot::page(number));
+        collector
+            .walker
+            .attempt_at(spot, |walker| layout.render(walker, page, &render_cache, spot))?;
     }
 
     let mut draw = |collector: &mut Collector, content: &[u8], resources: &Resources<'_>| {
@@ -109,11 +122,13 @@ fn has_inline_picture(content: &[u8]) -> bool {
     false
 }
 
-/// A drawing surface that keeps only the pictures.
+/// A drawing surface that keeps only the pictures, and where things lie.
 struct Collector<'w, 'j> {
     walker: &'w mut Walker<'j>,
     spot: Spot,
-    seen: HashSet<u128>,
+    /// Each picture's number, if it was judged, and the last page that showed it.
+    seen: HashMap<u128, (Option<u32>, Option<u32>)>,
+    layout: Layout,
     /// The interpreter cannot be stopped, so a fault that ends the walk waits here.
     end: Outcome,
 }
@@ -136,7 +151,7 @@ impl Collector<'_, '_> {
     /// stands in for a page's resources.
     fn draw_named(&mut self, dict: &Dict<'_>, key: &Name<'_>, draw: &mut Draw) -> Outcome {
         let Some(picture) = dict.get::<Stream>(key) else { return Ok(()) };
-        if self.seen.contains(&picture.cache_key()) {
+        if self.seen.contains_key(&picture.cache_key()) {
             return Ok(());
         }
         let escaped = key.iter().fold(String::new(), |mut name, byte| {
@@ -145,7 +160,7 @@ impl Collector<'_, '_> {
         });
         let resources = Resources { x_objects: dict.clone(), ..Resources::new(Dict::empty()) };
         draw(self, format!("/{escaped} Do").as_bytes(), &resources)?;
-        if self.seen.insert(picture.cache_key()) {
+        if self.seen.insert(picture.cache_key(), (None, None)).is_none() {
             self.walker.attempt(|_| Err(undecodable(&picture)))?;
         }
         Ok(())
@@ -154,17 +169,34 @@ impl Collector<'_, '_> {
 
 impl<'a> Device<'a> for Collector<'_, '_> {
     fn draw_image(&mut self, image: Image<'a, '_>, props: ImageDrawProps<'a>) {
-        if self.end.is_err() || !self.seen.insert(image.cache_key()) {
+        if self.end.is_err() {
             return;
         }
-        let spot = self.spot;
-        self.end = self.walker.attempt_at(spot, |walker| match decode(walker, &image)? {
-            Some(raster) => walker.picture(&raster, orientation(props.transform), spot),
-            None => Ok(()),
+        let (spot, key) = (self.spot, image.cache_key());
+        let pixels = Rect::new(0.0, 0.0, image.width().into(), image.height().into());
+        self.layout.add_picture(props.transform.transform_rect_bbox(pixels));
+        if let Some((number, page)) = self.seen.get_mut(&key) {
+            if let Some(number) = number
+                .filter(|_| spot.page.is_some() && std::mem::replace(page, spot.page) != spot.page)
+            {
+                self.end = self.walker.copy(number, spot);
+            }
+            return;
+        }
+        self.walker.take_last_picture();
+        self.end = self.walker.attempt_at(spot, |walker| match decode(walker, &image) {
+            Ok(Some(raster)) => walker.picture(&raster, orientation(props.transform), spot),
+            // The renderer would stumble over the same picture.
+            decoded => decoded.map(drop).inspect_err(|_| self.layout = Layout::default()),
         });
+        self.seen.insert(key, (self.walker.take_last_picture(), spot.page));
     }
 
-    fn draw_path(&mut self, _: &BezPath, _: DrawProps<'a>, _: &DrawMode) {}
+    fn draw_path(&mut self, path: &BezPath, props: DrawProps<'a>, _: &DrawMode) {
+        self.layout
+            .add_shape(props.transform.transform_rect_bbox(path.bounding_box()), &props.paint);
+    }
+
     fn draw_glyph_run(&mut self, _: &GlyphRun<'_, 'a>, _: DrawProps<'a>, _: &DrawMode) {}
     fn push_clip_path(&mut self, _: &ClipPath) {}
     fn push_transparency_group(&mut self, _: f32, _: Option<SoftMask<'a>>, _: BlendMode) {}

@@ -1,4 +1,4 @@
-//! A PDF's attachments and, where ClamAV may fail to decrypt them, its other streams.
+//! A PDF's attachments and, where ClamAV may fail to decrypt them, its scripts and other streams.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
@@ -13,10 +13,16 @@ use crate::sniff::text::without_byte_order_mark;
 use crate::walk::{Fault, Outcome, Reach, Walker};
 
 pub(super) fn read(walker: &mut Walker, pdf: &Pdf, is_encrypted: bool) -> Outcome {
+    let wants_all = is_encrypted && !walker.wants_pictures();
     let mut done = BTreeSet::new();
     for object in pdf.objects() {
         walker.attempt(|walker| {
             each_dict(&object, 0, &mut |specification| {
+                if let Some(script) =
+                    specification.get::<object::String>("JS").filter(|_| wants_all)
+                {
+                    walker.hand_over(script.as_bytes())?;
+                }
                 let Some(files) = specification.get::<Dict>("EF") else { return Ok(()) };
                 for stream in files.keys().filter_map(|key| files.get::<Stream>(key)) {
                     if done.insert(stream.obj_id()) {
@@ -28,7 +34,6 @@ pub(super) fn read(walker: &mut Walker, pdf: &Pdf, is_encrypted: bool) -> Outcom
             })
         })?;
     }
-    let wants_all = is_encrypted && !walker.wants_pictures();
     for stream in pdf.objects().into_iter().filter_map(Object::into_stream) {
         if walker.is_survey() && stream.filters().first() == Some(&Filter::FlateDecode) {
             walker.passing_cost(inflated_bytes(&stream))?;

@@ -1,0 +1,109 @@
+//! The pictures and objects in the drawings of Office 97–2003. Finding their records by their
+//! headers spares parsing the structures that point at them.
+
+use flate2::bufread::ZlibDecoder;
+use std::io::Read;
+
+use super::records;
+use crate::bytes::Fields;
+use crate::formats::picture::{carved, metafile};
+use crate::walk::{Outcome, Reach, Walker};
+
+/// Excel cuts its drawings into records of about 8 KB.
+pub(super) fn read_workbook(walker: &mut Walker, workbook: &[u8]) -> Outcome {
+    const CONTINUED: usize = 0x3c;
+    const DRAWINGS: usize = 0xeb;
+    const HEADER_DRAWINGS: usize = 0x866;
+    const BITMAPS: [usize; 2] = [0x7f, 0xe9];
+    let mut records = records(workbook).peekable();
+    let mut drawings: Vec<u8> = Vec::new();
+    while let Some((kind, first)) = records.next().filter(|_| walker.wants_pictures()) {
+        let mut bitmap: Vec<u8> = Vec::new();
+        let joined: &mut Vec<u8> = match kind {
+            DRAWINGS | HEADER_DRAWINGS => &mut drawings,
+            _ if BITMAPS.contains(&kind) => &mut bitmap,
+            _ => continue,
+        };
+        joined.extend(first.after(if kind == HEADER_DRAWINGS { 14 } else { 0 }));
+        while let Some((_, more)) = records.next_if(|(kind, _)| *kind == CONTINUED) {
+            joined.extend(more);
+        }
+        if bitmap.le16(0) == Some(9) {
+            metafile::read_bitmap(walker, bitmap.after(8))?;
+        } else {
+            drawings.extend(bitmap);
+        }
+    }
+    read_pictures(walker, &drawings)
+}
+
+/// PowerPoint's embedded objects: each a deflated compound file.
+pub(super) fn read_objects(walker: &mut Walker, presentation: &[u8]) -> Outcome {
+    let (mut rest, mut number): (&[u8], u32) = (presentation, 0);
+    while let (Some(kind), Some(length)) = (rest.le32(0), rest.le32(4)) {
+        let body: &[u8] = rest.after(8).up_to(length);
+        rest = rest.after(8 + length);
+        if kind >> 16 == 0x1011 {
+            number += 1;
+            walker.enter(&format!("object {number}"), |walker| match body.le32(0) {
+                Some(size) if kind & 0x10 != 0 => {
+                    read_deflated(walker, Reach::Hidden, body.after(4), size)
+                }
+                _ => walker.read_content(Reach::Hidden, body.into()),
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// Office may leave the stream without an end, so it is read only up to its stated size.
+fn read_deflated(walker: &mut Walker, reach: Reach, packed: &[u8], size: usize) -> Outcome {
+    walker.read_stream(reach, &mut ZlibDecoder::new(packed).take(size as u64))
+}
+
+pub(super) fn read_pictures(walker: &mut Walker, stream: &[u8]) -> Outcome {
+    let (mut number, mut read_up_to): (u32, usize) = (0, 0);
+    for at in memchr::memchr_iter(0xf0, stream).filter_map(|at| at.checked_sub(3)) {
+        let Some((kind, picture, length)) =
+            picture_record(stream.after(at)).filter(|_| at >= read_up_to)
+        else {
+            continue;
+        };
+        // Older versions, and other programs, store pictures without such records.
+        carved::read_pictures(walker, stream.up_to(at).after(read_up_to), &mut number)?;
+        (number, read_up_to) = (number + 1, at + length);
+        walker.enter(&format!("picture {number}"), |walker| {
+            match (kind, picture.le32(0), picture.byte(32)) {
+                (Kind::Bitmap, ..) => metafile::read_bitmap(walker, picture.after(1)),
+                (Kind::File, ..) => walker.read_content(Reach::Scanned, picture.after(1).into()),
+                (Kind::Metafile, Some(size), Some(0)) => {
+                    read_deflated(walker, Reach::Scanned, picture.after(34), size)
+                }
+                (Kind::Metafile, ..) => {
+                    walker.read_content(Reach::Scanned, picture.after(34).into())
+                }
+            }
+        })?;
+    }
+    carved::read_pictures(walker, stream.after(read_up_to), &mut number)
+}
+
+enum Kind {
+    File,
+    Bitmap,
+    Metafile,
+}
+
+/// The record's kind, what follows its identifiers, and its whole length.
+fn picture_record(record: &[u8]) -> Option<(Kind, &[u8], usize)> {
+    // The instance's lowest bit announces a second identifier.
+    let (instance, has_second_id) = (record.le16(0)? & !0x10, record.le16(0)? & 0x10 != 0);
+    let kind: Kind = match (instance, record.le16(2)?) {
+        (0x46a0 | 0x6e20, 0xf01d | 0xf02a) | (0x6e00, 0xf01e) | (0x6e40, 0xf029) => Kind::File,
+        (0x7a80, 0xf01f) => Kind::Bitmap,
+        (0x3d40, 0xf01a) | (0x2160, 0xf01b) | (0x5420, 0xf01c) => Kind::Metafile,
+        _ => return None,
+    };
+    let body: &[u8] = record.span(8, record.le32(4)?)?;
+    Some((kind, body.after(if has_second_id { 32 } else { 16 }), 8 + body.len()))
+}

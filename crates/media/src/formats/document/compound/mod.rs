@@ -1,0 +1,115 @@
+//! Microsoft's compound files: legacy Office documents, Outlook messages, installers, and the
+//! wrapper of any Office document that has a password.
+
+mod drawings;
+
+use std::io::Cursor;
+use std::iter;
+
+use cfb::CompoundFile;
+use flate2::bufread::DeflateDecoder;
+
+use crate::bytes::Fields;
+use crate::walk::{Fault, Outcome, Reach, Walker};
+use crate::{formats, sniff};
+
+/// Excel and PowerPoint encrypt a file that is merely protected against changes with these, and
+/// try them before they ask.
+const BUILT_IN_PASSWORDS: [&str; 2] = ["VelvetSweatshop", "/01Hannes Ruescher/01"];
+
+pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let mut file =
+        CompoundFile::open(Cursor::new(bytes)).map_err(Fault::broken("compound file"))?;
+    let streams: Vec<_> = file.walk().filter(|entry| entry.is_stream()).collect();
+    let mut is_decrypted: bool = false;
+    for entry in streams {
+        let path = entry.path().to_string_lossy();
+        let name = entry.name().to_ascii_lowercase();
+        walker.enter(path.trim_start_matches('/'), |walker| {
+            let mut stream = file.open_stream(entry.path()).map_err(Fault::broken("stream"))?;
+            let content = walker.collect(&mut stream)?;
+            let stream: &[u8] = content.as_ref();
+            if is_encrypted(&name, stream) {
+                let plain = decrypted(bytes).filter(|_| path.rfind('/') == Some(0));
+                let plain: Vec<u8> = plain.ok_or(Fault::encrypted("Office document"))?;
+                is_decrypted = true;
+                return walker.read_content(Reach::Hidden, plain.as_slice().into());
+            }
+            if name == "\u{1}ole10native" {
+                return walker.read_content(Reach::Hidden, packaged_file(stream).into());
+            }
+            // Hangul Word Processor deflates its pictures.
+            if path.starts_with("/BinData/") {
+                walker.guess("", |walker| {
+                    walker.read_stream(Reach::Hidden, &mut DeflateDecoder::new(stream))
+                })?;
+            }
+            match name.as_str() {
+                "workbook" | "book" => drawings::read_workbook(walker, stream)?,
+                "powerpoint document" => drawings::read_objects(walker, stream)?,
+                _ => {}
+            }
+            // The summary's thumbnail is not shown by any Office program.
+            let is_summary: bool = name.starts_with('\u{5}');
+            let format = sniff::formats(stream).0;
+            if walker.wants_pictures()
+                && !formats::is_read(walker, format)
+                && !is_summary
+                && !name.ends_with("book")
+            {
+                drawings::read_pictures(walker, stream)?;
+            }
+            walker.read_content(Reach::Scanned, content.blob())
+        })?;
+        if is_decrypted {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn decrypted(file: &[u8]) -> Option<Vec<u8>> {
+    let plain = BUILT_IN_PASSWORDS.iter().find_map(|password| {
+        let plain = msoffice_crypto::decrypt_ooxml(file, password);
+        plain.or_else(|_| msoffice_crypto::decrypt_binary_office(file, password)).ok()
+    });
+    plain.filter(|plain| plain != file)
+}
+
+/// The kind and content of each of a workbook's records.
+fn records(mut workbook: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    iter::from_fn(move || {
+        Some((workbook.le16(0)?, workbook.split_off(..4 + workbook.le16(2)?)?.after(4)))
+    })
+}
+
+fn is_encrypted(name: &str, stream: &[u8]) -> bool {
+    const WORD_ENCRYPTED_FLAG: usize = 0x0100;
+    const POWERPOINT_ENCRYPTED_TOKEN: usize = 0xf3d1_c4df;
+    match name {
+        "encryptedpackage" | "encryptedsummary" | "\tdrmcontent" => true,
+        "worddocument" => stream.le16(10).is_some_and(|flags| flags & WORD_ENCRYPTED_FLAG != 0),
+        "current user" => stream.le32(12) == Some(POWERPOINT_ENCRYPTED_TOKEN),
+        "workbook" | "book" => has_password_record(stream),
+        _ => false,
+    }
+}
+
+fn has_password_record(workbook: &[u8]) -> bool {
+    const FILE_PASS: usize = 0x2f;
+    const END_OF_GLOBALS: usize = 0x0a;
+    records(workbook)
+        .take_while(|(kind, _)| *kind != END_OF_GLOBALS)
+        .any(|(kind, _)| kind == FILE_PASS)
+}
+
+/// A file dropped into a document follows its label and two paths. Other objects, such as
+/// Paint's bitmaps, follow the length at once.
+pub(super) fn packaged_file(stream: &[u8]) -> &[u8] {
+    let after_paths = || {
+        let rest = stream.after(6).splitn(3, |&byte| byte == 0).nth(2)?;
+        let rest = rest.after(8 + rest.le32(4)?);
+        rest.span(4, rest.le32(0)?).filter(|_| stream.le16(4) == Some(2))
+    };
+    after_paths().unwrap_or(stream.after(4))
+}

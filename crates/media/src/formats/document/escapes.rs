@@ -1,0 +1,99 @@
+//! The ways in which bytes are written as text.
+
+use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+
+use crate::bytes::Fields;
+
+/// HTML's names for the characters of a `data:` URL.
+const NAMED: [(&str, u8); 11] = [
+    ("sol;", b'/'),
+    ("plus;", b'+'),
+    ("equals;", b'='),
+    ("colon;", b':'),
+    ("semi;", b';'),
+    ("comma;", b','),
+    ("NewLine;", b'\n'),
+    ("Tab;", b'\t'),
+    ("quot;", b'"'),
+    ("lt;", b'<'),
+    ("gt;", b'>'),
+];
+
+/// Text with the escapes of URLs, HTML, JSON and CSS resolved, where they stand for one byte. A text
+/// may hold all four, one inside the other, so none is ruled out by the file's type.
+#[derive(Clone, Copy)]
+pub(super) struct Unescaped<'a>(pub &'a [u8]);
+
+impl Iterator for Unescaped<'_> {
+    type Item = u8;
+
+    fn next(&mut self) -> Option<u8> {
+        let first: u8 = *self.0.first()?;
+        let (byte, length) = escape(self.0).unwrap_or((first, 1));
+        self.0 = self.0.after(length);
+        Some(byte)
+    }
+}
+
+fn escape(text: &[u8]) -> Option<(u8, usize)> {
+    // The number that begins at `at`, and where it ends, which may be after a `closer`.
+    let number = |at: usize, most: usize, radix: u32, closer: &[u8]| {
+        let digits =
+            text.after(at).up_to(most).iter().map_while(|it| char::from(*it).to_digit(radix));
+        let (value, count) =
+            digits.fold((0, 0), |(value, count), it| ((value * radix + it).min(256), count + 1));
+        let end: usize = at + count + if text.has(at + count, closer) { closer.len() } else { 0 };
+        Some((u8::try_from(value).ok().filter(|_| count > 0)?, end))
+    };
+    match text {
+        [b'%', ..] => number(1, 2, 16, b"").filter(|(_, end)| *end == 3),
+        [b'&', b'#', b'x' | b'X', ..] => number(3, 16, 16, b";"),
+        [b'&', b'#', ..] => number(2, 16, 10, b";"),
+        [b'&', name @ ..] => NAMED
+            .iter()
+            .find(|it| name.starts_with(it.0.as_bytes()))
+            .map(|it| (it.1, it.0.len() + 1)),
+        [b'\\', b'u', ..] => number(2, 4, 16, b""),
+        [b'\\', b'x', ..] => number(2, 2, 16, b""),
+        [b'\\', b'n' | b'r' | b't' | b'\r' | b'\n', ..] => Some((b'\n', 2)),
+        [b'\\', byte @ (b'/' | b':' | b';' | b',' | b'+' | b'=' | b'"'), ..] => Some((*byte, 2)),
+        [b'\\', ..] => number(1, 6, 16, b" "),
+        _ => None,
+    }
+}
+
+pub(super) fn is_base64_digit(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/')
+}
+
+/// One line of uuencode, which begins with its length. Mail may have cut its closing spaces off.
+pub(super) fn decode_uu_line(line: &[u8]) -> impl Iterator<Item = u8> {
+    let digit = move |at: usize| usize::from(line.byte(at).unwrap_or(b' ').wrapping_sub(b' ') & 63);
+    (0..digit(0)).map(move |index| {
+        let at: usize = 1 + index / 3 * 4 + index % 3;
+        ((digit(at) << 6 | digit(at + 1)) >> (4 - 2 * (index % 3))) as u8
+    })
+}
+
+/// As forgiving as mail programs: it ignores stray characters, and goes on after padding.
+pub(super) fn decode_base64(text: &[u8]) -> Vec<u8> {
+    const LENIENT: GeneralPurpose = GeneralPurpose::new(
+        &base64::alphabet::STANDARD,
+        GeneralPurposeConfig::new()
+            .with_decode_allow_trailing_bits(true)
+            .with_decode_padding_mode(base64::engine::DecodePaddingMode::Indifferent),
+    );
+    const DIGITS_AT_ONCE: usize = 64 << 10;
+    let mut decoded = Vec::with_capacity(text.len() / 4 * 3);
+    for piece in text.split(|&byte| byte == b'=') {
+        let mut rest = piece.iter().copied().filter(is_base64_digit).peekable();
+        while rest.peek().is_some() {
+            let mut digits: Vec<u8> = rest.by_ref().take(DIGITS_AT_ONCE).collect();
+            // One digit alone makes no byte. Nothing else can fail.
+            digits.truncate(digits.len() - usize::from(digits.len() % 4 == 1));
+            let _ = LENIENT.decode_vec(digits, &mut decoded);
+        }
+    }
+    decoded
+}

@@ -1,0 +1,160 @@
+//! Files written into text: `data:` URLs, base64 in any field of JSON, XML or a vCard, and uuencode.
+
+use std::borrow::Cow;
+
+use memchr::memmem::find_iter;
+
+use super::escapes::{Unescaped, decode_base64, decode_uu_line, is_base64_digit};
+use crate::bytes::Fields;
+use crate::file_type::Format;
+use crate::formats::picture::svg;
+use crate::sniff;
+use crate::sniff::text::{self, BASE64_STARTS, BINARY_ELEMENTS};
+use crate::walk::{Outcome, Reach, Walker};
+
+/// Anything shorter is a placeholder, or a sample that a manual has cut short.
+const LEAST_SURE_BYTES: usize = 256;
+
+pub(in crate::formats) fn read(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
+    if !text::holds_inline(format, bytes) {
+        return Ok(());
+    }
+    // All that is sought is ASCII, so this reads UTF-16 of either order, from any position.
+    let is_wide: bool =
+        bytes.up_to(sniff::SNIFF_BYTES).contains(&0) || text::is_utf16(bytes.up_to(2));
+    let text: Cow<[u8]> =
+        if is_wide { bytes.iter().copied().filter(|it| *it != 0).collect() } else { bytes.into() };
+    if format == Format::Xml
+        && text::markup(&text::without_byte_order_mark(bytes)) == Some(Format::Svg)
+    {
+        return if walker.wants_pictures() { svg::read(walker, bytes) } else { Ok(()) };
+    }
+    Inline::default().read(walker, &text)?;
+    read_uuencoded(walker, &text)
+}
+
+/// Numbers the files of one text.
+#[derive(Default)]
+pub(in crate::formats) struct Inline(u32);
+
+impl Inline {
+    pub fn read(&mut self, walker: &mut Walker, text: &[u8]) -> Outcome {
+        let mut rest = Unescaped(text);
+        let mut previous: u8 = b' ';
+        loop {
+            let mut here: Unescaped = rest;
+            let Some(byte) = rest.next() else { return Ok(()) };
+            let is_word_start: bool = !is_base64_digit(&previous);
+            let (content, is_declared) = match byte {
+                b'd' | b'D' if is_word_start => (data_url(&mut here, previous), true),
+                b'<' => (binary_element(&mut here), true),
+                _ if is_word_start
+                    && BASE64_STARTS.iter().any(|it| it[0] == byte && begins(here, it)) =>
+                {
+                    (Some(base64_run(&mut here)), false)
+                }
+                _ => (None, false),
+            };
+            previous = byte;
+            if let Some(content) = content {
+                (rest, previous) = (here, b' ');
+                self.read_file(walker, &content, is_declared)?;
+            }
+        }
+    }
+
+    fn read_file(&mut self, walker: &mut Walker, content: &[u8], is_declared: bool) -> Outcome {
+        let (format, _) = sniff::formats(content);
+        self.0 += 1;
+        let name: String = format!("inline {}", self.0);
+        // ClamAV decodes base64 in only some kinds of text.
+        let reach = if format.is_picture_or_video() { Reach::Scanned } else { Reach::Hidden };
+        let read = |walker: &mut Walker| walker.read_content(reach, content.into());
+        // Scripts and templates build SVG URLs from pieces, which are no pictures as they stand.
+        if is_declared && format != Format::Svg && content.len() >= LEAST_SURE_BYTES {
+            walker.enter(&name, read)
+        } else {
+            walker.guess(&name, read)
+        }
+    }
+}
+
+fn begins(text: Unescaped<'_>, start: &[u8]) -> bool {
+    text.take(start.len()).eq(start.iter().copied())
+}
+
+/// `opener` is the character before the URL.
+fn data_url(text: &mut Unescaped<'_>, opener: u8) -> Option<Vec<u8>> {
+    if !text.take(5).map(|it| it.to_ascii_lowercase()).eq(*b"data:") {
+        return None;
+    }
+    let length: usize = text.clone().take(200).position(|byte| byte == b',')?;
+    let kind: Vec<u8> = text
+        .take(length + 1)
+        .filter(|it| !it.is_ascii_whitespace())
+        .map(|it| it.to_ascii_lowercase())
+        .collect();
+    if kind.ends_with(b";base64,") {
+        return Some(base64_run(text));
+    }
+    // An escaped quote is part of the picture, so the end is sought in the text as it is written.
+    let closer: Option<u8> = match opener {
+        _ if !kind.starts_with(b"image/") => return None,
+        b'"' | b'\'' => Some(opener),
+        b'(' => Some(b')'),
+        _ => None,
+    };
+    let (all, mut previous): (&[u8], u8) = (text.0, 0);
+    let end = all
+        .iter()
+        .position(|&byte| std::mem::replace(&mut previous, byte) != b'\\' && Some(byte) == closer);
+    text.0 = all.after(end.unwrap_or(all.len()));
+    Some(Unescaped(all.up_to(end.unwrap_or(all.len()))).collect())
+}
+
+/// In these, base64 may hold any type.
+fn binary_element(text: &mut Unescaped<'_>) -> Option<Vec<u8>> {
+    BINARY_ELEMENTS.iter().find(|element| text.0.starts_with(element))?;
+    text.take(1000).find(|byte| *byte == b'>')?;
+    Some(base64_run(text))
+}
+
+/// It may be broken over lines. A line that begins as the first did is the next file of a list.
+fn base64_run(text: &mut Unescaped<'_>) -> Vec<u8> {
+    const START_DIGITS: usize = 12;
+    let mut digits: Vec<u8> = Vec::new();
+    loop {
+        let here: Unescaped = *text;
+        match text.next() {
+            Some(digit) if is_base64_digit(&digit) => digits.push(digit),
+            Some(space) if space.is_ascii_whitespace() => {
+                let start = digits
+                    .get(..START_DIGITS)
+                    .filter(|it| BASE64_STARTS.iter().any(|mark| it.starts_with(mark)));
+                if start.is_some_and(|start| begins(*text, start)) {
+                    break;
+                }
+            }
+            _ => {
+                *text = here;
+                break;
+            }
+        }
+    }
+    decode_base64(&digits)
+}
+
+fn read_uuencoded(walker: &mut Walker, text: &[u8]) -> Outcome {
+    for at in find_iter(text, b"begin ").filter(|&at| at == 0 || text.has(at - 1, b"\n")) {
+        let mut lines = text.after(at + 6).split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end);
+        let title = String::from_utf8_lossy(lines.next().unwrap_or_default().up_to(1000));
+        let is_mode =
+            |mode: &str| (3..=6).contains(&mode.len()) && u32::from_str_radix(mode, 8).is_ok();
+        if let Some((_, name)) = title.split_once(' ').filter(|(mode, _)| is_mode(mode)) {
+            let is_encoded = |line: &&[u8]| line.iter().all(|byte| (b' '..=b'`').contains(byte));
+            let content: Vec<u8> = lines.take_while(is_encoded).flat_map(decode_uu_line).collect();
+            walker.member(name, Reach::Hidden, &content)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! PNG, animated PNG, and the variant in Apple's apps.
+
+use std::borrow::Cow;
+use std::io::Cursor;
+use std::iter;
+
+use image::codecs::png::PngDecoder;
+use image::metadata::Orientation;
+use image::{DynamicImage, GrayAlphaImage, Limits, RgbaImage, imageops};
+use png::{BlendOp, DisposeOp, Transformations};
+
+use super::{check_animation, web};
+use crate::bytes::{Fields, crc32};
+use crate::walk::{Fault, Outcome, Spot, Walker};
+
+const END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
+
+pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    let is_apples: bool = bytes.has(12, b"CgBI");
+    let bytes: &[u8] = &if is_apples { standard_form(bytes).into() } else { with_end(bytes) };
+    if let (true, Some(width), Some(height)) =
+        (bytes.has(12, b"IHDR"), bytes.be32(16), bytes.be32(20))
+        && !walker.admits(width as u32, height as u32)?
+    {
+        return Ok(());
+    }
+    let mut decoder = open(bytes)?;
+    if is_apples {
+        let mut picture =
+            DynamicImage::from_decoder(decoder).map_err(Fault::broken("PNG picture"))?.into_rgba8();
+        picture.pixels_mut().for_each(|pixel| pixel.0.swap(0, 2));
+        return walker.picture(
+            &DynamicImage::from(picture).try_into()?,
+            Orientation::NoTransforms,
+            Spot::default(),
+        );
+    }
+    if decoder.is_apng().map_err(Fault::broken("PNG picture"))? {
+        let orientation: Orientation = web::orientation_of(&mut decoder);
+        walker.attempt(|walker| read_frames(walker, bytes, orientation))?;
+    }
+    // Viewers that cannot animate show a picture that need not be one of the frames.
+    web::still(walker, decoder, "PNG picture")
+}
+
+/// For a helper's output, which is upright but may still carry the original's EXIF orientation.
+pub(super) fn read_upright(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+    web::turned_still(walker, open(bytes)?, Orientation::NoTransforms, "converted picture")
+}
+
+fn open(bytes: &[u8]) -> Outcome<PngDecoder<Cursor<&[u8]>>> {
+    PngDecoder::with_limits(Cursor::new(bytes), Limits::no_limits())
+        .map_err(Fault::broken("PNG picture"))
+}
+
+/// Each whole chunk, with its length and checksum.
+fn chunks(png: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest: &[u8] = png.after(8);
+    iter::from_fn(move || rest.split_off(..12 + rest.be32(0)?))
+}
+
+/// Some encoders leave the closing chunk out, and no viewer minds.
+fn with_end(png: &[u8]) -> Cow<'_, [u8]> {
+    let whole: usize = 8 + chunks(png).map(<[u8]>::len).sum::<usize>();
+    if png.after(whole).len() >= END.len() || chunks(png).any(|chunk| chunk.has(4, b"IEND")) {
+        return png.into();
+    }
+    [png.up_to(whole), END].concat().into()
+}
+
+/// Apple's pixels lack zlib's header and checksum, which the decoder does not verify.
+fn standard_form(png: &[u8]) -> Vec<u8> {
+    let mut pixels: Vec<u8> = b"IDAT\x78\x9c".to_vec();
+    let mut standard: Vec<u8> = png.up_to(8).to_vec();
+    for chunk in chunks(png) {
+        match chunk.span(4, 4) {
+            Some(b"IDAT") => pixels.extend(chunk.up_to(chunk.len() - 4).after(8)),
+            Some(b"IHDR" | b"PLTE" | b"tRNS") => standard.extend(chunk),
+            _ => {}
+        }
+    }
+    pixels.extend([0; 4]);
+    let [length, checksum] = [pixels.len() - 4, crc32(&pixels)].map(|it| (it as u32).to_be_bytes());
+    [&standard[..], &length, &pixels, &checksum, END].concat()
+}
+
+/// Composes the frames as a browser does. The `image` crate does so for 8-bit samples only.
+fn read_frames(walker: &mut Walker, bytes: &[u8], orientation: Orientation) -> Outcome {
+    let broken = Fault::broken("PNG animation");
+    let mut decoder =
+        png::Decoder::new_with_limits(Cursor::new(bytes), png::Limits { bytes: usize::MAX });
+    decoder.set_transformations(Transformations::ALPHA | Transformations::STRIP_16);
+    let mut reader = decoder.read_info().map_err(&broken)?;
+    let (width, height) = reader.info().size();
+    walker.check_memory(12 * u64::from(width) * u64::from(height))?;
+    let mut canvas = RgbaImage::new(width, height);
+    let mut samples: Vec<u8> = vec![0; reader.output_buffer_size().unwrap_or(0)];
+    if reader.info().frame_control.is_none() {
+        reader.next_frame(&mut samples).map_err(&broken)?;
+    }
+    for number in 1..=reader.info().animation_control.map_or(0, |it| it.num_frames) {
+        check_animation(walker, width, height, number)?;
+        let output = reader.next_frame(&mut samples).map_err(&broken)?;
+        let control = reader.info().frame_control.unwrap_or_default();
+        let own: Vec<u8> = samples.up_to(output.buffer_size()).to_vec();
+        let frame: Option<RgbaImage> = match output.color_type.samples() {
+            2 => GrayAlphaImage::from_raw(output.width, output.height, own)
+                .map(|it| DynamicImage::from(it).into_rgba8()),
+            _ => RgbaImage::from_raw(output.width, output.height, own),
+        };
+        let frame: RgbaImage = frame.ok_or(Fault::undecodable("a frame has too few pixels"))?;
+        let (x, y) = (control.x_offset, control.y_offset);
+        let after: Option<RgbaImage> = match control.dispose_op {
+            DisposeOp::None => None,
+            DisposeOp::Background => Some(RgbaImage::new(frame.width(), frame.height())),
+            DisposeOp::Previous => {
+                Some(imageops::crop_imm(&canvas, x, y, frame.width(), frame.height()).to_image())
+            }
+        };
+        match control.blend_op {
+            BlendOp::Source => imageops::replace(&mut canvas, &frame, x.into(), y.into()),
+            BlendOp::Over => imageops::overlay(&mut canvas, &frame, x.into(), y.into()),
+        }
+        walker.picture(
+            &DynamicImage::from(canvas.clone()).try_into()?,
+            orientation,
+            Spot::frame(number),
+        )?;
+        if let Some(after) = after {
+            imageops::replace(&mut canvas, &after, x.into(), y.into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! The parts of a picture that need a closer look. The classifier sees a small square, in which a
+//! picture inside a wide border or a long strip would be a few pixels.
+
+use super::Raster;
+use crate::bytes::Fields;
+
+/// A border's pixels lie this close to its corner's. JPEG rings around a picture's edge.
+const BORDER_RANGE: u8 = 24;
+/// A frame may lie inside a mat.
+const MAX_BORDERS: usize = 2;
+/// What is smaller than this would only be a blur.
+const LEAST_SIDE: u32 = 64;
+/// A strip is at least this many times as long as it is wide.
+const STRIP_RATIO: u32 = 3;
+/// A longer strip gets longer pieces.
+const MAX_PIECES: u32 = 100;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct View {
+    pub left: u32,
+    pub top: u32,
+    pub width: u32,
+    pub height: u32,
+}
+
+impl View {
+    fn area(self) -> u64 {
+        u64::from(self.width) * u64::from(self.height)
+    }
+
+    fn transposed(self) -> Self {
+        Self { left: self.top, top: self.left, width: self.height, height: self.width }
+    }
+}
+
+/// The whole picture first.
+pub(crate) fn views(raster: &Raster) -> Vec<View> {
+    let mut inner = View { left: 0, top: 0, width: raster.width, height: raster.height };
+    let (mut views, mut last) = (vec![inner], inner);
+    for _ in 0..MAX_BORDERS {
+        let Some(trimmed) = without_border(raster, inner) else { break };
+        inner = trimmed;
+        if 2 * inner.area() <= last.area() {
+            last = inner;
+            views.push(inner);
+        }
+    }
+    if last.width > last.height {
+        views.extend(pieces(last));
+    } else {
+        views.extend(pieces(last.transposed()).map(View::transposed));
+    }
+    views
+}
+
+fn without_border(raster: &Raster, view: View) -> Option<View> {
+    let pixel = |x: u32, y: u32| -> [u8; 3] {
+        raster.rgb.array(3 * (y as usize * raster.width as usize + x as usize)).unwrap_or_default()
+    };
+    let (columns, rows) = (view.left..view.left + view.width, view.top..view.top + view.height);
+    let corner: [u8; 3] = pixel(view.left, view.top);
+    let is_content =
+        |x: u32, y: u32| pixel(x, y).iter().zip(corner).any(|(a, b)| a.abs_diff(b) > BORDER_RANGE);
+    // A speck does not end a border, so every other pixel will do, and three must differ.
+    let row = |y: &u32| columns.clone().step_by(2).filter(|x| is_content(*x, *y)).nth(2).is_some();
+    let (top, bottom) = (rows.clone().find(row)?, rows.clone().rfind(row)?);
+    let column =
+        |x: &u32| (top..=bottom).step_by(2).filter(|y| is_content(*x, *y)).nth(2).is_some();
+    let (left, right) = (columns.clone().find(column)?, columns.clone().rfind(column)?);
+    let inner = View { left, top, width: right + 1 - left, height: bottom + 1 - top };
+    (inner != view && inner.width.min(inner.height) >= LEAST_SIDE).then_some(inner)
+}
+
+/// Squares along a wide strip, each of which shares half with the next.
+fn pieces(strip: View) -> impl Iterator<Item = View> {
+    let is_long: bool = strip.height >= LEAST_SIDE && strip.width / strip.height >= STRIP_RATIO;
+    let width: u32 = strip.height.max(2 * (strip.width / MAX_PIECES));
+    let room: u64 = strip.width.saturating_sub(width).into();
+    let steps: u64 = (2 * room).div_ceil(width.max(1).into());
+    (0..=steps).filter(move |_| is_long).map(move |step| View {
+        left: strip.left + (room * step / steps) as u32,
+        width,
+        ..strip
+    })
+}

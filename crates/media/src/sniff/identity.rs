@@ -1,0 +1,112 @@
+//! The type that a report names. It can take more than a file's beginning to tell.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
+
+use flate2::bufread::DeflateDecoder;
+use memchr::memmem::rfind_iter;
+
+use super::embedded::{ZIP_MEMBER_MARK, ends_as_dmg};
+use super::text::without_byte_order_mark;
+use super::{CHUNK_BYTES, DMG, formats};
+use crate::Source;
+use crate::bytes::Fields;
+use crate::file_type::Format;
+
+/// The most that is read, or inflated, at any one place.
+const WINDOW_BYTES: u64 = 4 * CHUNK_BYTES as u64;
+
+/// What OpenDocument and EPUB write into their member `mimetype`.
+const DECLARED: [&str; 8] = [
+    "application/epub+zip",
+    "application/vnd.oasis.opendocument.text",
+    "application/vnd.oasis.opendocument.text-template",
+    "application/vnd.oasis.opendocument.spreadsheet",
+    "application/vnd.oasis.opendocument.spreadsheet-template",
+    "application/vnd.oasis.opendocument.presentation",
+    "application/vnd.oasis.opendocument.presentation-template",
+    "application/vnd.oasis.opendocument.graphics",
+];
+
+/// The end of the content type of an Office document's main part, and the document's own type.
+#[rustfmt::skip]
+const OFFICE: [(&str, &str); 19] = [
+    ("ms-word.document.macroEnabled.main+xml", "application/vnd.ms-word.document.macroEnabled.12"),
+    ("ms-word.template.macroEnabledTemplate.main+xml", "application/vnd.ms-word.template.macroEnabled.12"),
+    ("ms-excel.sheet.macroEnabled.main+xml", "application/vnd.ms-excel.sheet.macroEnabled.12"),
+    ("ms-excel.template.macroEnabled.main+xml", "application/vnd.ms-excel.template.macroEnabled.12"),
+    ("ms-excel.addin.macroEnabled.main+xml", "application/vnd.ms-excel.addin.macroEnabled.12"),
+    ("ms-powerpoint.presentation.macroEnabled.main+xml", "application/vnd.ms-powerpoint.presentation.macroEnabled.12"),
+    ("ms-powerpoint.slideshow.macroEnabled.main+xml", "application/vnd.ms-powerpoint.slideshow.macroEnabled.12"),
+    ("ms-powerpoint.template.macroEnabled.main+xml", "application/vnd.ms-powerpoint.template.macroEnabled.12"),
+    ("ms-powerpoint.addin.macroEnabled.main+xml", "application/vnd.ms-powerpoint.addin.macroEnabled.12"),
+    ("ms-visio.drawing.macroEnabled.main+xml", "application/vnd.ms-visio.drawing.macroEnabled.12"),
+    ("wordprocessingml.document.main+xml", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"),
+    ("wordprocessingml.template.main+xml", "application/vnd.openxmlformats-officedocument.wordprocessingml.template"),
+    ("spreadsheetml.sheet.main+xml", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
+    ("spreadsheetml.template.main+xml", "application/vnd.openxmlformats-officedocument.spreadsheetml.template"),
+    ("presentationml.presentation.main+xml", "application/vnd.openxmlformats-officedocument.presentationml.presentation"),
+    ("presentationml.slideshow.main+xml", "application/vnd.openxmlformats-officedocument.presentationml.slideshow"),
+    ("presentationml.template.main+xml", "application/vnd.openxmlformats-officedocument.presentationml.template"),
+    ("ms-visio.drawing.main+xml", "application/vnd.ms-visio.drawing"),
+    ("ms-excel.sheet.binary.macroEnabled.main", "application/vnd.ms-excel.sheet.binary.macroEnabled.12"),
+];
+
+/// The file's MIME type. It reads a few windows, whatever the file's size.
+pub fn identify(source: Source<'_>) -> io::Result<&'static str> {
+    match source {
+        Source::Bytes(bytes) => identify_in(&mut Cursor::new(bytes)),
+        Source::File(path) => identify_in(&mut File::open(path)?),
+    }
+}
+
+fn identify_in(file: &mut (impl Read + Seek)) -> io::Result<&'static str> {
+    let tail_start: u64 = file.seek(SeekFrom::End(0))?.saturating_sub(WINDOW_BYTES);
+    let (format, _) = formats(&window(file, 0)?);
+    let tail: Vec<u8> = window(file, tail_start)?;
+    if format != Format::Zip {
+        return Ok(
+            if ends_as_dmg(&tail) && !format.is_picture_or_video() { DMG } else { format }.mime()
+        );
+    }
+    let declared: Vec<u8> = member(file, &tail, b"mimetype")?;
+    let content_types: Vec<u8> = member(file, &tail, b"[Content_Types].xml")?;
+    let content_types = without_byte_order_mark(&content_types);
+    let office =
+        || OFFICE.iter().find(|(main, _)| content_types.holds(main.as_bytes())).map(|it| it.1);
+    let declared = DECLARED.into_iter().find(|mime| mime.as_bytes() == declared.trim_ascii());
+    Ok(office().or(declared).unwrap_or(format.mime()))
+}
+
+fn window(file: &mut (impl Read + Seek), start: u64) -> io::Result<Vec<u8>> {
+    let mut bytes: Vec<u8> = Vec::new();
+    file.seek(SeekFrom::Start(start))?;
+    file.take(WINDOW_BYTES).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// The beginning of a zip's member, if it is the first or the directory's end lists it.
+fn member(file: &mut (impl Read + Seek), tail: &[u8], name: &[u8]) -> io::Result<Vec<u8>> {
+    let listed = rfind_iter(tail, name).find_map(|at| {
+        let entry: &[u8] = tail.after(at.checked_sub(46)?);
+        entry
+            .le32(42)
+            .filter(|_| entry.starts_with(b"PK\x01\x02") && entry.le16(28) == Some(name.len()))
+    });
+    Ok(unpacked(&window(file, listed.unwrap_or(0) as u64)?, name).unwrap_or_default())
+}
+
+fn unpacked(local: &[u8], name: &[u8]) -> Option<Vec<u8>> {
+    if !local.starts_with(ZIP_MEMBER_MARK) || local.span(30, local.le16(26)?)? != name {
+        return None;
+    }
+    let data: &[u8] = local.after(30 + name.len() + local.le16(28)?);
+    if local.le16(8)? == 0 {
+        // A streamed member has no size here. It is text, so the next record ends it.
+        let end = memchr::memmem::find_iter(data, b"PK").find(|&at| data.byte(at + 2) < Some(9));
+        return Some(data.up_to(end.unwrap_or(data.len())).to_vec());
+    }
+    let mut content: Vec<u8> = Vec::new();
+    // What comes before any damage will do.
+    let _ = DeflateDecoder::new(data).take(WINDOW_BYTES).read_to_end(&mut content);
+    Some(content)
+}
