@@ -4,8 +4,10 @@ mod engines;
 mod external_clamd;
 #[path = "../../crates/media/tests/media/forms.rs"]
 mod forms;
+mod kinds;
 mod limits;
 mod pictures;
+mod reports;
 mod viruses;
 
 use std::io::{Cursor, Write};

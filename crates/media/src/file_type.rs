@@ -63,6 +63,7 @@ pub(crate) enum Format {
     Heic,
     JpegXl,
     Jpeg2000,
+    Photoshop,
     Pnm,
     Tga,
     Qoi,
@@ -143,7 +144,7 @@ impl Format {
         use Format::*;
         match self {
             Jpeg | Png | Gif | Webp | Bmp | Ico | Tiff | Avif | Heic | JpegXl | Svg => true,
-            Jpeg2000 | Pnm | Qoi | Icns | Still(_) | CameraRaw(_) => true,
+            Jpeg2000 | Photoshop | Pnm | Qoi | Icns | Still(_) | CameraRaw(_) => true,
             Video(video) => video.mime.starts_with("video/"),
             _ => false,
         }
@@ -186,6 +187,7 @@ impl Format {
             Self::Heic => "image/heic",
             Self::JpegXl => "image/jxl",
             Self::Jpeg2000 => "image/jp2",
+            Self::Photoshop => "image/vnd.adobe.photoshop",
             Self::Pnm => "image/x-portable-anymap",
             Self::Tga => "image/x-tga",
             Self::Qoi => "image/qoi",

@@ -24,6 +24,8 @@ mod worker;
 pub use budget::Budget;
 pub use clamav_cost::ClamavCost;
 pub use file_type::FileType;
+#[doc(hidden)]
+pub use formats::fuzzing::fuzz;
 pub use helpers::{MissingHelper, Proof, helpers_stamp, missing_helpers};
 pub use part::{Divisible, Part, Scope};
 pub use picture::{Doubt, Picture, PictureShape, Place, Resize, Sighting};

@@ -2,6 +2,7 @@
 
 mod archive;
 mod document;
+pub(crate) mod fuzzing;
 mod picture;
 mod video;
 
@@ -10,7 +11,7 @@ use self::document::{
     compound, cover_art, inline, mail, matroska, onenote, pdf, rtf, signed, tnef,
 };
 use self::picture::{
-    camera, heif, icon, jpeg, jpeg_2000, jpeg_xl, metafile, png, rare, svg, tiff, web,
+    camera, heif, icon, jpeg, jpeg_2000, jpeg_xl, metafile, photoshop, png, rare, svg, tiff, web,
 };
 use crate::file_type::Format;
 use crate::sniff::marks::JPEG_XR;
@@ -61,6 +62,7 @@ fn read_as(walker: &mut Walker, format: Format, content: Blob<'_>) -> Outcome {
         Format::Avif | Format::Heic => heif::read(walker, content),
         Format::JpegXl => jpeg_xl::read(walker, bytes),
         Format::Jpeg2000 => jpeg_2000::read(walker, content),
+        Format::Photoshop => photoshop::read(walker, content),
         Format::Pnm => rare::read_pnm(walker, bytes),
         Format::Tga => rare::read_tga(walker, content),
         Format::Qoi => rare::read_qoi(walker, bytes),

@@ -17,7 +17,7 @@ const MAX_GAIN: usize = 24;
 /// Past this gain, the steps between levels become edges that the picture never had.
 const BANDING_GAIN: usize = 6;
 
-/// A picture is nearly black if three quarters of it have one level, below this.
+/// Levels below this count as black.
 const BLACK_LEVEL: usize = 48;
 
 pub(crate) struct Sifted {
@@ -60,7 +60,9 @@ impl Sieve {
         // Measured against the highlights, so that a photo that was darkened is not taken for one.
         let flat: usize = highlight.unwrap_or(DIM_LEVEL) / 12;
         let is_black = |(low, high): &(usize, usize)| *high < BLACK_LEVEL && *high <= low + flat;
-        let is_nearly_black: bool = histogram.ranges(pixels / 8).iter().all(is_black);
+        let is_black_but_for = |outliers: usize| histogram.ranges(outliers).iter().all(is_black);
+        let is_nearly_black: bool = is_black_but_for(pixels / 8)
+            || (is_black_but_for(pixels * 2 / 5) && histogram.is_of_flat_colours(pixels));
         let doubt = if is_nearly_black { Doubt::Always } else { Doubt::None };
         Some(Sifted { hash: self.hasher.hash_one(&*rgb), doubt })
     }
@@ -87,6 +89,14 @@ impl Histogram {
             counts[2][usize::from(blue)] += 1;
         }
         Self(counts)
+    }
+
+    /// Whether four levels of each channel make up nine tenths of the picture, as in a diagram.
+    fn is_of_flat_colours(&self, pixels: usize) -> bool {
+        self.0.into_iter().all(|mut counts| {
+            counts.sort_unstable();
+            counts.iter().rev().take(4).sum::<usize>() >= pixels * 9 / 10
+        })
     }
 
     /// Each channel's lowest and highest level, leaving out `outliers` pixels at either end.

@@ -23,7 +23,7 @@ const ALLOWED: &[c_long] = &[
     SYS_mkdirat, SYS_unlinkat, SYS_getdents64, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_fstatfs,
     SYS_readlinkat, SYS_faccessat, SYS_faccessat2, SYS_getcwd, SYS_chdir, SYS_fchdir, SYS_umask,
     // Memory.
-    SYS_brk, SYS_mmap, SYS_mremap, SYS_munmap, SYS_mprotect, SYS_madvise,
+    SYS_brk, SYS_mmap, SYS_mremap, SYS_munmap, SYS_mprotect, SYS_madvise, SYS_mlock,
     // Its own threads and children.
     SYS_execve, SYS_wait4, SYS_waitid, SYS_exit, SYS_exit_group, SYS_futex, SYS_set_tid_address,
     SYS_set_robust_list, SYS_rseq, SYS_sched_yield, SYS_sched_getaffinity, SYS_prctl,
@@ -44,6 +44,15 @@ const ALSO_ALLOWED: &[c_long] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const ALSO_ALLOWED: &[c_long] = &[];
 
+/// These do nothing and report success, since an unpacker gives up when it cannot set a file's mode.
+const IGNORED: &[c_long] = &[
+    SYS_fchmod,
+    SYS_fchmodat,
+    SYS_utimensat,
+    #[cfg(target_arch = "x86_64")]
+    SYS_chmod,
+];
+
 const NAMESPACES: c_int = CLONE_NEWCGROUP
     | CLONE_NEWIPC
     | CLONE_NEWNET
@@ -52,9 +61,13 @@ const NAMESPACES: c_int = CLONE_NEWCGROUP
     | CLONE_NEWUSER
     | CLONE_NEWUTS;
 
+type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
+
 pub(super) fn restrict() -> Result<(), Error> {
-    let mut rules: BTreeMap<c_long, Vec<SeccompRule>> =
-        ALLOWED.iter().chain(ALSO_ALLOWED).map(|call| (*call, Vec::new())).collect();
+    let always = |calls: &[c_long]| calls.iter().map(|call| (*call, Vec::new())).collect();
+    // Of two filters, the stricter decides.
+    apply(always(IGNORED), SeccompAction::Errno(0), SeccompAction::Allow)?;
+    let mut rules: Rules = always(&[ALLOWED, ALSO_ALLOWED, IGNORED].concat());
     let mut allow = |call: c_long, argument: u8, mask: c_int, values: &[c_int]| {
         let masked = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
         values.iter().try_for_each(|value| {
@@ -78,7 +91,10 @@ pub(super) fn restrict() -> Result<(), Error> {
     allow(SYS_fcntl, 1, -1, &[F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL])?;
     allow(SYS_ioctl, 1, -1, &[TCGETS, FIOCLEX, FIONBIO, FIONREAD].map(|it| it as c_int))?;
 
-    let refuse = SeccompAction::Errno(ENOSYS.cast_unsigned());
-    let filter = SeccompFilter::new(rules, refuse, SeccompAction::Allow, ARCH.try_into()?)?;
+    apply(rules, SeccompAction::Allow, SeccompAction::Errno(ENOSYS.cast_unsigned()))
+}
+
+fn apply(rules: Rules, listed: SeccompAction, others: SeccompAction) -> Result<(), Error> {
+    let filter = SeccompFilter::new(rules, others, listed, ARCH.try_into()?)?;
     seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
 }

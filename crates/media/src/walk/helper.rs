@@ -124,6 +124,8 @@ impl Running {
             Fault::Unavailable(format!("{program} was killed ({status})"))
         } else if died_of(Signal::XFSZ) {
             Fault::over_limit(format!("{program} wrote too much (max_expanded_bytes)"))
+        } else if says(&["encryption info"]) {
+            Fault::encrypted("video")
         } else if says(&["exceeds specified max pixel count"]) {
             Fault::over_limit("the picture has too many pixels (max_pixels)")
         } else if says(&["Cannot allocate memory", "bad_alloc", "failed to map segment"]) {

@@ -98,7 +98,7 @@ fn encrypted_documents_are_gaps_for_both_engines_at_any_depth() {
         ("7z", fixture("password.7z")),
         ("7z names", fixture("password-on-names.7z")),
         ("rar 4", forms::rar4(&[7; 32], 4)),
-        ("rar 5", forms::rar5_with(&[7; 32], &[3, 1, 0, 0])),
+        ("rar 5", forms::rar5_with(&[7; 32], &[&[36, 1, 0, 0, 15][..], &[7; 32]].concat())),
     ];
     for (name, file) in files {
         let nested = gzip(&forms::zip(&[(name, &file)]));

@@ -35,6 +35,16 @@ pub const STILLS: &[(&str, Builder)] = &[
     ("jpeg xl", |p| ffmpeg(p, "-c:v libjxl -effort 3 -pix_fmt rgb24", "jxl")),
     ("svg", |p| svg(&format!(r#"<image width="9" height="9" href="{}"/>"#, data_url(p)))),
     ("svg, in a style", |p| svg(&format!("<style>svg{{background:url({})}}</style>", data_url(p)))),
+    ("jpeg 2000", |p| ffmpeg(p, "-c:v jpeg2000 -pix_fmt rgb24 -q:v 1", "jp2")),
+    ("jpeg-ls", |p| ffmpeg(p, "-c:v jpegls -pix_fmt rgb24 -f image2", "jls")),
+    ("jpeg behind a jpeg", |p| [jpeg(&grey()), vec![0; 99], jpeg(p)].concat()),
+    ("pam", |p| ffmpeg(p, "-pix_fmt rgba", "pam")),
+    ("tga", |p| ffmpeg(p, "-pix_fmt bgr24", "tga")),
+    ("pcx", |p| ffmpeg(p, "-pix_fmt rgb24", "pcx")),
+    ("sgi", |p| ffmpeg(p, "-pix_fmt rgb24", "sgi")),
+    ("icns", |p| {
+        [b"icns\0\0\0\0ic08", &(8 + png(p).len() as u32).to_be_bytes()[..], &png(p)].concat()
+    }),
     ("emf", emf),
     ("wmf", wmf),
 ];
@@ -53,6 +63,10 @@ pub const MOVING: &[(&str, Builder)] = &[
     ("flv", |p| movie(p, H264, "flv")),
     ("mpeg-ts", |p| movie(p, H264, "ts")),
     ("wmv", |p| movie(p, "-c:v wmv2 -q:v 2", "wmv")),
+    ("realmedia", |p| movie(p, "-c:v rv20 -q:v 2", "rm")),
+    ("ivf", |p| movie(p, "-c:v libvpx -b:v 2M -deadline realtime", "ivf")),
+    ("bare mpeg-2", |p| movie(p, "-c:v mpeg2video -q:v 2 -r 25", "m2v")),
+    ("motion photo", |p| [jpeg(&grey()), b"MotionPhoto_Data".to_vec(), mp4(p)].concat()),
     ("mkv, second stream", |p| ffmpeg(p, &format!("{BLACK} -map 1 -map 0 {H264}"), "mkv")),
 ];
 
@@ -70,6 +84,28 @@ pub const DOCUMENTS: &[(&str, Builder)] = &[
     }),
     ("epub", |p| zip(&[("mimetype", b"application/epub+zip"), ("OEBPS/cover.jpg", &jpeg(p))])),
     ("html", |p| format!("<!DOCTYPE html><img src=\"{}\">", data_url(p)).into()),
+    ("json with escapes", |p| format!("{{\"a\":\"{}\"}}", data_url(p).replace('/', "\\/")).into()),
+    ("url with escapes", |p| {
+        format!("?q={}", data_url(p).replace('/', "%2F").replace('+', "%2B")).into()
+    }),
+    ("html, all escaped", |p| {
+        data_url(p).bytes().flat_map(|it| format!("&#{it};").into_bytes()).collect()
+    }),
+    ("text in utf-16", |p| {
+        format!("\u{feff}See {}", data_url(p)).encode_utf16().flat_map(u16::to_be_bytes).collect()
+    }),
+    ("fictionbook", |p| {
+        format!("<?xml?><FictionBook><binary>{}</binary>", base64(&jpeg(p))).into()
+    }),
+    ("rtf with binary data", |p| {
+        [
+            format!("{{\\rtf1{{\\pict{{\\*\\blipuid ab}}\\bin{} ", wmf(p).len()).into(),
+            wmf(p),
+            b"}}".to_vec(),
+        ]
+        .concat()
+    }),
+    ("aiff cover", |p| ffmpeg(&cover(p, "mp3"), "-c:v copy -write_id3v2 1", "aiff")),
     ("e-mail", |p| mail("image/jpeg", &jpeg(p))),
     ("e-mail, labelled as text", |p| mail("text/plain; charset=utf-8", &jpeg(p))),
     ("e-mail, forwarded", |p| mail("message/rfc822", &mail("image/jpeg", &jpeg(p)))),

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::time::Instant;
 
 use cordon_media::{Budget, Source};
@@ -44,11 +43,8 @@ fn with_odd_numbers(text: &[u8], random: &mut Rng) -> Vec<u8> {
 }
 
 fn install_helpers(folder: &Path) {
-    fs::write(folder.join("replay"), REPLAY).unwrap();
     for helper in ["ffprobe", "ffmpeg", "bsdtar"] {
-        // A file that this process wrote could still be open in another test's child.
-        let mut install = Command::new("install");
-        assert!(install.args(["replay", helper]).current_dir(folder).status().unwrap().success());
+        install_script(&folder.join(helper), REPLAY);
         fs::write(folder.join(format!("{helper}.log")), "").unwrap();
     }
 }
@@ -63,9 +59,9 @@ fn mutated_helper_output_never_breaks_the_decoder() {
     let times =
         b"frame:0 pts:0 pts_time:0\nframe:1 pts:9 pts_time:1.5\nframe:2 pts:99 pts_time:1e308\n";
     let cpio = forms::bsdtar("--format newc -b 1", &forms::ffmpeg(&FLAGGED, "-s 36x36", "png"));
-    let (video, archive) = (sample("fifth-second.mp4"), forms::rar5(b"text"));
+    let (video, archive) = (sample("fifth-second.mp4"), cpio.clone());
     let decoders = [1, 5, 600].map(|max_video_frames| {
-        let budget = Budget { max_video_frames, max_decode_secs: 30, ..Budget::default() };
+        let budget = Budget { max_video_frames, max_decode_secs: 30, ..unconfined() };
         decoders_with_path(folder.path().to_str().unwrap(), &scratch_dir(), budget)
     });
 

@@ -1,15 +1,12 @@
 //! Decoder processes and their helpers: reuse, crashes, cancellation and orphans.
 
 use std::ops::ControlFlow;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs, thread};
 
-use cordon_media::{
-    Budget, DecodeError, Decoders, GapReason, Reading, Scope, Source, WorkerCommand,
-};
+use cordon_media::{Budget, DecodeError, Decoders, GapReason, Reading, Source, WorkerCommand};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -24,15 +21,10 @@ impl Trap {
         let folder = tempfile::tempdir().unwrap();
         let ids = folder.path().join("ids");
         let script = format!(
-            "#!/bin/sh\necho > picture.png\necho $$ $PPID > {}\nexec /bin/sleep 120\n",
+            "#!/bin/sh\necho > outputs/picture.png\necho $$ $PPID > {}\nexec /bin/sleep 120\n",
             ids.display()
         );
-        let helper = folder.path().join("heif-convert");
-        // Written by another process: a descriptor of this one could leak into a concurrent
-        // test's child, and make the script busy.
-        let write = ["-c", "printf %s \"$0\" > \"$1\"", &script];
-        assert!(Command::new("sh").args(write).arg(&helper).status().unwrap().success());
-        fs::set_permissions(helper, fs::Permissions::from_mode(0o755)).unwrap();
+        install_script(&folder.path().join("heif-convert"), &script);
         Self(folder)
     }
 
@@ -49,14 +41,20 @@ impl Trap {
         for id in self.sprung() {
             wait_until("the process is gone", || (!is_running(id)).then_some(()));
         }
-        assert_eq!(fs::read_dir(self.0.path().join("scratch")).unwrap().count(), 0);
+        assert_holds_no_file(&self.0.path().join("scratch"));
+    }
+}
+
+/// A decoder's own folder may stay, as long as it is empty.
+fn assert_holds_no_file(scratch: &Path) {
+    for folder in fs::read_dir(scratch).unwrap() {
+        assert_eq!(fs::read_dir(folder.unwrap().path()).unwrap().count(), 0);
     }
 }
 
 /// Delivers one picture, and then hangs in the trap's helper.
 fn walk_into(trap: &Path, cancel: &AtomicBool) -> (u32, Result<Reading, DecodeError>) {
-    let decoders =
-        decoders_with_path(trap.to_str().unwrap(), &trap.join("scratch"), Budget::default());
+    let decoders = decoders_with_path(trap.to_str().unwrap(), &trap.join("scratch"), unconfined());
     let file = forms::zip(&[("a", &FLAGGED), ("b", &sample("photo.heic"))]);
     let mut delivered = 0;
     let result =
@@ -156,10 +154,6 @@ fn one_process_serves_many_files_and_threads_and_is_replaced_when_dead() {
     let folder = tempfile::tempdir().unwrap();
     let (decoders, started) = listed_decoders(&folder);
     let see = |file: &[u8]| see_with(&decoders, &SHAPE, Source::Bytes(file));
-    see(b"Text needs no decoder.").is_empty_and_complete();
-    parts_with(&decoders, Scope::Hidden, &FLAGGED);
-    assert_eq!(started(), [0; 0]);
-
     for file in [&FLAGGED[..], &FLAGGED[..99], b"\xff\xd8\xff\0", &FLAGGED] {
         thread::scope(|scope| scope.spawn(|| see(file)).join().unwrap());
     }
@@ -169,6 +163,21 @@ fn one_process_serves_many_files_and_threads_and_is_replaced_when_dead() {
     see(&FLAGGED).shows(&FLAGGED);
     drop(decoders);
     assert_eq!(started().into_iter().map(is_running).collect::<Vec<_>>(), [false; 2]);
+}
+
+#[test]
+fn a_process_serves_one_account() {
+    let folder = tempfile::tempdir().unwrap();
+    let (decoders, started) = listed_decoders(&folder);
+    let memory = memory();
+    let processes = [1, 2, 1, 2, 3].map(|account| {
+        let caller = cordon_media::Caller { account, ..caller(&memory, &NEVER) };
+        decoders
+            .pictures(Source::Bytes(&FLAGGED), &SHAPE, caller, &mut |_| ControlFlow::Continue(()))
+            .unwrap();
+        started().len()
+    });
+    assert_eq!(processes, [1, 2, 2, 2, 3]);
 }
 
 #[test]
@@ -210,7 +219,7 @@ fn a_missing_helper_is_a_gap_that_names_its_package() {
     for (file, package) in [
         (sample("fifth-second.mp4"), "ffmpeg"),
         (sample("photo.avif"), "libheif-examples"),
-        (forms::rar5(b"text"), "libarchive-tools"),
+        (forms::bsdtar("--format 7zip", b"text"), "7zip"),
         (forms::bsdtar("--lz4", b"text"), "libarchive-tools"),
     ] {
         let seen = see_with(&decoders, &SHAPE, Source::Bytes(&file));
@@ -231,6 +240,8 @@ fn files_on_disk_read_as_bytes_do_and_leave_no_scratch() {
         let seen = see_with(&decoders, &SHAPE, Source::File(&path));
         seen.shows(&FLAGGED);
         assert!(seen.pictures == see(&file).pictures);
-        assert_eq!(fs::read_dir(&scratch).unwrap().count(), 0);
+        assert_holds_no_file(&scratch);
     }
+    drop(decoders);
+    assert_eq!(fs::read_dir(&scratch).unwrap().count(), 0);
 }

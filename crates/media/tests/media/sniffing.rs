@@ -1,6 +1,6 @@
 //! Types by content, without mistaking ordinary files for something that would then fail.
 
-use cordon_media::{FileType, SNIFF_BYTES, Source, sniff, sniff_source};
+use cordon_media::{FileType, SNIFF_BYTES, Source, identify, sniff, sniff_source};
 
 use crate::forms;
 use crate::support::*;
@@ -30,7 +30,11 @@ fn types_are_named() {
     ] {
         let found = sniff(&file[..file.len().min(SNIFF_BYTES)]);
         assert_eq!(
-            (found.mime(), found.is_picture_or_video(), found.may_hide_from_clamav()),
+            (
+                identify(Source::Bytes(&file)).unwrap(),
+                found.is_picture_or_video(),
+                found.may_hide_from_clamav()
+            ),
             (mime, is_picture_or_video, may_hide)
         );
     }
@@ -39,7 +43,7 @@ fn types_are_named() {
 #[test]
 fn text_that_begins_like_a_format_is_text() {
     let starts = "BMW|MZ|GIF89a|The free|The ftyp|ID3|BZh91AY&SY|Rar!|PK|RIFF....WEBP|FLV|OggS|\
-        From here|Subject: one header|<svgs>|G|070701";
+        From here|Subject: one header|<svgs>|G|070701|P1|P6 is a|hsqs|FWS|x^|icns|qoif";
     for start in starts.split('|') {
         let found = type_of(format!("{start} and so on\n{}", "G".repeat(5000)).as_bytes());
         assert_eq!((found.mime(), found.may_hold_pictures()), ("text/plain", false), "{start}");
@@ -57,8 +61,22 @@ fn an_archive_anywhere_in_a_file_is_noticed_and_a_bare_mark_is_not() {
 #[test]
 fn random_data_that_begins_with_a_short_mark_is_seldom_a_gap() {
     let mut random = fastrand::Rng::with_seed(3);
-    for mark in [&b"\xff\x0a"[..], b"\x1f\x9d", b"\x1f\x8b", b"BM", b"\0\0", b"\x5d\0", b"MZ", b"G"]
-    {
+    for mark in [
+        &b"\xff\x0a"[..],
+        b"\x1f\x9d",
+        b"\x1f\x8b",
+        b"BM",
+        b"\0\0",
+        b"\x5d\0",
+        b"MZ",
+        b"G",
+        b"\x78\x9c",
+        b"\x60\xea",
+        b"\x8c\x0d",
+        b"\x85",
+        b"\xc7\x71",
+        b"\x0a\x05",
+    ] {
         let mut has_gap = || {
             let mut file = vec![0; 4096];
             random.fill(&mut file);

@@ -23,6 +23,36 @@ fn gif_of(frames: impl IntoIterator<Item = RgbaImage>) -> Vec<u8> {
 }
 
 #[test]
+fn tiffs_whose_bytes_are_filled_from_the_other_end() {
+    for (tiff, picture) in [
+        (fixture("group3.tiff"), fixture("bilevel.png")),
+        (fixture("group4.tiff"), fixture("bilevel.png")),
+        (fixture("big-planar.tiff"), FLAGGED.clone()),
+    ] {
+        see(&forms::run("tiffcp -f lsb2msb in out", &[("in", &tiff)], "out")).shows(&picture);
+    }
+}
+
+#[test]
+fn photoshop_with_packed_rows_and_without_merged_layers() {
+    let picture = fitted(&decode(&FLAGGED));
+    let rows = (0..3).flat_map(|channel| {
+        picture.rows().map(move |row| row.map(|it| it[channel]).collect::<Vec<_>>())
+    });
+    let packed: Vec<_> =
+        rows.flat_map(|row| [&[127], &row[..128], &[128, 95], &row[128..]].concat()).collect();
+    let psd = |resources: &[u8]| {
+        let header = b"8BPS\0\x01\0\0\0\0\0\0\0\x03\0\0\0\xe0\0\0\0\xe0\0\x08\0\x03\0\0\0\0";
+        let length = (resources.len() as u32).to_be_bytes();
+        [header, &length[..], resources, &[0, 0, 0, 0, 0, 1], &[0, 227].repeat(3 * 224), &packed]
+            .concat()
+    };
+    see(&psd(b"")).shows(&FLAGGED);
+    let unmerged = psd(b"8BIM\x04\x21\0\0\0\0\0\x06\0\0\0\x01\0\0");
+    assert_gap(&see(&unmerged).reading, GapReason::Undecodable, "Maximize compatibility");
+}
+
+#[test]
 fn resizing_is_antialiased_bilinear() {
     assert!(difference(&see(&FLAGGED).pictures[0].rgb, &fitted(&decode(&FLAGGED))) < 0.5);
 }

@@ -220,3 +220,15 @@ pub fn caller<'a>(
 ) -> cordon_media::Caller<'a> {
     cordon_media::Caller { account: 1, memory, cancel }
 }
+
+/// Written by another process: a descriptor of this one could leak into a concurrent test's child,
+/// and make the script busy.
+pub fn install_script(path: &Path, script: &str) {
+    let write = ["-c", "printf %s \"$0\" > \"$1\" && chmod 755 \"$1\"", script];
+    assert!(std::process::Command::new("sh").args(write).arg(path).status().unwrap().success());
+}
+
+/// For stand-in helpers that use the test's own files.
+pub fn unconfined() -> Budget {
+    Budget { sandbox: cordon_media::Sandbox::Off, ..Budget::default() }
+}

@@ -23,6 +23,26 @@ fn a_frame_is_taken_each_second_and_at_the_end() {
 }
 
 #[test]
+fn a_flash_between_two_samples_is_seen_in_a_calm_video_and_in_a_busy_one() {
+    for source in ["color=c=gray:", "testsrc2="] {
+        for start in [3.04, 3.16, 3.28] {
+            let overlay = format!(
+                "[1]scale=224:224[p];[0][p]overlay=enable='between(t,{start},{start}+0.7)'"
+            );
+            let options = format!(
+                "-f lavfi -i {source}s=224x224:r=25:d=6 -i in -filter_complex {overlay} {H264}"
+            );
+            let video = forms::run(
+                &format!("ffmpeg -v error {options} out.mp4"),
+                &[("in", &FLAGGED)],
+                "out.mp4",
+            );
+            assert!((3.0..4.0).contains(&see(&video).shows(&FLAGGED).second.unwrap()));
+        }
+    }
+}
+
+#[test]
 fn a_clip_under_a_second_gives_more_than_its_first_frame() {
     assert!(seconds(&see(&test_pattern("testsrc2=s=96x96:r=10:d=0.9", H264, "mp4"))).len() >= 4);
 }

@@ -21,7 +21,9 @@ pub(in crate::formats) fn read(walker: &mut Walker, method: Compression, content
     if method.needs_helper() {
         let file = content.to_file()?;
         let mut helper = match method {
-            Compression::Lzop => walker.run(Helper::Lzop, &["-dc", INPUT_PATH], file)?,
+            Compression::Lzop => {
+                walker.run(Helper::Lzop, &["-dc", "--ignore-warn", INPUT_PATH], file)?
+            }
             _ => walker.run(Helper::Bsdcat, &[INPUT_PATH], file)?,
         };
         let mut has_ended = false;

@@ -19,7 +19,7 @@ pub(super) fn read(walker: &mut Walker, format: Format, content: Blob) -> Outcom
     let source = Source { bytes: content.bytes, file: file.transpose()? };
 
     let rewrite = ["-cf", "-", "--format", "newc", &format!("@{INPUT_PATH}")];
-    let rewritten = source.run(walker, &rewrite, read_members);
+    let rewritten = source.run(walker, &rewrite, |walker, cpio| read_members(walker, cpio));
     if let Err(Fault::Gap(reason, _)) = &rewritten
         && *reason == GapReason::Undecodable
     {
@@ -43,7 +43,10 @@ pub(super) fn read(walker: &mut Walker, format: Format, content: Blob) -> Outcom
 }
 
 /// Returns the members' total size.
-fn read_members(walker: &mut Walker, bsdtar: &mut Running) -> Outcome<u64> {
+pub(in crate::formats) fn read_members(
+    walker: &mut Walker,
+    bsdtar: &mut impl Read,
+) -> Outcome<u64> {
     let broken = Fault::broken("archive");
     let mut cpio = BufReader::new(bsdtar);
     let mut total = 0;

@@ -3,9 +3,9 @@
 pub(super) mod ar;
 pub(super) mod compressed;
 pub(super) mod embedded;
-mod libarchive;
+pub(super) mod libarchive;
 pub(super) mod rar;
-mod seven_zip;
+pub(super) mod seven_zip;
 pub(super) mod tar;
 pub(super) mod zip;
 
@@ -17,7 +17,10 @@ use crate::walk::{Blob, Fault, Outcome, Reach, Walker};
 /// 7-Zip and libarchive each know methods that the other lacks, so one stands in for the other.
 pub(super) fn read_with_helpers(walker: &mut Walker, format: Format, content: Blob<'_>) -> Outcome {
     let [first, second] = match format {
-        Format::SevenZip => [seven_zip::read, libarchive::read],
+        // libarchive never ends on some links in a xar.
+        Format::SevenZip | Format::OtherArchive("application/x-xar") => {
+            [seven_zip::read, libarchive::read]
+        }
         Format::OtherArchive(_) => [libarchive::read, seven_zip::read],
         _ => return seven_zip::read(walker, format, content),
     };

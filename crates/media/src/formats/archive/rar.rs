@@ -47,6 +47,11 @@ pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcom
 
 fn fault(error: &rars::Error) -> Fault {
     match error.kind() {
+        // The library is built without its ciphers, and says so.
+        _ if error.to_string().contains("encryption") => Fault::encrypted("archive"),
+        _ if error.to_string().contains("multivolume") => {
+            Fault::unsupported("one volume of a split archive")
+        }
         ErrorKind::PasswordRequired | ErrorKind::BadPassword => Fault::encrypted("archive"),
         ErrorKind::ResourceLimit => {
             Fault::over_limit(format!("the RAR archive is too large ({error})"))

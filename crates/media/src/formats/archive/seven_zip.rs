@@ -11,7 +11,7 @@ use crate::scratch::Outputs;
 use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Walker};
 
 #[derive(Default)]
-struct Member {
+pub(in crate::formats) struct Member {
     name: String,
     /// A solid installer does not state it.
     size: Option<u64>,
@@ -71,16 +71,27 @@ fn unless_gap(fault: Fault) -> Outcome {
 fn list(walker: &Walker, archive: &Archive) -> Outcome<(Vec<Member>, Outcome)> {
     let (args, file) = archive.command(&["l", "-slt", "-ba", "-bso2"])?;
     let mut seven_zip = walker.run(Helper::SevenZip, &args, file)?;
+    let members: Vec<Member> = parse_list(&mut seven_zip, walker.budget.max_members)?;
+    match seven_zip.finish() {
+        Err(Fault::Gap(_, cause)) if cause.contains("encrypted") => {
+            Err(Fault::encrypted("archive"))
+        }
+        Err(fault) if members.is_empty() => Err(fault),
+        ending => Ok((members, ending)),
+    }
+}
+
+/// A block of fields for each member.
+pub(in crate::formats) fn parse_list(list: impl Read, limit: u32) -> Outcome<Vec<Member>> {
     let mut members: Vec<Member> = Vec::new();
     let mut is_in_member: bool = false;
-    for line in BufReader::new(&mut seven_zip).split(b'\n') {
+    for line in BufReader::new(list).split(b'\n') {
         let line: Vec<u8> = line.map_err(Fault::broken("archive"))?;
         let line = String::from_utf8_lossy(&line);
         let field: Option<(&str, &str)> = line.split_once(" = ");
         if !std::mem::replace(&mut is_in_member, field.is_some()) && is_in_member {
             members.push(Member::default());
         }
-        let limit: u32 = walker.budget.max_members;
         if members.len() > limit as usize {
             return Err(Fault::over_limit(format!("it has over {limit} members (max_members)")));
         }
@@ -94,13 +105,7 @@ fn list(walker: &Walker, archive: &Archive) -> Outcome<(Vec<Member>, Outcome)> {
         }
     }
     members.retain(|it| !it.is_folder && it.size != Some(0));
-    match seven_zip.finish() {
-        Err(Fault::Gap(_, cause)) if cause.contains("encrypted") => {
-            Err(Fault::encrypted("archive"))
-        }
-        Err(fault) if members.is_empty() => Err(fault),
-        ending => Ok((members, ending)),
-    }
+    Ok(members)
 }
 
 fn read_in_order(walker: &mut Walker, archive: &Archive, members: &[Member]) -> Outcome {

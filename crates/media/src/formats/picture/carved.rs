@@ -47,9 +47,15 @@ pub(super) fn read_clip<'a>(walker: &mut Walker, bytes: &'a [u8]) -> Outcome<&'a
     let Some(start) = starts.find(|&at| matches!(bytes.be32(at), Some(16..256))) else {
         return Ok(bytes);
     };
-    // Editors cut it short, and without its index nothing plays it.
-    if bytes.after(start).holds(b"moov") {
-        walker.enter("clip", |walker| video::read(walker, bytes.after(start).into(), "mov"))?;
+    let clip: &[u8] = bytes.after(start);
+    let read = |walker: &mut Walker| video::read(walker, clip.into(), "mov");
+    // Editors that rewrite the photo cut its clip short, and no viewer minds.
+    let frames_end =
+        memmem::find(clip, b"mdat").and_then(|at| Some(at + clip.be32(at.checked_sub(4)?)?));
+    if clip.holds(b"moov") && frames_end.is_some_and(|end| end <= clip.len() + 4) {
+        walker.enter("clip", read)?;
+    } else {
+        walker.guess("clip", read)?;
     }
     Ok(bytes.up_to(start))
 }

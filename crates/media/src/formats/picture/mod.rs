@@ -8,6 +8,7 @@ pub(super) mod jpeg;
 pub(super) mod jpeg_2000;
 pub(super) mod jpeg_xl;
 pub(super) mod metafile;
+pub(super) mod photoshop;
 pub(super) mod png;
 pub(super) mod rare;
 pub(super) mod svg;

@@ -37,11 +37,6 @@ pub(in crate::formats) fn read_with_ffmpeg(
     content: Blob<'_>,
     demuxer: &str,
 ) -> Outcome {
-    if lacks_merged_layers(content.bytes) {
-        return Err(Fault::unsupported(
-            "a Photoshop file saved without \"Maximize compatibility\"",
-        ));
-    }
     let mut ffmpeg = walker.run_with(Helper::Ffmpeg, content.to_file()?.into(), |command| {
         command.args(["-nostdin", "-threads", "1"]).args(video::input_options(walker, demuxer));
         command.args(["-i", &format!("file:{INPUT_PATH}"), "-frames:v", "1", "-threads", "1"]);
@@ -53,13 +48,6 @@ pub(in crate::formats) fn read_with_ffmpeg(
         return Err(Fault::undecodable("ffmpeg finds no picture in it"));
     }
     read_pnm(walker, picture.as_ref())
-}
-
-/// Such a file has a white page where its layers' sum should be.
-fn lacks_merged_layers(psd: &[u8]) -> bool {
-    const VERSION_INFO: &[u8] = b"8BIM\x04\x21\0\0";
-    psd.starts_with(b"8BPS")
-        && memchr::memmem::find(psd, VERSION_INFO).is_some_and(|at| psd.byte(at + 16) == Some(0))
 }
 
 /// The Macintosh's metafile. As with Windows', only its bitmaps are read.
@@ -80,7 +68,9 @@ pub(in crate::formats) fn read_postscript(bytes: &[u8]) -> Outcome {
         b" image\n",
         b"\nimage\n",
     ];
-    if SIGNS.iter().any(|sign| bytes.holds(sign)) {
+    // Drawing programs define procedures for pictures whether or not they use them.
+    let pages: &[u8] = bytes.after(memchr::memmem::find(bytes, b"%%EndProlog").unwrap_or(0));
+    if SIGNS.iter().any(|sign| pages.holds(sign)) {
         return Err(Fault::unsupported("the pictures in PostScript"));
     }
     Ok(())

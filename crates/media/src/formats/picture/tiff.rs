@@ -1,7 +1,7 @@
 //! TIFF, page by page. libtiff takes the kinds that the tiff crate lacks, such as palettes and
 //! Group 3 faxes.
 
-use std::io::Cursor;
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 
 use image::metadata::Orientation;
 use tiff::ColorType;
@@ -15,7 +15,29 @@ use crate::pixels::{Channels, Raster};
 use crate::scratch::Outputs;
 use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Spot, Walker, catching};
 
-type Tiff<'a> = Decoder<Cursor<&'a [u8]>>;
+type Tiff<'a> = Decoder<Bits<'a>>;
+
+/// Faxes fill each byte of their pixels from the other end, which the tiff crate ignores.
+struct Bits<'a> {
+    bytes: Cursor<&'a [u8]>,
+    is_reversed: bool,
+}
+
+impl Read for Bits<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length: usize = self.bytes.read(buffer)?;
+        if self.is_reversed {
+            buffer[..length].iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+        }
+        Ok(length)
+    }
+}
+
+impl Seek for Bits<'_> {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.bytes.seek(position)
+    }
+}
 
 /// The bit of NewSubfileType that marks a page as another page's transparency mask.
 const IS_MASK: u32 = 4;
@@ -52,7 +74,8 @@ fn first_tags(tiff: &[u8]) -> Option<Vec<usize>> {
 
 /// Reads from `page` on, and leaves it at the one that fails.
 fn read_pages(walker: &mut Walker, bytes: &[u8], page: &mut u32) -> Outcome {
-    let tiff = Decoder::new(Cursor::new(bytes)).map_err(Fault::broken("TIFF picture"))?;
+    let tiff = Decoder::new(Bits { bytes: Cursor::new(bytes), is_reversed: false })
+        .map_err(Fault::broken("TIFF picture"))?;
     // The crate's defaults refuse large pages, and without limits a false count aborts the process.
     let mut limits = Limits::default();
     limits.decoding_buffer_size = walker.budget.max_decoder_memory_bytes as usize;
@@ -120,7 +143,10 @@ fn decode(tiff: &mut Tiff, width: u32, height: u32) -> Outcome<Raster> {
         }
     };
     let mut decoded = DecodingResult::U8(Vec::new());
+    let is_jpeg: bool = tag(tiff, Tag::Compression) == 7;
+    tiff.inner().is_reversed = tag(tiff, Tag::FillOrder) == 2 && !is_jpeg;
     let planes = tiff.read_image_to_buffer(&mut decoded).map_err(&broken)?.planes;
+    tiff.inner().is_reversed = false;
     let mut samples = to_bytes(decoded, colour.bit_depth(), width as usize, stored_channels)?;
 
     if planes > 1 || stored_channels != channels.count() {

@@ -7,7 +7,7 @@ use image::codecs::{bmp::BmpDecoder, gif::GifDecoder, webp::WebPDecoder};
 use image::metadata::Orientation;
 use image::{AnimationDecoder, DynamicImage, Frames, ImageDecoder, ImageError};
 
-use super::check_animation;
+use super::{check_animation, metafile, rare};
 use crate::bytes::Fields;
 use crate::pixels::{Channels, Raster};
 use crate::sniff::gif_blocks_start;
@@ -73,8 +73,13 @@ pub(in crate::formats) fn read_bmp(walker: &mut Walker, bytes: &[u8]) -> Outcome
     if let (Some(40..), Some(width), Some(height)) = (bytes.le32(14), side(18), side(22)) {
         walker.check_pixels(width, height)?;
     }
-    let decoder = BmpDecoder::new(Cursor::new(bytes)).map_err(Fault::broken("BMP picture"))?;
-    still(walker, decoder, "BMP picture")
+    match BmpDecoder::new(Cursor::new(bytes)) {
+        Ok(decoder) => still(walker, decoder, "BMP picture"),
+        Err(_) if matches!(bytes.le32(30), Some(4 | 5)) => {
+            metafile::read_bitmap(walker, bytes.after(14))
+        }
+        Err(_) => rare::read_with_ffmpeg(walker, bytes.into(), "bmp_pipe"),
+    }
 }
 
 pub(super) fn still(walker: &mut Walker, mut decoder: impl ImageDecoder, name: &str) -> Outcome {

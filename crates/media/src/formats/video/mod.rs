@@ -12,6 +12,7 @@ use self::frames::{Request, Selection};
 use self::probe::Stream;
 use self::scenes::{Frame, Scenes};
 use crate::Doubt;
+use crate::bytes::Fields;
 use crate::walk::{Blob, Fault, Outcome, Spot, Walker};
 
 /// Each stream costs a run of ffmpeg.
@@ -45,8 +46,14 @@ fn read_streams(
     let file = content.to_file()?;
     let copy = || file.try_clone().map_err(Fault::scratch);
     let mut streams = probe::video_streams(walker, copy()?, demuxer)?;
-    // An empty track beside another shows nothing. Alone, it is what is left of a broken file.
-    if streams.iter().any(|stream| stream.packets > 0) {
+    // An empty track beside another shows nothing. Alone, it is what is left of a broken file, unless it
+    // only describes the fragments that other files will bring.
+    let is_description = || {
+        content.bytes.len() < 1 << 20
+            && content.bytes.holds(b"mvex")
+            && !content.bytes.holds(b"mdat")
+    };
+    if streams.iter().any(|stream| stream.packets > 0) || is_description() {
         streams.retain(|stream| stream.packets > 0);
     }
     for stream in streams.iter().take(MAX_STREAMS) {
@@ -110,6 +117,14 @@ fn read_stream(
     if decoded == 0 || u64::from(decoded) + 2 + expected / 10 < expected {
         let cause = format!("only {decoded} of the {expected} frames sought can be decoded");
         return Err(Fault::undecodable(cause));
+    }
+    Ok(())
+}
+
+/// Works out the samples for what ffprobe printed, without taking them.
+pub(super) fn plan(packets: &[u8]) -> Outcome {
+    for stream in probe::parse(packets)?.iter().filter(|stream| stream.packets > 0) {
+        sampling(stream, 5).0.is_sample(Some(stream.start()), Some(stream.end()));
     }
     Ok(())
 }

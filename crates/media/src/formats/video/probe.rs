@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 
 use super::frames::input_options;
 use crate::helpers::Helper;
@@ -62,11 +62,15 @@ pub(super) fn video_streams(walker: &Walker, file: File, demuxer: &str) -> Outco
         command.args(["-select_streams", streams, "-show_entries", ENTRIES, "-of", "compact"]);
         command.arg(format!("file:{INPUT_PATH}"))
     })?;
+    let streams: Vec<Stream> = parse(&mut ffprobe)?;
+    ffprobe.finish().map(|()| streams)
+}
+
+pub(super) fn parse(packets: impl Read) -> Outcome<Vec<Stream>> {
     let mut tallies = BTreeMap::new();
-    for line in BufReader::new(&mut ffprobe).lines() {
+    for line in BufReader::new(packets).lines() {
         note(&mut tallies, &line.map_err(Fault::broken("video"))?);
     }
-    ffprobe.finish()?;
     let streams = tallies.into_iter().map(|(index, tally)| Stream {
         index,
         lingering: lingering(&tally.seconds),

@@ -15,44 +15,65 @@ pub(super) struct Frame {
     pub is_sample: bool,
 }
 
-pub(super) struct Scenes {
-    /// The frame that stands for what is on screen. It waits until it is known whether that moves.
-    current: Option<Frame>,
+/// The frame that stands for what is on screen.
+struct Scene {
+    frame: Frame,
     is_still: bool,
+    /// It, or the scene before it, was seen twice. In fast motion every frame looks like a cut.
+    is_distinct: bool,
+    has_lasted: bool,
+}
+
+pub(super) struct Scenes {
+    /// It waits until the frames after it have shown whether it moves.
+    current: Option<Scene>,
     /// For a sample that moves.
     doubt: Doubt,
-    glimpses_left: u32,
+    /// For those that move and those that do not, so that neither crowds the other out.
+    glimpses_left: [u32; 2],
 }
 
 impl Scenes {
     pub fn new(doubt: Doubt, max_glimpses: u32) -> Self {
-        Self { current: None, is_still: false, doubt, glimpses_left: max_glimpses }
+        Self { current: None, doubt, glimpses_left: [max_glimpses; 2] }
     }
 
     pub fn add(&mut self, walker: &mut Walker, frame: Frame) -> Outcome {
-        let change: usize = self.current.as_ref().map_or(CUT, |it| difference(&it.rgb, &frame.rgb));
-        self.is_still |= change < STILL;
-        if change < CUT && !frame.is_sample {
-            return Ok(());
+        let change: usize =
+            self.current.as_ref().map_or(CUT, |it| difference(&it.frame.rgb, &frame.rgb));
+        let (is_still, has_lasted) = (change < STILL, change < CUT);
+        if let Some(scene) = self.current.as_mut().filter(|_| has_lasted) {
+            (scene.is_distinct, scene.has_lasted) = (true, true);
+            scene.is_still |= is_still;
+            if !frame.is_sample {
+                return Ok(());
+            }
         }
+        let is_distinct: bool = self.current.as_ref().is_some_and(|it| it.has_lasted);
         // A sample of the same scene takes a glimpse's place.
-        self.current.take_if(|it| change < CUT && !it.is_sample);
+        self.current.take_if(|it| has_lasted && !it.frame.is_sample);
         self.finish(walker)?;
-        (self.current, self.is_still) = (Some(frame), change < STILL);
+        self.current = Some(Scene { frame, is_still, is_distinct, has_lasted });
         Ok(())
     }
 
     /// Sends the frame that waits.
     pub fn finish(&mut self, walker: &mut Walker) -> Outcome {
-        let Some(Frame { rgb, spot, is_sample }) = self.current.take() else { return Ok(()) };
-        let doubt: Doubt = match (is_sample, self.is_still) {
-            (false, _) if self.glimpses_left == 0 => return Ok(()),
-            (_, true) => Doubt::None,
-            (true, false) => self.doubt,
+        let Some(Scene { frame, is_still, is_distinct, .. }) = self.current.take() else {
+            return Ok(());
+        };
+        if !frame.is_sample {
+            match &mut self.glimpses_left[usize::from(is_still)] {
+                left @ 1.. if is_distinct => *left -= 1,
+                _ => return Ok(()),
+            }
+        }
+        let doubt: Doubt = match (is_still, frame.is_sample) {
+            (true, _) => Doubt::None,
+            (false, true) => self.doubt,
             (false, false) => Doubt::Always,
         };
-        self.glimpses_left -= u32::from(!is_sample);
-        walker.fitted_picture(rgb, spot, doubt).map(drop)
+        walker.fitted_picture(frame.rgb, frame.spot, doubt).map(drop)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::formats::picture::{carved, metafile};
 use crate::walk::{Outcome, Reach, Walker};
 
 /// Excel cuts its drawings into records of about 8 KB.
-pub(super) fn read_workbook(walker: &mut Walker, workbook: &[u8]) -> Outcome {
+pub(in crate::formats) fn read_workbook(walker: &mut Walker, workbook: &[u8]) -> Outcome {
     const CONTINUED: usize = 0x3c;
     const DRAWINGS: usize = 0xeb;
     const HEADER_DRAWINGS: usize = 0x866;
@@ -38,7 +38,7 @@ pub(super) fn read_workbook(walker: &mut Walker, workbook: &[u8]) -> Outcome {
 }
 
 /// PowerPoint's embedded objects: each a deflated compound file.
-pub(super) fn read_objects(walker: &mut Walker, presentation: &[u8]) -> Outcome {
+pub(in crate::formats) fn read_objects(walker: &mut Walker, presentation: &[u8]) -> Outcome {
     let (mut rest, mut number): (&[u8], u32) = (presentation, 0);
     while let (Some(kind), Some(length)) = (rest.le32(0), rest.le32(4)) {
         let body: &[u8] = rest.after(8).up_to(length);
@@ -61,7 +61,7 @@ fn read_deflated(walker: &mut Walker, reach: Reach, packed: &[u8], size: usize) 
     walker.read_stream(reach, &mut ZlibDecoder::new(packed).take(size as u64))
 }
 
-pub(super) fn read_pictures(walker: &mut Walker, stream: &[u8]) -> Outcome {
+pub(in crate::formats) fn read_pictures(walker: &mut Walker, stream: &[u8]) -> Outcome {
     let (mut number, mut read_up_to): (u32, usize) = (0, 0);
     for at in memchr::memchr_iter(0xf0, stream).filter_map(|at| at.checked_sub(3)) {
         let Some((kind, picture, length)) =

@@ -1,7 +1,7 @@
 //! Microsoft's compound files: legacy Office documents, Outlook messages, installers, and the
 //! wrapper of any Office document that has a password.
 
-mod drawings;
+pub(in crate::formats) mod drawings;
 
 use std::io::Cursor;
 use std::iter;

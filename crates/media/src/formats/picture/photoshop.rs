@@ -1,0 +1,84 @@
+//! Photoshop files: the sum of their visible layers, which they keep at the end.
+
+use image::metadata::Orientation;
+
+use super::rare;
+use crate::bytes::Fields;
+use crate::pixels::{Channels, Raster};
+use crate::walk::{Blob, Fault, Outcome, Spot, Walker};
+
+const VERSION_INFO: &[u8] = b"8BIM\x04\x21\0\0";
+
+pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+    let psd: &[u8] = content.bytes;
+    // Such a file has a white page where the sum should be.
+    if memchr::memmem::find(psd, VERSION_INFO).is_some_and(|at| psd.byte(at + 16) == Some(0)) {
+        return Err(Fault::unsupported(
+            "a Photoshop file saved without \"Maximize compatibility\"",
+        ));
+    }
+    let (height, width) = (psd.be32(14).unwrap_or(0), psd.be32(18).unwrap_or(0));
+    let channels: Channels = match (psd.be16(22), psd.be16(24)) {
+        // Of Lab colours, only the lightness.
+        (Some(8 | 16), Some(1 | 8 | 9)) => Channels::Grey,
+        (Some(8 | 16), Some(3)) => Channels::Rgb,
+        (Some(8 | 16), Some(4)) => Channels::InvertedCmyk,
+        _ => return rare::read_with_ffmpeg(walker, content, "psd_pipe"),
+    };
+    if !walker.admits(width as u32, height as u32)? {
+        return Ok(());
+    }
+    walker.check_memory((width * height * channels.count().max(3)) as u64)?;
+    let samples = samples(psd, width, height, channels.count());
+    let samples: Vec<u8> =
+        samples.ok_or(Fault::undecodable("the Photoshop file is cut short or damaged"))?;
+    let raster = Raster::new(width as u32, height as u32, channels, samples)?;
+    walker.picture(&raster, Orientation::NoTransforms, Spot::default())
+}
+
+/// The first `count` planes, interleaved. The sum is on white already, so its alpha is not needed.
+fn samples(psd: &[u8], width: usize, height: usize, count: usize) -> Option<Vec<u8>> {
+    let (is_large, sample_bytes): (bool, usize) = (psd.be16(4)? == 2, psd.be16(22)? / 8);
+    let mut rest: &[u8] = psd.get(26..)?;
+    // The palette, the resources and the layers.
+    for length_bytes in [4, 4, if is_large { 8 } else { 4 }] {
+        rest = rest.get(length_bytes + rest.be32(length_bytes - 4)?..)?;
+    }
+    let (is_packed, entry_bytes) =
+        (rest.be16(0).filter(|it| *it < 2)? == 1, if is_large { 4 } else { 2 });
+    let table_bytes: usize = if is_packed { psd.be16(12)? * height * entry_bytes } else { 0 };
+    let (table, mut rows) = rest.get(2..)?.split_at_checked(table_bytes)?;
+    let mut samples: Vec<u8> = vec![0; width * height * count];
+    for index in 0..count * height {
+        let row: Vec<u8> = match (is_packed, is_large) {
+            (false, _) => rows.split_off(..width * sample_bytes)?.to_vec(),
+            (true, false) => {
+                unpacked(rows.split_off(..table.be16(2 * index)?)?, width * sample_bytes)
+            }
+            (true, true) => {
+                unpacked(rows.split_off(..table.be32(4 * index)?)?, width * sample_bytes)
+            }
+        };
+        let targets =
+            samples[index % height * width * count + index / height..].iter_mut().step_by(count);
+        targets
+            .zip(row.iter().step_by(sample_bytes).take(width))
+            .for_each(|(to, from)| *to = *from);
+    }
+    Some(samples)
+}
+
+/// PackBits: a count of bytes to copy, or of times to repeat one.
+fn unpacked(mut packed: &[u8], most: usize) -> Vec<u8> {
+    let mut row: Vec<u8> = Vec::new();
+    while let Some(&count) = packed.split_off_first().filter(|_| row.len() < most) {
+        let (length, times) = match count {
+            0..128 => (usize::from(count) + 1, 1),
+            128 => (0, 0),
+            _ => (1, 257 - usize::from(count)),
+        };
+        row.extend(packed.up_to(length).iter().cycle().take(length * times));
+        packed = packed.after(length);
+    }
+    row
+}
