@@ -59,6 +59,14 @@ fn bodies_and_webhook_ids_are_unchanged() {
             Some(account.report(&id)).filter(|report| report["webhook"]["state"] == "delivered")
         });
         report["webhook"]["attempts"][0]["duration_ms"] = json!(0);
+        // These were added after the record was made.
+        for (object, field) in
+            [("", "gaps_total"), ("/nsfw", "findings_total"), ("/webhook", "attempts_total")]
+        {
+            if let Some(object) = report.pointer_mut(object).unwrap().as_object_mut() {
+                assert!(object.remove(field).unwrap().is_u64());
+            }
+        }
         report["timeline"].as_array_mut().unwrap().sort_by_key(|entry| text(&entry["event"]));
         let polled = account.get(&format!("/v1/scan/{id}")).body;
         let listed = account.get("/v1/scans?limit=1").body;

@@ -49,7 +49,7 @@ fn a_missing_helper_is_a_gap_that_names_its_package() {
     for (file, expected, package) in [
         (sample("black-lead-in.mp4"), "failed nsfw:engine_unavailable", "ffmpeg"),
         (sample("photo.heic"), "failed nsfw:engine_unavailable", "libheif-examples"),
-        (forms::rar5(b"text"), for_both, "libarchive-tools"),
+        (forms::bsdtar("--format 7zip", b"text"), for_both, "7zip"),
     ] {
         let report = report_on(&account, &file);
         assert_eq!(outcome(&report), expected);

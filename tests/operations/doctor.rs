@@ -75,18 +75,30 @@ fn each_fault_comes_with_its_fix() {
 }
 
 #[test]
-fn a_libheif_without_its_hevc_plugin_is_a_fault() {
+fn a_helper_that_is_installed_but_fails_is_a_fault() {
     let server = Server::prepare(&[("nsfw.model_dir", ".")]);
-    let listing = "#!/bin/sh\necho 'HEIC decoders:\nAVIF decoders:\n- dav1d = dav1d v7'";
-    let script = put(&server, "bin/heif-convert", listing);
+    let script = put(&server, "bin/heif-convert", "#!/bin/sh\necho No decoder >&2\nexit 1");
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", script.parent().unwrap().display(), std::env::var("PATH").unwrap());
     // The script cannot be run while another test's starting child still holds it open.
-    let ran = eventually("the listing", || {
-        let ran = run(server.command(&["doctor"]).env("PATH", script.parent().unwrap()));
-        ran.out.contains("no decoder").then_some(ran)
+    let ran = eventually("the complaint", || {
+        let ran = run(server.command(&["doctor"]).env("PATH", &path));
+        (ran.out.matches("No decoder").count() == 2).then_some(ran)
     });
     assert_finding(&ran, "FAULT    heif-convert", "HEIC", "libheif-plugin-libde265");
-    assert!(!ran.out.contains("dav1d"), "{}", ran.out);
+    assert!(
+        !ran.out.contains("FAULT    ffmpeg") && !ran.out.contains("all installed"),
+        "{}",
+        ran.out
+    );
+}
+
+#[test]
+fn it_says_which_sandbox_is_in_force() {
+    let mut server = Server::prepare(&[("nsfw.model_dir", ".")]);
+    assert!(doctor(&server).out.contains("sandbox: Landlock and seccomp are in force"));
+    server.set("limits.sandbox", "off");
+    assert_finding(&doctor(&server), "warning  sandbox", "it is off", "unset limits.sandbox");
 }
 
 #[test]

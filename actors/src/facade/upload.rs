@@ -1,5 +1,6 @@
 //! Receiving a file's bytes into the spool.
 
+use std::io;
 use std::sync::Arc;
 
 use cordon_domain::{AccountId, FileInfo, Hash, Timestamp, UploadId};
@@ -113,17 +114,17 @@ impl UploadSink {
         self.spool_bytes.grow(chunk.len() as u64)?;
         self.block.extend_from_slice(chunk);
         if self.block.len() >= BLOCK_BYTES {
-            self.writer = Some(self.write_block().await?.0);
+            self.writer = Some(self.write_block(Ok).await?.0);
         }
         Ok(())
     }
 
     pub async fn finish(mut self, name: Option<&str>) -> Result<Upload, Error> {
-        let (writer, file_type) = self.write_block().await?;
-        let (content, hash) = writer.finish();
-        let identified =
-            move |_: &_| identify(Source::File(content.path())).map(|it| (content, it));
-        let (content, media_type) = self.cordon.0.storage.offload(identified).await?;
+        let finish = |writer: SpoolWriter| {
+            let (content, hash) = writer.finish();
+            Ok((identify(Source::File(content.path()))?, content, hash))
+        };
+        let ((media_type, content, hash), file_type) = self.write_block(finish).await?;
         self.cordon.metrics().observe_stage("upload", self.cordon.now().since(self.started_at));
         let name = name
             .filter(|name| !name.is_empty())
@@ -131,15 +132,22 @@ impl UploadSink {
         Ok(Upload { content, hash, name, file_type, media_type, spool_bytes: self.spool_bytes })
     }
 
-    async fn write_block(&mut self) -> Result<(SpoolWriter, FileType), Error> {
+    /// `then` runs on the disk's thread too.
+    async fn write_block<T: Send + 'static>(
+        &mut self,
+        then: fn(SpoolWriter) -> io::Result<T>,
+    ) -> Result<(T, FileType), Error> {
         let head: &[u8] = &self.block[..self.block.len().min(SNIFF_BYTES)];
         let file_type: FileType = *self.file_type.get_or_insert_with(|| sniff(head));
         let failed = || Error::Storage("the upload already failed".to_owned());
         let (mut writer, block) =
             (self.writer.take().ok_or_else(failed)?, std::mem::take(&mut self.block));
         self.cordon.require_disk_space(self.account)?;
-        let appended =
-            self.cordon.0.storage.offload(move |_| writer.append(&block).map(|()| writer));
+        let appended = self
+            .cordon
+            .0
+            .storage
+            .offload(move |_| writer.append(&block).and_then(|()| then(writer)));
         Ok((appended.await?, file_type))
     }
 }
