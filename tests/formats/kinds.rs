@@ -50,6 +50,7 @@ fn containers_are_opened_for_both_engines() {
         ("7z in Deflate64", "7zz a -t7z -m0=Deflate64 out. in".into()),
         ("MKV", "ffmpeg -f lavfi -i color=d=1 -attach in -metadata:s:t mimetype=x/y -f matroska out".into()),
         ("signed", format!("{CERTIFICATE} openssl cms -sign -nodetach -stream -binary -in in -signer c -inkey k -outform der -out out")),
+        ("signed, as PEM", format!("{CERTIFICATE} openssl cms -sign -nodetach -binary -in in -signer c -inkey k -outform pem -out out")),
         ("data: URL", "printf 'a { b: url(data:x/y;base64,%s) }' $(base64 -w0 in) > out".into()),
         ("installer", "printf 'SetCompressor /SOLID lzma\\nOutFile out\\nSection\\nFile in\\nSectionEnd' | makensis -".into()),
     ];
@@ -72,6 +73,8 @@ fn encrypted_files_are_gaps_for_both_engines() {
     let scripts = [
         format!("{gpg} --s2k-count 65536 -c in"),
         format!("{gpg} --s2k-count 65536 --armor -c in"),
+        format!("{gpg}.asc --s2k-count 65536 -a -c in; (echo Hello; cat out.asc) > out"),
+        format!("{CERTIFICATE} openssl cms -encrypt -in in -outform pem -out out c"),
         "openssl enc -aes-256-cbc -pbkdf2 -k secret -in in -out out".into(),
         "openssl enc -aes-256-cbc -pbkdf2 -k secret -a -in in -out out".into(),
         format!("{CERTIFICATE} openssl cms -encrypt -in in -outform der -out out c"),
@@ -89,9 +92,16 @@ fn what_is_named_but_not_opened_is_a_gap_and_what_is_unknown_is_noted() {
     let account = server.account("pro");
     let padded = |head: &[u8]| [head, &[0; 600]].concat();
     let unopened = "failed nsfw:undecodable virus:undecodable";
+    let wrapped = |options| {
+        made_by(&format!("gpg --homedir . --batch {options} -o out --store in"), &marked())
+    };
     check(
         &account,
         [
+            ("OpenPGP, packed", wrapped(""), unopened),
+            ("OpenPGP, plain", wrapped("-z 0"), unopened),
+            ("OpenPGP, armoured", wrapped("-a"), unopened),
+            ("OpenPGP, mentioned", b"It has -----BEGIN PGP MESSAGE----- in it.".to_vec(), "clean"),
             ("ACE", padded(b"\x10L\x1a\0\0\0\0**ACE**"), unopened),
             ("ACE in a zip", zip_of([padded(b"\x10L\x1a\0\0\0\0**ACE**")]), unopened),
             ("GIMP", padded(b"gimp xcf v011"), "failed nsfw:undecodable"),

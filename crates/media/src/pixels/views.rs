@@ -40,7 +40,7 @@ pub(crate) fn views(raster: &Raster) -> Vec<View> {
     for _ in 0..MAX_BORDERS {
         let Some(trimmed) = without_border(raster, inner) else { break };
         inner = trimmed;
-        if 2 * inner.area() <= last.area() {
+        if 5 * inner.area() <= 4 * last.area() {
             last = inner;
             views.push(inner);
         }
@@ -71,12 +71,12 @@ fn without_border(raster: &Raster, view: View) -> Option<View> {
     (inner != view && inner.width.min(inner.height) >= LEAST_SIDE).then_some(inner)
 }
 
-/// Squares along a wide strip, each of which shares half with the next.
+/// Squares along a wide strip, each of which shares three quarters with the next.
 fn pieces(strip: View) -> impl Iterator<Item = View> {
     let is_long: bool = strip.height >= LEAST_SIDE && strip.width / strip.height >= STRIP_RATIO;
-    let width: u32 = strip.height.max(2 * (strip.width / MAX_PIECES));
+    let width: u32 = strip.height.max(4 * (strip.width / MAX_PIECES));
     let room: u64 = strip.width.saturating_sub(width).into();
-    let steps: u64 = (2 * room).div_ceil(width.max(1).into());
+    let steps: u64 = (4 * room).div_ceil(width.max(1).into());
     (0..=steps).filter(move |_| is_long).map(move |step| View {
         left: strip.left + (room * step / steps) as u32,
         width,

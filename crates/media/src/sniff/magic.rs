@@ -2,7 +2,8 @@
 //!
 //! A file taken for a format that it is not ends as a gap, so short marks need a second check.
 
-use super::marks::{self, DISK, IN_BINARY, LEADING, still, video};
+use super::envelopes::envelope;
+use super::marks::{DISK, IN_BINARY, LEADING, still, video};
 use super::text::is_text;
 use crate::bytes::{Fields, crc32};
 use crate::file_type::{Compression, Format};
@@ -20,7 +21,7 @@ pub(super) fn format(head: &[u8]) -> Option<Format> {
     }
     let marked = |head: &[u8]| IN_BINARY.iter().find(|it| head.has(it.0, it.1)).map(|it| it.2);
     // From the surest to the least sure.
-    [recording, picture, archive, marked, program, cipher, disk, bare_video, rare_picture]
+    [recording, picture, archive, marked, program, envelope, disk, bare_video, rare_picture]
         .iter()
         .find_map(|test| test(head))
 }
@@ -122,45 +123,6 @@ fn disk(head: &[u8]) -> Option<Format> {
         && partitions.iter().any(|entry| entry[4] != 0 && entry.le32(12) > Some(0));
     let is_ext = head.has(1080, b"\x53\xef") && head.le32(1048)? <= 6 && head.le32(1100)? <= 1;
     (has_table || is_ext).then_some(DISK)
-}
-
-/// CMS, which names its kind of content first, and OpenPGP.
-fn cipher(head: &[u8]) -> Option<Format> {
-    if let [0x30, length, ..] = head {
-        let kind = head.after(2 + usize::from(length.saturating_sub(0x80)));
-        return match kind
-            .strip_prefix(b"\x06")?
-            .after(1)
-            .strip_prefix(b"\x2a\x86\x48\x86\xf7\x0d\x01")?
-        {
-            [7, 2, ..] => Some(Format::Signed),
-            [7, 3 | 6, ..] | [9, 0x10, 1, 0x17, ..] => {
-                Some(Format::Encrypted(Format::Signed.mime()))
-            }
-            _ => None,
-        };
-    }
-    // A packet that holds the session key comes first, and then another, or the data.
-    let (start, length): (usize, usize) = match head {
-        [0x84 | 0x8c, length, ..] | [0xc1 | 0xc3, length @ ..192, ..] => (2, (*length).into()),
-        [0x85, ..] => (3, head.be16(1)?),
-        [0xc1, 192..224, ..] => (3, head.be16(1)? - (192 << 8) + 192),
-        _ => return None,
-    };
-    let is_key = match head.after(start) {
-        [4, 1..=13, 0 | 1 | 3 | 4, ..] | [5, 7..=13, 1..=3, ..] | [6, _, 7..=13, 1..=3, ..] => {
-            head[0] & 0x0a != 0
-        }
-        [3, _, _, _, _, _, _, _, _, 1 | 2 | 8 | 16 | 18 | 25 | 26, ..] | [6, 33, 6, ..] => {
-            head[0] & 0x0a == 0
-        }
-        _ => false,
-    };
-    let is_followed = matches!(
-        head.byte(start + length)?,
-        0x84 | 0x85 | 0x8c | 0xa4..=0xa7 | 0xc1 | 0xc3 | 0xc9 | 0xd2 | 0xd4
-    );
-    (is_key && is_followed).then_some(marks::PGP)
 }
 
 fn is_icon(head: &[u8]) -> Option<bool> {

@@ -1,6 +1,7 @@
 //! Telling a file's type from its content. This runs in the server, so it parses next to nothing.
 
 pub(crate) mod embedded;
+mod envelopes;
 mod identity;
 mod magic;
 pub(crate) mod marks;
@@ -91,7 +92,7 @@ pub(crate) fn formats(bytes: &[u8]) -> (Format, Vec<Format>) {
     .flatten();
     let first = found.next().unwrap_or(match head {
         [] => Format::Opaque("application/x-empty"),
-        _ if text::is_text(head) || text::is_utf16(head) => Format::Text,
+        _ if text::is_nearly_text(head) => Format::Text,
         _ => UNKNOWN,
     });
     (first, found.collect())

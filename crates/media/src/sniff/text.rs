@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 use memchr::memmem::find;
 
-use super::{CHUNK_BYTES, SNIFF_BYTES, marks};
+use super::{CHUNK_BYTES, SNIFF_BYTES};
 use crate::bytes::Fields;
 use crate::file_type::Format;
 
@@ -14,29 +14,40 @@ use crate::file_type::Format;
 pub(crate) const BINARY_ELEMENTS: [&[u8]; 3] =
     [b"<office:binary-data", b"<pkg:binaryData", b"<w:binData"];
 
-/// How base64 begins for JPEG, PNG, GIF, WebP, TIFF, PDF, zip and compound files.
-pub(crate) const BASE64_STARTS: [&[u8]; 9] = [
+/// How base64 begins for JPEG, PNG, GIF, WebP, TIFF, AVIF and its kin, PDF, zip and compound files.
+pub(crate) const BASE64_STARTS: [&[u8]; 14] = [
     b"/9j/",
+    b"_9j_",
     b"iVBORw0K",
     b"R0lGOD",
     b"UklGR",
     b"SUkqA",
     b"TU0AK",
+    b"AAAAGGZ0eXB",
+    b"AAAAHGZ0eXB",
+    b"AAAAIGZ0eXB",
+    b"AAAAJGZ0eXB",
     b"JVBERi0",
     b"UEsDB",
     b"0M8R4KGx",
 ];
 
+/// The lines that open a message in ASCII armour.
+pub(crate) const ARMOURS: [&[u8]; 3] =
+    [b"-----BEGIN PGP MESSAGE-----", b"-----BEGIN CMS-----", b"-----BEGIN PKCS7-----"];
+
 /// Signs of a `data:` URL, JPEG or uuencoded file, plain or with some letter escaped.
 const INLINE_SIGNS: &str = r"base64|:image/|data&|data%|data\|&#97|&#x61|&#100|&#x64|&#116|&#x74|&#00|&#x00|9j\|9j&#|9j%2|begin 6|begin 7|begin 4|begin 0";
 
-/// Each sign also in UTF-16, of either byte order.
+/// Each sign also in UTF-16 and UTF-32, of either byte order.
 static INLINE_FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    let signs =
-        INLINE_SIGNS.split('|').map(str::as_bytes).chain(BASE64_STARTS).chain(BINARY_ELEMENTS);
+    let signs = INLINE_SIGNS.split('|').map(str::as_bytes);
     let capitals = [b"BASE64".as_slice(), b"Base64", b":IMAGE/"];
-    let both = |sign: &[u8]| [sign.to_vec(), sign.chunks(1).collect::<Vec<_>>().join(&0)];
-    AhoCorasick::new(signs.chain(capitals).flat_map(both)).ok()
+    let signs = signs.chain(capitals).chain(BASE64_STARTS).chain(BINARY_ELEMENTS).chain(ARMOURS);
+    let widths = |sign: &[u8]| {
+        [0, 1, 3].map(|zeros| sign.chunks(1).collect::<Vec<_>>().join(&[0; 3][..zeros]))
+    };
+    AhoCorasick::new(signs.flat_map(widths)).ok()
 });
 
 const MAIL_HEADERS: &str = "arc-seal authentication-results cc content-transfer-encoding \
@@ -48,6 +59,14 @@ pub(crate) fn is_text(head: &[u8]) -> bool {
     head.iter().all(|byte| matches!(byte, 0x07..=0x0d | 0x1b | 0x20..))
 }
 
+/// Also in a wide encoding, or with a stray control character.
+pub(super) fn is_nearly_text(head: &[u8]) -> bool {
+    let filled = || head.iter().filter(|byte| **byte != 0);
+    let strays: usize = filled().filter(|byte| !is_text(&[**byte])).count();
+    let filled: usize = filled().count();
+    is_text(head) || is_utf16(head) || (5 * filled >= head.len().max(200) && 200 * strays <= filled)
+}
+
 pub(crate) fn is_utf16(head: &[u8]) -> bool {
     matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) && is_text(&without_byte_order_mark(head))
 }
@@ -56,11 +75,7 @@ pub(super) fn format(bytes: &[u8]) -> Option<Format> {
     if is_mail(bytes.up_to(CHUNK_BYTES)) {
         return Some(Format::Mail);
     }
-    let text = without_byte_order_mark(bytes.up_to(SNIFF_BYTES));
-    if text.trim_ascii_start().starts_with(b"-----BEGIN PGP MESSAGE-----") {
-        return Some(marks::PGP);
-    }
-    markup(&text)
+    markup(&without_byte_order_mark(bytes.up_to(SNIFF_BYTES)))
 }
 
 /// Whether this part of a text shows that it is worth a decoder's time.
@@ -76,8 +91,8 @@ pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
         [0xef, 0xbb, 0xbf, rest @ ..] => return rest.into(),
         [0xff, 0xfe, rest @ ..] => (rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => (rest, u16::from_be_bytes),
-        [b'<', 0, b'?', 0, ..] => (bytes, u16::from_le_bytes),
-        [0, b'<', 0, b'?', ..] => (bytes, u16::from_be_bytes),
+        [b'<', 0, 1.., 0, ..] => (bytes, u16::from_le_bytes),
+        [0, b'<', 0, 1.., ..] => (bytes, u16::from_be_bytes),
         _ => return bytes.into(),
     };
     let units = units.as_chunks().0.iter().copied().map(unit);

@@ -94,6 +94,17 @@ pub const DOCUMENTS: &[(&str, Builder)] = &[
     ("text in utf-16", |p| {
         format!("\u{feff}See {}", data_url(p)).encode_utf16().flat_map(u16::to_be_bytes).collect()
     }),
+    ("json inside json", |p| data_url(p).replace('/', r"\\\/").into()),
+    ("html inside an attribute", |p| data_url(p).replace('/', "&amp;#47;").into()),
+    ("base64 for urls", |p| base64(&jpeg(p)).replace('/', "_").replace('+', "-").into()),
+    ("list of lines", |p| {
+        let digits = base64(&png(p));
+        let lines = digits.as_bytes().chunks(76).map(|it| [b"\"", it, b"\\n\""].concat());
+        lines.collect::<Vec<_>>().join(&b",\n "[..])
+    }),
+    ("text with a control character", |p| format!("See\0\x01 {}", data_url(p)).into()),
+    ("utf-32 without a mark", |p| data_url(p).bytes().flat_map(|it| [it, 0, 0, 0]).collect()),
+    ("xwd", |p| ffmpeg(p, "-pix_fmt rgb24", "xwd")),
     ("fictionbook", |p| {
         format!("<?xml?><FictionBook><binary>{}</binary>", base64(&jpeg(p))).into()
     }),

@@ -27,6 +27,7 @@ fn plain_borders_are_trimmed() {
     for framed in [
         on_canvas(&picture, (3000, 2000), (2700, 11), 0),
         on_canvas(&matted, (1500, 1500), (400, 400), 90),
+        on_canvas(&picture, (300, 300), (22, 22), 255),
         matted,
     ] {
         let png = encode(framed);
@@ -39,10 +40,10 @@ fn plain_borders_are_trimmed() {
 #[test]
 fn long_strips_are_cut_into_overlapping_squares() {
     let mut strip = imageops::resize(&decode(&HARMLESS), 256, 2048, imageops::Triangle);
-    imageops::replace(&mut strip, &small(), 0, 640);
+    imageops::replace(&mut strip, &small(), 0, 576);
     let seen = see(&encode(strip));
     seen.shows(&FLAGGED);
-    assert_eq!((seen.pictures.len(), seen.details.len()), (1, 15));
+    assert_eq!((seen.pictures.len(), seen.details.len()), (1, 29));
 }
 
 #[test]

@@ -30,13 +30,28 @@ impl Iterator for Unescaped<'_> {
 
     fn next(&mut self) -> Option<u8> {
         let first: u8 = *self.0.first()?;
-        let (byte, length) = escape(self.0).unwrap_or((first, 1));
+        let escaped = b"%&\\".contains(&first).then(|| escape(self.0)).flatten();
+        let (byte, length) = escaped.unwrap_or((first, 1));
         self.0 = self.0.after(length);
         Some(byte)
     }
 }
 
+/// Text that was put inside other text has the first character of each escape escaped again.
 fn escape(text: &[u8]) -> Option<(u8, usize)> {
+    let again: usize = match text {
+        [b'\\', rest @ ..] => rest.iter().take(6).take_while(|byte| **byte == b'\\').count(),
+        [b'&', b'a', b'm', b'p', b';', ..] => 4,
+        [b'%', b'2', b'5', ..] => 2,
+        _ => 0,
+    };
+    let first: u8 = *text.first()?;
+    let twice = || plain_escape(first, text.after(again)).map(|(byte, end)| (byte, again + end));
+    twice().or_else(|| plain_escape(first, text))
+}
+
+/// `first` stands for the first character of `text`.
+fn plain_escape(first: u8, text: &[u8]) -> Option<(u8, usize)> {
     // The number that begins at `at`, and where it ends, which may be after a `closer`.
     let number = |at: usize, most: usize, radix: u32, closer: &[u8]| {
         let digits =
@@ -46,19 +61,19 @@ fn escape(text: &[u8]) -> Option<(u8, usize)> {
         let end: usize = at + count + if text.has(at + count, closer) { closer.len() } else { 0 };
         Some((u8::try_from(value).ok().filter(|_| count > 0)?, end))
     };
-    match text {
-        [b'%', ..] => number(1, 2, 16, b"").filter(|(_, end)| *end == 3),
-        [b'&', b'#', b'x' | b'X', ..] => number(3, 16, 16, b";"),
-        [b'&', b'#', ..] => number(2, 16, 10, b";"),
-        [b'&', name @ ..] => NAMED
+    match (first, text.after(1)) {
+        (b'%', _) => number(1, 2, 16, b"").filter(|(_, end)| *end == 3),
+        (b'&', [b'#', b'x' | b'X', ..]) => number(3, 16, 16, b";"),
+        (b'&', [b'#', ..]) => number(2, 16, 10, b";"),
+        (b'&', name) => NAMED
             .iter()
             .find(|it| name.starts_with(it.0.as_bytes()))
             .map(|it| (it.1, it.0.len() + 1)),
-        [b'\\', b'u', ..] => number(2, 4, 16, b""),
-        [b'\\', b'x', ..] => number(2, 2, 16, b""),
-        [b'\\', b'n' | b'r' | b't' | b'\r' | b'\n', ..] => Some((b'\n', 2)),
-        [b'\\', byte @ (b'/' | b':' | b';' | b',' | b'+' | b'=' | b'"'), ..] => Some((*byte, 2)),
-        [b'\\', ..] => number(1, 6, 16, b" "),
+        (b'\\', [b'u', ..]) => number(2, 4, 16, b""),
+        (b'\\', [b'x', ..]) => number(2, 2, 16, b""),
+        (b'\\', [b'n' | b'r' | b't' | b'\r' | b'\n', ..]) => Some((b'\n', 2)),
+        (b'\\', [byte @ (b'/' | b':' | b';' | b',' | b'+' | b'=' | b'"'), ..]) => Some((*byte, 2)),
+        (b'\\', _) => number(1, 6, 16, b" "),
         _ => None,
     }
 }

@@ -1,4 +1,5 @@
-//! Files written into text: `data:` URLs, base64 in any field of JSON, XML or a vCard, and uuencode.
+//! Files written into text: `data:` URLs, base64 in any field of JSON, XML or a vCard, armoured
+//! messages and uuencode.
 
 use std::borrow::Cow;
 
@@ -9,8 +10,8 @@ use crate::bytes::Fields;
 use crate::file_type::Format;
 use crate::formats::picture::svg;
 use crate::sniff;
-use crate::sniff::text::{self, BASE64_STARTS, BINARY_ELEMENTS};
-use crate::walk::{Outcome, Reach, Walker};
+use crate::sniff::text::{self, ARMOURS, BASE64_STARTS, BINARY_ELEMENTS};
+use crate::walk::{Fault, Outcome, Reach, Walker};
 
 /// Anything shorter is a placeholder, or a sample that a manual has cut short.
 const LEAST_SURE_BYTES: usize = 256;
@@ -48,6 +49,11 @@ impl Inline {
             let (content, is_declared) = match byte {
                 b'd' | b'D' if is_word_start => (data_url(&mut here, previous), true),
                 b'<' => (binary_element(&mut here), true),
+                b'-' if let Some(armour) = ARMOURS.iter().find(|it| here.0.starts_with(it)) => {
+                    let body = Unescaped(here.0.after(armour.len()));
+                    self.read_armoured(walker, body, armour.holds(b"PGP"))?;
+                    (None, false)
+                }
                 _ if is_word_start
                     && BASE64_STARTS.iter().any(|it| it[0] == byte && begins(here, it)) =>
                 {
@@ -61,6 +67,33 @@ impl Inline {
                 self.read_file(walker, &content, is_declared)?;
             }
         }
+    }
+
+    fn read_armoured(&mut self, walker: &mut Walker, mut text: Unescaped, is_pgp: bool) -> Outcome {
+        let (mut digits, mut line): (Vec<u8>, Vec<u8>) = (Vec::new(), Vec::new());
+        while !line.ends_with(b"-----") {
+            match text.next() {
+                Some(b'\n') if line.contains(&b':') => line.clear(),
+                Some(b'\n') => digits.append(&mut line),
+                Some(byte) => line.push(byte),
+                None => break,
+            }
+        }
+        let content: Vec<u8> = decode_base64(&digits);
+        // Source code and manuals hold the opening line without a message.
+        let is_message: bool = begins(text, b"END")
+            && content.len() >= 24
+            && digits.iter().all(|it| is_base64_digit(it) || b"=>\r\t ".contains(it));
+        if !is_message {
+            return Ok(());
+        }
+        self.0 += 1;
+        walker.enter(&format!("inline {}", self.0), |walker| {
+            if is_pgp && sniff::formats(&content).0 == sniff::UNKNOWN {
+                return Err(Fault::encrypted("OpenPGP message"));
+            }
+            walker.read_content(Reach::Hidden, content.as_slice().into())
+        })
     }
 
     fn read_file(&mut self, walker: &mut Walker, content: &[u8], is_declared: bool) -> Outcome {
@@ -119,14 +152,22 @@ fn binary_element(text: &mut Unescaped<'_>) -> Option<Vec<u8>> {
     Some(base64_run(text))
 }
 
-/// It may be broken over lines. A line that begins as the first did is the next file of a list.
+/// It may be broken over lines, or over the short strings of a JSON list. A line that begins as the
+/// first did is the next file of a list.
 fn base64_run(text: &mut Unescaped<'_>) -> Vec<u8> {
     const START_DIGITS: usize = 12;
+    const MAX_LINE_DIGITS: usize = 128;
     let mut digits: Vec<u8> = Vec::new();
+    let (mut may_be_for_urls, mut string_start): (bool, usize) = (true, 0);
     loop {
         let here: Unescaped = *text;
         match text.next() {
-            Some(digit) if is_base64_digit(&digit) => digits.push(digit),
+            Some(digit) if is_base64_digit(&digit) => {
+                may_be_for_urls &= digit.is_ascii_alphanumeric();
+                digits.push(digit);
+            }
+            Some(b'-') if may_be_for_urls => digits.push(b'+'),
+            Some(b'_') if may_be_for_urls => digits.push(b'/'),
             Some(space) if space.is_ascii_whitespace() => {
                 let start = digits
                     .get(..START_DIGITS)
@@ -134,6 +175,14 @@ fn base64_run(text: &mut Unescaped<'_>) -> Vec<u8> {
                 if start.is_some_and(|start| begins(*text, start)) {
                     break;
                 }
+            }
+            Some(b'"')
+                if (32..=MAX_LINE_DIGITS).contains(&(digits.len() - string_start))
+                    && let Some(next) = text.0.strip_prefix(b",")
+                    && let Some(next) = next.trim_ascii_start().strip_prefix(b"\"")
+                    && !next.starts_with(b"data:") =>
+            {
+                (text.0, string_start) = (next, digits.len());
             }
             _ => {
                 *text = here;

@@ -20,7 +20,7 @@ use crate::walk::{Outcome, Spot, Walker};
 /// Shapes in fewer colours than this are a table, a chart or a logo.
 const LEAST_COLOURS: usize = 12;
 /// Pieces join across a gap of this many points.
-const GAP: f64 = 2.0;
+const GAP: f64 = 6.0;
 /// What is smaller on the page, in points, is an icon.
 const LEAST_SIDE: f64 = 24.0;
 /// With more separate groups than this, the page counts as one.
