@@ -67,7 +67,7 @@ fn is_unencrypted_pgp(head: &[u8]) -> Option<bool> {
     let literal: &[u8] = match packet {
         [0x90 | 0xc4, 13, 3, 0 | 1, ..] => return Some(true),
         [0xac, _, rest @ ..] | [0xad, _, _, rest @ ..] | [0xae, _, _, _, _, rest @ ..] => rest,
-        [0xcb, 224..255, rest @ ..] => rest,
+        [0xcb, 224..=254, rest @ ..] => rest,
         _ => return None,
     };
     let [b'b' | b't' | b'u', name_bytes, rest @ ..] = literal else { return None };

@@ -91,8 +91,8 @@ pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
         [0xef, 0xbb, 0xbf, rest @ ..] => return rest.into(),
         [0xff, 0xfe, rest @ ..] => (rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => (rest, u16::from_be_bytes),
-        [b'<', 0, 1.., 0, ..] => (bytes, u16::from_le_bytes),
-        [0, b'<', 0, 1.., ..] => (bytes, u16::from_be_bytes),
+        [b'<', 0, 1..=255, 0, ..] => (bytes, u16::from_le_bytes),
+        [0, b'<', 0, 1..=255, ..] => (bytes, u16::from_be_bytes),
         _ => return bytes.into(),
     };
     let units = units.as_chunks().0.iter().copied().map(unit);
