@@ -45,10 +45,11 @@ class Handler(BaseHTTPRequestHandler):
         if not is_authentic(os.environ["WEBHOOK_SECRET"], self.headers, body):
             return self.send_error(401)
         event = json.loads(body)
-        if event["scan_id"] not in self.handled:
-            self.handled.add(event["scan_id"])
-            action = "publish" if event["verdict"] == "clean" else "hold"
-            print(action, event["scan_id"], event["verdict"], event["metadata"], flush=True)
+        if self.headers["webhook-id"] not in self.handled:
+            self.handled.add(self.headers["webhook-id"])
+            outcome = event["review"]["decision"] if event["event"] == "scan.reviewed" else event["verdict"]
+            action = "publish" if outcome == "clean" else "review" if outcome in ("allow", "block") else "hold"
+            print(action, event["scan_id"], outcome, event["metadata"], flush=True)
         self.send_response(204)
         self.end_headers()
 

@@ -10,5 +10,6 @@ mod dashboard;
 mod first_verdict;
 mod formats;
 mod operations;
+mod policies;
 mod production;
 mod reliability;

@@ -9,6 +9,21 @@ pub enum Error {
     AccountNotFound,
     #[error("Actor not found")]
     ActorNotFound,
+    #[error("Policy not found")]
+    PolicyNotFound,
+    #[error("Decision not found")]
+    DecisionNotFound,
+    #[error("This scan's file is not held")]
+    NotHeld,
+    #[error("This picture cannot be shown")]
+    NoPreview,
+    /// The message begins with the field's name.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("This scan cannot be reviewed: it is unfinished, or has no file")]
+    NotReviewable,
+    #[error("An account may have at most {1} {0}")]
+    Full(&'static str, u64),
     #[error("Quota exceeded")]
     QuotaExceeded,
     #[error("Scan engine unavailable")]
@@ -34,7 +49,7 @@ pub enum Error {
     NoWebhook,
     #[error("This link has expired or was already used")]
     InvitationInvalid,
-    #[error("Another account already signs in with this e-mail address")]
+    #[error("Someone else already signs in with this e-mail address")]
     EmailTaken,
 }
 
@@ -62,6 +77,7 @@ impl From<Refusal> for Error {
             Refusal::NoWebhook => Self::NoWebhook,
             Refusal::InvitationInvalid => Self::InvitationInvalid,
             Refusal::EmailTaken => Self::EmailTaken,
+            Refusal::Full(things, most) => Self::Full(things, most),
             Refusal::Stale => Self::Storage("a stale snapshot was refused".to_owned()),
             Refusal::Unreadable(cause) | Refusal::Damaged(cause) => Self::Storage(cause),
         }

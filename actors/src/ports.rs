@@ -4,7 +4,9 @@
 use std::sync::{Arc, Weak};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use cordon_domain::{AccountId, DestinationError, EngineResult, PerEngine, Timestamp};
+use cordon_domain::{
+    AccountId, Brief, DestinationError, EngineResult, Location, PerEngine, Timestamp,
+};
 use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus, FileType};
 use cordon_memory::{MemoryBudget, Reservation};
 use cordon_store::{Commit, CommitOutcome, Content, Store, StoreError};
@@ -80,8 +82,19 @@ pub trait Scanner: Send + Sync {
         &self,
         account: AccountId,
         content: Arc<Content>,
+        brief: Brief,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>>;
+
+    fn preview(
+        &self,
+        _account: AccountId,
+        _content: Arc<Content>,
+        _at: Location,
+        _memory: Reservation,
+    ) -> LocalBoxFuture<'static, Result<Option<Vec<u8>>, EngineError>> {
+        Box::pin(std::future::ready(Ok(None)))
+    }
 }
 
 pub struct WebhookRequest {

@@ -1,12 +1,12 @@
-//! Supervises one actor for each unfinished scan.
+//! Supervises one actor for each unfinished scan, and times the files that they leave held.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use actix::{Actor, AsyncContext, Context, Handler, Message};
+use actix::{Actor, AsyncContext, Context, Handler, Message, WrapFuture};
 use cordon_domain::{Resumption, ScanId};
 
-use crate::scan::{LiveScan, ScanActor, ScanPorts};
+use crate::scan::{LiveScan, ScanActor, ScanPorts, release_on_time};
 use crate::support::status::ActorStatus;
 use crate::support::supervision::{Child, Directive, Exit, Supervisor};
 
@@ -65,6 +65,7 @@ impl Actor for Registry {
         for live in self.scans.live.all() {
             self.start_child(live, context);
         }
+        context.spawn(release_on_time(Arc::clone(&self.scans)).into_actor(self));
         self.status.set_state("running");
         self.status.set_queue_depth(self.children.len());
     }

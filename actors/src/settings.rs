@@ -9,6 +9,7 @@ pub struct Settings {
     pub max_upload_bytes: u64,
     pub upload_url_ttl: Duration,
     pub rules: Rules,
+    pub max_hold_secs: u64,
     /// How long one engine may take over one file before its worker is replaced.
     pub engine_timeout: Duration,
     /// How long an engine may be down before scans stop waiting for it.

@@ -2,7 +2,7 @@
 
 use anyhow::bail;
 use clap::{ArgGroup, Subcommand};
-use cordon_domain::{AccountId, Plan};
+use cordon_domain::{AccountId, Plan, Role};
 use serde_json::{Map, Value, json};
 use strum::VariantArray;
 
@@ -53,8 +53,14 @@ pub enum AccountCommand {
     RegenerateKey(Which),
     /// Print a new webhook secret. Webhooks are signed with both for 24 hours
     RotateSecret(Which),
-    /// Print a one-time link that sets the account's dashboard login
-    Invite(Which),
+    /// Print a one-time link that sets the first owner's dashboard login, or adds another
+    Invite {
+        #[command(flatten)]
+        which: Which,
+        /// Invite one more person, with this role
+        #[arg(long, value_parser = one_of(Role::VARIANTS, Role::into))]
+        role: Option<Role>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -109,10 +115,17 @@ pub fn run(admin: &AdminClient, command: AccountCommand, as_json: bool) -> anyho
             note("For 24 hours, webhooks are signed with both the old secret and this one:");
             say(shown(&reply["webhook_secret"]))
         }),
-        AccountCommand::Invite(which) => (act(which, "invite")?, |reply| {
-            note(format!("This link works once, until {}:", shown(&reply["expires_at"])));
-            say(shown(&reply["url"]))
-        }),
+        AccountCommand::Invite { which, role } => (
+            admin.send_json(
+                "POST",
+                &format!("{}/invite", which.path(admin)?),
+                &json!({"role": role}),
+            )?,
+            |reply| {
+                note(format!("This link works once, until {}:", shown(&reply["expires_at"])));
+                say(shown(&reply["url"]))
+            },
+        ),
     };
     if as_json { say_json(&reply) } else { show(&reply) }
 }

@@ -90,7 +90,7 @@ pub fn repair(config: &Config) -> anyhow::Result<ExitCode> {
 fn describe(BackupSummary { accounts, scans, uploads }: BackupSummary) -> String {
     let [accounts, scans, uploads] =
         [(accounts, "account"), (scans, "scan"), (uploads, "file")].map(counted);
-    format!("{accounts}, {scans} and {uploads} still to scan")
+    format!("{accounts}, {scans} and {uploads} held or still to scan")
 }
 
 fn counted((count, noun): (u64, &str)) -> String {

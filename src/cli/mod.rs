@@ -3,6 +3,7 @@
 mod account;
 mod actors;
 mod admin_client;
+mod calibrate;
 mod client;
 mod data;
 mod doctor;
@@ -42,11 +43,12 @@ Environment:
 
 Exit codes:
   0  Every file is clean
-  1  Something was found, and every file got a verdict
+  1  Something was found or blocked, and every file got a verdict
   2  A file could not be read or judged, or the command failed
 
 Examples:
   cordon scan photo.jpg uploads/
+  cordon scan --policy avatars me.png
   cordon scan --types virus --quiet --json /srv/files";
 
 const ADMIN_HELP: &str = "\
@@ -81,6 +83,8 @@ enum Command {
     /// Send files and folders to a server, and show the verdicts
     #[command(after_help = SCAN_HELP)]
     Scan(scan::ScanArgs),
+    /// Score your own pictures, to choose thresholds; needs the model, and no server
+    Calibrate(calibrate::CalibrateArgs),
     /// Create, inspect and change accounts and their keys
     #[command(after_help = ADMIN_HELP)]
     Account {
@@ -201,6 +205,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let done = |()| ExitCode::SUCCESS;
     match command {
         Command::Serve { config, trial } => crate::server::serve(config.load()?, trial),
+        Command::Calibrate(args) => calibrate::run(&args).map(done),
         Command::Scan(args) => scan::run(args),
         Command::Account { command, admin: AdminArgs { config, json } } => {
             account::run(&AdminClient::connect(&config)?, command, json).map(done)

@@ -102,6 +102,7 @@ pub struct ScanConfig {
     pub nsfw_workers: usize,
     pub timeout_secs: u64,
     pub outage_grace_secs: u64,
+    pub max_hold_secs: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -165,6 +166,7 @@ impl Default for ScanConfig {
             nsfw_workers: 0,
             timeout_secs: 1800,
             outage_grace_secs: 30,
+            max_hold_secs: 30 * DAY_SECS,
         }
     }
 }
@@ -213,6 +215,7 @@ impl Config {
             max_upload_bytes: self.upload.max_bytes,
             upload_url_ttl: Duration::from_secs(self.upload.url_ttl_secs),
             rules: Rules { unreadable: self.scan.unreadable, thresholds: self.nsfw.thresholds() },
+            max_hold_secs: self.scan.max_hold_secs,
             max_webhooks_sending,
             engine_timeout: Duration::from_secs(self.scan.timeout_secs),
             outage_grace: Duration::from_secs(self.scan.outage_grace_secs),
@@ -245,6 +248,7 @@ impl Config {
             ("scan.nsfw_workers", self.scan.nsfw_workers as u64, 0, 200),
             ("scan.timeout_secs", self.scan.timeout_secs, 1, DAY_SECS),
             ("scan.outage_grace_secs", self.scan.outage_grace_secs, 0, DAY_SECS),
+            ("scan.max_hold_secs", self.scan.max_hold_secs, 0, 3650 * DAY_SECS),
             ("webhook.timeout_secs", self.webhook.timeout_secs, 1, 600),
         ]
         .into_iter()

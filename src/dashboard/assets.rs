@@ -20,6 +20,7 @@ pub async fn serve(name: Path<String>, request: HttpRequest) -> Result<HttpRespo
         "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
         "common.js" => (SCRIPT, include_str!("assets/common.js")),
         "dashboard.js" => (SCRIPT, include_str!("assets/dashboard.js")),
+        "review.js" => (SCRIPT, include_str!("assets/review.js")),
         "console.js" => (SCRIPT, include_str!("assets/console.js")),
         "console-api.js" => (SCRIPT, include_str!("assets/console-api.js")),
         "console-actors.js" => (SCRIPT, include_str!("assets/console-actors.js")),

@@ -6,19 +6,23 @@ use cordon_domain::Secret;
 use cordon_engines::SignatureWarning;
 use maud::{DOCTYPE, Markup, html};
 
-use super::access::SignedIn;
+use super::access::{Notice, SignedIn};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
     Overview,
     Scans,
+    Review,
+    Policies,
     Docs,
     Settings,
 }
 
-const SECTIONS: [(Section, &str, &str); 4] = [
+const SECTIONS: [(Section, &str, &str); 6] = [
     (Section::Overview, "Overview", "/dashboard"),
     (Section::Scans, "Scans", "/dashboard/scans"),
+    (Section::Review, "Review", "/dashboard/review"),
+    (Section::Policies, "Policies", "/dashboard/policies"),
     (Section::Docs, "API docs", "/dashboard/docs"),
     (Section::Settings, "Settings", "/dashboard/settings/api-keys"),
 ];
@@ -98,7 +102,11 @@ pub fn page(user: &SignedIn, section: Section, title: &str, content: Markup) -> 
             div.bar {
                 (brand("/dashboard"))
                 nav aria-label="Main" {
-                    @for (other, name, href) in SECTIONS { (nav_link(name, href, other == section)) }
+                    @for (other, name, href) in SECTIONS {
+                        @if user.is_owner() || matches!(other, Section::Scans | Section::Review | Section::Docs) {
+                            (nav_link(name, href, other == section))
+                        }
+                    }
                 }
                 form.who method="post" action="/dashboard/sign-out" {
                     (csrf_field(&user.csrf_token))
@@ -111,6 +119,44 @@ pub fn page(user: &SignedIn, section: Section, title: &str, content: Markup) -> 
     };
     let warning = user.state.cordon.warning();
     respond(HttpResponse::Ok(), document(title, "dashboard.js", warning, body))
+}
+
+/// Goes to a page that will say, with [`done`], what was done.
+pub fn redirect_saying(user: &SignedIn, target: &str, sentence: String) -> HttpResponse {
+    user.dashboard.sessions.leave_notice(&user.session_token, Notice::Done(sentence));
+    redirect(target).finish()
+}
+
+pub fn done(user: &SignedIn) -> Markup {
+    html! {
+        @if let Some(Notice::Done(sentence)) = user.dashboard.sessions.take_notice(&user.session_token) {
+            p #done .notice.good role="status" { (sentence) }
+        }
+    }
+}
+
+/// A button that opens a dialog; only the dialog's own button posts the form.
+pub fn confirmed(
+    user: &SignedIn,
+    id: &str,
+    verb: &str,
+    action: &str,
+    consequence: Markup,
+) -> Markup {
+    html! {
+        div.row { button type="button" data-opens=(id) { (verb) "…" } }
+        dialog id=(id) aria-labelledby={ (id) "-title" } {
+            form.stack method="post" action={ "/dashboard/" (action) } {
+                h2 id={ (id) "-title" } { (verb) "?" }
+                p { (consequence) }
+                (csrf_field(&user.csrf_token))
+                div.row.end {
+                    button type="button" data-closes autofocus { "Cancel" }
+                    button.danger { (verb) }
+                }
+            }
+        }
+    }
 }
 
 pub fn nav_link(name: &str, href: &str, is_current: bool) -> Markup {

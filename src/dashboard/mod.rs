@@ -15,7 +15,10 @@ use actix_web::web::{self, ServiceConfig, resource, scope};
 use cordon_domain::AccountId;
 
 use self::access::{Passwords, Sessions, Throttle};
-use self::pages::{console, docs, drop_zone, overview, report, scans, settings, sign_in};
+use self::pages::{
+    console, decisions, docs, drop_zone, overview, people, policies, report, review, scans,
+    settings, sign_in,
+};
 
 /// With Trusted Types on and no policy allowed, no script can turn a string into markup.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -46,6 +49,17 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/scans/{id}").get(report::show))
         .service(resource("/scans/{id}/outcome").get(drop_zone::outcome))
         .service(resource("/scans/{id}/redeliver").post(report::redeliver))
+        .service(resource("/scans/{id}/review").post(review::decide))
+        .service(resource("/scans/{id}/pictures/{finding}").get(review::picture))
+        .service(resource("/review").get(review::queue))
+        .service(resource("/decisions").get(decisions::list))
+        .service(resource("/decisions/{id}/delete").post(decisions::delete))
+        .service(resource("/policies").get(policies::list).post(policies::save))
+        .service(resource("/new-policy").get(policies::new))
+        .service(resource("/policies/{name}").get(policies::edit))
+        .service(resource("/policies/{name}/delete").post(policies::delete))
+        .service(resource("/settings/people").get(people::show).post(people::invite))
+        .service(resource("/settings/people/{id}/remove").post(people::remove))
         .service(resource(["/settings", "/settings/api-keys"]).get(settings::api_keys))
         .service(resource("/settings/api-keys/regenerate").post(settings::regenerate_key))
         .service(resource("/settings/webhook-secret/rotate").post(settings::rotate_secret))

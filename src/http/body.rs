@@ -14,7 +14,7 @@ use actix_web::http::header;
 use actix_web::{HttpRequest, web};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, Sleep, timeout};
 
 use super::error::ApiError;
@@ -137,9 +137,17 @@ pub(super) fn decode_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
     (!malformed).then_some(text)
 }
 
-pub(super) async fn read_json<T: DeserializeOwned>(
-    mut payload: web::Payload,
+pub(super) async fn json_body<T: DeserializeOwned>(
+    request: &HttpRequest,
+    payload: web::Payload,
 ) -> Result<T, ApiError> {
+    if !has_media_type(request, "application/json") {
+        return Err(ApiError::invalid("Content-Type must be application/json"));
+    }
+    parse_json(&read_json_text(payload).await?)
+}
+
+pub(super) async fn read_json_text(mut payload: web::Payload) -> Result<String, ApiError> {
     let mut bytes: Vec<u8> = Vec::new();
     while let Some(chunk) = payload.next().await {
         bytes.extend_from_slice(&chunk?);
@@ -149,19 +157,25 @@ pub(super) async fn read_json<T: DeserializeOwned>(
             )));
         }
     }
-    let text = decode_text(&bytes)
-        .ok_or_else(|| ApiError::invalid("Malformed JSON body: it is not UTF-8"))?;
+    let text: Option<String> = decode_text(&bytes).map(String::from);
+    text.ok_or_else(|| ApiError::invalid("Malformed JSON body: it is not UTF-8"))
+}
+
+pub(super) fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T, ApiError> {
     // serde would also fill a struct from an array, by position.
     if !text.trim_start().starts_with('{') {
         return Err(ApiError::invalid("Malformed JSON body: it must be an object"));
     }
-    let mut json = serde_json::Deserializer::from_str(&text);
+    let mut json = serde_json::Deserializer::from_str(text);
     let malformed =
         |error: &serde_json::Error| ApiError::invalid(format!("Malformed JSON body: {error}"));
     let value: T = serde_path_to_error::deserialize(&mut json).map_err(|error| {
         match error.path().iter().next() {
-            Some(field) if error.inner().is_data() => {
-                ApiError::invalid(format!("{field}: {}", error.inner()))
+            // Where a name is expected, serde_json calls any other value a fault of syntax.
+            Some(_)
+                if error.inner().is_data() || serde_json::from_str::<IgnoredAny>(text).is_ok() =>
+            {
+                ApiError::invalid(format!("{}: {}", error.path(), error.inner()))
             }
             _ => malformed(error.inner()),
         }

@@ -50,9 +50,14 @@ impl ResponseError for ApiError {
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status: StatusCode = match &error {
-            Error::ScanNotFound | Error::AccountNotFound | Error::ActorNotFound => {
-                StatusCode::NOT_FOUND
-            }
+            Error::ScanNotFound
+            | Error::AccountNotFound
+            | Error::ActorNotFound
+            | Error::PolicyNotFound
+            | Error::DecisionNotFound
+            | Error::NotHeld
+            | Error::NoPreview => StatusCode::NOT_FOUND,
+            Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::QuotaExceeded => StatusCode::TOO_MANY_REQUESTS,
             Error::EngineUnavailable => StatusCode::BAD_GATEWAY,
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
@@ -67,6 +72,8 @@ impl From<Error> for ApiError {
             Error::IdempotencyConflict
             | Error::AlreadyUploaded
             | Error::NoWebhook
+            | Error::NotReviewable
+            | Error::Full(..)
             | Error::EmailTaken => StatusCode::CONFLICT,
         };
         Self::new(status, error.to_string())

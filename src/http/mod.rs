@@ -4,11 +4,13 @@ pub mod admin;
 pub mod auth;
 mod body;
 pub mod connections;
+mod decisions;
 pub mod error;
 mod health;
 mod middleware;
 mod multipart;
 mod openapi;
+mod policies;
 mod presigned;
 pub mod query;
 mod scans;
@@ -98,6 +100,17 @@ fn routes(config: &mut ServiceConfig) {
         .service(web::resource("/readyz").get(health::readyz).head(health::readyz))
         .service(web::resource("/v1/scan/{id}/report").get(scans::report))
         .service(web::resource("/v1/scan/{id}/redeliver").post(scans::redeliver))
+        .service(web::resource("/v1/scan/{id}/file").get(scans::file))
+        .service(web::resource("/v1/scan/{id}/review").post(decisions::review))
+        .service(web::resource("/v1/decisions").get(decisions::list).post(decisions::create))
+        .service(web::resource("/v1/decisions/{id}").delete(decisions::delete))
+        .service(web::resource("/v1/policies").get(policies::list))
+        .service(
+            web::resource("/v1/policies/{name}")
+                .get(policies::get)
+                .put(policies::put)
+                .delete(policies::delete),
+        )
         .service(web::resource("/v1/scans").get(scans::list))
         .service(web::resource("/v1/usage").get(scans::usage))
         .service(web::resource("/v1/upload/{id}").put(presigned::put).route(preflight))

@@ -2,14 +2,14 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use cordon_domain::WebhookBody;
+use cordon_domain::{ReviewedBody, WebhookBody};
 use utoipa::OpenApi;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
 
 use super::admin::{accounts, actors, data};
-use super::{AppState, health, presigned, scans, submit};
+use super::{AppState, decisions, health, policies, presigned, scans, submit};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -23,6 +23,15 @@ use super::{AppState, health, presigned, scans, submit};
         scans::delete,
         scans::list,
         scans::usage,
+        scans::file,
+        policies::put,
+        policies::get,
+        policies::delete,
+        policies::list,
+        decisions::review,
+        decisions::create,
+        decisions::list,
+        decisions::delete,
         health::healthz,
         health::readyz,
         accounts::create,
@@ -39,7 +48,7 @@ use super::{AppState, health, presigned, scans, submit};
         data::backup,
         data::check,
     ),
-    components(schemas(WebhookBody))
+    components(schemas(WebhookBody, ReviewedBody))
 )]
 struct Api;
 
@@ -69,7 +78,7 @@ fn add_common_errors(path: &str, operation: &mut Operation) {
     let errors = [
         ("400", true, "The request is malformed, or came over plain HTTP"),
         ("401", is_secured, "The credential is missing or wrong"),
-        ("404", path.contains("{id}"), "Nothing of the caller's has this id"),
+        ("404", path.contains('{'), "Nothing of the caller's has this id or name"),
         ("408", has_body, "The body stalled"),
         (
             "503",

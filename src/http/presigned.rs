@@ -41,7 +41,7 @@ fn parse(request: &HttpRequest) -> Option<(ScanKey, Timestamp, &str)> {
 #[derive(ToSchema)]
 #[schema(value_type = String, format = Binary)]
 #[expect(dead_code, reason = "the body is read as a stream; this type only describes it")]
-struct FileBytes(Vec<u8>);
+pub(super) struct FileBytes(Vec<u8>);
 
 /// Upload a presigned scan's file
 ///
@@ -66,8 +66,7 @@ pub(super) async fn put(
     payload: web::Payload,
 ) -> Result<Json<ScanBody>, ApiError> {
     let (key, expires_at, signature) = parse(&request).ok_or(Error::UploadUrlInvalid)?;
-    let receive =
-        async |sink| read_file(sink, &request, payload, state.cordon.max_upload_bytes()).await;
+    let receive = async |sink| read_file(sink, &request, payload).await;
     let scan = state.cordon.attach(key, expires_at, signature, receive).await?;
     Ok(Json(if scan.deduplicated {
         ScanBody::deduplicated(&scan)
@@ -80,8 +79,8 @@ async fn read_file(
     mut sink: UploadSink,
     request: &HttpRequest,
     mut payload: web::Payload,
-    max_bytes: u64,
 ) -> Result<Upload, ApiError> {
+    let max_bytes: u64 = sink.max_bytes();
     vouch_for(request);
     require_whole_body(request)?;
     if has_media_type(request, "multipart/form-data") {

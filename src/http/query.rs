@@ -9,6 +9,8 @@ use actix_web::HttpRequest;
 use super::error::ApiError;
 
 const MAX_WAIT_SECS: usize = 60;
+const DEFAULT_PAGE: usize = 50;
+const MAX_PAGE: usize = 1000;
 
 pub struct Query<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
@@ -70,6 +72,11 @@ impl<'a> Query<'a> {
         self.parsed(name, expected, |text| {
             choices.get(names().position(|name| name == text)?).copied()
         })
+    }
+
+    /// The length of a list's page.
+    pub fn limit(&self) -> Result<usize, ApiError> {
+        Ok(self.number("limit", 1..=MAX_PAGE)?.unwrap_or(DEFAULT_PAGE))
     }
 
     pub fn wait(&self) -> Result<Option<Duration>, ApiError> {

@@ -1,19 +1,24 @@
 //! The routes that read or change an account's scans, and its usage.
 
-use actix_web::HttpRequest;
+use actix_web::body::SizedStream;
+use actix_web::http::header::{self, ContentType};
 use actix_web::web::{Data, Json, Path};
+use actix_web::{HttpRequest, HttpResponse};
+use bytes::Bytes;
 use cordon_domain::{Hash, Notification, ScanId, ScanKey, Status, Verdict, WebhookState};
 use cordon_store::{ScanFilter, ScanPage};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use strum::VariantArray;
+use tokio::io::AsyncReadExt;
 
 use super::AppState;
 use super::auth::Caller;
 use super::error::ApiError;
+use super::presigned::FileBytes;
 use super::query::Query;
 use super::wire::{Deleted, Redelivery, Report, ScanBody, ScanList, UsageBody};
 
-const DEFAULT_PAGE: usize = 50;
-const MAX_PAGE: usize = 1000;
+const DOWNLOAD_CHUNK_BYTES: usize = 256 << 10;
 
 /// Get a scan
 #[utoipa::path(
@@ -54,9 +59,43 @@ pub(super) async fn report(
     Ok(Json(Report::of(&scan, webhook.as_ref().map(|webhook| &webhook.delivery))))
 }
 
+/// Download a held file
+#[utoipa::path(
+    get, path = "/v1/scan/{id}/file", tag = "Scans", operation_id = "getFile", security(("api_key" = [])),
+    params(("id" = String, Path, description = "The scan's id")),
+    responses((status = 200, description = "The bytes that were scanned", body = FileBytes, content_type = "application/octet-stream")),
+)]
+pub(super) async fn file(
+    caller: Caller,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<HttpResponse, ApiError> {
+    let (scan, file) = state.cordon.held_file(caller.scan_key(&id)?).await?;
+    let (size_bytes, name) = scan.file.map_or((0, None), |file| (file.size_bytes, file.name));
+    let name: String = name.unwrap_or(id.into_inner());
+    let plain: String =
+        name.replace(|it: char| !it.is_ascii_alphanumeric() && !".-".contains(it), "_");
+    let exact = utf8_percent_encode(&name, NON_ALPHANUMERIC);
+    let chunks =
+        futures_util::stream::try_unfold(tokio::fs::File::from_std(file), async |mut file| {
+            let mut chunk: Vec<u8> = Vec::with_capacity(DOWNLOAD_CHUNK_BYTES);
+            let length: usize = file.read_buf(&mut chunk).await?;
+            std::io::Result::Ok((length > 0).then(|| (Bytes::from(chunk), file)))
+        });
+    // Whatever it is, no browser may run it as one of this server's pages.
+    Ok(HttpResponse::Ok()
+        .content_type(ContentType::octet_stream())
+        .insert_header((
+            header::CONTENT_DISPOSITION,
+            format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}"),
+        ))
+        .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox"))
+        .body(SizedStream::new(size_bytes, chunks)))
+}
+
 /// Delete a scan
 ///
-/// Removes its metadata, cache entry and pending webhook, and cancels it if it is in flight.
+/// Removes its metadata, cache entry, held file and pending webhook, and cancels it if it is in flight.
 /// Usage is unchanged.
 #[utoipa::path(
     delete, path = "/v1/scan/{id}", tag = "Scans", operation_id = "deleteScan", security(("api_key" = [])),
@@ -101,6 +140,8 @@ pub(super) async fn redeliver(
         ("status" = Option<Status>, Query, nullable = false),
         ("webhook_state" = Option<WebhookState>, Query, nullable = false),
         ("file_hash" = Option<String>, Query, nullable = false, pattern = "^(sha256:)?[0-9a-fA-F]{64}$"),
+        ("review" = Option<String>, Query, nullable = false, pattern = "^needed$",
+            description = "`needed`: the verdict is `nsfw`, and there is no review"),
     ),
     responses((status = 200, description = "One page", body = ScanList)),
 )]
@@ -109,8 +150,17 @@ pub(super) async fn list(
     state: Data<AppState>,
     request: HttpRequest,
 ) -> Result<Json<ScanList>, ApiError> {
-    let known =
-        ["limit", "cursor", "verdict", "status", "webhook_state", "webhook", "file_hash", "hash"];
+    let known = [
+        "limit",
+        "cursor",
+        "verdict",
+        "status",
+        "webhook_state",
+        "webhook",
+        "file_hash",
+        "hash",
+        "review",
+    ];
     let query: Query<'_> = Query::of(&request).only(&known)?;
     let hash = |name| query.parsed(name, || "a SHA-256 hash in hex".to_owned(), Hash::parse);
     let webhook = |name| query.one_of(name, WebhookState::VARIANTS);
@@ -119,10 +169,11 @@ pub(super) async fn list(
         status: query.one_of("status", Status::VARIANTS)?,
         webhook: webhook("webhook_state")?.or(webhook("webhook")?),
         hash: hash("file_hash")?.or(hash("hash")?),
+        needs_review: query.one_of("review", &["needed"])?.is_some(),
     };
     let cursor =
         query.parsed("cursor", || "a next_cursor from this route".to_owned(), ScanId::parse)?;
-    let limit: usize = query.number("limit", 1..=MAX_PAGE)?.unwrap_or(DEFAULT_PAGE);
+    let limit: usize = query.limit()?;
     let page: ScanPage = state.cordon.list_scans(caller.0.id, filter, cursor, limit).await?;
     Ok(Json(ScanList::of(&page)))
 }

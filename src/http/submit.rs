@@ -1,5 +1,6 @@
 //! `POST /v1/scan`, in its two modes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use actix_web::web::{self, Data};
@@ -8,13 +9,16 @@ use cordon_actors::{Error, SubmitOptions, Submitted, Upload, UploadSink};
 use cordon_domain::{
     Account, EngineKind, MAX_METADATA_BYTES, Metadata, MetadataError, ScanRequest, ScanTypes,
 };
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::auth::Caller;
 use super::body::{
-    content_type, declared_length, decode_text, has_media_type, read_json, require_whole_body,
+    content_type, declared_length, decode_text, has_media_type, parse_json, read_json_text,
+    require_whole_body,
 };
 use super::error::ApiError;
 use super::multipart::{Form, MAX_OVERHEAD_BYTES, Part};
@@ -25,6 +29,24 @@ use super::{AppState, presigned};
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 /// Enough for any valid field, so that a longer one can get its own message.
 const MAX_FIELD_BYTES: usize = 8 << 10;
+const JSON_FIELDS: [&str; 6] =
+    ["webhook_url", "scan_types", "metadata", "policy", "hold_secs", "file_name"];
+
+/// The fields of a request that mean nothing here. A misspelt `policy` must not pass in silence.
+#[derive(Default)]
+struct IgnoredFields(BTreeSet<String>);
+
+impl IgnoredFields {
+    const MAX_NAMES: usize = 20;
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
+
+    fn add(&mut self, name: &str) {
+        if self.0.len() < Self::MAX_NAMES {
+            let name: &str = &name[..name.floor_char_boundary(40)];
+            self.0.insert(utf8_percent_encode(name, Self::ESCAPED).to_string());
+        }
+    }
+}
 
 /// Asks for an upload URL.
 #[derive(Deserialize, ToSchema)]
@@ -38,6 +60,12 @@ pub(super) struct PresignedRequest {
     /// Returned in the webhook. At most 4,096 bytes as compact JSON.
     #[schema(value_type = Option<Object>)]
     metadata: Option<Box<RawValue>>,
+    /// A policy's name. If absent, the one named `default`, where there is one.
+    policy: Option<String>,
+    /// How long to keep the file after its scan. If absent, the policy's, or 0.
+    hold_secs: Option<u64>,
+    /// The name that the file will be published under.
+    file_name: Option<String>,
 }
 
 /// Uploads the file itself.
@@ -56,6 +84,12 @@ pub(super) struct DirectUpload {
     /// A JSON object of at most 4,096 bytes, returned in the webhook.
     #[schema(value_type = Option<Object>, nullable = false, example = json!({"user_id": 7}))]
     metadata: Option<String>,
+    /// A policy's name. If absent, the one named `default`, where there is one.
+    #[schema(nullable = false)]
+    policy: Option<String>,
+    /// How long to keep the file after its scan. If absent, the policy's, or 0.
+    #[schema(nullable = false)]
+    hold_secs: Option<u64>,
 }
 
 /// Submit a scan
@@ -106,11 +140,12 @@ pub async fn submit_as(
         idempotency_key: idempotency_key(request)?,
         wait: wait.unwrap_or_default(),
     };
+    let mut ignored = IgnoredFields::default();
     let receive = async |sink: UploadSink| {
         let (fields, upload): (ScanRequest, Option<Upload>) = if is_direct {
-            read_form(sink, state, request, payload).await?
+            read_form(sink, state, request, payload, &mut ignored).await?
         } else {
-            (read_presigned(state, payload).await?, None)
+            (read_presigned(state, payload, &mut ignored).await?, None)
         };
         if fields.webhook_url.is_none() && wait.is_none() {
             return Err(ApiError::invalid("webhook_url is required"));
@@ -134,6 +169,9 @@ pub async fn submit_as(
     if replayed {
         response.insert_header(("idempotent-replayed", "true"));
     }
+    if !ignored.0.is_empty() {
+        response.insert_header(("x-cordon-ignored-fields", Vec::from_iter(ignored.0).join(", ")));
+    }
     Ok(response.json(body))
 }
 
@@ -148,8 +186,19 @@ fn idempotency_key(request: &HttpRequest) -> Result<Option<Vec<u8>>, ApiError> {
 }
 
 /// `null` counts as absent, since that is how Go and .NET write an unset field.
-async fn read_presigned(state: &AppState, payload: web::Payload) -> Result<ScanRequest, ApiError> {
-    let PresignedRequest { webhook_url, scan_types, metadata } = read_json(payload).await?;
+async fn read_presigned(
+    state: &AppState,
+    payload: web::Payload,
+    ignored: &mut IgnoredFields,
+) -> Result<ScanRequest, ApiError> {
+    let json: String = read_json_text(payload).await?;
+    let PresignedRequest { webhook_url, scan_types, metadata, policy, hold_secs, file_name } =
+        parse_json(&json)?;
+    let names: BTreeMap<String, IgnoredAny> = parse_json(&json).unwrap_or_default();
+    names
+        .keys()
+        .filter(|name| !JSON_FIELDS.contains(&name.as_str()))
+        .for_each(|name| ignored.add(name));
     // A value that is not a string is no HTTPS URL either, and gets that message.
     let as_text =
         |url: Box<RawValue>| serde_json::from_str(url.get()).unwrap_or_else(|_| url.to_string());
@@ -157,6 +206,9 @@ async fn read_presigned(state: &AppState, payload: web::Payload) -> Result<ScanR
         webhook_url: parse_webhook_url(state, &webhook_url.map(as_text).unwrap_or_default())?,
         types: scan_types.map_or(Ok(ScanTypes::BOTH), |json| parse_scan_types(json.get()))?,
         metadata: metadata.map(|json| Metadata::parse(json.get())).transpose()?.unwrap_or_default(),
+        policy: policy.filter(|name| !name.is_empty()),
+        hold_secs,
+        file_name,
     })
 }
 
@@ -166,14 +218,14 @@ async fn read_form(
     state: &AppState,
     request: &HttpRequest,
     payload: web::Payload,
+    ignored: &mut IgnoredFields,
 ) -> Result<(ScanRequest, Option<Upload>), ApiError> {
     let max_bytes: u64 = state.cordon.max_upload_bytes();
     if declared_length(request).is_some_and(|length| length > max_bytes + MAX_OVERHEAD_BYTES) {
         return Err(Error::TooLarge(max_bytes).into());
     }
     let mut form = Form::new(content_type(request), payload.into_inner())?;
-    let mut fields =
-        ScanRequest { types: ScanTypes::BOTH, webhook_url: None, metadata: Metadata::default() };
+    let mut fields = ScanRequest::default();
     let (mut sink, mut upload): (Option<UploadSink>, Option<Upload>) = (Some(sink), None);
     let mut seen: Vec<String> = Vec::new();
     while let Some(mut part) = form.next_part().await? {
@@ -193,6 +245,13 @@ async fn read_form(
                 fields.webhook_url = parse_webhook_url(state, &read_text(&mut part).await?)?
             }
             "scan_types" => fields.types = parse_scan_types(&read_text(&mut part).await?)?,
+            "policy" => fields.policy = filled(&read_text(&mut part).await?).map(String::from),
+            "hold_secs" => {
+                let secs = filled(&read_text(&mut part).await?).map(str::parse).transpose();
+                fields.hold_secs = secs.map_err(|_| {
+                    ApiError::invalid("hold_secs must be a whole number of seconds")
+                })?;
+            }
             "metadata" => {
                 let bytes: Vec<u8> = part.read_just_over(MAX_METADATA_BYTES).await?;
                 if bytes.len() > MAX_METADATA_BYTES {
@@ -202,6 +261,7 @@ async fn read_form(
                     Metadata::parse(&decode_text(&bytes).ok_or(MetadataError::NotAnObject)?)?;
             }
             _ => {
+                ignored.add(&name);
                 form.skip(part).await?;
                 continue;
             }
@@ -223,9 +283,12 @@ async fn read_text(part: &mut Part) -> Result<String, ApiError> {
 }
 
 /// An empty field is how a browser's form says that there is none.
+fn filled(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|text| !text.is_empty())
+}
+
 fn parse_webhook_url(state: &AppState, text: &str) -> Result<Option<String>, ApiError> {
-    let text: Option<&str> = Some(text.trim()).filter(|text| !text.is_empty());
-    Ok(text.map(|text| state.guard.check_url(text).map(String::from)).transpose()?)
+    Ok(filled(text).map(|text| state.guard.check_url(text).map(String::from)).transpose()?)
 }
 
 fn parse_scan_types(json: &str) -> Result<ScanTypes, ApiError> {

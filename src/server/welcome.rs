@@ -93,7 +93,7 @@ async fn banner(
     if account.login.is_some() {
         writeln!(text, "  Dashboard       {base_url}/dashboard")?;
     } else {
-        let (token, _) = state.cordon.invite(account.id).await?;
+        let (token, _) = state.cordon.invite(account.id, None).await?;
         writeln!(text, "  Dashboard       {}", state.invitation_url(&token))?;
     }
     writeln!(text, "  Console         {base_url}/console")?;

@@ -30,7 +30,10 @@ fn the_document_describes_every_route_and_its_credential() {
     }
 
     let schemas = &document["components"]["schemas"];
-    assert_eq!(schemas["Verdict"]["enum"], json!(["clean", "infected", "nsfw", "mixed", "failed"]));
+    assert_eq!(
+        schemas["Verdict"]["enum"],
+        json!(["clean", "infected", "nsfw", "mixed", "failed", "blocked"])
+    );
     for name in keys(schemas) {
         let values = schemas[name]["enum"].to_string();
         assert_eq!(values, values.to_lowercase(), "{name} has Rust's names, not the API's");
@@ -45,8 +48,11 @@ fn the_document_describes_every_route_and_its_credential() {
 
     for (path, item) in document["paths"].as_object().unwrap() {
         for method in ["get", "post", "put", "patch", "delete"] {
-            let reply =
-                client.send(&method.to_uppercase(), &path.replace("{id}", UNKNOWN_SCAN), b"");
+            let reply = client.send(
+                &method.to_uppercase(),
+                &path.replace("{id}", UNKNOWN_SCAN).replace("{name}", "a"),
+                b"",
+            );
             let Some(operation) = item.get(method) else {
                 assert_eq!(reply.status, 405, "{method} {path} is not in the document");
                 continue;

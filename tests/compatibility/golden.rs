@@ -60,6 +60,7 @@ fn bodies_and_webhook_ids_are_unchanged() {
         });
         report["webhook"]["attempts"][0]["duration_ms"] = json!(0);
         // These were added after the record was made.
+        assert!(report.as_object_mut().unwrap().remove("contents").unwrap().is_object());
         for (object, field) in
             [("", "gaps_total"), ("/nsfw", "findings_total"), ("/webhook", "attempts_total")]
         {

@@ -119,6 +119,12 @@ fn no_change_is_made_without_the_csrf_token() {
         "/dashboard/settings/api-keys/regenerate",
         "/dashboard/settings/webhook-secret/rotate",
         &format!("/dashboard/scans/{id}/redeliver"),
+        &format!("/dashboard/scans/{id}/review"),
+        "/dashboard/decisions/any/delete",
+        "/dashboard/policies",
+        "/dashboard/policies/any/delete",
+        "/dashboard/settings/people",
+        "/dashboard/settings/people/any/remove",
         "/dashboard/scans",
         "/dashboard/sign-out",
     ] {

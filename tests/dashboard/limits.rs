@@ -32,7 +32,7 @@ fn a_session_ends_after_two_idle_hours_or_twelve_in_all() {
 }
 
 #[test]
-fn an_account_keeps_its_sixteen_latest_sessions_and_displaces_no_one_else() {
+fn a_login_keeps_its_sixteen_latest_sessions_and_displaces_no_one_else() {
     let sessions = Sessions::default();
     let start = |account, at| sessions.start(AccountId(account), Hash::of(b""), minute(at));
     let bystander = start(2, 0);

@@ -6,4 +6,5 @@ mod console;
 mod in_browser;
 mod limits;
 mod pages;
+mod review;
 mod visitor;

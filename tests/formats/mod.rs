@@ -3,7 +3,7 @@
 mod engines;
 mod external_clamd;
 #[path = "../../crates/media/tests/media/forms.rs"]
-mod forms;
+pub mod forms;
 mod kinds;
 mod limits;
 mod pictures;

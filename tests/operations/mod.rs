@@ -1,6 +1,7 @@
 //! Running Cordon: its settings, commands, metrics, logs, certificates and proxy mode.
 
 mod admin_commands;
+mod calibrate;
 mod certificates;
 mod doctor;
 mod logs;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use cordon_domain::{AccountId, CachedResult, EngineResult, FileInfo, Hash, Timestamp};
+use cordon_domain::{AccountId, CachedResult, EngineResult, FileInfo, Hash, Inquiry, Timestamp};
 use cordon_engines::{Availability, CacheRule, EngineStatus, FileType};
 use cordon_store::Store;
 use tokio::time::Instant;
 
 use super::pool::{Estimate, Hurry, Leave, Pool, PoolPorts, Submit};
 use super::{Answer, Order};
+use crate::Scanner;
 use crate::support::status::ActorStatus;
 use crate::support::supervision::Link;
 
@@ -43,7 +44,8 @@ impl PoolClient {
     pub(crate) async fn scan(&self, order: impl Fn() -> Order) -> Answer {
         let started = Instant::now();
         match self.ports.engine.scanner.answer_from_type(order().content).await {
-            Some(result) => {
+            Some(mut result) => {
+                result.fingerprint = result.fingerprint.map(|it| order().brief.inquiry.stamp(it));
                 self.ports.supervisor.metrics.observe_stage(self.ports.kind.0, started.elapsed());
                 Answer::Result(result)
             }
@@ -57,6 +59,7 @@ impl PoolClient {
         store: &Store,
         account: AccountId,
         file: &Hash,
+        inquiry: Inquiry,
         now: Timestamp,
     ) -> Option<EngineResult> {
         // A cache that cannot be read only costs a scan.
@@ -64,7 +67,7 @@ impl PoolClient {
             store.cached_result(account, file, self.ports.kind).ok()??;
         let rule: CacheRule = self.ports.engine.scanner.cache_rule()?;
         let is_fresh: bool = rule.max_age.is_none_or(|age| now.since(at) < age);
-        (is_fresh && result.fingerprint == Some(rule.fingerprint)).then_some(result)
+        (is_fresh && result.fingerprint == Some(inquiry.stamp(rule.fingerprint))).then_some(result)
     }
 
     /// How long the account should have to wait for this file's result.
@@ -79,6 +82,11 @@ impl PoolClient {
     pub(crate) fn is_down_for(&self, file_type: Option<FileType>) -> bool {
         self.ports.is_down_past_grace()
             && file_type.is_none_or(|it| self.ports.engine.scanner.is_needed_for(it))
+    }
+
+    /// For work that is no scan, and joins no queue.
+    pub(crate) fn scanner(&self) -> &dyn Scanner {
+        &*self.ports.engine.scanner
     }
 
     pub(crate) fn engine_status(&self) -> EngineStatus {

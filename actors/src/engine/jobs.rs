@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cordon_domain::{AccountId, EngineKind, EngineResult, FileInfo, Hash};
+use cordon_domain::{AccountId, EngineKind, EngineResult, FileInfo, Hash, Inquiry};
 use cordon_engines::CacheRule;
 use cordon_memory::{MIB, MemoryBudget, Reservation, SMALL_WORK_BYTES};
 use tokio::sync::oneshot;
@@ -34,6 +34,7 @@ enum Stage {
 struct Job {
     place: Place,
     hash: Hash,
+    inquiry: Inquiry,
     kind: FileKind,
     stage: Stage,
     memory_bytes: u64,
@@ -100,14 +101,17 @@ impl Jobs {
         let twin: Option<JobId> =
             self.by_file.get(&(order.key.account, order.file.hash)).copied().filter(|id| {
                 self.jobs.get(id).is_some_and(|job| match &job.stage {
+                    _ if job.inquiry != order.brief.inquiry => false,
                     Stage::Waiting => true,
                     Stage::Running { rule, .. } => rule.is_some() && *rule == current_rule,
                     Stage::Done(result) => {
-                        result.fingerprint == current_rule.map(|rule| rule.fingerprint)
+                        result.fingerprint
+                            == current_rule.map(|rule| job.inquiry.stamp(rule.fingerprint))
                     }
                 })
             });
-        let id: JobId = twin.unwrap_or_else(|| self.create(order.key.account, &order.file));
+        let id: JobId = twin
+            .unwrap_or_else(|| self.create(order.key.account, &order.file, order.brief.inquiry));
         self.by_ticket.insert(order.ticket, id);
         if order.is_awaited {
             self.hurry(order.ticket);
@@ -124,7 +128,7 @@ impl Jobs {
         job.unanswered.insert(order.ticket, (order, reply));
     }
 
-    fn create(&mut self, account: AccountId, file: &FileInfo) -> JobId {
+    fn create(&mut self, account: AccountId, file: &FileInfo, inquiry: Inquiry) -> JobId {
         self.next_id += 1;
         let kind = FileKind::of(file);
         let lane: Lane = if kind.looks_long() { Lane::Long } else { Lane::Short };
@@ -134,6 +138,7 @@ impl Jobs {
         let job = Job {
             place,
             hash: file.hash,
+            inquiry,
             kind,
             stage: Stage::Waiting,
             memory_bytes: FIRST_RESERVATION_BYTES,
@@ -209,7 +214,15 @@ impl Jobs {
         job.stage = Stage::Running { wanted: Some(wanted), rule };
         self.queue.start(job.place);
         let copies = job.unanswered.values().map(|(order, _)| order.content.clone()).collect();
-        Some(Run { job: id, scan: first.key, copies, memory, opened, cancelled })
+        Some(Run {
+            job: id,
+            scan: first.key,
+            brief: first.brief.clone(),
+            copies,
+            memory,
+            opened,
+            cancelled,
+        })
     }
 
     /// Frees a worker and its memory, if short work is owed them. The job starts again as long work.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use cordon_domain::{AccountId, EngineResult};
+use cordon_domain::{AccountId, Brief, EngineResult, Location};
 use cordon_engines::{
     Availability, CacheRule, Caller, Engine, EngineError, EngineStatus, FileType, Input,
 };
@@ -26,6 +26,31 @@ pub struct BlockingScanner {
 impl BlockingScanner {
     pub fn new(engine: Arc<dyn Engine>) -> Self {
         Self { engine, type_checks: Arc::new(Semaphore::new(MAX_TYPE_CHECKS)) }
+    }
+
+    fn run<T: Send + 'static>(
+        &self,
+        account: AccountId,
+        content: Arc<Content>,
+        memory: Reservation,
+        work: impl FnOnce(&dyn Engine, Input<'_>, Caller<'_>) -> Result<T, EngineError> + Send + 'static,
+    ) -> LocalBoxFuture<'static, Result<T, EngineError>> {
+        let (engine, guard) = (Arc::clone(&self.engine), CancelOnDrop::default());
+        let cancel: Arc<AtomicBool> = Arc::clone(&guard.0);
+        // The reservation lasts as long as the thread, which may outlast a cancelled scan.
+        let scanning = tokio::task::spawn_blocking(move || {
+            let caller = Caller { account: account.0, memory: &memory, cancel: &cancel };
+            work(&*engine, whole_file(&content)?, caller)
+        });
+        Box::pin(async move {
+            let _guard: CancelOnDrop = guard;
+            match scanning.await.map_err(|error| error.try_into_panic()) {
+                Ok(result) => result,
+                // The engine's panic is its worker's, so that the supervisor sees it.
+                Err(Ok(panic)) => std::panic::resume_unwind(panic),
+                Err(Err(_)) => Err(EngineError::Cancelled),
+            }
+        })
     }
 }
 
@@ -72,23 +97,23 @@ impl Scanner for BlockingScanner {
         &self,
         account: AccountId,
         content: Arc<Content>,
+        brief: Brief,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
-        let (engine, guard) = (Arc::clone(&self.engine), CancelOnDrop::default());
-        let cancel: Arc<AtomicBool> = Arc::clone(&guard.0);
-        // The reservation lasts as long as the thread, which may outlast a cancelled scan.
-        let scanning = tokio::task::spawn_blocking(move || {
-            let caller = Caller { account: account.0, memory: &memory, cancel: &cancel };
-            engine.scan(whole_file(&content)?, caller)
-        });
-        Box::pin(async move {
-            let _guard: CancelOnDrop = guard;
-            match scanning.await.map_err(|error| error.try_into_panic()) {
-                Ok(result) => result,
-                // The engine's panic is its worker's, so that the supervisor sees it.
-                Err(Ok(panic)) => std::panic::resume_unwind(panic),
-                Err(Err(_)) => Err(EngineError::Cancelled),
-            }
+        self.run(account, content, memory, move |engine, input, caller| {
+            engine.scan(input, &brief, caller)
+        })
+    }
+
+    fn preview(
+        &self,
+        account: AccountId,
+        content: Arc<Content>,
+        at: Location,
+        memory: Reservation,
+    ) -> LocalBoxFuture<'static, Result<Option<Vec<u8>>, EngineError>> {
+        self.run(account, content, memory, move |engine, input, caller| {
+            engine.preview(input, &at, caller)
         })
     }
 }

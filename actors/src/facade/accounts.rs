@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountChange, AccountId, Day, DayTally, Hash, Invitation, KeyRecord, Login, Plan,
-    Secret, SigningKey, Subscription, Timestamp, Usage,
+    Account, AccountChange, AccountId, Day, DayTally, Hash, Invitation, KeyRecord, Login, LoginId,
+    Plan, Role, Seat, Secret, SigningKey, Subscription, Timestamp, Usage,
 };
 use cordon_store::{Commit, Refusal};
 
@@ -39,6 +39,7 @@ impl Cordon {
             retiring_webhook_key: None,
             login: None,
             invitation: None,
+            other_seats: Vec::new(),
         };
         self.0.writer.commit(Commit::CreateAccount(Box::new(account.clone()))).await??;
         tracing::info!(account_id = %account.id, %plan, "account created");
@@ -90,27 +91,38 @@ impl Cordon {
         Ok(key.webhook_secret())
     }
 
-    /// A token that sets the account's dashboard login once, and when it expires. It replaces
-    /// any earlier token.
-    pub async fn invite(&self, id: AccountId) -> Result<(Secret, Timestamp), Error> {
-        let (token, expires_at) = (Secret::token(random_bytes()), self.now() + INVITATION_LIFETIME);
-        let invitation = Invitation { token_hash: token.hash(), expires_at };
-        self.change_account(id, vec![AccountChange::Invite(invitation)]).await?;
-        Ok((token, expires_at))
+    /// A token that sets a dashboard login once, and when it expires. With a role it is for one more
+    /// person. Without, it is for the first owner, and replaces any earlier token of theirs.
+    pub async fn invite(
+        &self,
+        id: AccountId,
+        role: Option<Role>,
+    ) -> Result<(Secret, Timestamp), Error> {
+        let (token, now) = (Secret::token(random_bytes()), self.now());
+        let invitation =
+            Invitation { token_hash: token.hash(), expires_at: now + INVITATION_LIFETIME };
+        let change = match role {
+            Some(role) => {
+                let (id, invitation) = (LoginId(self.0.ids.next(now)), Some(invitation));
+                AccountChange::AddSeat(Seat { id, role, login: None, invitation })
+            }
+            None => AccountChange::Invite(invitation),
+        };
+        self.change_account(id, vec![change]).await?;
+        Ok((token, now + INVITATION_LIFETIME))
     }
 
-    pub fn invited_account(&self, token: &str) -> Result<Account, Error> {
+    pub fn invited_seat(&self, token: &str) -> Result<(Account, Seat), Error> {
         let hash = Hash::of(token.as_bytes());
         let account: Option<Account> = self.0.store.account_by_invitation(&hash)?;
-        account
-            .filter(|account| account.is_invited(&hash, self.now()))
-            .ok_or(Error::InvitationInvalid)
+        let seat = account.as_ref().and_then(|account| account.invited_seat(&hash, self.now()));
+        account.zip(seat).ok_or(Error::InvitationInvalid)
     }
 
     pub async fn accept_invitation(&self, token: &str, login: Login) -> Result<Account, Error> {
         let accept =
             AccountChange::AcceptInvitation { token_hash: Hash::of(token.as_bytes()), login };
-        self.change_account(self.invited_account(token)?.id, vec![accept]).await
+        self.change_account(self.invited_seat(token)?.0.id, vec![accept]).await
     }
 
     pub fn account_by_email(&self, email: &str) -> Result<Option<Account>, Error> {

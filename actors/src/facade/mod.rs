@@ -2,7 +2,9 @@
 
 mod accounts;
 mod operations;
+mod policies;
 mod presigned;
+mod reviews;
 mod scans;
 mod start;
 mod submit;

@@ -18,19 +18,20 @@ impl Cordon {
         key: ScanKey,
         expires_at: Timestamp,
         signature: &str,
-    ) -> Result<(), Error> {
+    ) -> Result<Scan, Error> {
         if !self.sign_upload(key, expires_at).matches(signature.as_bytes())
             || self.0.store.account(key.account)?.is_none_or(|account| account.disabled)
         {
             return Err(Error::UploadUrlInvalid);
         }
-        if self.scan(key)?.file.is_some() {
+        let scan: Scan = self.scan(key)?;
+        if scan.file.is_some() {
             return Err(Error::AlreadyUploaded);
         }
         if expires_at <= self.now() {
             return Err(Error::UploadUrlExpired);
         }
-        self.require_disk_space(key.account)
+        self.require_disk_space(key.account).map(|()| scan)
     }
 
     /// Checks the URL, lets `receive` read the file, and gives it to the scan. The scan's actor
@@ -42,12 +43,15 @@ impl Cordon {
         signature: &str,
         receive: impl AsyncFnOnce(UploadSink) -> Result<Upload, E>,
     ) -> Result<Arc<Scan>, E> {
-        self.authorise_upload(key, expires_at, signature)?;
-        let arrival: Arrival = self.arrival(key.account, self.receive(key.account, receive).await?);
+        let scan: Scan = self.authorise_upload(key, expires_at, signature)?;
+        let by_policy: Option<u64> = scan.policy.as_ref().and_then(|policy| policy.max_bytes);
+        let max_bytes: u64 = self.max_upload_bytes().min(by_policy.unwrap_or(u64::MAX));
+        let arrival: Arrival =
+            self.arrival(&scan, self.receive(key.account, max_bytes, receive).await?)?;
         let cordon: Self = self.clone();
         Self::detached(async move {
             let result = cordon.offer(key, &arrival).await;
-            if result.as_ref().map_or(true, |scan| scan.is_finished()) {
+            if result.as_ref().map_or(true, |scan| scan.spooled_file().is_none()) {
                 arrival.upload.content.discard();
             }
             result

@@ -71,9 +71,12 @@ impl Cordon {
         Self::detached(async move {
             facade.writer.commit(Commit::Delete(key)).await??;
             if let Some(live) = facade.live.get(key) {
-                facade.live.end(key.scan);
+                facade.live.end(key.scan, None);
                 facade.registry.tell(Reconcile(key.scan));
                 live.until_ended().await;
+            }
+            if let Some(file) = facade.live.held.remove(key) {
+                facade.storage.offload(move |_| drop(file)).await;
             }
             tracing::info!(scan_id = %key.scan, "scan deleted");
             Ok(())

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{Cordon, Facade};
 use crate::engine::{Pool, PoolClient, PoolPorts};
 use crate::registry::Registry;
-use crate::scan::{HeldUpload, LiveScans, ScanPorts};
+use crate::scan::{HeldFile, LiveScans, ScanPorts, SpooledUpload};
 use crate::support::capacity::{Capacity, Resource};
 use crate::support::status::{ActorKind, ActorStatus};
 use crate::support::storage::Storage;
@@ -73,17 +73,26 @@ impl Facade {
     fn recover(&self) -> Result<(), StoreError> {
         self.store.spool().keep_free(self.settings.limits.min_free_disk_bytes);
         let unfinished: Vec<Scan> = self.store.unfinished_scans()?;
-        let wanted: HashSet<UploadId> =
+        let mut wanted: HashSet<UploadId> =
             unfinished.iter().filter_map(|scan| Some(scan.file.as_ref()?.upload)).collect();
+        let held = self.store.held_scans(|scan| Some((scan.key, scan.held_until?, scan.file?)))?;
+        for (key, until, file) in held.into_iter().flatten() {
+            wanted.insert(file.upload);
+            let content = Arc::new(self.store.spool().reopen(&file));
+            let _spool_bytes =
+                self.capacity.force(key.account, Resource::SpoolBytes, file.size_bytes);
+            self.live.held.insert(key, HeldFile { content, until, _spool_bytes });
+        }
         let orphans: usize = self.store.spool().remove_all_except(&wanted)?;
         if orphans > 0 || !unfinished.is_empty() {
             tracing::info!(resumed = unfinished.len(), orphans, "recovering from the last run");
         }
         for scan in unfinished {
             let take = |resource, amount| self.capacity.force(scan.key.account, resource, amount);
-            let upload = scan.file.as_ref().map(|file| HeldUpload {
+            let upload = scan.file.as_ref().map(|file| SpooledUpload {
                 content: Arc::new(self.store.spool().reopen(file)),
-                _permits: [take(Resource::SpoolBytes, file.size_bytes), take(Resource::Files, 1)],
+                spool_bytes: take(Resource::SpoolBytes, file.size_bytes),
+                _file: take(Resource::Files, 1),
             });
             self.live.insert(scan.key, take(Resource::Scans, 1), upload.map(Arc::new), true);
         }

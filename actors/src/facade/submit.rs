@@ -5,16 +5,17 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountId, Event, Hash, Scan, ScanId, ScanKey, ScanRequest, Timestamp,
+    Account, AccountId, Event, Hash, Policy, Scan, ScanId, ScanKey, ScanRequest, Timestamp,
 };
 use cordon_engines::FileType;
 use cordon_store::{Commit, CommitOutcome, Idempotency, Refusal};
 use tokio::time::Instant;
 
+use super::upload::kept_name;
 use super::{Cordon, Upload, UploadSink};
 use crate::Error;
 use crate::registry::Reconcile;
-use crate::scan::{Arrival, HeldUpload, LiveScan};
+use crate::scan::{Arrival, LiveScan, SpooledUpload};
 use crate::support::capacity::{Permit, Resource};
 
 /// What is known of a submission before its body.
@@ -53,7 +54,7 @@ impl Cordon {
         let permit: Permit = take(Resource::Scans)?;
         let _waiting: Option<Permit> =
             (!wait.is_zero()).then(|| take(Resource::Waiters)).transpose()?;
-        let (request, upload) = self.receive(account.id, receive).await?;
+        let (request, upload) = self.receive(account.id, self.max_upload_bytes(), receive).await?;
 
         let deadline: Instant = Instant::now() + wait;
         let idempotency: Option<Idempotency> = idempotency_key.map(|key| Idempotency {
@@ -85,7 +86,7 @@ impl Cordon {
     async fn admit(
         &self,
         account: AccountId,
-        request: ScanRequest,
+        mut request: ScanRequest,
         upload: Option<Upload>,
         idempotency: Option<Idempotency>,
         permit: Permit,
@@ -100,13 +101,22 @@ impl Cordon {
         let key = ScanKey { account, scan: ScanId(self.0.ids.next(now)) };
         let expires_at: Option<Timestamp> =
             upload.is_none().then(|| now + self.0.settings.upload_url_ttl);
-        let mut scan = Scan::new(key, request, self.0.pools.kinds(), expires_at, now);
+        let policy: Option<Policy> = self.policy_for(account, &request)?;
+        request.file_name = request.file_name.as_deref().and_then(kept_name);
+        let mut scan = Scan::new(key, request, policy, self.0.pools.kinds(), expires_at, now);
+        // The operator may have lowered the limit since the policy was written.
+        scan.hold_secs = scan.hold_secs.min(self.0.settings.max_hold_secs);
         let file_type: Option<FileType> = upload.as_ref().map(Upload::file_type);
-        let held: Option<Arc<HeldUpload>> = upload.map(|upload| {
-            let Arrival { file, cached, upload } = self.arrival(account, upload);
-            scan.step(Event::FileArrived { file, cached }, self.now(), &self.0.settings.rules);
-            upload
-        });
+        let arrival: Option<Arrival> = upload.map(|it| self.arrival(&scan, it)).transpose()?;
+        let spooled: Option<Arc<SpooledUpload>> =
+            arrival.map(|Arrival { file, standing, cached, upload }| {
+                scan.step(
+                    Event::FileArrived { file, standing, cached },
+                    self.now(),
+                    &self.0.settings.rules,
+                );
+                upload
+            });
         if scan
             .open_engines()
             .filter_map(|engine| self.0.pools.get(engine))
@@ -117,23 +127,30 @@ impl Cordon {
         scan.revision = 1;
         let scan = Arc::new(scan);
         let commit = Commit::Admit { scan: Arc::clone(&scan), idempotency };
-        // The cache has answered, so the bytes need no sync and the scan no actor.
-        if scan.is_finished() {
+        // The cache has answered, so the scan needs no actor, and its bytes no sync unless held.
+        if scan.is_finished() && scan.held_until.is_none() {
             let outcome: CommitOutcome = self.0.writer.commit(commit).await?;
             return Ok(outcome.map(|_| scan).inspect(|scan| self.metrics().observe_scan(scan)));
         }
-        if let Some(held) = &held {
-            self.make_durable(held).await?;
+        if let Some(spooled) = &spooled {
+            self.make_durable(spooled).await?;
         }
-        let live: Arc<LiveScan> = self.0.live.insert(key, permit, held, false);
+        let live: Arc<LiveScan> = self.0.live.insert(key, permit, spooled, false);
         live.is_awaited.store(is_awaited, Ordering::SeqCst);
         let committed: Result<CommitOutcome, Error> = self.0.writer.commit(commit).await;
-        if let Ok(Ok(_)) = committed {
-            live.mark_stored();
-            self.0.registry.tell(Reconcile(key.scan));
-        } else {
-            self.0.live.end(key.scan);
-            live.until_ended().await;
+        match committed {
+            Ok(Ok(_)) if scan.is_finished() => {
+                self.0.live.end(key.scan, scan.held_until);
+                self.metrics().observe_scan(&scan);
+            }
+            Ok(Ok(_)) => {
+                live.mark_stored();
+                self.0.registry.tell(Reconcile(key.scan));
+            }
+            _ => {
+                self.0.live.end(key.scan, None);
+                live.until_ended().await;
+            }
         }
         Ok(committed?.map(|_| scan))
     }

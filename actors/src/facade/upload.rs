@@ -3,13 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
-use cordon_domain::{AccountId, FileInfo, Hash, Timestamp, UploadId};
+use cordon_domain::{AccountId, FileInfo, Hash, Scan, Standing, Timestamp, UploadId};
 use cordon_engines::{FileType, SNIFF_BYTES, Source, identify, sniff};
 use cordon_store::{Content, SpoolWriter};
 
 use super::Cordon;
 use crate::Error;
-use crate::scan::{Arrival, HeldUpload};
+use crate::scan::{Arrival, SpooledUpload};
 use crate::support::capacity::{Permit, Resource};
 
 /// Bytes go to the disk in blocks of this size.
@@ -20,6 +20,7 @@ const MAX_FILE_NAME_CHARS: usize = 255;
 pub struct UploadSink {
     cordon: Cordon,
     account: AccountId,
+    max_bytes: u64,
     /// `None` after an error.
     writer: Option<SpoolWriter>,
     block: Vec<u8>,
@@ -47,6 +48,7 @@ impl Cordon {
     pub(super) async fn receive<T, E: From<Error>>(
         &self,
         account: AccountId,
+        max_bytes: u64,
         read: impl AsyncFnOnce(UploadSink) -> Result<T, E>,
     ) -> Result<T, E> {
         if self.0.memory.is_exhausted() {
@@ -57,6 +59,7 @@ impl Cordon {
         let sink = UploadSink {
             cordon: self.clone(),
             account,
+            max_bytes,
             writer: Some(self.0.store.spool().writer(UploadId(self.0.ids.next(started_at)))),
             block: Vec::new(),
             file_type: None,
@@ -75,7 +78,8 @@ impl Cordon {
         if free < needed { Err(Error::DiskFull) } else { Ok(()) }
     }
 
-    pub(super) fn arrival(&self, account: AccountId, upload: Upload) -> Arrival {
+    pub(super) fn arrival(&self, scan: &Scan, upload: Upload) -> Result<Arrival, Error> {
+        let account: AccountId = scan.key.account;
         let (Upload { content, hash, name, media_type, spool_bytes, .. }, now) =
             (upload, self.now());
         let file = FileInfo {
@@ -86,28 +90,30 @@ impl Cordon {
             media_type: media_type.to_owned(),
             received_at: now,
         };
+        let standing: Standing = self.0.store.standing(account, &hash)?;
         let cached = (self.0.pools.iter()).filter_map(|(engine, pool)| {
-            Some((engine, pool.cached(&self.0.store, account, &hash, now)?))
+            let inquiry = scan.inquiry(engine, standing);
+            Some((engine, pool.cached(&self.0.store, account, &hash, inquiry, now)?))
         });
-        let _permits: [Permit; 2] =
-            [spool_bytes, self.0.capacity.force(account, Resource::Files, 1)];
-        Arrival {
-            file,
-            cached: cached.collect(),
-            upload: Arc::new(HeldUpload { content: Arc::new(content), _permits }),
-        }
+        let _file: Permit = self.0.capacity.force(account, Resource::Files, 1);
+        let upload = Arc::new(SpooledUpload { content: Arc::new(content), spool_bytes, _file });
+        Ok(Arrival { file, standing, cached: cached.collect(), upload })
     }
 
     /// The bytes must be on disk before the record that names them.
-    pub(super) async fn make_durable(&self, upload: &HeldUpload) -> Result<(), Error> {
+    pub(super) async fn make_durable(&self, upload: &SpooledUpload) -> Result<(), Error> {
         let content: Arc<Content> = Arc::clone(&upload.content);
         Ok(self.0.storage.offload(move |_| content.sync().map(|()| content.keep())).await?)
     }
 }
 
 impl UploadSink {
+    pub fn max_bytes(&self) -> u64 {
+        self.max_bytes
+    }
+
     pub async fn write(&mut self, chunk: &[u8]) -> Result<(), Error> {
-        let max_bytes: u64 = self.cordon.max_upload_bytes();
+        let max_bytes: u64 = self.max_bytes;
         if self.spool_bytes.amount() + chunk.len() as u64 > max_bytes {
             return Err(Error::TooLarge(max_bytes));
         }
@@ -126,9 +132,7 @@ impl UploadSink {
         };
         let ((media_type, content, hash), file_type) = self.write_block(finish).await?;
         self.cordon.metrics().observe_stage("upload", self.cordon.now().since(self.started_at));
-        let name = name
-            .filter(|name| !name.is_empty())
-            .map(|name| name.chars().take(MAX_FILE_NAME_CHARS).collect());
+        let name: Option<String> = name.and_then(kept_name);
         Ok(Upload { content, hash, name, file_type, media_type, spool_bytes: self.spool_bytes })
     }
 
@@ -161,4 +165,14 @@ impl Upload {
     pub(super) fn file_type(&self) -> FileType {
         self.file_type
     }
+}
+
+/// A long name loses its middle, since rules go by its end.
+pub(super) fn kept_name(name: &str) -> Option<String> {
+    const END_CHARS: usize = 32;
+    let mut chars: Vec<char> = name.chars().collect();
+    if chars.len() > MAX_FILE_NAME_CHARS {
+        chars.drain(MAX_FILE_NAME_CHARS - END_CHARS..chars.len() - END_CHARS);
+    }
+    (!chars.is_empty()).then(|| chars.into_iter().collect())
 }

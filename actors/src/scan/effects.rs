@@ -5,7 +5,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use actix::{ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
-use cordon_domain::{Effect, EngineFault, EngineKind, Event, Scan, Timestamp, Track};
+use cordon_domain::{
+    Brief, Effect, EngineFault, EngineKind, Event, Inquiry, Scan, Timestamp, Track,
+};
+use cordon_store::Store;
 
 use super::ScanActor;
 use crate::engine::{Answer, Order, PoolClient, Ticket};
@@ -31,7 +34,9 @@ impl ScanActor {
     }
 
     pub(super) fn end(&mut self, context: &mut Context<Self>) {
-        self.ports.live.end(self.live.key.scan);
+        self.ports
+            .live
+            .end(self.live.key.scan, self.scan.as_ref().and_then(|scan| scan.held_until));
         context.stop();
         if let Some(scan) = self.scan.take().filter(Scan::is_finished) {
             self.ports.metrics.observe_scan(&scan);
@@ -70,14 +75,16 @@ impl ScanActor {
     }
 
     fn run_engine(&mut self, engine: EngineKind, pause: Duration, context: &mut Context<Self>) {
-        let Some(Scan { key, file: Some(file), .. }) = &self.scan else { return };
+        let Some(scan @ Scan { key, file: Some(file), .. }) = &self.scan else { return };
         let pool: Option<PoolClient> = self.ports.pools.get(engine).cloned();
         let Some(pool) = pool else {
             let fault = EngineFault::Unavailable("This server no longer has the engine".to_owned());
             return context.notify(super::Postponed(Event::EngineFaulted { engine, fault }));
         };
         let ticket: Ticket = pool.ticket();
-        let order = Order {
+        let inquiry: Inquiry = scan.inquiry(engine, scan.standing);
+        let mut order = Order {
+            brief: Brief { inquiry, blocked: Arc::default() },
             ticket: ticket.id(),
             key: *key,
             file: file.clone(),
@@ -94,10 +101,16 @@ impl ScanActor {
             // A twin of this file may have finished since it arrived.
             let (cache, account, hash, now) =
                 (pool.clone(), order.key.account, order.file.hash, ports.clock.now());
-            if let Some(result) =
-                ports.storage.read(move |store| cache.cached(store, account, &hash, now)).await
+            if let Some(result) = ports
+                .storage
+                .read(move |store| cache.cached(store, account, &hash, inquiry, now))
+                .await
             {
                 return Event::EngineAnswered { engine, result, cached: true };
+            }
+            if inquiry.block_list != 0 {
+                let load = move |store: &Store| store.blocked_pictures(account);
+                order.brief.blocked = ports.storage.read_eventually(load).await;
             }
             let order =
                 || Order { is_awaited: live.is_awaited.load(Ordering::SeqCst), ..order.clone() };

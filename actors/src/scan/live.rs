@@ -9,7 +9,7 @@ use cordon_domain::{Phase, Resumption, Scan, ScanId, ScanKey, Timestamp};
 use cordon_store::Content;
 use parking_lot::Mutex;
 
-use super::ScanActor;
+use super::{HeldFile, HeldFiles, ScanActor};
 use crate::Clock;
 use crate::support::capacity::Permit;
 use crate::support::status::{ActorKind, ActorStatus};
@@ -18,9 +18,10 @@ use crate::support::supervision::Link;
 use crate::support::watched::Watched;
 
 /// An upload's bytes, and the capacity that they take.
-pub(crate) struct HeldUpload {
+pub(crate) struct SpooledUpload {
     pub(crate) content: Arc<Content>,
-    pub(crate) _permits: [Permit; 2],
+    pub(crate) spool_bytes: Permit,
+    pub(crate) _file: Permit,
 }
 
 /// One row of the table.
@@ -30,7 +31,7 @@ pub(crate) struct LiveScan {
     pub(crate) is_recovered: bool,
     pub(crate) status: Arc<ActorStatus>,
     pub(crate) link: Link<ScanActor>,
-    pub(crate) upload: Mutex<Option<Arc<HeldUpload>>>,
+    pub(crate) upload: Mutex<Option<Arc<SpooledUpload>>>,
     /// Restarts that the stored snapshot does not count yet.
     pub(crate) uncounted_restarts: Mutex<Vec<Resumption>>,
     /// When an engine first took the file. Not worth a sync, so it is kept here.
@@ -68,20 +69,22 @@ impl LiveScan {
 
 pub(crate) struct LiveScans {
     rows: Mutex<BTreeMap<ScanId, Arc<LiveScan>>>,
+    /// Where an upload goes from here, if its sender asked for that.
+    pub(crate) held: HeldFiles,
     storage: Storage,
     clock: Arc<dyn Clock>,
 }
 
 impl LiveScans {
     pub(crate) fn new(storage: Storage, clock: Arc<dyn Clock>) -> Self {
-        Self { rows: Mutex::default(), storage, clock }
+        Self { rows: Mutex::default(), held: HeldFiles::default(), storage, clock }
     }
 
     pub(crate) fn insert(
         &self,
         key: ScanKey,
         permit: Permit,
-        upload: Option<Arc<HeldUpload>>,
+        upload: Option<Arc<SpooledUpload>>,
         is_recovered: bool,
     ) -> Arc<LiveScan> {
         let restart: Option<Resumption> = is_recovered.then_some(Resumption::ProcessRestarted);
@@ -120,12 +123,24 @@ impl LiveScans {
         self.rows.lock().values().cloned().collect()
     }
 
-    /// Deletes the upload and returns the permits, and only then wakes those who wait.
-    pub(crate) fn end(&self, id: ScanId) {
-        let Some(live) = self.rows.lock().remove(&id) else { return };
+    /// Holds or deletes the upload and returns the permits, and only then wakes those who wait.
+    pub(crate) fn end(&self, id: ScanId, held_until: Option<Timestamp>) {
+        // Under one lock, so that whoever deletes the scan finds its file in one table or the other.
+        let mut rows = self.rows.lock();
+        let Some(live) = rows.remove(&id) else { return };
+        let upload: Option<Arc<SpooledUpload>> = live.upload.lock().take();
+        match (&upload, held_until) {
+            (Some(upload), Some(until)) => {
+                let (content, _spool_bytes) =
+                    (Arc::clone(&upload.content), upload.spool_bytes.successor());
+                self.held.insert(live.key, HeldFile { content, until, _spool_bytes });
+            }
+            (Some(upload), None) => upload.content.discard(),
+            (None, _) => {}
+        }
+        drop(rows);
         drop(self.storage.offload(move |_| {
-            let upload: Option<Arc<HeldUpload>> = live.upload.lock().take();
-            upload.into_iter().for_each(|upload| upload.content.discard());
+            drop(upload);
             live.permit.lock().take();
             live.has_ended.update(|has_ended| *has_ended = true);
         }));

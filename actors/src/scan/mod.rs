@@ -2,6 +2,7 @@
 //! snapshot, and only then runs the effects. While it commits, it handles nothing else.
 
 mod effects;
+mod held;
 mod live;
 
 use std::collections::BTreeMap;
@@ -12,12 +13,14 @@ use actix::{
     WrapFuture,
 };
 use cordon_domain::{
-    EngineKind, EngineResult, Event, FileInfo, PerEngine, Resumption, Rules, Scan, Status, Step,
+    EngineKind, EngineResult, Event, FileInfo, PerEngine, Resumption, Rules, Scan, Standing,
+    Status, Step,
 };
 use cordon_store::{Commit, CommitOutcome, Refusal};
 use tokio::sync::oneshot;
 
-pub(crate) use self::live::{HeldUpload, LiveScan, LiveScans};
+pub(crate) use self::held::{HeldFile, HeldFiles, release_on_time};
+pub(crate) use self::live::{LiveScan, LiveScans, SpooledUpload};
 use crate::engine::{PoolClient, Started, Ticket};
 use crate::support::metrics::Metrics;
 use crate::support::storage::Storage;
@@ -40,8 +43,9 @@ pub(crate) struct ScanPorts {
 #[derive(Clone)]
 pub(crate) struct Arrival {
     pub(crate) file: FileInfo,
+    pub(crate) standing: Standing,
     pub(crate) cached: PerEngine<EngineResult>,
-    pub(crate) upload: Arc<HeldUpload>,
+    pub(crate) upload: Arc<SpooledUpload>,
 }
 
 /// The file of a presigned scan, already synced. Sending the same arrival twice is safe.
@@ -129,7 +133,10 @@ impl ScanActor {
     fn settle(&mut self, outcome: CommitOutcome, context: &mut Context<Self>) -> Result<(), Error> {
         match &outcome {
             Ok(_) => self.live.uncounted_restarts.lock().clear(),
-            Err(Refusal::NotFound) => self.end(context),
+            Err(Refusal::NotFound) => {
+                self.scan = None;
+                self.end(context);
+            }
             Err(refusal) => {
                 // This actor's picture is wrong. Its supervisor rebuilds it from the store's.
                 tracing::error!(scan_id = %self.live.key.scan, ?refusal, "a snapshot was refused");
@@ -205,7 +212,9 @@ impl Handler<Attach> for ScanActor {
     type Result = ();
 
     fn handle(&mut self, Attach { arrival, reply }: Attach, context: &mut Context<Self>) {
-        let (Arrival { file, cached, upload }, Some(before)) = (arrival, self.scan.clone()) else {
+        let (Arrival { file, standing, cached, upload }, Some(before)) =
+            (arrival, self.scan.clone())
+        else {
             return;
         };
         if let Some(attached) = &before.file {
@@ -218,7 +227,7 @@ impl Handler<Attach> for ScanActor {
             return;
         }
         *self.live.upload.lock() = Some(upload);
-        let step: Step = self.step(Event::FileArrived { file, cached });
+        let step: Step = self.step(Event::FileArrived { file, standing, cached });
         let (Some(scan), writer) = (self.next_snapshot(), self.ports.writer.clone()) else {
             return;
         };

@@ -51,6 +51,7 @@ pub(crate) enum Resource {
     SpoolBytes,
     Uploads,
     Waiters,
+    Previews,
     /// Scans that have their file. Not limited; counted for draining.
     Files,
 }
@@ -62,13 +63,16 @@ impl Resource {
             Self::Scans => {
                 (limits.unfinished_scans, limits.unfinished_scans_per_account, "unfinished scans")
             }
-            Self::SpoolBytes => {
-                (limits.spool_bytes, limits.spool_bytes_per_account, "bytes waiting to be scanned")
-            }
+            Self::SpoolBytes => (
+                limits.spool_bytes,
+                limits.spool_bytes_per_account,
+                "bytes waiting to be scanned or held",
+            ),
             Self::Uploads => (limits.uploads, limits.uploads_per_account, "uploads in progress"),
             Self::Waiters => {
                 (limits.waiting_requests, limits.waiting_requests_per_account, "waiting requests")
             }
+            Self::Previews => (16, 4, "previews in progress"),
             Self::Files => (u64::MAX, u64::MAX, "files"),
         }
     }
@@ -125,6 +129,11 @@ impl Capacity {
 }
 
 impl Permit {
+    /// A second permit for the same share, which takes over from this one.
+    pub(crate) fn successor(&self) -> Self {
+        self.capacity.force(self.account, self.resource, self.amount)
+    }
+
     pub(crate) fn amount(&self) -> u64 {
         self.amount
     }

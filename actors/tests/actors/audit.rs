@@ -8,6 +8,9 @@ use cordon_store::ScanFilter;
 
 use crate::world::{Order, World, secs, true_verdict, webhook_state};
 
+/// The policy that every file is too large for.
+pub const TINY: &str = "tiny";
+
 macro_rules! require {
     ($holds:expr, $($broken:tt)+) => {
         if !$holds {
@@ -40,6 +43,7 @@ pub struct Ledger {
     pub uploads: BTreeMap<ScanKey, u32>,
     pub delete_sent: BTreeSet<ScanKey>,
     pub deleted: BTreeSet<ScanKey>,
+    pub reviewed: BTreeMap<ScanKey, Hash>,
     accepted: Vec<ScanKey>,
     /// The first result that anyone saw for each scan.
     results: BTreeMap<ScanKey, String>,
@@ -89,6 +93,31 @@ impl Ledger {
         }
     }
 
+    /// `before` is the scan as it stood when the download was asked for.
+    pub fn downloaded(
+        &mut self,
+        before: Option<Scan>,
+        download: Result<(Scan, std::fs::File), Error>,
+        now: Timestamp,
+    ) {
+        let is_owed =
+            |scan: &Scan| scan.held_until > Some(now) && !self.delete_sent.contains(&scan.key);
+        match download {
+            Ok((scan, file)) => {
+                let hash = Hash::of(std::io::read_to_string(file).unwrap().as_bytes());
+                if scan.has_virus()
+                    || scan.hold_secs == 0
+                    || scan.file.is_none_or(|it| it.hash != hash)
+                {
+                    self.broken.push(format!("{:?} gave a file that it should not", scan.key));
+                }
+            }
+            Err(error) => {
+                self.broken.extend(before.filter(is_owed).map(|it| format!("{it:?}: {error}")))
+            }
+        }
+    }
+
     /// With `exact`, no fault was injected that may fail a scan.
     pub fn audit(
         &self,
@@ -128,6 +157,16 @@ impl Ledger {
                 !stored.contains_key(key) || !self.deleted.contains(key),
                 "the deleted {key:?} is back"
             );
+        }
+        for (key, file) in &self.reviewed {
+            let is_decided = store.standing(key.account, file).unwrap().ruling.is_some();
+            require!(is_decided, "the decision on {key:?} is lost");
+            let Some(scan) = stored.get(key) else { continue };
+            require!(scan.review.is_some(), "the review of {key:?} is lost");
+            let event = format!(r#""scan.reviewed","scan_id":"{}""#, key.scan);
+            let is_sent =
+                world.seen.lock().webhooks.values().flatten().any(|it| it.1.contains(&event));
+            require!(is_sent == scan.webhook_url.is_some(), "{key:?}'s review went unannounced");
         }
         let mut requests_seen = BTreeSet::new();
         for scan in stored.values() {
@@ -182,10 +221,20 @@ impl Ledger {
             uploads <= u32::from(scan.file.is_some()),
             "{uploads} PUTs to {key:?} succeeded: {scan:?}"
         );
-        let truth = true_verdict(&request.file);
+        let is_allowed = scan.standing.ruling == Some(Ruling::Allow);
+        let is_blocked =
+            scan.standing.ruling == Some(Ruling::Block) || request.order.policy.is_some();
+        let truth =
+            true_verdict(&request.file.replace("nsfw", if is_allowed { "" } else { "nsfw" }));
+        let unless_blocked = |verdict| match verdict {
+            Verdict::Failed if is_blocked && scan.has_virus() => Verdict::Infected,
+            Verdict::Clean | Verdict::Failed if is_blocked => Verdict::Blocked,
+            other => other,
+        };
         let is_right = match scan.phase {
             Phase::Complete { verdict, .. } => {
-                verdict == truth || (verdict == Verdict::Failed && !exact)
+                verdict == unless_blocked(truth)
+                    || (verdict == unless_blocked(Verdict::Failed) && !exact)
             }
             Phase::Failed { failure: Failure::UploadExpired, .. } => scan.file.is_none(),
             Phase::Failed { failure: Failure::KeptCrashing, .. } => !exact,

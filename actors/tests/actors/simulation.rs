@@ -11,7 +11,7 @@ use cordon_actors::{ActorFilter, ActorKind, Clock, Cordon, Error};
 use cordon_domain::*;
 use tokio::time::sleep;
 
-use crate::audit::{Answer, Ledger, Request};
+use crate::audit::{Answer, Ledger, Request, TINY};
 use crate::world::*;
 
 const LIVES: usize = 4;
@@ -35,7 +35,10 @@ fn simulate(seed: u64, plant: impl Fn(&mut Faults)) -> Result<Arc<World>, String
     let accounts = world.live(async |cordon| {
         let mut accounts = Vec::new();
         for plan in [Plan::Free, Plan::Starter, Plan::Pro] {
-            accounts.push(new_account(&cordon, plan).await);
+            let account = new_account(&cordon, plan).await;
+            let tiny = Policy { name: TINY.into(), max_bytes: Some(1), ..Policy::default() };
+            cordon.set_policy(account.id, tiny).await.unwrap();
+            accounts.push(account);
         }
         accounts
     });
@@ -102,6 +105,18 @@ impl Simulation {
                     let polled = cordon.wait_for(key, self.world.up_to_ms(500)).await;
                     self.ledger.borrow_mut().polled(key, was_deleted, polled);
                 }
+                (9, Some(key)) => {
+                    let ruling = [Ruling::Allow, Ruling::Block][self.world.below(2)];
+                    let review =
+                        Review { ruling, note: None, by: "api".into(), at: self.world.now() };
+                    if let Ok(scan) = cordon.review(key, review).await {
+                        self.ledger.borrow_mut().reviewed.insert(key, scan.file.unwrap().hash);
+                    }
+                }
+                (10, Some(key)) => {
+                    let (before, download) = (cordon.scan(key), cordon.held_file(key).await);
+                    self.ledger.borrow_mut().downloaded(before.ok(), download, self.world.now());
+                }
                 (8, _) => {
                     // As a client does that is unsure whether its request arrived.
                     let repeat = self.ledger.borrow().some_idempotent_request(&self.world);
@@ -131,6 +146,8 @@ impl Simulation {
             webhook_url: receivers[world.below(receivers.len())].map(String::from),
             metadata: Metadata::parse(&format!(r#"{{"request":{number}}}"#)).unwrap(),
             idempotency_key: world.chance(0.3).then(|| format!("key {number}")),
+            policy: (!presigned && world.chance(0.15)).then(|| TINY.into()),
+            hold_secs: world.chance(0.4).then(|| [1, 15, 86_400][world.below(3)]),
             wait: if !presigned && world.chance(0.5) {
                 world.up_to_ms(1500)
             } else {

@@ -149,6 +149,7 @@ fn settings() -> Settings {
         max_upload_bytes: 1 << 20,
         upload_url_ttl: secs(900),
         rules: Rules::default(),
+        max_hold_secs: 86_400,
         max_webhooks_sending: 1024,
         engine_timeout: secs(600),
         outage_grace: secs(30),
@@ -255,6 +256,7 @@ impl Scanner for FakeEngine {
         &self,
         _: cordon_domain::AccountId,
         content: Arc<Content>,
+        _: Brief,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
         let (world, kind) = (Arc::clone(&self.0), self.1);
@@ -304,6 +306,7 @@ fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult 
     );
     let gap = Gap { reason: GapReason::Encrypted, message: "encrypted".into() };
     EngineResult {
+        contents: Default::default(),
         unlisted_gaps: 0,
         evidence: match kind {
             EngineKind::VIRUS => Evidence::Virus(text.contains("virus").then_some(threat)),
@@ -373,6 +376,8 @@ pub struct Order {
     pub metadata: Metadata,
     pub idempotency_key: Option<String>,
     pub wait: Duration,
+    pub policy: Option<String>,
+    pub hold_secs: Option<u64>,
 }
 
 impl Order {
@@ -385,6 +390,9 @@ impl Order {
             types: ScanTypes::BOTH,
             webhook_url: self.webhook_url,
             metadata: self.metadata,
+            policy: self.policy,
+            hold_secs: self.hold_secs,
+            file_name: None,
         };
         let idempotency_key = self.idempotency_key.map(String::into_bytes);
         let receive = async |sink| match &self.file {

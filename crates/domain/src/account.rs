@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{AccountId, Hash, Plan, Secret, SigningKey, Subscription, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{AccountId, Hash, LoginId, Plan, Secret, SigningKey, Subscription, Timestamp};
 
 /// How long a replaced webhook secret keeps signing, so that receivers can switch over.
 pub const SECRET_OVERLAP: Duration = Duration::from_secs(24 * 3600);
@@ -18,8 +20,36 @@ pub struct Account {
     pub webhook_key: SigningKey,
     /// The key before the last rotation, and when it stops signing.
     pub retiring_webhook_key: Option<(SigningKey, Timestamp)>,
+    /// The first owner's, like `invitation`.
     pub login: Option<Login>,
     pub invitation: Option<Invitation>,
+    pub other_seats: Vec<Seat>,
+}
+
+/// The most seats beside the first owner's. It bounds an account's record.
+pub const MAX_OTHER_SEATS: usize = 50;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::IntoStaticStr, strum::EnumString, strum::VariantArray)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Role {
+    Owner,
+    /// Sees scans and decides on them, and sees no keys, secrets or plans.
+    Moderator,
+}
+
+/// One person's way into the dashboard. It has no login until its invitation is accepted.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Seat {
+    pub id: LoginId,
+    pub role: Role,
+    pub login: Option<Login>,
+    pub invitation: Option<Invitation>,
+}
+
+impl LoginId {
+    pub const FIRST_OWNER: Self = Self(0);
 }
 
 /// What is kept of an API key.
@@ -39,7 +69,7 @@ impl KeyRecord {
 /// The dashboard's credentials.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Login {
-    /// Trimmed and in lower case; unique among accounts.
+    /// Trimmed and in lower case; unique among all logins.
     pub email: String,
     /// An argon2 hash in PHC form.
     pub password_hash: String,
@@ -61,23 +91,24 @@ pub enum AccountChange {
     Disabled(bool),
     Key(KeyRecord),
     WebhookKey(SigningKey),
+    /// For the first owner.
     Invite(Invitation),
+    AddSeat(Seat),
+    RemoveSeat(LoginId),
     AcceptInvitation {
         token_hash: Hash,
         login: Login,
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("This link has expired or was already used")]
-pub struct InvitationInvalid;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeRefused {
+    InvitationInvalid,
+    TooManySeats,
+}
 
 impl Account {
-    pub fn apply(
-        &mut self,
-        change: AccountChange,
-        now: Timestamp,
-    ) -> Result<(), InvitationInvalid> {
+    pub fn apply(&mut self, change: AccountChange, now: Timestamp) -> Result<(), ChangeRefused> {
         match change {
             AccountChange::Name(name) => self.name = name,
             AccountChange::Plan(plan) => self.subscription.change_plan(plan, now.day()),
@@ -89,22 +120,39 @@ impl Account {
                 self.retiring_webhook_key = Some((replaced, now + SECRET_OVERLAP));
             }
             AccountChange::Invite(invitation) => self.invitation = Some(invitation),
-            AccountChange::AcceptInvitation { token_hash, login } => {
-                if !self.is_invited(&token_hash, now) {
-                    return Err(InvitationInvalid);
+            AccountChange::AddSeat(seat) => {
+                let is_open = |link: &Invitation| now < link.expires_at;
+                self.other_seats
+                    .retain(|it| it.login.is_some() || it.invitation.iter().any(is_open));
+                if self.other_seats.len() >= MAX_OTHER_SEATS {
+                    return Err(ChangeRefused::TooManySeats);
                 }
-                self.invitation = None;
-                self.login = Some(login);
+                self.other_seats.push(seat);
+            }
+            AccountChange::RemoveSeat(id) => self.other_seats.retain(|seat| seat.id != id),
+            AccountChange::AcceptInvitation { token_hash, login } => {
+                let invited: Seat =
+                    self.invited_seat(&token_hash, now).ok_or(ChangeRefused::InvitationInvalid)?;
+                match self.other_seats.iter_mut().find(|seat| seat.id == invited.id) {
+                    Some(seat) => (seat.invitation, seat.login) = (None, Some(login)),
+                    None => (self.invitation, self.login) = (None, Some(login)),
+                }
             }
         }
         Ok(())
     }
 
-    pub fn is_invited(&self, token_hash: &Hash, now: Timestamp) -> bool {
-        !self.disabled
-            && self.invitation.as_ref().is_some_and(|invitation| {
-                invitation.token_hash.matches(token_hash) && now < invitation.expires_at
-            })
+    /// The first owner's comes first.
+    pub fn seats(&self) -> impl Iterator<Item = Seat> {
+        let (login, invitation) = (self.login.clone(), self.invitation.clone());
+        let first = Seat { id: LoginId::FIRST_OWNER, role: Role::Owner, login, invitation };
+        std::iter::once(first).chain(self.other_seats.iter().cloned())
+    }
+
+    pub fn invited_seat(&self, token_hash: &Hash, now: Timestamp) -> Option<Seat> {
+        let is_it =
+            |link: &Invitation| link.token_hash.matches(token_hash) && now < link.expires_at;
+        self.seats().find(|seat| !self.disabled && seat.invitation.iter().any(is_it))
     }
 
     /// The value of the `webhook-signature` header.

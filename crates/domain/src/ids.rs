@@ -38,6 +38,8 @@ macro_rules! prefixed_ulid {
 
 prefixed_ulid!(ScanId, "scn_");
 prefixed_ulid!(AccountId, "acc_");
+prefixed_ulid!(DecisionId, "dec_");
+prefixed_ulid!(LoginId, "lgn_");
 prefixed_ulid!(RequestId, "req_");
 prefixed_ulid!(
     /// Names an upload's file in the spool. Racing uploads to one scan each get their own.

@@ -1,38 +1,48 @@
 //! Cordon's rules. Nothing here does I/O, reads a clock or draws a random number.
 //!
-//! Only single values, such as ids and the enums with public names, are stored as they serialise
+//! Only single values, such as ids and the enums with public names, and policies are stored as they serialise
 //! here. The store has records of its own for the rest.
 
 mod account;
 mod billing;
+mod contents;
+mod decision;
 mod delivery;
 mod destination;
 mod engine;
+mod extensions;
 mod fair_queue;
 mod ids;
 mod lifecycle;
 mod metadata;
 mod notification;
 mod payload;
+mod policy;
 mod result;
 mod scan;
 mod secrets;
 mod time;
 mod verdict;
+mod violation;
 
 pub use account::*;
 pub use billing::*;
+pub use contents::*;
+pub use decision::*;
 pub use delivery::*;
 pub use destination::*;
 pub use engine::*;
+pub use extensions::*;
 pub use fair_queue::*;
 pub use ids::*;
 pub use lifecycle::*;
 pub use metadata::*;
 pub use notification::*;
 pub use payload::*;
+pub use policy::*;
 pub use result::*;
 pub use scan::*;
 pub use secrets::*;
 pub use time::*;
 pub use verdict::*;
+pub use violation::*;

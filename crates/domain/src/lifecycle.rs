@@ -1,8 +1,10 @@
 //! The scan state machine. Its driver commits the new snapshot first, then runs the effects.
 
+use std::time::Duration;
+
 use crate::{
     EngineKind, EngineResult, Failure, FileInfo, Gap, GapReason, PerEngine, Phase, Rules, Scan,
-    Timestamp, Track,
+    Standing, Timestamp, Track, Verdict,
 };
 
 /// Tries that an engine gets at one file, when it answers with an error, crashes or hangs.
@@ -47,7 +49,7 @@ pub enum Resumption {
 /// Something that happens to a scan.
 #[derive(Clone, Debug)]
 pub enum Event {
-    FileArrived { file: FileInfo, cached: PerEngine<EngineResult> },
+    FileArrived { file: FileInfo, standing: Standing, cached: PerEngine<EngineResult> },
     UploadTimerFired,
     Resumed(Resumption),
     EngineStarted(EngineKind),
@@ -63,7 +65,7 @@ pub enum Effect {
     Run(EngineKind),
     /// Run again after a pause.
     Retry(EngineKind),
-    /// Delete the file and end the actor.
+    /// Delete or hold the file, and end the actor.
     Finish,
 }
 
@@ -97,11 +99,12 @@ impl Scan {
             return self.fail(Failure::UploadExpired, self.upload_expires_at.unwrap_or(now));
         }
         match event {
-            Event::FileArrived { file, cached } => {
-                self.file = Some(file);
+            Event::FileArrived { mut file, standing, cached } => {
+                file.name = self.file_name.take().or(file.name);
+                (self.file, self.standing) = (Some(file), standing);
                 self.phase = Phase::Pending;
                 for (engine, result) in cached.iter() {
-                    self.close(engine, judged(result.clone(), true, now, rules));
+                    self.close(engine, judged(result.clone(), true, now, &self.rules(rules)));
                 }
                 let finished: Option<Step> = self.conclude(now, rules);
                 self.deduplicated = finished.is_some();
@@ -127,7 +130,7 @@ impl Scan {
             Event::EngineAnswered { engine, result, cached } => {
                 // An engine that goes by the file's type alone answers without starting.
                 self.started_at = self.started_at.or((!cached).then_some(now));
-                self.close(engine, judged(result, cached, now, rules));
+                self.close(engine, judged(result, cached, now, &self.rules(rules)));
                 self.conclude(now, rules).unwrap_or_default()
             }
             Event::EngineFaulted { engine, fault } => self.count_fault(engine, fault, now, rules),
@@ -217,7 +220,11 @@ impl Scan {
     }
 
     fn conclude(&mut self, now: Timestamp, rules: &Rules) -> Option<Step> {
-        let verdict = rules.decide(&self.tracks)?;
+        let engines: Verdict = self.rules(rules).decide(&self.tracks)?;
+        self.violations = self.find_violations();
+        let verdict: Verdict = self.under_policy(engines);
+        let is_held: bool = self.hold_secs > 0 && !self.has_virus();
+        self.held_until = is_held.then(|| now + Duration::from_secs(self.hold_secs));
         Some(self.finish(Phase::Complete { verdict, at: now }))
     }
 

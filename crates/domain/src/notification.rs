@@ -1,6 +1,6 @@
 //! Messages to an account's receiver.
 
-use crate::{Delivery, Scan, ScanKey};
+use crate::{Decision, Delivery, ReviewedBody, Scan, ScanKey};
 
 /// Names one of a scan's notifications.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +37,23 @@ impl Scan {
             delivery: Delivery::new(self.finished_at()?),
             id: self.webhook_id(),
             body: self.webhook_body()?,
+        })
+    }
+
+    /// The `scan.reviewed` event, for the snapshot that first holds this review.
+    pub fn reviewed(&self, Decision { id, review, .. }: &Decision) -> Option<Notification> {
+        let body = ReviewedBody {
+            event: "scan.reviewed",
+            scan_id: self.key.scan.to_string(),
+            review: review.summary(),
+            metadata: self.metadata.as_raw(),
+        };
+        Some(Notification {
+            key: NotificationKey { scan: self.key, number: self.revision },
+            url: self.webhook_url.clone()?,
+            delivery: Delivery::new(review.at),
+            id: id.to_string().replacen("dec_", "msg_", 1),
+            body: serde_json::to_string(&body).ok()?,
         })
     }
 }

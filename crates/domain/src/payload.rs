@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::{Category, EngineKind, EngineResult, Scan, Track, Verdict};
+use crate::{Category, EngineKind, EngineResult, Review, Ruling, Scan, Track, Verdict, Violation};
 
 const VIRUS_ENGINE_NAME: &str = "clamav";
 
@@ -31,11 +31,50 @@ pub struct NsfwSummary {
     pub skipped: bool,
 }
 
-/// All present if the scan ran to a result, and all absent otherwise.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct PolicySummary {
+    /// `null` if the block list applied without a policy.
+    #[schema(required)]
+    pub name: Option<String>,
+    pub detected_type: String,
+    pub violations: Vec<Violation>,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[schema(as = Review)]
+pub struct ReviewSummary {
+    pub decision: Ruling,
+    #[schema(required)]
+    pub note: Option<String>,
+    /// A login's e-mail address, or `api`.
+    pub by: String,
+    #[schema(format = DateTime)]
+    pub at: String,
+}
+
+impl Review {
+    pub fn summary(&self) -> ReviewSummary {
+        let Self { ruling, note, by, at } = self.clone();
+        ReviewSummary { decision: ruling, note, by, at: at.to_string() }
+    }
+}
+
+/// The body of the `scan.reviewed` webhook.
+#[derive(Serialize, ToSchema)]
+pub struct ReviewedBody<'a> {
+    pub(crate) event: &'static str,
+    pub(crate) scan_id: String,
+    pub(crate) review: ReviewSummary,
+    #[schema(value_type = Object)]
+    pub(crate) metadata: &'a RawValue,
+}
+
+/// All absent unless the scan ran to a result.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub virus: Option<VirusSummary>,
     pub nsfw: Option<NsfwSummary>,
+    pub policy: Option<PolicySummary>,
     pub file_hash: Option<String>,
 }
 
@@ -51,6 +90,9 @@ pub struct WebhookBody<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     nsfw: Option<NsfwSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    policy: Option<PolicySummary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     file_hash: Option<String>,
@@ -74,14 +116,20 @@ impl Scan {
         let threat = results().find_map(EngineResult::threat);
         let pictures = results().filter_map(EngineResult::pictures);
         let categories: Vec<Category> = self.categories();
+        // A blocked file need not have been read, and then must not look harmless.
+        let is_shown = |engine: EngineKind| {
+            self.verdict() != Some(Verdict::Blocked)
+                || self.track(engine).result().is_some_and(|result| result.gaps.is_empty())
+        };
         Summary {
-            virus: Some(VirusSummary {
+            policy: self.policy_summary(),
+            virus: is_shown(EngineKind::VIRUS).then(|| VirusSummary {
                 engine: VIRUS_ENGINE_NAME,
                 clean: threat.is_none(),
                 signature: threat.map(|threat| threat.signature.clone()),
                 skipped: *self.track(EngineKind::VIRUS) == Track::Skipped,
             }),
-            nsfw: Some(NsfwSummary {
+            nsfw: is_shown(EngineKind::NSFW).then(|| NsfwSummary {
                 clean: categories.is_empty(),
                 categories,
                 confidence: rounded_score(pictures.map(|it| it.confidence()).fold(0.0, f32::max)),
@@ -91,6 +139,17 @@ impl Scan {
         }
     }
 
+    /// `None` for a scan that no policy and no block list bears on.
+    pub fn policy_summary(&self) -> Option<PolicySummary> {
+        let file =
+            self.file.as_ref().filter(|_| self.policy.is_some() || !self.violations.is_empty())?;
+        Some(PolicySummary {
+            name: self.policy.as_ref().map(|policy| policy.name.clone()),
+            detected_type: file.media_type.clone(),
+            violations: self.violations.clone(),
+        })
+    }
+
     /// The `webhook-id` of `scan.complete`.
     pub fn webhook_id(&self) -> String {
         self.key.scan.to_string().replacen("scn_", "msg_", 1)
@@ -98,13 +157,14 @@ impl Scan {
 
     /// The body of `scan.complete`. `None` until the scan has finished.
     pub fn webhook_body(&self) -> Option<String> {
-        let Summary { virus, nsfw, file_hash } = self.summary();
+        let Summary { virus, nsfw, policy, file_hash } = self.summary();
         let body = WebhookBody {
             event: "scan.complete",
             scan_id: self.key.scan.to_string(),
             verdict: self.verdict().unwrap_or(Verdict::Failed),
             virus,
             nsfw,
+            policy,
             file_hash,
             metadata: self.metadata.as_raw(),
             completed_at: self.finished_at()?.to_string(),

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Contents, Pdq};
+
 /// The most findings, and the most gaps, that a result keeps. It bounds a stored scan.
 pub const MAX_LISTED: usize = 20;
 
@@ -40,16 +42,23 @@ impl GapReason {
     }
 }
 
-/// A place inside a file. All fields empty means the file itself.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// A place in the file. An empty object means the file itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct Location {
     /// The path through archives, documents and attachments, joined with `/`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub member: Option<String>,
     /// Counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub page: Option<u32>,
     /// Counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub frame: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub second: Option<f64>,
+    /// How many pictures come before this one in the same place, such as a page.
+    #[serde(skip)]
+    pub ordinal: u32,
 }
 
 /// Content that an engine did not read.
@@ -125,6 +134,8 @@ pub struct Pictures {
     pub sampled: bool,
     /// Whether the file is of a type in which pictures are sought.
     pub searched: bool,
+    /// Set if the file is one picture.
+    pub pdq: Option<Pdq>,
 }
 
 impl Pictures {
@@ -177,6 +188,7 @@ pub enum Evidence {
 #[derive(Clone, Debug, PartialEq)]
 pub struct EngineResult {
     pub evidence: Evidence,
+    pub contents: Contents,
     /// At most [`MAX_LISTED`].
     pub gaps: Vec<Gap>,
     /// Those that `gaps` has no room for.
@@ -203,6 +215,6 @@ impl EngineResult {
     }
 
     pub fn is_cacheable(&self) -> bool {
-        self.gaps.is_empty() && self.fingerprint.is_some()
+        self.gaps.is_empty() && self.contents.unchecked.is_none() && self.fingerprint.is_some()
     }
 }

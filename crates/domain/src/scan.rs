@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Category, EngineKind, EngineResult, Finding, FlaggedPicture, Gap, Hash, Metadata, PerEngine,
-    ScanKey, ScanTypes, Timestamp, UploadId, Verdict,
+    Policy, Review, ScanKey, ScanTypes, Standing, Timestamp, UploadId, Verdict, Violation,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
@@ -46,13 +46,30 @@ pub struct ScanRequest {
     pub types: ScanTypes,
     pub webhook_url: Option<String>,
     pub metadata: Metadata,
+    /// A policy's name.
+    pub policy: Option<String>,
+    pub hold_secs: Option<u64>,
+    /// For a file that comes without a name.
+    pub file_name: Option<String>,
+}
+
+impl Default for ScanRequest {
+    fn default() -> Self {
+        let (webhook_url, metadata, policy, hold_secs, file_name) = Default::default();
+        Self { types: ScanTypes::BOTH, webhook_url, metadata, policy, hold_secs, file_name }
+    }
 }
 
 impl ScanRequest {
     /// Equal for requests that an `Idempotency-Key` treats as the same.
     pub fn digest(&self, file: Option<Hash>) -> Hash {
         let fields = (self.types, &self.webhook_url, self.metadata.as_json(), file);
-        Hash::of(&serde_json::to_vec(&fields).unwrap_or_default())
+        // Without these, the digest is the one that earlier releases stored.
+        let json = match (&self.policy, self.hold_secs, &self.file_name) {
+            (None, None, None) => serde_json::to_vec(&fields),
+            more => serde_json::to_vec(&(fields, more)),
+        };
+        Hash::of(&json.unwrap_or_default())
     }
 }
 
@@ -62,7 +79,7 @@ pub struct FileInfo {
     pub upload: UploadId,
     pub hash: Hash,
     pub size_bytes: u64,
-    /// The client's name for the file. It is only ever displayed.
+    /// The client's name for the file. It is never used as a path.
     pub name: Option<String>,
     /// Detected from the content.
     pub media_type: String,
@@ -166,6 +183,17 @@ pub struct Scan {
     /// How often the process stopped while an engine had this file.
     pub process_restarts: u32,
     pub actor_crashes: u32,
+    /// As it was at the submission.
+    pub policy: Option<Policy>,
+    /// The name that a presigned scan's file will get.
+    pub file_name: Option<String>,
+    pub standing: Standing,
+    /// Found when the scan finishes.
+    pub violations: Vec<Violation>,
+    pub hold_secs: u64,
+    /// Set from the scan's end until its file is deleted.
+    pub held_until: Option<Timestamp>,
+    pub review: Option<Review>,
 }
 
 impl Scan {
@@ -173,6 +201,7 @@ impl Scan {
     pub fn new(
         key: ScanKey,
         request: ScanRequest,
+        policy: Option<Policy>,
         engines: impl Iterator<Item = EngineKind>,
         upload_expires_at: Option<Timestamp>,
         now: Timestamp,
@@ -194,6 +223,16 @@ impl Scan {
             deduplicated: false,
             process_restarts: 0,
             actor_crashes: 0,
+            hold_secs: request
+                .hold_secs
+                .or(policy.as_ref().and_then(|it| it.hold_secs))
+                .unwrap_or(0),
+            policy,
+            file_name: request.file_name,
+            standing: Standing::default(),
+            violations: Vec::new(),
+            held_until: None,
+            review: None,
         }
     }
 
@@ -240,8 +279,26 @@ impl Scan {
         Category::among(|category| flagged().any(|picture| picture.category == category))
     }
 
+    pub fn has_virus(&self) -> bool {
+        self.tracks.values().filter_map(Track::result).any(|result| result.threat().is_some())
+    }
+
+    pub fn needs_review(&self) -> bool {
+        self.verdict() == Some(Verdict::Nsfw) && self.review.is_none()
+    }
+
+    /// The file, for as long as the spool must have it.
+    pub fn spooled_file(&self) -> Option<&FileInfo> {
+        self.file.as_ref().filter(|_| !self.is_finished() || self.held_until.is_some())
+    }
+
     pub fn gaps(&self) -> impl Iterator<Item = (EngineKind, &Gap)> {
-        self.tracks.iter().flat_map(|(kind, track)| track.gaps().iter().map(move |gap| (kind, gap)))
+        let unchecked =
+            self.unchecked_rules().filter(|(kind, gap)| !self.track(*kind).gaps().contains(gap));
+        let tracks = self.tracks.iter();
+        tracks
+            .flat_map(|(kind, track)| track.gaps().iter().map(move |gap| (kind, gap)))
+            .chain(unchecked)
     }
 }
 

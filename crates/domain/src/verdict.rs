@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use crate::{
-    Category, Evidence, LabelScore, Location, MAX_LISTED, PerEngine, Pictures, Threat, Track,
+    Category, Evidence, LabelScore, Location, MAX_LISTED, PerEngine, Pictures, Ruling, Scan,
+    Threat, Track,
 };
 
 #[derive(
@@ -23,10 +24,11 @@ pub enum Verdict {
     Nsfw,
     Mixed,
     Failed,
+    Blocked,
 }
 
 /// What to do about content that is encrypted, past a limit or undecodable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum UnreadablePolicy {
     Fail,
@@ -130,7 +132,36 @@ impl Rules {
     }
 }
 
+impl Scan {
+    /// The server's rules, as this scan's policy and an `allow` decision change them.
+    pub(crate) fn rules(&self, server: &Rules) -> Rules {
+        let mut rules: Rules = self.policy.as_ref().map_or(*server, |policy| policy.over(*server));
+        if self.standing.ruling == Some(Ruling::Allow) {
+            let never: f32 = Thresholds::NEVER;
+            rules.thresholds = Thresholds { explicit: never, suggestive: never, violence: never };
+        }
+        rules
+    }
+
+    /// What the engines' verdict becomes, given the violations.
+    pub(crate) fn under_policy(&self, engines: Verdict) -> Verdict {
+        match engines {
+            Verdict::Infected | Verdict::Nsfw | Verdict::Mixed | Verdict::Blocked => engines,
+            Verdict::Clean if self.violations.is_empty() && self.unchecked_rules().is_some() => {
+                Verdict::Failed
+            }
+            Verdict::Clean | Verdict::Failed if self.violations.is_empty() => engines,
+            // One engine gave up, and the other's finding must not hide behind a lesser verdict.
+            Verdict::Failed if self.has_virus() => Verdict::Infected,
+            Verdict::Clean | Verdict::Failed => Verdict::Blocked,
+        }
+    }
+}
+
 impl Thresholds {
+    /// Turns a category off.
+    pub const NEVER: f32 = f32::INFINITY;
+
     fn of(&self, category: Category) -> f32 {
         match category {
             Category::ExplicitNudity => self.explicit,

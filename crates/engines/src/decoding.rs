@@ -1,7 +1,7 @@
 //! Translates between the decoders' types and the engines'.
 
-use cordon_domain::{Gap, GapReason, Location};
-use cordon_media::{DecodeError, FileType, Place, Source};
+use cordon_domain::{Contents, Feature, FeatureKind, Gap, GapReason, Location, Pdq};
+use cordon_media::{DecodeError, FileType, Place, Reading, Sighting, Source};
 
 use crate::{EngineError, Input};
 
@@ -28,7 +28,42 @@ pub(crate) fn input_lost(error: std::io::Error) -> EngineError {
 }
 
 pub(crate) fn location(place: Place) -> Location {
-    Location { member: place.member, page: place.page, frame: place.frame, second: place.second }
+    let Place { member, page, frame, second } = place;
+    Location { member, page, frame, second, ordinal: 0 }
+}
+
+pub(crate) fn place(location: &Location) -> Place {
+    let Location { member, page, frame, second, .. } = location.clone();
+    Place { member, page, frame, second }
+}
+
+/// Adds what the walk met.
+pub(crate) fn add_contents(contents: &mut Contents, reading: &Reading) {
+    for cordon_media::Feature { kind, description, place } in reading.features.iter().cloned() {
+        let kind: FeatureKind = match kind {
+            cordon_media::FeatureKind::Executable => FeatureKind::Executable,
+            cordon_media::FeatureKind::Macro => FeatureKind::Macro,
+            cordon_media::FeatureKind::Script => FeatureKind::Script,
+            cordon_media::FeatureKind::ScriptIfPage => FeatureKind::ScriptIfPage,
+            cordon_media::FeatureKind::EmbeddedFile => FeatureKind::EmbeddedFile,
+            cordon_media::FeatureKind::Polyglot => FeatureKind::Polyglot,
+        };
+        contents.add(Feature { kind, description, location: location(place) });
+    }
+    contents.unlisted_features += reading.unlisted_features;
+    contents.member_types = reading.member_types.clone();
+    contents.unchecked = reading.unchecked.clone().map(gap);
+}
+
+/// Adds the picture if it is a copy of a blocked one.
+pub(crate) fn add_if_blocked(contents: &mut Contents, sighting: &Sighting, blocked: &[Pdq]) {
+    if sighting.hashes.is_some_and(|hashes| Pdq::any_match(&hashes.map(Pdq), blocked)) {
+        contents.add(Feature {
+            kind: FeatureKind::BlockedPicture,
+            description: "a copy of a picture on the block list".into(),
+            location: location(sighting.place.clone()),
+        });
+    }
 }
 
 pub(crate) fn gap(gap: cordon_media::Gap) -> Gap {

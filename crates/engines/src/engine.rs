@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use cordon_domain::{EngineResult, Fingerprint};
+use cordon_domain::{Brief, EngineResult, Fingerprint, Location};
 use cordon_media::{Caller, FileType};
 
 /// The bytes to scan.
@@ -106,7 +106,22 @@ pub trait Engine: Send + Sync + 'static {
 
     /// Blocks until the file is read, and returns soon after `cancel` is set. Many threads
     /// call it at once.
-    fn scan(&self, input: Input<'_>, caller: Caller<'_>) -> Result<EngineResult, EngineError>;
+    fn scan(
+        &self,
+        input: Input<'_>,
+        brief: &Brief,
+        caller: Caller<'_>,
+    ) -> Result<EngineResult, EngineError>;
+
+    /// The picture at a location in one of this engine's results, as a PNG.
+    fn preview(
+        &self,
+        _input: Input<'_>,
+        _at: &Location,
+        _caller: Caller<'_>,
+    ) -> Result<Option<Vec<u8>>, EngineError> {
+        Ok(None)
+    }
 
     /// The result for a file whose type alone settles it, and which therefore need not queue.
     /// It blocks for one pass over the file at most.

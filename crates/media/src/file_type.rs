@@ -11,6 +11,8 @@ pub struct FileType {
     pub(crate) carries_container: bool,
     /// It is text with files written into it.
     pub(crate) carries_inline: bool,
+    /// It is a program, or text with markup.
+    pub(crate) looks_active: bool,
 }
 
 impl FileType {
@@ -33,7 +35,12 @@ impl FileType {
         self.format.is_container() || self.carries_container || self.carries_inline
     }
 
-    /// If not, a [`Scope::Survey`](crate::Scope::Survey) has nothing to do.
+    /// If not, a walk would find no [`Feature`](crate::Feature).
+    pub fn may_be_active(self) -> bool {
+        self.looks_active || self.is_picture_or_video() || self.may_hide_from_clamav()
+    }
+
+    /// If not, a [`Scope::Survey`](crate::Scope::Survey) finds no cost.
     pub fn may_be_costly_to_clamav(self) -> bool {
         self.may_hide_from_clamav() || is_decoded_by_clamav(self.format)
     }
@@ -104,6 +111,8 @@ pub(crate) enum Format {
     Volume(&'static str),
     Udf,
     WindowsProgram,
+    /// Any other machine or byte code, with its MIME type.
+    Program(&'static str),
     /// Nothing opens these three, so each is a gap.
     UnreadPicture(&'static str),
     UnreadContainer(&'static str),
@@ -171,7 +180,8 @@ impl Format {
     }
 
     pub fn may_hold_pictures(self) -> bool {
-        !self.is_text() && !matches!(self, Self::WindowsProgram | Self::Opaque(_))
+        !self.is_text()
+            && !matches!(self, Self::WindowsProgram | Self::Program(_) | Self::Opaque(_))
     }
 
     pub fn mime(self) -> &'static str {
@@ -233,6 +243,7 @@ impl Format {
             | Self::UnreadContainer(mime)
             | Self::Encrypted(mime)
             | Self::OtherArchive(mime)
+            | Self::Program(mime)
             | Self::Opaque(mime) => mime,
         }
     }

@@ -6,6 +6,7 @@
 mod budget;
 mod bytes;
 mod clamav_cost;
+mod feature;
 mod file_type;
 mod formats;
 mod helpers;
@@ -23,12 +24,13 @@ mod worker;
 
 pub use budget::Budget;
 pub use clamav_cost::ClamavCost;
+pub use feature::{Feature, FeatureKind};
 pub use file_type::FileType;
 #[doc(hidden)]
 pub use formats::fuzzing::fuzz;
 pub use helpers::{MissingHelper, Proof, helpers_stamp, missing_helpers};
 pub use part::{Divisible, Part, Scope};
-pub use picture::{Doubt, Picture, PictureShape, Place, Resize, Sighting};
+pub use picture::{Doubt, Ordinals, Picture, PictureShape, Place, Resize, Search, Sighting};
 pub use pool::{Caller, Decoders, WorkerCommand};
 pub use reading::{DecodeError, Gap, GapReason, Reading, Source};
 pub use sandbox::{Confinement, Sandbox, readable_paths};

@@ -56,6 +56,36 @@ impl PictureShape {
     }
 }
 
+/// What a walk for pictures is to deliver.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Search {
+    pub shape: PictureShape,
+    /// Parts of each large picture too.
+    pub tiles: bool,
+    /// [`Sighting::hashes`] for every picture. Otherwise only the file's own first one has them.
+    pub hashes: bool,
+    /// For a person: no closer looks, and a video's frames keep their proportions.
+    pub is_preview: bool,
+}
+
+impl From<&PictureShape> for Search {
+    fn from(shape: &PictureShape) -> Self {
+        Self { shape: *shape, tiles: false, hashes: false, is_preview: false }
+    }
+}
+
+/// Tells apart the pictures that share a place, such as a page.
+#[derive(Default)]
+pub struct Ordinals(Option<(Place, u32)>);
+
+impl Ordinals {
+    /// How many came before this one there.
+    pub fn next(&mut self, place: &Place) -> u32 {
+        let last = self.0.take().filter(|(last, _)| last == place);
+        self.0.insert((place.clone(), last.map_or(0, |(_, count)| count + 1))).1
+    }
+}
+
 /// All three use antialiased bilinear scaling.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Resize {
@@ -110,6 +140,12 @@ pub struct Sighting {
     pub doubt: Doubt,
     /// It is a closer look at the picture before it: without its border, or a piece of a strip.
     pub is_detail: bool,
+    /// It is a detail that [`Search::tiles`] asked for.
+    pub is_tile: bool,
+    /// Width over height, if it was stretched.
+    pub aspect: Option<f32>,
+    /// Its PDQ hash, most significant word first: as it is stored, and then turned and mirrored.
+    pub hashes: Option<[[u64; 4]; 8]>,
 }
 
 /// How far a classifier's word on a picture can be taken.

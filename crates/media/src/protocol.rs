@@ -3,6 +3,7 @@
 //! Each is a little-endian length and a MessagePack body. Bulk data follows its message raw. A
 //! job comes with a descriptor of its file.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
@@ -17,7 +18,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Budget, ClamavCost, Confinement, Gap, Part, PictureShape, Scope, Sighting};
+use crate::{Budget, ClamavCost, Confinement, Feature, Gap, Part, Scope, Search, Sighting};
 
 /// A decoder that a file has taken over must not make the server allocate much.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -35,7 +36,7 @@ pub(crate) struct Job {
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Goal {
-    Pictures(PictureShape),
+    Pictures(Search),
     Parts(Scope),
 }
 
@@ -50,6 +51,9 @@ pub(crate) enum Event {
     /// The content follows.
     Part(Part),
     Gap(Gap),
+    Feature(Feature),
+    /// A search for features broke off.
+    Unchecked(Gap),
     Sampled,
     /// The estimate so far, which still stands if the walk breaks off.
     Cost(ClamavCost),
@@ -63,6 +67,7 @@ pub(crate) enum Event {
 pub(crate) struct Totals {
     pub skipped: u32,
     pub largest_left_bytes: u64,
+    pub member_types: BTreeMap<String, u32>,
 }
 
 pub(crate) fn send(out: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

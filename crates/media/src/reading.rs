@@ -1,11 +1,12 @@
 //! What goes into a reading, and what comes out beside the pictures.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClamavCost, Confinement};
+use crate::{ClamavCost, Confinement, Feature};
 
 /// The file to read.
 #[derive(Debug, Clone, Copy)]
@@ -31,7 +32,7 @@ pub struct Gap {
 }
 
 /// How completely a file was read.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reading {
     /// At most [`Reading::MAX_GAPS`], with at least one of each reason that occurred.
     pub gaps: Vec<Gap>,
@@ -43,6 +44,12 @@ pub struct Reading {
     pub sampled: bool,
     /// The unpacked size of the largest member that was left to ClamAV, and not handed over.
     pub largest_left_bytes: u64,
+    /// At most [`Reading::MAX_FEATURES`] of each kind.
+    pub features: Vec<Feature>,
+    pub unlisted_features: u32,
+    /// The first reason why there may be more features: a gap, or a search that broke off.
+    pub unchecked: Option<Gap>,
+    pub member_types: BTreeMap<String, u32>,
     pub clamav_cost: ClamavCost,
     pub confinement: Confinement,
 }
@@ -50,7 +57,18 @@ pub struct Reading {
 impl Reading {
     pub const MAX_GAPS: usize = 20;
 
+    pub const MAX_FEATURES: usize = 20;
+
+    pub(crate) fn add_feature(&mut self, feature: Feature) {
+        if self.features.iter().filter(|it| it.kind == feature.kind).count() < Self::MAX_FEATURES {
+            self.features.push(feature);
+        } else {
+            self.unlisted_features = self.unlisted_features.saturating_add(1);
+        }
+    }
+
     pub(crate) fn add_gap(&mut self, gap: Gap) {
+        self.unchecked.get_or_insert_with(|| gap.clone());
         // Each reason has a place kept for it.
         let has_room = self.gaps.len() < Self::MAX_GAPS - 3;
         if self.gaps.contains(&gap) {

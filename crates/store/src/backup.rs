@@ -29,7 +29,7 @@ const RECORDS_PER_WRITE: usize = 4096;
 pub struct BackupSummary {
     pub accounts: u64,
     pub scans: u64,
-    /// The files of scans that had not finished.
+    /// The files of scans that had not finished, and those that are held.
     pub uploads: u64,
 }
 
@@ -87,13 +87,11 @@ impl Store {
         let buffered = BufWriter::with_capacity(256 << 10, output);
         let mut output = Hashed { inner: buffered, hasher: Sha256::new() };
         output.write_all(MAGIC)?;
-        for file in store::unfinished_scans(&snapshot)?.into_iter().filter_map(|scan| scan.file) {
-            write_file(
-                &mut output,
-                UPLOAD,
-                &file.upload.to_string(),
-                &self.spool.path(file.upload),
-            )?;
+        for index in [keys::UNFINISHED, keys::HELD] {
+            let uploads = store::scans_in(&snapshot, index, |scan| Some(scan.file?.upload))?;
+            for upload in uploads.into_iter().flatten() {
+                write_file(&mut output, UPLOAD, &upload.to_string(), &self.spool.path(upload))?;
+            }
         }
         drop(hold);
         for name in IDENTITY_FILES {

@@ -5,16 +5,16 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use cordon_domain::{
-    Account, AccountId, CachedResult, Day, DayTally, Notification, NotificationKey, Scan, ScanKey,
-    Track,
+    Account, AccountId, CachedResult, Day, DayTally, Decision, Notification, NotificationKey,
+    Policy, Scan, ScanKey, Track,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::database::{Database, Snapshot};
 use crate::error::describe_key;
 use crate::keys::{self, Key};
-use crate::records::{self, IdempotentScan, Stored, Totals, decode};
-use crate::{Spool, Store, StoreError, cache, index, notifications};
+use crate::records::{self, BlockListState, IdempotentScan, Stored, Totals, decode};
+use crate::{Spool, Store, StoreError, cache, decisions, index, notifications};
 
 const MAX_LISTED_PROBLEMS: usize = 100;
 
@@ -38,6 +38,8 @@ struct Checker<'a> {
     report: CheckReport,
     /// Stored scans minus those that the tallies expect; all zero in a sound store.
     balance: BTreeMap<(AccountId, Day), i128>,
+    /// Each block list's revision, with its decisions taken out again; all zero likewise.
+    revisions: BTreeMap<AccountId, u64>,
 }
 
 impl Store {
@@ -51,8 +53,8 @@ impl Store {
 impl Database {
     pub(crate) fn check(&self, spool: Option<&Arc<Spool>>) -> Result<CheckReport, StoreError> {
         let snapshot = self.snapshot();
-        let report = CheckReport::default();
-        let mut checker = Checker { spool, snapshot: &snapshot, report, balance: BTreeMap::new() };
+        let (report, balance, revisions) = Default::default();
+        let mut checker = Checker { spool, snapshot: &snapshot, report, balance, revisions };
         let mut digest: u64 = 0;
         snapshot.for_each(&[], |key, value| {
             digest = digest.wrapping_add(records::weight(key, value));
@@ -71,6 +73,10 @@ impl Database {
                 format!("{account} on {day}: stored scans differ from charges by {excess}")
             });
         }
+        for (account, rest) in std::mem::take(&mut checker.revisions) {
+            checker
+                .require(rest == 0, || format!("{account}: its block list is not its decisions"));
+        }
         Ok(checker.report)
     }
 }
@@ -81,6 +87,7 @@ impl Checker<'_> {
         let require_among = |derived: Vec<Key>, problem: &str| {
             derived.iter().any(|it| it == key).then_some(()).ok_or_else(|| damaged(problem))
         };
+        let owner = || keys::account_in(key).ok_or_else(|| damaged("has too short a key"));
         match keys::kind(key) {
             keys::ACCOUNT => {
                 let account: Account = decode(key, value)?;
@@ -121,7 +128,7 @@ impl Checker<'_> {
                 }
             }
             keys::FILE if keys::is_file_record(key) => {}
-            keys::FILE | keys::FACET | keys::UNFINISHED => {
+            keys::FILE | keys::FACET | keys::UNFINISHED | keys::HELD => {
                 let scan: ScanKey = index::scan_key(key)?;
                 let mut derived =
                     self.derived_from_notification(NotificationKey::completion(scan))?;
@@ -135,6 +142,27 @@ impl Checker<'_> {
             keys::IDEMPOTENCY_AGE => {
                 let record: Option<IdempotentScan> = self.get(keys::aged_idempotency_key(key))?;
                 record.ok_or_else(|| damaged("is the expiry of no idempotency key"))?;
+            }
+            keys::POLICY => {
+                let policy: Policy = decode(key, value)?;
+                require_among(vec![keys::policy(owner()?, &policy.name)], "is misfiled")?;
+                self.require_stored(vec![keys::of_account(keys::ACCOUNT, owner()?)], &policy.name)?;
+            }
+            keys::DECISION => {
+                let decision: Decision = decode(key, value)?;
+                *self.revisions.entry(owner()?).or_default() ^= decisions::weight(&decision);
+                self.require_stored(index::of_decision(owner()?, &decision), &decision.id)?;
+            }
+            keys::DECIDED => {
+                let (account, named) = (owner()?, keys::decided_in(key));
+                let found = named.map(|(_, id)| self.get(&keys::decision(account, id)));
+                let derived =
+                    found.transpose()?.flatten().map(|it| index::of_decision(account, &it));
+                require_among(derived.unwrap_or_default(), "is an index entry of no decision")?;
+            }
+            keys::BLOCK_LIST => {
+                *self.revisions.entry(owner()?).or_default() ^=
+                    decode::<BlockListState>(key, value)?.revision;
             }
             keys::META => {}
             _ => return Err(damaged("is of an unknown kind")),
@@ -171,9 +199,10 @@ impl Checker<'_> {
         self.require(scan.verdict().is_none() || !any_open, || {
             format!("{id} has a verdict that one of its engines never gave")
         });
-        if let Some(file) = scan.file.as_ref().filter(|_| !scan.is_finished()) {
+        if let Some(file) = scan.spooled_file() {
             let intact: bool = self.spool.is_none_or(|spool| spool.reopen(file).is_intact());
-            self.require(intact, || format!("{id} is unfinished, but its upload is missing"));
+            let state: &str = if scan.is_finished() { "held" } else { "unfinished" };
+            self.require(intact, || format!("{id} is {state}, but its upload is missing"));
         }
         Ok(())
     }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountChange, AccountId, Attempt, Day, DayTally, Delivery, Hash, Notification,
-    NotificationKey, Period, Scan, ScanId, ScanKey, SigningKey, Subscription, Timestamp, Usage,
+    Account, AccountChange, AccountId, Attempt, ChangeRefused, Day, DayTally, Decision, DecisionId,
+    Delivery, Hash, MAX_OTHER_SEATS, Notification, NotificationKey, Period, Policy, Scan, ScanId,
+    ScanKey, SigningKey, Subscription, Timestamp, Usage,
 };
 
 use crate::keys::{self, Key};
 use crate::records::{IdempotentScan, decode};
 use crate::transaction::Transaction;
 use crate::view::{Order, View};
-use crate::{OutboxEntry, StoreError, cache, index, notifications};
+use crate::{OutboxEntry, StoreError, cache, decisions, index, notifications};
 
 const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3600);
+const MAX_POLICIES: usize = 200;
 
 /// One change to the store.
 #[derive(Clone, Debug)]
@@ -44,6 +46,14 @@ pub enum Commit {
         now: Timestamp,
     },
     Delete(ScanKey),
+    /// Ends the holding of a scan's file.
+    Release(ScanKey),
+    SetPolicy(AccountId, Box<Policy>),
+    DeletePolicy(AccountId, String),
+    /// Records the decision, and with it the finished scan's review and its notification.
+    Review(ScanKey, Box<Decision>),
+    Decide(AccountId, Box<Decision>),
+    DeleteDecision(AccountId, DecisionId),
     /// Changes nothing. Once it is answered, every earlier commit has been settled.
     Barrier,
 }
@@ -68,6 +78,8 @@ pub enum Refusal {
     NoWebhook,
     InvitationInvalid,
     EmailTaken,
+    /// The account has the most of these that it may.
+    Full(&'static str, u64),
     /// A record that this commit needs could not be read. The rest of its group goes ahead.
     Unreadable(String),
     /// The same, and it is not for a passing fault.
@@ -90,7 +102,7 @@ impl Commit {
     /// Whether the commit saves a scan that needs its spool file.
     pub(crate) fn relies_on_spool(&self) -> bool {
         matches!(self, Self::Admit { scan, .. } | Self::Advance(scan)
-            if scan.file.is_some() && !scan.is_finished())
+            if scan.spooled_file().is_some())
     }
 
     pub(crate) fn stage(&self, transaction: &mut Transaction<'_>) -> CommitOutcome {
@@ -120,6 +132,26 @@ impl Commit {
                 return change_delivery(transaction, *key, |delivery| delivery.redeliver(*now));
             }
             Self::Delete(key) => delete(transaction, *key)?,
+            Self::Release(key) => {
+                let old: Scan = load_scan(transaction, *key)?;
+                save_scan(transaction, Some(&old), &Scan { held_until: None, ..old.clone() })?;
+            }
+            Self::SetPolicy(account, policy) => {
+                transaction.put(keys::policy(*account, &policy.name), &**policy)?;
+                let all = keys::under(&keys::of_account(keys::POLICY, *account));
+                if transaction.view().range(all, Order::Ascending, usize::MAX)?.len() > MAX_POLICIES
+                {
+                    return Err(Refusal::Full("policies", MAX_POLICIES as u64));
+                }
+            }
+            Self::DeletePolicy(account, name) => {
+                let key: Key = keys::policy(*account, name);
+                transaction.view().raw(&key)?.ok_or(Refusal::NotFound)?;
+                transaction.set(key, None);
+            }
+            Self::Review(key, decision) => return review(transaction, *key, decision),
+            Self::Decide(account, decision) => decisions::add(transaction, *account, decision)?,
+            Self::DeleteDecision(account, id) => decisions::remove(transaction, *account, *id)?,
             Self::Barrier => {}
         }
         Ok(None)
@@ -149,11 +181,15 @@ fn change_account(
     let old: Account = load_account(transaction, id)?;
     let mut new: Account = old.clone();
     for change in changes {
-        new.apply(change.clone(), now).map_err(|_| Refusal::InvitationInvalid)?;
+        new.apply(change.clone(), now).map_err(|refused| match refused {
+            ChangeRefused::InvitationInvalid => Refusal::InvitationInvalid,
+            ChangeRefused::TooManySeats => Refusal::Full("further logins", MAX_OTHER_SEATS as u64),
+        })?;
     }
-    if let Some(login) = &new.login {
-        let owner: Option<AccountId> = transaction.view().get(&index::email_key(&login.email))?;
-        if owner.is_some_and(|owner| owner != id) {
+    let emails: Vec<String> = new.seats().filter_map(|seat| Some(seat.login?.email)).collect();
+    for (at, email) in emails.iter().enumerate() {
+        let owner: Option<AccountId> = transaction.view().get(&index::email_key(email))?;
+        if owner.is_some_and(|owner| owner != id) || emails[..at].contains(email) {
             return Err(Refusal::EmailTaken);
         }
     }
@@ -282,6 +318,20 @@ fn change_delivery(
     let mut new: Notification = old.clone();
     change(&mut new.delivery);
     Ok(notifications::save(transaction, Some(&old), &new)?)
+}
+
+fn review(transaction: &mut Transaction<'_>, key: ScanKey, decision: &Decision) -> CommitOutcome {
+    let old: Scan = load_scan(transaction, key)?;
+    // An older record holds its own webhook, which rewriting it would lose.
+    if let Some(own) = notifications::load(transaction.view(), NotificationKey::completion(key))? {
+        notifications::save(transaction, Some(&own), &own)?;
+    }
+    let review = Some(decision.review.clone());
+    let new = Scan { revision: old.revision + 1, review, ..old.clone() };
+    save_scan(transaction, Some(&old), &new)?;
+    decisions::add(transaction, key.account, decision)?;
+    let Some(notification) = new.reviewed(decision) else { return Ok(None) };
+    Ok(notifications::save(transaction, None, &notification)?)
 }
 
 fn delete(transaction: &mut Transaction<'_>, key: ScanKey) -> Result<(), Refusal> {

@@ -1,18 +1,20 @@
 //! The stored format's version, and the steps from older versions to this one.
 
+use cordon_domain::{ScanKey, Verdict};
 use sled::IVec;
 
-use crate::StoreError;
 use crate::database::Database;
 use crate::keys;
 use crate::records::decode_positional;
 use crate::transaction::Transaction;
+use crate::view::Order;
+use crate::{StoreError, index};
 
 type Migration = fn(&mut Transaction<'_>) -> Result<(), StoreError>;
 
 /// Step N turns version N into N + 1, in one commit with the new version number. Version 0 is
 /// an empty database. Append here; never change a released step.
-const MIGRATIONS: [Migration; 3] = [require_empty, keep_records, keep_records];
+const MIGRATIONS: [Migration; 4] = [require_empty, keep_records, keep_records, queue_for_review];
 
 pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 
@@ -48,5 +50,22 @@ fn require_empty(transaction: &mut Transaction<'_>) -> Result<(), StoreError> {
 /// Version 2 adds the journal, and version 3 new records. Older ones are upgraded as they are read,
 /// so these steps only keep out the releases that would misread the rest.
 fn keep_records(_: &mut Transaction<'_>) -> Result<(), StoreError> {
+    Ok(())
+}
+
+/// Version 4 adds policies, decisions and held files, and lists the scans that await a review.
+fn queue_for_review(transaction: &mut Transaction<'_>) -> Result<(), StoreError> {
+    let keys_under = |transaction: &Transaction<'_>, prefix: &[u8]| {
+        transaction.view().range(keys::under(prefix), Order::Ascending, usize::MAX)
+    };
+    for (key, _) in keys_under(transaction, &[keys::ACCOUNT])? {
+        let flagged = keys::account_in(&key).zip(index::verdict_facet(Verdict::Nsfw));
+        let Some((account, facet)) = flagged else { continue };
+        for (key, _) in keys_under(transaction, &keys::facet(account, facet))? {
+            let ScanKey { scan, .. } = index::scan_key(&key)?;
+            transaction
+                .put(keys::with_scan(&keys::facet(account, index::REVIEW_FACET), scan), &())?;
+        }
+    }
     Ok(())
 }

@@ -1,10 +1,13 @@
 //! The keys that are derived from a record. Commits write the difference between the old and new
 //! sets, and `check` compares against the same functions, so they cannot drift apart.
 
-use cordon_domain::{Account, Hash, Notification, Scan, ScanKey, Status, Verdict, WebhookState};
+use cordon_domain::{
+    Account, AccountId, Decision, Hash, Notification, Scan, ScanKey, Seat, Status, Verdict,
+    WebhookState,
+};
 
 use crate::StoreError;
-use crate::keys::{self, Credential, Key};
+use crate::keys::{self, Credential, HashKind, Key};
 
 pub(crate) fn scan_key(key: &[u8]) -> Result<ScanKey, StoreError> {
     keys::scan_in(key).ok_or_else(|| StoreError::damaged_record(key, "has too short a key"))
@@ -19,8 +22,11 @@ pub(crate) fn verdict_facet(verdict: Verdict) -> Option<u8> {
         Verdict::Nsfw => Some(b'n'),
         Verdict::Mixed => Some(b'm'),
         Verdict::Failed => Some(b'f'),
+        Verdict::Blocked => Some(b'b'),
     }
 }
+
+pub(crate) const REVIEW_FACET: u8 = b'r';
 
 pub(crate) fn status_facet(status: Status) -> Option<u8> {
     (status == Status::Failed).then_some(b's')
@@ -32,9 +38,14 @@ pub(crate) fn webhook_facet(state: WebhookState) -> Option<u8> {
 
 pub(crate) fn of_scan(scan: &Scan) -> Vec<Key> {
     let ScanKey { account, scan: id } = scan.key;
-    let facets = [scan.verdict().and_then(verdict_facet), status_facet(scan.status())];
+    let facets = [
+        scan.verdict().and_then(verdict_facet),
+        status_facet(scan.status()),
+        scan.needs_review().then_some(REVIEW_FACET),
+    ];
     let prefixes = (facets.into_iter().flatten().map(|facet| keys::facet(account, facet)))
         .chain((!scan.is_finished()).then(|| keys::of_account(keys::UNFINISHED, account)))
+        .chain(scan.held_until.map(|_| keys::of_account(keys::HELD, account)))
         .chain(scan.file.as_ref().map(|file| keys::file(account, &file.hash)));
     prefixes.map(|prefix| keys::with_scan(&prefix, id)).collect()
 }
@@ -55,11 +66,19 @@ pub(crate) fn email_key(email: &str) -> Key {
 }
 
 pub(crate) fn of_account(account: &Account) -> Vec<Key> {
-    let invitation = account.invitation.as_ref();
-    let credentials = [
-        Some(keys::credential(Credential::ApiKey, &account.key.hash)),
-        account.login.as_ref().map(|login| email_key(&login.email)),
-        invitation.map(|link| keys::credential(Credential::Invitation, &link.token_hash)),
+    let of_seat = |Seat { login, invitation, .. }: Seat| {
+        let link = invitation.map(|it| keys::credential(Credential::Invitation, &it.token_hash));
+        [login.map(|login| email_key(&login.email)), link]
+    };
+    let api_key: Key = keys::credential(Credential::ApiKey, &account.key.hash);
+    account.seats().flat_map(of_seat).flatten().chain([api_key]).collect()
+}
+
+pub(crate) fn of_decision(account: AccountId, decision: &Decision) -> Vec<Key> {
+    let prefixes = [
+        decision.sha256.map(|hash| keys::decided(account, HashKind::Sha256, &hash.0)),
+        decision.pdq.map(|pdq| keys::decided(account, HashKind::Pdq, &pdq.to_bytes())),
     ];
-    credentials.into_iter().flatten().collect()
+    let with_id = |prefix: Key| [&prefix[..], &decision.id.0.to_be_bytes()].concat();
+    prefixes.into_iter().flatten().map(with_id).collect()
 }

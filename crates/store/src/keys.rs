@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use cordon_domain::{
-    AccountId, Day, EngineKind, Hash, NotificationKey, ScanId, ScanKey, Timestamp,
+    AccountId, Day, DecisionId, EngineKind, Hash, NotificationKey, ScanId, ScanKey, Timestamp,
 };
 
 pub(crate) type Key = Vec<u8>;
@@ -42,6 +42,23 @@ pub(crate) const FILE: u8 = b'h';
 pub(crate) const IDEMPOTENCY: u8 = b'y';
 /// time, account, hash of the idempotency key → nothing
 pub(crate) const IDEMPOTENCY_AGE: u8 = b'x';
+/// account, scan → nothing, while its file is held
+pub(crate) const HELD: u8 = b'e';
+/// account, name → `Policy`
+pub(crate) const POLICY: u8 = b'p';
+/// account, decision → `Decision`
+pub(crate) const DECISION: u8 = b'd';
+/// account, kind of hash, hash, decision → nothing
+pub(crate) const DECIDED: u8 = b'q';
+/// account → `BlockListState`
+pub(crate) const BLOCK_LIST: u8 = b'b';
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum HashKind {
+    Sha256 = b's',
+    Pdq = b'p',
+}
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
@@ -95,6 +112,25 @@ pub(crate) fn facet(account: AccountId, facet: u8) -> Key {
 
 pub(crate) fn file(account: AccountId, hash: &Hash) -> Key {
     join(&[&of_account(FILE, account), &hash.0])
+}
+
+pub(crate) fn policy(account: AccountId, name: &str) -> Key {
+    join(&[&of_account(POLICY, account), name.as_bytes()])
+}
+
+pub(crate) fn decision(account: AccountId, id: DecisionId) -> Key {
+    join(&[&of_account(DECISION, account), &id.0.to_be_bytes()])
+}
+
+/// The prefix of the decisions on a hash, or with an empty one on all of its kind.
+pub(crate) fn decided(account: AccountId, kind: HashKind, hash: &[u8]) -> Key {
+    join(&[&of_account(DECIDED, account), &[kind as u8], hash])
+}
+
+/// The hash and the decision in a whole [`DECIDED`] key.
+pub(crate) fn decided_in(key: &[u8]) -> Option<([u8; 32], DecisionId)> {
+    let (rest, id) = key.split_last_chunk()?;
+    Some((*rest.last_chunk()?, DecisionId(u128::from_be_bytes(*id))))
 }
 
 pub(crate) fn is_file_record(key: &[u8]) -> bool {

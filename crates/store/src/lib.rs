@@ -7,6 +7,7 @@ mod cache;
 mod check;
 mod commit;
 mod database;
+mod decisions;
 mod error;
 mod files;
 mod format;

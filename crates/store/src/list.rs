@@ -21,6 +21,7 @@ pub struct ScanFilter {
     pub status: Option<Status>,
     pub webhook: Option<WebhookState>,
     pub hash: Option<Hash>,
+    pub needs_review: bool,
 }
 
 /// A scan, and the state of its `scan.complete` webhook if it has one.
@@ -40,6 +41,7 @@ pub struct ScanPage {
 impl ScanFilter {
     fn matches(&self, ListedScan { scan, webhook }: &ListedScan) -> bool {
         self.verdict.is_none_or(|verdict| scan.verdict() == Some(verdict))
+            && (!self.needs_review || scan.needs_review())
             && self.status.is_none_or(|status| scan.status() == status)
             && self.webhook.is_none_or(|state| *webhook == Some(state))
             && self.hash.is_none_or(|hash| scan.file.as_ref().is_some_and(|file| file.hash == hash))
@@ -47,7 +49,8 @@ impl ScanFilter {
 
     /// The prefix of the narrowest set of records that holds every match.
     fn source(&self, account: AccountId) -> Key {
-        let facet: Option<u8> = (self.verdict.and_then(index::verdict_facet))
+        let facet: Option<u8> = (self.needs_review.then_some(index::REVIEW_FACET))
+            .or(self.verdict.and_then(index::verdict_facet))
             .or(self.status.and_then(index::status_facet))
             .or(self.webhook.and_then(index::webhook_facet));
         match (self.hash, facet, self.status, self.webhook) {

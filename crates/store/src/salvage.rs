@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use cordon_domain::{
-    Account, AccountId, Day, DayTally, Notification, NotificationKey, Scan, SigningKey,
+    Account, AccountId, Day, DayTally, Notification, NotificationKey, Policy, Scan, SigningKey,
 };
 use rustix::fs::{CWD, RenameFlags};
 
@@ -17,7 +17,7 @@ use crate::keys::{self, Key};
 use crate::records::{IdempotentScan, decode, decode_positional, v2};
 use crate::transaction::Transaction;
 use crate::view::{Overlay, Record};
-use crate::{StoreError, commit, format, notifications};
+use crate::{StoreError, commit, decisions, format, notifications};
 
 const RECORDS_PER_WRITE: usize = 256;
 
@@ -104,6 +104,13 @@ fn rebuild(remains: &Remains, new: &Database) -> Result<(u64, u64), StoreError> 
     new.write(|transaction| {
         (tallies.iter())
             .try_for_each(|((id, day), tally)| transaction.put(keys::tally(*id, *day), tally))
+    })?;
+    let owner = |key: &[u8]| keys::account_in(key).filter(|id| accounts.contains(id));
+    remains.copy(keys::POLICY, new, |transaction, key, value| {
+        owner(key).map_or(Ok(()), |_| transaction.put(key.to_vec(), &decode::<Policy>(key, value)?))
+    })?;
+    remains.copy(keys::DECISION, new, |transaction, key, value| {
+        owner(key).map_or(Ok(()), |id| decisions::save(transaction, id, &decode(key, value)?))
     })?;
     remains.copy(keys::IDEMPOTENCY, new, |transaction, key, value| {
         commit::remember(transaction, key.to_vec(), &decode::<IdempotentScan>(key, value)?)

@@ -1,15 +1,18 @@
 //! The open data directory.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cordon_domain::{
     Account, AccountId, CachedResult, Day, DayTally, EngineKind, Hash, Notification,
-    NotificationKey, Period, Scan, ScanKey, SigningKey, Timestamp, Usage,
+    NotificationKey, Period, Policy, Scan, ScanKey, SigningKey, Timestamp, Usage,
 };
+use parking_lot::Mutex;
 
 use crate::database::{Database, Snapshot};
+use crate::decisions::LoadedBlockList;
 use crate::files::{self, DATABASE_DIR, SPOOL_DIR};
 use crate::keys::{self, Credential};
 use crate::records::decode;
@@ -23,6 +26,7 @@ pub struct Store {
     pub(crate) database: Database,
     pub(crate) spool: Arc<Spool>,
     pub(crate) data_dir: PathBuf,
+    pub(crate) block_lists: Mutex<HashMap<AccountId, Arc<Mutex<LoadedBlockList>>>>,
     // Dropped last, so that the next process finds the database closed.
     _lock: File,
 }
@@ -34,7 +38,13 @@ impl Store {
         let database = Database::open(&data_dir.join(DATABASE_DIR))?;
         format::migrate(&database)?;
         let spool: Arc<Spool> = Spool::open(data_dir.join(SPOOL_DIR))?;
-        Ok(Self { database, spool, data_dir: data_dir.to_owned(), _lock: lock })
+        Ok(Self {
+            database,
+            spool,
+            data_dir: data_dir.to_owned(),
+            block_lists: Mutex::default(),
+            _lock: lock,
+        })
     }
 
     /// For commands that only inspect, where a mistyped path must not look like a healthy store.
@@ -88,7 +98,7 @@ impl Store {
 
     /// Oldest first.
     pub fn accounts(&self) -> Result<Vec<Account>, StoreError> {
-        collect(&self.database.snapshot(), keys::ACCOUNT, decode)
+        collect(&self.database.snapshot(), &[keys::ACCOUNT], decode)
     }
 
     pub fn account_by_key(&self, key_hash: &Hash) -> Result<Option<Account>, StoreError> {
@@ -133,6 +143,15 @@ impl Store {
         self.database.read(|view| view.get(&keys::of_scan(keys::SCAN, key)))
     }
 
+    pub fn policy(&self, account: AccountId, name: &str) -> Result<Option<Policy>, StoreError> {
+        self.database.read(|view| view.get(&keys::policy(account, name)))
+    }
+
+    /// By name.
+    pub fn policies(&self, account: AccountId) -> Result<Vec<Policy>, StoreError> {
+        collect(&self.database.snapshot(), &keys::of_account(keys::POLICY, account), decode)
+    }
+
     pub fn notification(&self, key: NotificationKey) -> Result<Option<Notification>, StoreError> {
         self.database.read(|view| notifications::load(view, key))
     }
@@ -157,12 +176,17 @@ impl Store {
     }
 
     pub fn unfinished_scans(&self) -> Result<Vec<Scan>, StoreError> {
-        unfinished_scans(&self.database.snapshot())
+        scans_in(&self.database.snapshot(), keys::UNFINISHED, |scan| scan)
+    }
+
+    /// What `keep` takes from each scan whose file is held.
+    pub fn held_scans<T>(&self, keep: impl Fn(Scan) -> T) -> Result<Vec<T>, StoreError> {
+        scans_in(&self.database.snapshot(), keys::HELD, keep)
     }
 
     pub fn outbox(&self) -> Result<Vec<OutboxEntry>, StoreError> {
         let snapshot: Snapshot<'_> = self.database.snapshot();
-        collect(&snapshot, keys::OUTBOX, |key, _| {
+        collect(&snapshot, &[keys::OUTBOX], |key, _| {
             let load = |key| snapshot.read(|view| notifications::load(view, key));
             let notification = keys::notification_in(key).map(load).transpose()?.flatten();
             (notification.as_ref().and_then(OutboxEntry::of))
@@ -171,21 +195,27 @@ impl Store {
     }
 }
 
-pub(crate) fn unfinished_scans(snapshot: &Snapshot<'_>) -> Result<Vec<Scan>, StoreError> {
-    collect(snapshot, keys::UNFINISHED, |key, _| {
+/// What `keep` takes from each scan in an index.
+pub(crate) fn scans_in<T>(
+    snapshot: &Snapshot<'_>,
+    index: u8,
+    keep: impl Fn(Scan) -> T,
+) -> Result<Vec<T>, StoreError> {
+    collect(snapshot, &[index], |key, _| {
         let key: ScanKey = index::scan_key(key)?;
         let scan: Option<Scan> = snapshot.read(|view| view.get(&keys::of_scan(keys::SCAN, key)))?;
-        scan.ok_or_else(|| StoreError::Damaged(format!("{} is listed but not stored", key.scan)))
+        scan.map(&keep)
+            .ok_or_else(|| StoreError::Damaged(format!("{} is listed but not stored", key.scan)))
     })
 }
 
 fn collect<T>(
     snapshot: &Snapshot<'_>,
-    kind: u8,
+    prefix: &[u8],
     read: impl Fn(&[u8], &[u8]) -> Result<T, StoreError>,
 ) -> Result<Vec<T>, StoreError> {
     let mut items: Vec<T> = Vec::new();
     let visit = |key: &[u8], value: &[u8]| read(key, value).map(|item| items.push(item));
-    snapshot.database.watching(|| snapshot.for_each(&[kind], visit))?;
+    snapshot.database.watching(|| snapshot.for_each(prefix, visit))?;
     Ok(items)
 }

@@ -6,7 +6,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use cordon_actors::random_id_bits;
-use cordon_domain::EngineKind;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use rustix::fs::{Mode, OFlags};
 
@@ -31,7 +30,11 @@ pub fn random_token() -> String {
 
 impl<'a> Form<'a> {
     /// `on_read` is told how much of the file has been read so far.
-    pub fn open(path: &Path, types: &[EngineKind], on_read: &'a dyn Fn(u64)) -> io::Result<Self> {
+    pub fn open(
+        path: &Path,
+        fields: &[(&str, String)],
+        on_read: &'a dyn Fn(u64),
+    ) -> io::Result<Self> {
         // Without NONBLOCK, a file that has been swapped for a pipe would hang here.
         let flags: OFlags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
@@ -39,12 +42,13 @@ impl<'a> Form<'a> {
         if !as_opened.is_file() {
             return Err(io::Error::other("it is no longer a file"));
         }
-        let (boundary, types) = (random_token(), serde_json::to_string(types)?);
+        let boundary: String = random_token();
         let part = format!("--{boundary}\r\nContent-Disposition: form-data; name=");
         let name: String = quotable(&path.file_name().unwrap_or_default().to_string_lossy());
-        let head = format!(
-            "{part}\"scan_types\"\r\n\r\n{types}\r\n{part}\"file\"; filename=\"{name}\"\r\n\r\n"
-        );
+        let fields =
+            fields.iter().map(|(field, value)| format!("{part}\"{field}\"\r\n\r\n{value}\r\n"));
+        let head: String =
+            fields.chain([format!("{part}\"file\"; filename=\"{name}\"\r\n\r\n")]).collect();
         let tail = format!("\r\n--{boundary}--\r\n");
         Ok(Self {
             content_type: format!("multipart/form-data; boundary={boundary}"),

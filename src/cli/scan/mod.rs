@@ -3,7 +3,7 @@
 mod form;
 mod results;
 mod session;
-mod walk;
+pub(super) mod walk;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::{Args, ValueHint, value_parser};
-use cordon_domain::EngineKind;
+use cordon_domain::{EngineKind, Policy};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
@@ -38,6 +38,9 @@ pub struct ScanArgs {
     #[arg(long, value_delimiter = ',', default_value = "virus,nsfw")]
     #[arg(value_parser = one_of(&EngineKind::OPTIONAL, |engine| engine.0))]
     types: Vec<EngineKind>,
+    /// One of the account's policies [default: the one named "default", if there is one]
+    #[arg(long, value_name = "NAME", value_parser = policy_name)]
+    policy: Option<String>,
     /// Print one line of JSON for each file, with its whole report
     #[arg(long)]
     json: bool,
@@ -58,7 +61,7 @@ pub struct ScanArgs {
 }
 
 #[derive(Clone)]
-enum Outcome {
+pub enum Outcome {
     /// The scan's report.
     Scanned(Box<Value>),
     /// The file needed a verdict, and got none.
@@ -75,6 +78,10 @@ struct Batch {
     progress: ProgressBar,
 }
 
+fn policy_name(text: &str) -> Result<String, &'static str> {
+    Policy::is_name(text).then(|| text.to_owned()).ok_or("a name is 1 to 64 of a-z, 0-9, _ and -")
+}
+
 pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
     args.types.sort_unstable();
     args.types.dedup();
@@ -83,7 +90,7 @@ pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
         .with_style(ProgressStyle::with_template(PROGRESS_TEMPLATE)?)
         .with_finish(ProgressFinish::AndClear);
     let timeout = Duration::from_secs(args.timeout);
-    let session = Session::open(args.types.clone(), timeout, progress.clone())?;
+    let session = Session::open(&args.types, args.policy.as_deref(), timeout, progress.clone())?;
     let entries: Vec<Entry> = walk::entries(&args.paths, !args.no_follow_links);
     progress.set_length(entries.iter().fold(0, |sum, entry| entry.size_bytes.saturating_add(sum)));
     progress.set_message(format!("0/{} files", entries.len()));

@@ -14,7 +14,8 @@ use crate::cli::FAILURE;
 use crate::cli::output::{counted, items, printable, printable_path, shown};
 
 const COLUMN_WIDTH: usize = 10;
-const LABELS: [&str; 7] = ["clean", "infected", "nsfw", "mixed", "failed", "error", "skipped"];
+const LABELS: [&str; 8] =
+    ["clean", "infected", "nsfw", "mixed", "blocked", "failed", "error", "skipped"];
 
 pub fn heading() -> String {
     console::style(format!("{:COLUMN_WIDTH$}FILE", "RESULT")).bold().to_string()
@@ -85,6 +86,10 @@ fn details(report: &Value) -> Vec<String> {
             worst.map(|worst| format!(" {:.2}{}", score(worst), place(&worst["location"])));
         lines.push(format!("nsfw: {}{}", shown(category), evidence.unwrap_or_default()));
     }
+    for broken in items(&report["policy"]["violations"]) {
+        let [rule, message] = ["rule", "message"].map(|key| shown(&broken[key]));
+        lines.push(format!("{rule}: {message}{}", place(&broken["location"])));
+    }
     for gap in items(&report["gaps"]) {
         let [engine, reason, message] = ["engine", "reason", "message"].map(|key| shown(&gap[key]));
         let advice: &str = if gap["retryable"] == true { " (worth trying again)" } else { "" };
@@ -126,8 +131,8 @@ impl Tally {
 
     /// A failure outranks a finding, so that 1 also says that every other file was judged.
     pub fn exit_code(&self) -> ExitCode {
-        let [_clean, infected, nsfw, mixed, failed, errors, _skipped] = self.0;
-        match (failed + errors, infected + nsfw + mixed) {
+        let [_clean, infected, nsfw, mixed, blocked, failed, errors, _skipped] = self.0;
+        match (failed + errors, infected + nsfw + mixed + blocked) {
             (0, 0) => ExitCode::SUCCESS,
             (0, _) => ExitCode::from(1),
             _ => ExitCode::from(FAILURE),

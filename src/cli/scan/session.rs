@@ -27,7 +27,8 @@ const LONGEST_ABSENCE: Duration = Duration::from_secs(30);
 pub struct Session {
     client: Client,
     key: Secret,
-    types: Vec<EngineKind>,
+    /// Sent with each file.
+    fields: Vec<(&'static str, String)>,
     time_per_file: Duration,
     progress: ProgressBar,
     warned: OnceLock<()>,
@@ -39,7 +40,8 @@ impl Session {
     /// Checks the address and the key before any file is sent. No `config.toml` is read, since
     /// one among the files being scanned could then name the server that judges them.
     pub fn open(
-        types: Vec<EngineKind>,
+        types: &[EngineKind],
+        policy: Option<&str>,
         time_per_file: Duration,
         progress: ProgressBar,
     ) -> anyhow::Result<Self> {
@@ -48,10 +50,12 @@ impl Session {
         )?;
         require_header_text("CORDON_API_KEY", &key)?;
         let default = Url::parse(&format!("https://{}", ServerConfig::default().listen))?;
+        let mut fields = vec![("scan_types", serde_json::to_string(types)?)];
+        fields.extend(policy.map(|name| ("policy", name.to_owned())));
         let session = Self {
             client: Client::remote(&remote_url()?.unwrap_or(default))?,
             key: Secret::new(key),
-            types,
+            fields,
             time_per_file,
             progress,
             warned: OnceLock::new(),
@@ -59,7 +63,14 @@ impl Session {
         };
         match session.get("/v1/usage") {
             Ok(_) | Err(CallError::Refused { status: StatusCode::SERVICE_UNAVAILABLE, .. }) => {
-                Ok(session)
+                // An older server would take the field, and ignore it.
+                match policy.map(|name| (name, session.get(&format!("/v1/policies/{name}")))) {
+                    Some((
+                        name,
+                        Err(error @ CallError::Refused { status: StatusCode::NOT_FOUND, .. }),
+                    )) => Err(error).context(format!("--policy {name}")),
+                    _ => Ok(session),
+                }
             }
             Err(error @ CallError::Refused { status: StatusCode::UNAUTHORIZED, .. }) => {
                 Err(error).context("CORDON_API_KEY")
@@ -113,7 +124,7 @@ impl Session {
         on_read: &dyn Fn(u64),
     ) -> Result<Value, CallError> {
         let unreadable = |error: std::io::Error| CallError::Unusable(error.to_string());
-        let mut form = Form::open(path, &self.types, on_read).map_err(unreadable)?;
+        let mut form = Form::open(path, &self.fields, on_read).map_err(unreadable)?;
         let request: Builder = self
             .request("POST", &format!("/v1/scan?wait={}", wait_secs(deadline)))
             .header("idempotency-key", idempotency_key)

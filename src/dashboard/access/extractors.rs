@@ -5,11 +5,11 @@ use std::future::{Ready, ready};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use actix_web::dev::Payload;
-use actix_web::http::Method;
+use actix_web::http::{Method, StatusCode};
 use actix_web::web::{Data, Form};
 use actix_web::{FromRequest, HttpRequest};
 use cordon_actors::Error;
-use cordon_domain::{Account, Hash, ScanId, ScanKey, Secret};
+use cordon_domain::{Account, Hash, Login, Role, ScanId, ScanKey, Secret};
 use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 
@@ -18,21 +18,43 @@ use crate::dashboard::Dashboard;
 use crate::dashboard::problem::Problem;
 use crate::http::AppState;
 use crate::http::connections::vouch_for;
+use crate::http::error::ApiError;
+
+/// All that a moderator may ask for, so that a new page is an owner's until it is listed here.
+const FOR_MODERATORS: [(Method, &str); 12] = [
+    (Method::GET, "/dashboard"),
+    (Method::GET, "/dashboard/"),
+    (Method::POST, "/dashboard/sign-out"),
+    (Method::GET, "/dashboard/review"),
+    (Method::GET, "/dashboard/decisions"),
+    (Method::POST, "/dashboard/decisions/{id}/delete"),
+    (Method::GET, "/dashboard/scans"),
+    (Method::GET, "/dashboard/scans/{id}"),
+    (Method::POST, "/dashboard/scans/{id}/review"),
+    (Method::GET, "/dashboard/scans/{id}/pictures/{finding}"),
+    (Method::GET, "/dashboard/docs"),
+    (Method::GET, "/dashboard/docs/{page}"),
+];
 
 /// A live session of an enabled account. It is enough to read; a change takes [`Acting`].
 pub struct SignedIn {
     pub state: Data<AppState>,
     pub dashboard: Data<Dashboard>,
     pub account: Account,
+    pub email: String,
+    pub role: Role,
     pub session_token: Secret,
     pub csrf_token: Secret,
 }
 
 /// A session whose request also carries its CSRF token, in a header or a form.
-pub struct Acting(pub SignedIn);
+pub struct Acting(pub SignedIn, pub Fields);
 
 /// A form from before sign-in, whose CSRF token matches its cookie.
-pub struct VisitorForm(HashMap<String, String>);
+pub struct VisitorForm(pub Fields);
+
+#[derive(Default)]
+pub struct Fields(HashMap<String, String>);
 
 impl SignedIn {
     fn of(request: &HttpRequest) -> Result<Self, Problem> {
@@ -46,23 +68,40 @@ impl SignedIn {
         let sessions = &dashboard.sessions;
         let session = sessions.resume(&session_token, state.cordon.now()).ok_or_else(signed_out)?;
         let account: Account = state.cordon.account(session.account)?;
-        if account.disabled || Self::login_digest(&account) != session.login_digest {
+        let mut logins = account.seats().filter_map(|seat| Some((seat.login?, seat.role)));
+        let own = logins.find(|(login, _)| Self::login_digest(login) == session.login_digest);
+        drop(logins);
+        let Some((Login { email, .. }, role)) = own.filter(|_| !account.disabled) else {
             sessions.end(&session_token);
             return Err(signed_out());
+        };
+        let asked = (request.method().clone(), &*request.match_pattern().unwrap_or_default());
+        if role == Role::Moderator && !FOR_MODERATORS.contains(&asked) {
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                "Only the account's owners may do this",
+            )
+            .into());
         }
         vouch_for(request);
         Ok(Self {
             state: state.clone(),
             dashboard: dashboard.clone(),
             account,
+            email,
+            role,
             session_token,
             csrf_token: session.csrf_token,
         })
     }
 
     /// Changes whenever the password is set, even to the same one, since the salt is new.
-    pub fn login_digest(account: &Account) -> Hash {
-        Hash::of(account.login.as_ref().map_or("", |login| &login.password_hash).as_bytes())
+    pub fn login_digest(login: &Login) -> Hash {
+        Hash::of(login.password_hash.as_bytes())
+    }
+
+    pub fn is_owner(&self) -> bool {
+        self.role == Role::Owner
     }
 
     pub fn scan_key(&self, id: &str) -> Result<ScanKey, Error> {
@@ -93,16 +132,17 @@ impl FromRequest for Acting {
         let mut form: Payload = if header.is_some() { Payload::None } else { payload.take() };
         Box::pin(async move {
             let user: SignedIn = SignedIn::of(&request)?;
-            match header {
-                Some(offered) => check_csrf(&request, &user.csrf_token, offered.as_bytes())?,
-                None => drop(read_form(&request, &mut form, &user.csrf_token).await?),
-            }
-            Ok(Self(user))
+            let fields: Fields = match header {
+                Some(offered) => check_csrf(&request, &user.csrf_token, offered.as_bytes())
+                    .map(|()| Fields::default())?,
+                None => read_form(&request, &mut form, &user.csrf_token).await?,
+            };
+            Ok(Self(user, fields))
         })
     }
 }
 
-impl VisitorForm {
+impl Fields {
     /// Empty if the field is absent.
     pub fn field(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
@@ -126,12 +166,12 @@ async fn read_form(
     request: &HttpRequest,
     payload: &mut Payload,
     csrf_token: &Secret,
-) -> Result<HashMap<String, String>, Problem> {
+) -> Result<Fields, Problem> {
     let form = Form::<HashMap<String, String>>::from_request(request, payload).await;
     let Form(fields) =
         form.map_err(|error| Problem::Invalid(format!("Unreadable form: {error}")))?;
     check_csrf(request, csrf_token, fields.get("csrf").map_or("", String::as_str).as_bytes())?;
-    Ok(fields)
+    Ok(Fields(fields))
 }
 
 fn check_csrf(request: &HttpRequest, expected: &Secret, offered: &[u8]) -> Result<(), Problem> {

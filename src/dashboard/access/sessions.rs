@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 const IDLE_LIMIT: Duration = Duration::from_secs(2 * 3600);
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
-/// The bound is for each account, so that no account can sign another out.
-const MAX_PER_ACCOUNT: usize = 16;
+/// The bound is for each login, so that nobody can sign another out.
+const MAX_PER_LOGIN: usize = 16;
 
 /// Passes from a form's handler to the page that it redirects to, so that reloading that page
 /// neither repeats the change nor shows a key twice.
@@ -18,6 +18,9 @@ const MAX_PER_ACCOUNT: usize = 16;
 pub enum Notice {
     NewKey(Secret),
     SecretRotated,
+    Invited(Secret),
+    /// A sentence that says what was done.
+    Done(String),
 }
 
 #[derive(Clone)]
@@ -41,13 +44,17 @@ impl Session {
 pub struct Sessions(Mutex<HashMap<Hash, Session>>);
 
 impl Sessions {
-    /// Returns the cookie's token. At the bound, the account's least recently used session ends.
+    /// Returns the cookie's token. At the bound, the login's least recently used session ends.
     pub fn start(&self, account: AccountId, login_digest: Hash, now: Timestamp) -> Secret {
         let (token, csrf_token) = (Secret::token(random_bytes()), Secret::token(random_bytes()));
         let mut sessions = self.0.lock();
         sessions.retain(|_, session| session.is_live(now));
-        let own = || sessions.iter().filter(|(_, session)| session.account == account);
-        if own().count() >= MAX_PER_ACCOUNT
+        let own = || {
+            sessions.iter().filter(|(_, session)| {
+                (session.account, session.login_digest) == (account, login_digest)
+            })
+        };
+        if own().count() >= MAX_PER_LOGIN
             && let Some((&stalest, _)) = own().min_by_key(|(_, session)| session.used_at)
         {
             sessions.remove(&stalest);

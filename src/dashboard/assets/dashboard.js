@@ -1,6 +1,7 @@
 // The drop zone, and the parts of a page that refresh themselves.
 
 import { badge, element, find, pause } from "./common.js";
+import "./review.js";
 
 const SHORTEST_REFRESH_MS = 500;
 const LONGEST_REFRESH_MS = 10_000;
@@ -34,6 +35,8 @@ async function refresh() {
     const fresh = response.getElementById(id);
     if (!fresh) return false;
     if (fresh.outerHTML === markup) continue;
+    // A note that is being written must not vanish.
+    if (find("textarea", document.getElementById(id))?.value) continue;
     asSent.set(id, fresh.outerHTML);
     const focused = document.activeElement.id;
     document.getElementById(id).replaceWith(fresh);
@@ -66,7 +69,7 @@ function outcomeLine(file) {
 const note = (text) => element("p", { class: "muted fine" }, text);
 
 /** Returns the new scan's id, or throws with a message for the reader. */
-async function upload(file, line, { csrf, maxBytes, maxSize }) {
+async function upload(file, policy, line, { csrf, maxBytes, maxSize }) {
   if (file.size > Number(maxBytes)) throw new Error(`The file is larger than the limit of ${maxSize}.`);
   try {
     await file.slice(0, 1).arrayBuffer();
@@ -76,6 +79,7 @@ async function upload(file, line, { csrf, maxBytes, maxSize }) {
   const progress = element("progress", { value: 0, "aria-hidden": true });
   line.show("uploading", progress);
   const body = new FormData();
+  body.append("policy", policy);
   body.append("file", file);
   const onProgress = ({ loaded, total }) => (progress.value = total ? loaded / total : 0);
   const { status, response } = await send("POST", "/dashboard/scans?wait=0", "json", { body, csrf, onProgress });
@@ -102,9 +106,9 @@ function enableDropZone(zone) {
   let running = 0;
   async function work() {
     for (running += 1; waiting.length > 0; ) {
-      const [file, line] = waiting.shift();
+      const [file, policy, line] = waiting.shift();
       try {
-        await followScan(await upload(file, line, zone.dataset), line);
+        await followScan(await upload(file, policy, line, zone.dataset), line);
         refresh();
       } catch (error) {
         line.show("not_scanned", note(error.message));
@@ -113,7 +117,7 @@ function enableDropZone(zone) {
     running -= 1;
   }
   function scan(files) {
-    for (const file of files) waiting.push([file, outcomeLine(file)]);
+    for (const file of files) waiting.push([file, find("#drop-policy")?.value ?? "", outcomeLine(file)]);
     while (running < PARALLEL_SCANS && waiting.length > 0) work();
   }
 
@@ -134,7 +138,8 @@ function enableDropZone(zone) {
 
 // A double click must not post twice: a second visit to a one-time link would find it used.
 document.addEventListener("submit", ({ target, submitter }) => {
-  if (target.method === "post" && submitter) submitter.disabled = true;
+  // Not at once: a disabled button's value is left out of the form.
+  if (target.method === "post" && submitter) setTimeout(() => target.querySelectorAll("button").forEach((it) => (it.disabled = true)));
 });
 addEventListener("pageshow", () => document.querySelectorAll("button").forEach((button) => (button.disabled = false)));
 // The Back button must not bring a new key back.

@@ -12,12 +12,13 @@ use crate::dashboard::layout::{self, Section, nav_link};
 use crate::dashboard::problem::Problem;
 
 /// Each page's file name without `.md`, its title and its text.
-const SOURCES: [(&str, &str, &str); 2] = [
+const SOURCES: [(&str, &str, &str); 3] = [
     ("api", "API", include_str!("../../../docs/api.md")),
+    ("policies", "Policies", include_str!("../../../docs/policies.md")),
     ("webhooks", "Webhooks", include_str!("../../../docs/webhooks.md")),
 ];
 
-static MANUAL: LazyLock<[Chapter; 2]> =
+static MANUAL: LazyLock<[Chapter; 3]> =
     LazyLock::new(|| SOURCES.map(|(name, title, markdown)| Chapter::render(name, title, markdown)));
 
 struct Chapter {

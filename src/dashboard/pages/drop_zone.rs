@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_domain::{Scan, ScanKey};
+use cordon_domain::{DEFAULT_POLICY, Policy, Scan, ScanKey};
 use maud::{Markup, html};
 
 use super::findings;
@@ -18,11 +18,20 @@ use crate::http::submit::submit_as;
 /// Below the usual read timeout of a proxy.
 const OUTCOME_WAIT: Duration = Duration::from_secs(20);
 
-pub fn card(user: &SignedIn) -> Markup {
+pub fn card(user: &SignedIn, policies: &[Policy]) -> Markup {
     let max_bytes: u64 = user.state.cordon.max_upload_bytes();
     html! {
         section.card.stack.drop-card {
             header { h2 { "Scan a file" } }
+            @if !policies.is_empty() {
+                label {
+                    "Policy"
+                    select #drop-policy {
+                        @if policies.iter().all(|it| it.name != DEFAULT_POLICY) { option value="" { "None" } }
+                        @for Policy { name, .. } in policies { option selected[name == DEFAULT_POLICY] { (name) } }
+                    }
+                }
+            }
             label #drop-zone data-csrf=(user.csrf_token.expose()) data-max-bytes=(max_bytes)
                 data-max-size=(size(max_bytes)) {
                 input.unseen type="file" multiple;
@@ -44,7 +53,7 @@ pub async fn upload(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse, ApiError> {
-    let Acting(user) = user?;
+    let Acting(user, _) = user?;
     submit_as(&user.account, &user.state, &request, payload).await
 }
 

@@ -1,11 +1,11 @@
 //! What the engines found, and what they could not read.
 
-use cordon_domain::{EngineKind, Phase, Scan, Track, Verdict};
+use cordon_domain::{EngineKind, Location, Phase, Scan, Track, Verdict};
 use maud::{Markup, html};
 
 use crate::dashboard::format::{badge, count, label, untrusted};
 use crate::dashboard::layout::{self, fact};
-use crate::http::wire::{GapReport, LocationReport, NsfwReport, Report, VirusReport};
+use crate::http::wire::{GapReport, NsfwReport, Report, VirusReport};
 
 /// The outcome, with every caveat that a reader of "clean" needs.
 pub fn in_a_sentence(scan: &Scan) -> String {
@@ -34,6 +34,7 @@ pub fn in_a_sentence(scan: &Scan) -> String {
         }
         sentences.extend(nsfw.sampled.then(|| "Video was sampled.".into()));
     }
+    sentences.extend(scan.violations.first().map(|broken| format!("{}.", broken.message)));
     if let Some(gap) = gaps.first() {
         let cause: &str = gap.message.trim_start_matches("the file: ").trim_end_matches('.');
         sentences.push(format!("The file was not read in full: {cause}."));
@@ -150,9 +151,7 @@ fn nsfw(nsfw: &NsfwReport) -> Markup {
         dl.facts {
             (fact("Pictures", pictures))
             @for (name, score) in nsfw.scores.iter().filter(|_| nsfw.pictures_classified > 0) {
-                (fact(&format!("Top {} score", explained(name)), html! {
-                    span.score { progress value=(score) aria-hidden="true" {} (format!("{score:.2}")) }
-                }))
+                (fact(&format!("Top {} score", explained(name)), self::score(*score)))
             }
             (fact("Model", &nsfw.model_version))
             @if nsfw.cached { (fact("Source", "An earlier scan of the same file")) }
@@ -164,7 +163,11 @@ fn nsfw(nsfw: &NsfwReport) -> Markup {
     }
 }
 
-fn place(LocationReport { member, page, frame, second }: &LocationReport) -> String {
+pub fn score(score: f64) -> Markup {
+    html! { span.score { progress value=(score) aria-hidden="true" {} (format!("{score:.2}")) } }
+}
+
+pub fn place(Location { member, page, frame, second, .. }: &Location) -> String {
     let parts = [
         member.as_deref().map(untrusted),
         page.map(|page| format!("page {page}")),

@@ -2,11 +2,16 @@
 
 mod chart;
 pub mod console;
+pub mod decisions;
 pub mod docs;
 pub mod drop_zone;
 mod findings;
 pub mod overview;
+pub mod people;
+pub mod policies;
 pub mod report;
+pub mod review;
+mod rules;
 pub mod scans;
 pub mod settings;
 pub mod sign_in;

@@ -25,6 +25,9 @@ pub async fn show(
         Err(Problem::SignedOut { .. }) => return Ok(sign_in::show(&state, &request)),
         other => other?,
     };
+    if !user.is_owner() {
+        return Ok(layout::redirect("/dashboard/review").finish());
+    }
     let (cordon, account) = (&state.cordon, &user.account);
     let now: Timestamp = cordon.now();
     let tomorrow = Day(now.day().0 + 1);
@@ -37,7 +40,7 @@ pub async fn show(
         div #usage .tiles data-live { (usage(&user, &cordon.usage(account)?, now.day())) }
         div.columns {
             section #chart .card.stack data-live { (chart::scans_per_day(first, tomorrow, &tallies)) }
-            (drop_zone::card(&user))
+            (drop_zone::card(&user, &cordon.policies(account.id)?))
         }
         section #latest .card.flush data-live {
             header { h2 { "Latest scans" } a href="/dashboard/scans" { "All scans" } }

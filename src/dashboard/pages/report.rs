@@ -7,7 +7,7 @@ use actix_web::web::Path;
 use cordon_domain::{Delivery, Scan, ScanKey, Timestamp};
 use maud::{Markup, html};
 
-use super::findings;
+use super::{findings, review, rules};
 use crate::dashboard::access::{Acting, SignedIn};
 use crate::dashboard::format::{
     badge, duration, indented, label, moment, outcome, scan_name, size, untrusted,
@@ -24,6 +24,7 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
     let will_change: bool =
         !scan.is_finished() || delivery.as_ref().and_then(Delivery::due_at).is_some();
     let content = html! {
+        (layout::done(&user))
         div #report .stack data-live data-changing[will_change] {
             div.heading {
                 a.back href="/dashboard/scans" { "Scans" }
@@ -38,18 +39,21 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
             }
             div.columns {
                 div.stack {
+                    (rules::violations(&scan))
                     (findings::gaps(&report))
                     (findings::engines(&scan, &report))
-                    (webhook(&user, &scan, delivery.as_ref()))
+                    @if let Some(contents) = &report.contents { (rules::contents(contents)) }
+                    // A receiver's URL may hold a secret.
+                    @if user.is_owner() { (webhook(&user, &scan, delivery.as_ref())) }
                 }
-                div.stack { (file(&scan)) (timeline(&scan, &report)) (metadata(&scan)) }
+                div.stack { (file(&scan)) (review::card(&user, &scan)) (timeline(&scan, &report)) (metadata(&scan)) }
             }
         }
     };
     Ok(layout::page(&user, Section::Scans, &name, content))
 }
 
-pub async fn redeliver(Acting(user): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
+pub async fn redeliver(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
     let key: ScanKey = user.scan_key(&id)?;
     user.state.cordon.redeliver(key).await?;
     Ok(redirect(&format!("/dashboard/scans/{}", key.scan)).finish())
@@ -64,6 +68,7 @@ fn file(scan: &Scan) -> Markup {
                 @if let Some(file) = &scan.file {
                     (fact("Size", size(file.size_bytes)))
                     (fact("Type", &file.media_type))
+                    @if let Some(until) = scan.held_until { (fact("Held till", moment(until))) }
                     (fact("Hash", html! {
                         a href={ "/dashboard/scans?q=" (file.hash) } title="All scans of this file" {
                             code { (file.hash) }
@@ -104,7 +109,7 @@ fn timeline(scan: &Scan, report: &Report) -> Markup {
     }
 }
 
-fn metadata(scan: &Scan) -> Markup {
+pub(super) fn metadata(scan: &Scan) -> Markup {
     let json: &str = scan.metadata.as_json();
     html! {
         @if json != "{}" {

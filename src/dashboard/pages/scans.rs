@@ -26,6 +26,7 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         status: choice(&query, "status", |name| name.parse().ok())?,
         webhook: choice(&query, "webhook", |name| name.parse().ok())?,
         hash: Hash::parse(&search),
+        needs_review: false,
     };
     let cursor: Option<ScanId> = choice(&query, "cursor", ScanId::parse)?;
     let is_bad_search: bool = !search.is_empty() && filter.hash.is_none();

@@ -6,11 +6,15 @@ use maud::{Markup, html};
 
 use crate::dashboard::access::{Acting, Notice, SignedIn};
 use crate::dashboard::format::{ago, count, date, dollars, label, moment, plural};
-use crate::dashboard::layout::{self, Section, copyable, csrf_field, fact, nav_link, redirect};
+use crate::dashboard::layout::{self, Section, confirmed, copyable, fact, nav_link, redirect};
 use crate::dashboard::problem::Problem;
 
 const API_KEYS: &str = "/dashboard/settings/api-keys";
-const TABS: [(&str, &str); 2] = [("API Keys", API_KEYS), ("Plan", "/dashboard/settings/plan")];
+const TABS: [(&str, &str); 3] = [
+    ("API Keys", API_KEYS),
+    ("People", "/dashboard/settings/people"),
+    ("Plan", "/dashboard/settings/plan"),
+];
 
 pub async fn api_keys(user: SignedIn) -> HttpResponse {
     let notice: Option<Notice> = user.dashboard.sessions.take_notice(&user.session_token);
@@ -26,13 +30,13 @@ pub async fn api_keys(user: SignedIn) -> HttpResponse {
     page(&user, "API Keys", content)
 }
 
-pub async fn regenerate_key(Acting(user): Acting) -> Result<HttpResponse, Problem> {
+pub async fn regenerate_key(Acting(user, _): Acting) -> Result<HttpResponse, Problem> {
     let key: Secret = user.state.cordon.regenerate_key(user.account.id).await?;
     user.dashboard.sessions.leave_notice(&user.session_token, Notice::NewKey(key));
     Ok(redirect(API_KEYS).finish())
 }
 
-pub async fn rotate_secret(Acting(user): Acting) -> Result<HttpResponse, Problem> {
+pub async fn rotate_secret(Acting(user, _): Acting) -> Result<HttpResponse, Problem> {
     user.state.cordon.rotate_webhook_secret(user.account.id).await?;
     user.dashboard.sessions.leave_notice(&user.session_token, Notice::SecretRotated);
     Ok(redirect(API_KEYS).finish())
@@ -60,7 +64,7 @@ pub async fn plan(user: SignedIn) -> Result<HttpResponse, Problem> {
             dl.facts {
                 (fact("Name", html! { bdi { (account.name) } }))
                 (fact("Account id", html! { code { (account.id) } }))
-                @if let Some(login) = &account.login { (fact("Signs in as", &login.email)) }
+                (fact("Signs in as", &user.email))
                 (fact("Plan", html! {
                     (label(account.subscription.plan(today).into_str()))
                     @if let Some((plan, from)) = account.subscription.pending_downgrade(today) {
@@ -78,7 +82,7 @@ pub async fn plan(user: SignedIn) -> Result<HttpResponse, Problem> {
     Ok(page(&user, "Plan", content))
 }
 
-fn page(user: &SignedIn, tab: &str, content: Markup) -> HttpResponse {
+pub(super) fn page(user: &SignedIn, tab: &str, content: Markup) -> HttpResponse {
     let content = html! {
         h1 { "Settings" }
         div.sided {
@@ -112,7 +116,7 @@ fn api_key(user: &SignedIn, new_key: Option<&Secret>) -> Markup {
                     (ago(key.created_at, now)) span.muted { " · " (date(key.created_at.day())) }
                 }))
             }
-            (confirmed(user, "regenerate", "Regenerate key", "api-keys/regenerate", html! {
+            (confirmed(user, "regenerate", "Regenerate key", "settings/api-keys/regenerate", html! {
                 "The key " code { (key.prefix) "…" } " stops working at once. Every program that "
                 "uses it is refused until you give it the new one."
             }))
@@ -137,28 +141,10 @@ fn webhook_secret(user: &SignedIn, was_rotated: bool) -> Markup {
             @if let Some((_, until)) = retiring {
                 p.notice role="status" { "The previous secret also signs until " (moment(*until)) "." }
             }
-            (confirmed(user, "rotate", "Rotate secret", "webhook-secret/rotate", html! {
+            (confirmed(user, "rotate", "Rotate secret", "settings/webhook-secret/rotate", html! {
                 "For " (plural(SECRET_OVERLAP.as_secs() / 3600, "hour")) ", webhooks are signed with "
                 "both the current secret and the new one. After that, only the new one verifies."
             }))
-        }
-    }
-}
-
-/// A button that opens a dialog; only the dialog's own button posts the form.
-fn confirmed(user: &SignedIn, id: &str, verb: &str, action: &str, consequence: Markup) -> Markup {
-    html! {
-        div.row { button type="button" data-opens=(id) { (verb) "…" } }
-        dialog id=(id) aria-labelledby={ (id) "-title" } {
-            form.stack method="post" action={ "/dashboard/settings/" (action) } {
-                h2 id={ (id) "-title" } { (verb) "?" }
-                p { (consequence) }
-                (csrf_field(&user.csrf_token))
-                div.row.end {
-                    button type="button" data-closes autofocus { "Cancel" }
-                    button.danger { (verb) }
-                }
-            }
         }
     }
 }

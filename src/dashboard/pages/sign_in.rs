@@ -42,7 +42,7 @@ pub async fn sign_in(
     state: Data<AppState>,
     dashboard: Data<Dashboard>,
     request: HttpRequest,
-    form: VisitorForm,
+    VisitorForm(form): VisitorForm,
 ) -> Result<HttpResponse, Problem> {
     let visit = Visit { state: &state, request: &request };
     let (email, next) = (normal_email(form.field("email")), form.field("next"));
@@ -59,10 +59,13 @@ pub async fn sign_in(
         return refuse(response, &why);
     }
     let account: Option<Account> = state.cordon.account_by_email(&email)?;
-    let stored = account.as_ref().and_then(|account| account.login.clone());
+    let mut logins = account.iter().flat_map(Account::seats).filter_map(|seat| seat.login);
+    let stored: Option<Login> = logins.find(|login| login.email == email);
+    drop(logins);
     let password = Secret::new(form.field("password").to_owned());
-    let is_right: bool = turn.verify(password, stored.map(|login| login.password_hash)).await?;
-    let Some(account) = account.filter(|_| is_right) else {
+    let is_right: bool =
+        turn.verify(password, stored.clone().map(|login| login.password_hash)).await?;
+    let Some((account, login)) = account.zip(stored).filter(|_| is_right) else {
         tracing::info!(%client, "dashboard sign-in refused");
         return refuse(HttpResponse::Forbidden(), "The e-mail address or the password is wrong.");
     };
@@ -70,10 +73,10 @@ pub async fn sign_in(
     if account.disabled {
         return refuse(HttpResponse::Forbidden(), "This account is disabled. Ask the operator.");
     }
-    Ok(visit.start_session(&dashboard, &account, own_page(next).unwrap_or(HOME)))
+    Ok(visit.start_session(&dashboard, &account, &login, own_page(next).unwrap_or(HOME)))
 }
 
-pub async fn sign_out(Acting(user): Acting) -> HttpResponse {
+pub async fn sign_out(Acting(user, _): Acting) -> HttpResponse {
     user.dashboard.sessions.end(&user.session_token);
     redirect(HOME).insert_header(expired_cookie(SESSION_COOKIE)).finish()
 }
@@ -85,11 +88,11 @@ pub async fn show_setup(
 ) -> Result<HttpResponse, Problem> {
     let visit = Visit { state: &state, request: &request };
     let token: String = Query::of(&request).text("token")?.unwrap_or_default();
-    let account: Account = match state.cordon.invited_account(&token) {
+    let (account, seat) = match state.cordon.invited_seat(&token) {
         Err(Error::InvitationInvalid) => return Ok(visit.spent_link_page()),
         other => other?,
     };
-    let email: &str = account.login.as_ref().map_or("", |login| &login.email);
+    let email: &str = seat.login.as_ref().map_or("", |login| &login.email);
     Ok(visit.setup_page(HttpResponse::Ok(), &account, &token, email, None))
 }
 
@@ -97,11 +100,11 @@ pub async fn set_up(
     state: Data<AppState>,
     dashboard: Data<Dashboard>,
     request: HttpRequest,
-    form: VisitorForm,
+    VisitorForm(form): VisitorForm,
 ) -> Result<HttpResponse, Problem> {
     let visit = Visit { state: &state, request: &request };
     let (token, password) = (form.field("token"), form.field("password"));
-    let account: Account = match state.cordon.invited_account(token) {
+    let (account, _) = match state.cordon.invited_seat(token) {
         Err(Error::InvitationInvalid) => return Ok(visit.spent_link_page()),
         other => other?,
     };
@@ -130,10 +133,10 @@ pub async fn set_up(
     }
     let password_hash: String = turn.hash(Secret::new(password.to_owned())).await?;
     let login = Login { email: email.clone(), password_hash };
-    match state.cordon.accept_invitation(token, login).await {
+    match state.cordon.accept_invitation(token, login.clone()).await {
         Ok(account) => {
             dashboard.throttle.refund(&counter, client);
-            Ok(visit.start_session(&dashboard, &account, HOME))
+            Ok(visit.start_session(&dashboard, &account, &login, HOME))
         }
         Err(Error::InvitationInvalid) => Ok(visit.spent_link_page()),
         Err(taken @ Error::EmailTaken) => refuse(HttpResponse::Conflict(), &format!("{taken}.")),
@@ -158,13 +161,19 @@ fn own_page(next: &str) -> Option<&str> {
 }
 
 impl Visit<'_> {
-    fn start_session(&self, dashboard: &Dashboard, account: &Account, next: &str) -> HttpResponse {
+    fn start_session(
+        &self,
+        dashboard: &Dashboard,
+        account: &Account,
+        login: &Login,
+        next: &str,
+    ) -> HttpResponse {
         let sessions = &dashboard.sessions;
         if let Some(replaced) = cookie(self.request, SESSION_COOKIE) {
             sessions.end(&replaced);
         }
         let token: Secret =
-            sessions.start(account.id, SignedIn::login_digest(account), self.state.cordon.now());
+            sessions.start(account.id, SignedIn::login_digest(login), self.state.cordon.now());
         tracing::info!(account_id = %account.id, "dashboard sign-in");
         redirect(next).insert_header(set_cookie(SESSION_COOKIE, &token)).finish()
     }

@@ -3,15 +3,14 @@
 use actix_web::web::{self, Data, Json, Path};
 use actix_web::{HttpRequest, HttpResponse};
 use cordon_actors::{Cordon, Error, NewAccount};
-use cordon_domain::{Account, AccountChange, AccountId, Plan, Secret, Usage};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
+use cordon_domain::{Account, AccountChange, AccountId, Plan, Role, Secret, Usage, present};
+use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use utoipa::ToSchema;
 
 use crate::http::AppState;
 use crate::http::auth::Operator;
-use crate::http::body::{has_media_type, read_json};
+use crate::http::body::{json_body, parse_json, read_json_text};
 use crate::http::error::ApiError;
 use crate::http::wire::UsageBody;
 
@@ -48,8 +47,11 @@ pub(in crate::http) struct ChangeAccount {
     disabled: Option<bool>,
 }
 
-fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<f64>>, D::Error> {
-    Option::deserialize(value).map(Some)
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(in crate::http) struct Invite {
+    /// Invites one more person. Without it, the link is for the first owner.
+    role: Option<Role>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -79,7 +81,7 @@ pub(in crate::http) struct AccountBody {
     key_prefix: String,
     #[schema(format = DateTime)]
     key_created_at: String,
-    /// The dashboard login, once one is set.
+    /// The first owner's dashboard login, once one is set.
     email: Option<String>,
     /// Newest first. The list of accounts gives only the current one.
     periods: Vec<PeriodBody>,
@@ -154,16 +156,6 @@ impl AccountBody {
 
 fn account_id(text: &str) -> Result<AccountId, Error> {
     AccountId::parse(text).ok_or(Error::AccountNotFound)
-}
-
-async fn json_body<T: DeserializeOwned>(
-    request: &HttpRequest,
-    payload: web::Payload,
-) -> Result<T, ApiError> {
-    if !has_media_type(request, "application/json") {
-        return Err(ApiError::invalid("Content-Type must be application/json"));
-    }
-    read_json(payload).await
 }
 
 fn checked_name(name: String) -> Result<String, ApiError> {
@@ -317,20 +309,28 @@ pub(in crate::http) async fn rotate_webhook_secret(
     }))
 }
 
-/// Issue a link that sets an account's dashboard login
+/// Issue a link that sets a dashboard login
 ///
-/// It works once, and replaces any earlier link.
+/// It works once. A link for the first owner replaces any earlier one.
 #[utoipa::path(
     post, path = "/admin/accounts/{id}/invite", tag = "Admin", operation_id = "inviteToDashboard",
     security(("admin_token" = [])), params(("id" = String, Path, description = "The account's id")),
-    responses((status = 200, description = "The link", body = InvitationLink)),
+    request_body = Option<Invite>,
+    responses(
+        (status = 200, description = "The link", body = InvitationLink),
+        (status = 409, description = "The account has too many logins", body = ApiError),
+    ),
 )]
 pub(in crate::http) async fn invite(
     _: Operator,
     state: Data<AppState>,
     id: Path<String>,
+    payload: web::Payload,
 ) -> Result<Json<InvitationLink>, ApiError> {
-    let (token, expires_at) = state.cordon.invite(account_id(&id)?).await?;
+    let body: String = read_json_text(payload).await?;
+    let Invite { role } =
+        if body.trim().is_empty() { Invite::default() } else { parse_json(&body)? };
+    let (token, expires_at) = state.cordon.invite(account_id(&id)?, role).await?;
     Ok(Json(InvitationLink {
         url: state.invitation_url(&token),
         expires_at: expires_at.to_string(),

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use cordon_domain::{
-    Attempt, Category, Delivery, EngineKind, Failure, GapReason, Location, Phase, Pictures, Scan,
-    Status, Timestamp, Track, Verdict, WebhookState, rounded_score,
+    Attempt, Category, Contents, Delivery, EngineKind, Failure, GapReason, Location, Phase,
+    Pictures, PolicySummary, Review, ReviewSummary, Rule, Ruling, Scan, Status, Timestamp, Track,
+    Verdict, WebhookState, rounded_score,
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -27,6 +28,17 @@ pub struct Report {
     /// `null` if the engine was not asked, or has given no result.
     pub virus: Option<VirusReport>,
     pub nsfw: Option<NsfwReport>,
+    /// `null` until an engine has given a result.
+    pub contents: Option<ContentsReport>,
+    /// Under a policy, or if the block list applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<PolicySummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<ReviewSummary>,
+    /// While the file is held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = DateTime)]
+    pub held_until: Option<String>,
     /// What an engine did not read. Empty means that everything was read.
     pub gaps: Vec<GapReport>,
     /// How many there are. `gaps` lists at most 20 for each engine.
@@ -60,21 +72,24 @@ pub struct TimelineEntry {
     pub at: String,
 }
 
-/// A place in the file. An empty object means the file itself.
+/// What the file holds, whatever the policy.
 #[derive(Serialize, ToSchema)]
-#[schema(as = Location)]
-pub struct LocationReport {
-    /// The path through archives, documents and attachments.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub member: Option<String>,
-    /// From 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub page: Option<u32>,
-    /// From 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub frame: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub second: Option<f64>,
+pub struct ContentsReport {
+    /// How many files of each detected type lie inside, at any depth.
+    pub types: BTreeMap<String, u32>,
+    pub active: Vec<ActiveContent>,
+    /// How many there are. `active` lists 20, and then the first of each further kind.
+    pub active_total: u32,
+    /// False if part of the file could not be searched.
+    pub complete: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ActiveContent {
+    /// The rule that would forbid it.
+    pub kind: Rule,
+    pub description: String,
+    pub location: Location,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -82,7 +97,7 @@ pub struct VirusReport {
     pub signature_version: String,
     pub cached: bool,
     pub signature: Option<String>,
-    pub location: Option<LocationReport>,
+    pub location: Option<Location>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -111,7 +126,7 @@ pub struct NsfwReport {
 pub struct FindingReport {
     pub category: Category,
     pub score: f64,
-    pub location: LocationReport,
+    pub location: Location,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -179,6 +194,10 @@ impl Report {
             timeline: timeline(scan),
             virus: virus(scan.track(EngineKind::VIRUS)),
             nsfw: nsfw(scan),
+            contents: contents(scan),
+            policy: scan.policy_summary(),
+            review: scan.review.as_ref().map(Review::summary),
+            held_until: scan.held_until.map(|at| at.to_string()),
             gaps: gaps.collect(),
             gaps_total: scan.gaps().count() as u32
                 + scan
@@ -208,8 +227,22 @@ fn timeline(scan: &Scan) -> Vec<TimelineEntry> {
     happened.into_iter().map(|(event, at)| TimelineEntry { event, at: at.to_string() }).collect()
 }
 
-fn location(Location { member, page, frame, second }: &Location) -> LocationReport {
-    LocationReport { member: member.clone(), page: *page, frame: *frame, second: *second }
+fn contents(scan: &Scan) -> Option<ContentsReport> {
+    scan.tracks.values().find_map(Track::result)?;
+    let Contents { features, unlisted_features, member_types, unchecked } = scan.contents();
+    let name: Option<&str> = scan.file.as_ref()?.name.as_deref();
+    let active = features.into_iter().filter_map(|feature| {
+        let kind: Rule = feature.rule(name).filter(|rule| *rule != Rule::BlockList)?;
+        Some(ActiveContent { kind, description: feature.description, location: feature.location })
+    });
+    let active: Vec<ActiveContent> = active.collect();
+    let active_total: u32 = active.len() as u32 + unlisted_features;
+    Some(ContentsReport {
+        types: member_types,
+        active,
+        active_total,
+        complete: unchecked.is_none(),
+    })
 }
 
 fn virus(track: &Track) -> Option<VirusReport> {
@@ -218,7 +251,7 @@ fn virus(track: &Track) -> Option<VirusReport> {
         signature_version: result.version.clone(),
         cached: *cached,
         signature: result.threat().map(|threat| threat.signature.clone()),
-        location: result.threat().map(|threat| location(&threat.location)),
+        location: result.threat().map(|threat| threat.location.clone()),
     })
 }
 
@@ -229,7 +262,7 @@ fn nsfw(scan: &Scan) -> Option<NsfwReport> {
     let findings = track.flagged_pictures().map(|finding| FindingReport {
         category: finding.category,
         score: rounded_score(finding.score),
-        location: location(&finding.location),
+        location: finding.location.clone(),
     });
     Some(NsfwReport {
         model_version: result.version.clone(),
@@ -275,7 +308,18 @@ fn notes(scan: &Scan) -> Vec<&'static str> {
             scan.file.as_ref().is_some_and(|file| file.media_type == "application/octet-stream"),
             "Cordon does not know this type of file. It was matched as plain bytes, and searched for archives.",
         ),
-        (waived, "Part of the file was not read. This server is set to allow that."),
+        (
+            waived && scan.policy.is_none(),
+            "Part of the file was not read. This server is set to allow that.",
+        ),
+        (
+            waived && scan.policy.is_some(),
+            "Part of the file was not read. This server or the policy allows that.",
+        ),
+        (
+            scan.standing.ruling == Some(Ruling::Allow),
+            "This file is on the allow list, so no score is an NSFW finding.",
+        ),
     ];
     notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
 }

@@ -1,7 +1,8 @@
 //! The Scan resource, its shorter forms, and usage.
 
 use cordon_domain::{
-    NsfwSummary, Plan, Scan, Status, Summary, Usage, Verdict, VirusSummary, WebhookState,
+    NsfwSummary, Plan, PolicySummary, Review, ReviewSummary, Scan, Status, Summary, Usage, Verdict,
+    VirusSummary, WebhookState,
 };
 use cordon_store::ScanPage;
 use serde::Serialize;
@@ -24,6 +25,13 @@ pub struct ScanBody {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     nsfw: Option<NsfwSummary>,
+    /// Under a policy, or if the block list applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    policy: Option<PolicySummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    review: Option<ReviewSummary>,
     /// `sha256:` and 64 hex digits.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -52,6 +60,8 @@ impl ScanBody {
             verdict: None,
             virus: None,
             nsfw: None,
+            policy: None,
+            review: None,
             file_hash: None,
             completed_at: None,
             eta_seconds: None,
@@ -61,12 +71,15 @@ impl ScanBody {
     }
 
     pub fn of(scan: &Scan) -> Self {
-        let Summary { virus, nsfw, file_hash } = scan.summary();
-        let completed_at = scan.finished_at().filter(|_| virus.is_some()).map(|at| at.to_string());
+        let Summary { virus, nsfw, policy, file_hash } = scan.summary();
+        let completed_at =
+            scan.finished_at().filter(|_| file_hash.is_some()).map(|at| at.to_string());
         Self {
             verdict: scan.verdict(),
             virus,
             nsfw,
+            policy,
+            review: scan.review.as_ref().map(Review::summary),
             file_hash,
             completed_at,
             ..Self::bare(scan, scan.status())

@@ -35,7 +35,15 @@ fn submit(jobs: &mut Jobs, ticket: u64, account: u128, name: &str) -> oneshot::R
     let scan = actix::AsyncContext::address(&Context::<Scan>::new()).recipient();
     let (reply, answer) = oneshot::channel();
     jobs.submit(
-        Order { ticket, key, file, content: Default::default(), is_awaited: false, scan },
+        Order {
+            brief: Default::default(),
+            ticket,
+            key,
+            file,
+            content: Default::default(),
+            is_awaited: false,
+            scan,
+        },
         reply,
         RULE,
     );
@@ -55,6 +63,7 @@ fn start_all(jobs: &mut Jobs) -> Vec<u128> {
 fn result() -> Answer {
     let fingerprint = Some(Fingerprint(1));
     Answer::Result(EngineResult {
+        contents: Default::default(),
         unlisted_gaps: 0,
         evidence: Evidence::Virus(None),
         gaps: Vec::new(),

@@ -12,10 +12,12 @@ const EXPIRY: Timestamp = Timestamp(1000);
 
 fn new_scan(types: ScanTypes, has_webhook: bool, expiry: Option<Timestamp>) -> Scan {
     let webhook_url = has_webhook.then(|| "https://example.com/".to_owned());
-    let request = ScanRequest { types, webhook_url, metadata: Metadata::default() };
+    let request =
+        ScanRequest { types, webhook_url, metadata: Metadata::default(), ..ScanRequest::default() };
     Scan::new(
         ScanKey { account: AccountId(1), scan: ScanId(2) },
         request,
+        None,
         EngineKind::OPTIONAL.into_iter(),
         expiry,
         Timestamp(0),
@@ -31,7 +33,7 @@ fn arrival(upload: u128, cached: PerEngine<EngineResult>) -> Event {
         media_type: "text/plain".into(),
         received_at: Timestamp(0),
     };
-    Event::FileArrived { file, cached }
+    Event::FileArrived { standing: Standing::default(), file, cached }
 }
 
 fn events() -> impl Strategy<Value = Event> {

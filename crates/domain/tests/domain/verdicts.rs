@@ -22,6 +22,7 @@ fn scored(scores: &[f32]) -> Evidence {
 pub fn result(engine: EngineKind, found: bool, gap: Option<GapReason>) -> EngineResult {
     let threat = || Threat { signature: "Test".into(), location: Location::default() };
     EngineResult {
+        contents: Default::default(),
         unlisted_gaps: 0,
         evidence: match engine {
             EngineKind::VIRUS => Evidence::Virus(found.then(threat)),

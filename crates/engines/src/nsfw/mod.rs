@@ -16,8 +16,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use cordon_domain::{EngineResult, Evidence, Fingerprint, LabelScore, Pictures};
-use cordon_media::{Caller, Decoders, FileType, Picture, Reading};
+use cordon_domain::{
+    Brief, Contents, EngineResult, Evidence, Fingerprint, LabelScore, Location, Pictures,
+};
+use cordon_media::{Caller, Decoders, FileType, Picture, Reading, Search};
 use parking_lot::RwLock;
 
 use self::inference::{Inference, Ticket};
@@ -106,12 +108,14 @@ impl NsfwEngine {
         self.manifest.output.labels.iter().zip(scores).filter_map(of).collect()
     }
 
-    fn result(&self, pictures: Pictures, reading: Reading) -> EngineResult {
+    fn result(&self, pictures: Pictures, mut contents: Contents, reading: Reading) -> EngineResult {
+        decoding::add_contents(&mut contents, &reading);
         let (version, fingerprint) = (self.version.clone(), Some(self.fingerprint));
         let Reading { gaps, unlisted_gaps, skipped, sampled, .. } = reading;
         let evidence = Evidence::Nsfw(Pictures { skipped, sampled, ..pictures });
         EngineResult {
             evidence,
+            contents,
             gaps: gaps.into_iter().map(decoding::gap).collect(),
             unlisted_gaps,
             version,
@@ -119,14 +123,22 @@ impl NsfwEngine {
         }
     }
 
+    fn settled_by(&self, file_type: FileType) -> Option<EngineResult> {
+        let is_inert: bool = !file_type.may_hold_pictures() && !file_type.may_be_active();
+        is_inert.then(|| self.result(Pictures::default(), Contents::default(), Reading::default()))
+    }
+
     fn classify_pictures(
         &self,
         input: Input<'_>,
+        file_type: FileType,
+        Brief { inquiry, blocked }: &Brief,
         caller: Caller<'_>,
     ) -> Result<EngineResult, EngineError> {
-        let mut tally = Tally::default();
+        let (mut tally, mut contents) = (Tally::default(), Contents::default());
         let mut pending: VecDeque<Ticket> = VecDeque::new();
         let mut hand_in = |Picture { rgb, copy_of, sighting }: Picture| {
+            decoding::add_if_blocked(&mut contents, &sighting, blocked);
             tally.note(sighting, copy_of);
             if copy_of.is_some() {
                 return Ok(());
@@ -143,7 +155,11 @@ impl NsfwEngine {
         let mut outcome: Result<(), EngineError> = Ok(());
         let reading = self.decoders.pictures(
             decoding::source(input),
-            &self.manifest.input.shape(),
+            Search {
+                tiles: inquiry.tile_threshold.is_some(),
+                hashes: !blocked.is_empty(),
+                ..(&self.manifest.input.shape()).into()
+            },
             caller,
             &mut |picture| {
                 outcome = hand_in(picture);
@@ -155,7 +171,12 @@ impl NsfwEngine {
         for ticket in pending {
             tally.score(self.unsafe_labels(&ticket.wait(caller.cancel)?));
         }
-        Ok(self.result(tally.finish(), reading))
+        let pictures = Pictures {
+            pdq: tally.only_hash().filter(|_| file_type.mime().starts_with("image/")),
+            searched: file_type.may_hold_pictures(),
+            ..tally.finish(inquiry.tile_threshold)
+        };
+        Ok(self.result(pictures, contents, reading))
     }
 }
 
@@ -183,16 +204,32 @@ impl Engine for NsfwEngine {
         Some(CacheRule { fingerprint: self.fingerprint, max_age: None })
     }
 
-    fn scan(&self, input: Input<'_>, caller: Caller<'_>) -> Result<EngineResult, EngineError> {
+    fn scan(
+        &self,
+        input: Input<'_>,
+        brief: &Brief,
+        caller: Caller<'_>,
+    ) -> Result<EngineResult, EngineError> {
         if caller.cancel.load(Ordering::Relaxed) {
             return Err(EngineError::Cancelled);
         }
-        self.answer_from_type(input).map_or_else(|| self.classify_pictures(input, caller), Ok)
+        let file_type: FileType = decoding::file_type(input)?;
+        let classify = || self.classify_pictures(input, file_type, brief, caller);
+        self.settled_by(file_type).map_or_else(classify, Ok)
+    }
+
+    fn preview(
+        &self,
+        input: Input<'_>,
+        at: &Location,
+        caller: Caller<'_>,
+    ) -> Result<Option<Vec<u8>>, EngineError> {
+        let wanted = (&decoding::place(at), at.ordinal);
+        self.decoders.preview(decoding::source(input), wanted, caller).map_err(decoding::error)
     }
 
     fn answer_from_type(&self, input: Input<'_>) -> Option<EngineResult> {
-        let has_none: bool = !decoding::file_type(input).ok()?.may_hold_pictures();
-        has_none.then(|| self.result(Pictures::default(), Reading::default()))
+        self.settled_by(decoding::file_type(input).ok()?)
     }
 
     /// An archive or a document may turn out to hold no picture.

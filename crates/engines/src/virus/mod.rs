@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use cordon_domain::EngineResult;
+use cordon_domain::{Brief, EngineResult};
 use cordon_memory::{MemoryBudget, is_in_memory};
 use parking_lot::Mutex;
 
@@ -152,8 +152,13 @@ impl Engine for VirusEngine {
         self.scanner.pool.cache_rule()
     }
 
-    fn scan(&self, input: Input<'_>, caller: Caller<'_>) -> Result<EngineResult, EngineError> {
-        self.scanner.scan(input, caller)
+    fn scan(
+        &self,
+        input: Input<'_>,
+        brief: &Brief,
+        caller: Caller<'_>,
+    ) -> Result<EngineResult, EngineError> {
+        self.scanner.scan(input, &brief.blocked, caller)
     }
 
     fn shut_down(&self) {

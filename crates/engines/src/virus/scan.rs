@@ -6,8 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use cordon_domain::{EngineResult, Evidence, Gap, GapReason, Threat, add_gap};
-use cordon_media::{Caller, Decoders, Divisible, FileType, Part, Place, Reading, Scope};
+use cordon_domain::{Contents, EngineResult, Evidence, Gap, GapReason, Pdq, Threat, add_gap};
+use cordon_media::{
+    Caller, Decoders, Divisible, FileType, Part, Picture, PictureShape, Place, Reading, Resize,
+    Scope, Search,
+};
 use cordon_memory::{MIB, SMALL_WORK_BYTES, Share, Shortage};
 
 use super::alerts::Alert;
@@ -32,7 +35,12 @@ pub(super) struct Scanner {
 }
 
 impl Scanner {
-    pub fn scan(&self, input: Input<'_>, caller: Caller<'_>) -> Result<EngineResult, EngineError> {
+    pub fn scan(
+        &self,
+        input: Input<'_>,
+        blocked: &[Pdq],
+        caller: Caller<'_>,
+    ) -> Result<EngineResult, EngineError> {
         if caller.cancel.load(Ordering::Relaxed) {
             return Err(EngineError::Cancelled);
         }
@@ -46,13 +54,14 @@ impl Scanner {
                 share: caller.memory.share(),
                 share_bytes: 0,
                 threat: None,
+                contents: Contents::default(),
                 is_threat_in_container: false,
                 gaps: Vec::new(),
                 unlisted_gaps: 0,
                 passwords: Vec::new(),
                 overflows: Vec::new(),
             };
-            match attempt.run(input) {
+            match attempt.run(input, blocked) {
                 Err(EngineError::Unavailable(_)) => {}
                 finished => return checked_for_room(finished, &lease),
             }
@@ -86,6 +95,7 @@ struct Attempt<'a> {
     share: Share<'a>,
     share_bytes: u64,
     threat: Option<Threat>,
+    contents: Contents,
     is_threat_in_container: bool,
     gaps: Vec<Gap>,
     unlisted_gaps: u32,
@@ -97,8 +107,12 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn run(mut self, input: Input<'_>) -> Result<EngineResult, EngineError> {
-        self.scan_file(input)?;
+    fn run(mut self, input: Input<'_>, blocked: &[Pdq]) -> Result<EngineResult, EngineError> {
+        let file_type: FileType = decoding::file_type(input)?;
+        self.scan_file(input, file_type)?;
+        if !blocked.is_empty() && self.threat.is_none() && file_type.may_hold_pictures() {
+            self.match_pictures(input, blocked)?;
+        }
         if !self.gaps.iter().any(|gap| gap.reason == GapReason::Encrypted) {
             std::mem::take(&mut self.passwords).into_iter().for_each(|gap| self.add_gap(gap));
         }
@@ -108,6 +122,7 @@ impl Attempt<'_> {
         let (identity, current) = (&self.clamd.identity, self.scanner.pool.cache_rule());
         Ok(EngineResult {
             evidence: Evidence::Virus(self.threat),
+            contents: self.contents,
             gaps: self.gaps,
             unlisted_gaps: self.unlisted_gaps,
             version: identity.version.text.clone(),
@@ -117,18 +132,33 @@ impl Attempt<'_> {
         })
     }
 
-    fn scan_file(&mut self, input: Input<'_>) -> Result<(), EngineError> {
-        let file_type: FileType = decoding::file_type(input)?;
+    /// The block list holds for a scan without the classifier too.
+    fn match_pictures(&mut self, input: Input<'_>, blocked: &[Pdq]) -> Result<(), EngineError> {
+        let shape = PictureShape { width: 224, height: 224, resize: Resize::Stretch };
+        let mut on_picture = |picture: Picture| {
+            decoding::add_if_blocked(&mut self.contents, &picture.sighting, blocked);
+            ControlFlow::Continue(())
+        };
+        let (search, decoders) =
+            (Search { hashes: true, ..(&shape).into() }, &self.scanner.decoders);
+        let reading =
+            decoders.pictures(decoding::source(input), search, self.caller, &mut on_picture);
+        reading.map(|reading| self.add_gaps(reading)).map_err(decoding::error)
+    }
+
+    fn scan_file(&mut self, input: Input<'_>, file_type: FileType) -> Result<(), EngineError> {
         let whole = Part {
             place: Place::default(),
             bytes: decoding::size(input)?,
             divisible: file_type.divisible(),
             is_opened: file_type.may_hide_from_clamav(),
         };
-        let survey: Reading = match file_type.may_be_costly_to_clamav() {
+        let survey: Reading = match file_type.may_be_costly_to_clamav() || file_type.may_be_active()
+        {
             true => self.scan_parts(input, Scope::Survey)?,
             false => Reading::default(),
         };
+        decoding::add_contents(&mut self.contents, &survey);
         let in_temp_dir = |bytes: u64| if self.scanner.is_temp_dir_in_memory { bytes } else { 0 };
         let part_cost: u64 =
             survey.clamav_cost.inner_bytes + in_temp_dir(2 * survey.largest_left_bytes);

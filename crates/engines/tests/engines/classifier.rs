@@ -142,8 +142,11 @@ fn unread_pictures_are_gaps_and_other_files_are_not_searched() {
     assert_eq!(pictures(&*engine, files::HARMLESS), Pictures::default());
     let result = scan(&*engine, &files::encrypted_zip(&sample("explicit.png"))).unwrap();
     assert_eq!(result.gaps[0].reason, GapReason::Encrypted);
-    let cancelled = engine
-        .scan(Input::Bytes(&sample("explicit.png")), caller(&memory(), &AtomicBool::new(true)));
+    let cancelled = engine.scan(
+        Input::Bytes(&sample("explicit.png")),
+        &Default::default(),
+        caller(&memory(), &AtomicBool::new(true)),
+    );
     assert_eq!(cancelled, Err(EngineError::Cancelled));
     engine.shut_down();
     assert!(matches!(scan(&*engine, &sample("explicit.png")), Err(EngineError::Unavailable(_))));

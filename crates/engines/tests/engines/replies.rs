@@ -107,8 +107,13 @@ fn a_scan_that_clamd_sits_on_can_be_cancelled() {
     })]));
     let cancel = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        let scan =
-            scope.spawn(|| engine.scan(Input::Bytes(files::HARMLESS), caller(&memory(), &cancel)));
+        let scan = scope.spawn(|| {
+            engine.scan(
+                Input::Bytes(files::HARMLESS),
+                &Default::default(),
+                caller(&memory(), &cancel),
+            )
+        });
         arrival.recv().unwrap();
         cancel.store(true, Ordering::Relaxed);
         assert_eq!(scan.join().unwrap(), Err(EngineError::Cancelled));

@@ -46,7 +46,11 @@ fn all_of_clamavs_test_files_are_infected() {
     assert!(files.len() >= 44);
     for file in files {
         let result = engine
-            .scan(Input::File(&file.path()), caller(&memory(), &AtomicBool::new(false)))
+            .scan(
+                Input::File(&file.path()),
+                &Default::default(),
+                caller(&memory(), &AtomicBool::new(false)),
+            )
             .unwrap();
         let signature = result.threat().map(|threat| &*threat.signature);
         assert_eq!(signature, Some("ClamAV-Test-File.UNOFFICIAL"), "{file:?}");
@@ -74,6 +78,7 @@ fn every_byte_arrives_whatever_the_size() {
         );
         let result = engine.scan(
             Input::File(&site.write("upload", &content)),
+            &Default::default(),
             caller(&memory(), &AtomicBool::new(false)),
         );
         assert!(result.unwrap().threat().is_some(), "a file of {} bytes", content.len());
@@ -175,7 +180,11 @@ fn adware_is_found_and_packers_are_not() {
 fn a_missing_or_unreadable_input_is_not_blamed_on_clamd() {
     let (engine, site) = engine();
     for path in [site.path("missing"), site.data_dir()] {
-        let result = engine.scan(Input::File(&path), caller(&memory(), &AtomicBool::new(false)));
+        let result = engine.scan(
+            Input::File(&path),
+            &Default::default(),
+            caller(&memory(), &AtomicBool::new(false)),
+        );
         assert!(matches!(result, Err(EngineError::InputLost(_))), "{result:?}");
     }
     assert_eq!(verdict(&*engine, HARMLESS), Clean);

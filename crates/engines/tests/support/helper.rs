@@ -31,6 +31,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     for line in std::io::stdin().lines() {
         let result = engine.scan(
             Input::Bytes(line?.as_bytes()),
+            &Default::default(),
             Caller {
                 account: 1,
                 memory: &context.memory.reservation(),

@@ -5,12 +5,12 @@ use std::io;
 use super::archive::{embedded, libarchive, seven_zip};
 use super::document::compound::drawings;
 use super::document::matroska;
-use super::{read_as, video};
+use super::{active, read_as, video};
 use crate::file_type::{Compression, Format};
 use crate::protocol::{Goal, Job};
 use crate::walk::{Outcome, Walker};
 use crate::{
-    Budget, PictureShape, Resize, Scope, Source, clamav_cost, identify, sniff, sniff_source,
+    Budget, PictureShape, Resize, Scope, Search, Source, clamav_cost, identify, sniff, sniff_source,
 };
 
 /// Runs the parser of this name on every kind of walk. False if there is none.
@@ -41,9 +41,13 @@ pub fn fuzz(parser: &str, bytes: &[u8]) -> bool {
         });
         is_known
     };
-    [Goal::Pictures(shape), Goal::Parts(Scope::Survey), Goal::Parts(Scope::EveryMember)]
-        .into_iter()
-        .all(walk)
+    [
+        Goal::Pictures(Search { tiles: true, ..(&shape).into() }),
+        Goal::Parts(Scope::Survey),
+        Goal::Parts(Scope::EveryMember),
+    ]
+    .into_iter()
+    .all(walk)
 }
 
 fn parse(walker: &mut Walker, parser: &str, mut bytes: &[u8]) -> Option<Outcome> {
@@ -52,6 +56,10 @@ fn parse(walker: &mut Walker, parser: &str, mut bytes: &[u8]) -> Option<Outcome>
             let _ = (identify(Source::Bytes(bytes)), sniff_source(Source::Bytes(bytes)));
             clamav_cost::own_bytes(sniff::formats(bytes).0, bytes);
             return Some(Ok(()));
+        }
+        "active" => {
+            let formats = [Format::Svg, Format::Pdf, sniff::formats(bytes).0];
+            return Some(formats.into_iter().try_for_each(|it| active::inspect(walker, it, bytes)));
         }
         "embedded" => return Some(embedded::read(walker, Format::WindowsProgram, bytes)),
         "matroska" => return Some(matroska::read_attachments(walker, bytes)),

@@ -1,5 +1,6 @@
 //! One reader for each format. Each hands its members and pictures to the walker.
 
+pub(crate) mod active;
 mod archive;
 mod document;
 pub(crate) mod fuzzing;
@@ -24,6 +25,7 @@ pub(crate) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
     let cost: u64 =
         if walker.is_survey() { clamav_cost::own_bytes(first, content.bytes) } else { 0 };
     walker.costing(cost, |walker| {
+        active::inspect(walker, first, content.bytes)?;
         for format in [first].into_iter().chain(others) {
             if is_read(walker, format) {
                 walker.attempt(|walker| read_as(walker, format, content))?;
@@ -100,6 +102,6 @@ fn read_as(walker: &mut Walker, format: Format, content: Blob<'_>) -> Outcome {
             Err(Fault::unsupported(mime))
         }
         Format::Encrypted(mime) => Err(Fault::encrypted(&format!("content ({mime})"))),
-        Format::WindowsProgram | Format::Opaque(_) => Ok(()),
+        Format::WindowsProgram | Format::Program(_) | Format::Opaque(_) => Ok(()),
     }
 }

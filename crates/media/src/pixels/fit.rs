@@ -44,7 +44,7 @@ impl Fitter {
     }
 }
 
-fn swaps_sides(turn: Orientation) -> bool {
+pub(crate) fn swaps_sides(turn: Orientation) -> bool {
     use Orientation::*;
     matches!(turn, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH)
 }

@@ -2,6 +2,7 @@
 
 use image::DynamicImage;
 
+use crate::bytes::Fields;
 use crate::walk::{Fault, Outcome};
 
 const WHITE: u8 = 255;
@@ -34,9 +35,15 @@ pub(crate) struct Raster {
     pub width: u32,
     pub height: u32,
     pub rgb: Vec<u8>,
+    /// The picture's own width and height, which a decoder may have scaled down.
+    pub full_size: (u32, u32),
 }
 
 impl Raster {
+    pub fn pixel(&self, x: u32, y: u32) -> [u8; 3] {
+        self.rgb.array(3 * (y as usize * self.width as usize + x as usize)).unwrap_or_default()
+    }
+
     /// Takes rows of interleaved 8-bit samples.
     pub fn new(width: u32, height: u32, channels: Channels, mut samples: Vec<u8>) -> Outcome<Self> {
         let needed = (width as usize * height as usize).saturating_mul(channels.count());
@@ -54,7 +61,7 @@ impl Raster {
                 convert(samples, |[c, m, y, k]| [c, m, y].map(|it| times(it, k)))
             }
         };
-        Ok(Self { width, height, rgb })
+        Ok(Self { width, height, rgb, full_size: (width, height) })
     }
 }
 

@@ -2,7 +2,6 @@
 //! picture inside a wide border or a long strip would be a few pixels.
 
 use super::Raster;
-use crate::bytes::Fields;
 
 /// A border's pixels lie this close to its corner's. JPEG rings around a picture's edge.
 const BORDER_RANGE: u8 = 24;
@@ -24,7 +23,7 @@ pub(crate) struct View {
 }
 
 impl View {
-    fn area(self) -> u64 {
+    pub(super) fn area(self) -> u64 {
         u64::from(self.width) * u64::from(self.height)
     }
 
@@ -45,18 +44,19 @@ pub(crate) fn views(raster: &Raster) -> Vec<View> {
             views.push(inner);
         }
     }
-    if last.width > last.height {
-        views.extend(pieces(last));
-    } else {
-        views.extend(pieces(last.transposed()).map(View::transposed));
+    if is_strip(last) {
+        views.extend(squares(last));
     }
     views
 }
 
+pub(super) fn is_strip(View { width, height, .. }: View) -> bool {
+    let short: u32 = width.min(height);
+    short >= LEAST_SIDE && width.max(height) / short >= STRIP_RATIO
+}
+
 fn without_border(raster: &Raster, view: View) -> Option<View> {
-    let pixel = |x: u32, y: u32| -> [u8; 3] {
-        raster.rgb.array(3 * (y as usize * raster.width as usize + x as usize)).unwrap_or_default()
-    };
+    let pixel = |x: u32, y: u32| raster.pixel(x, y);
     let (columns, rows) = (view.left..view.left + view.width, view.top..view.top + view.height);
     let corner: [u8; 3] = pixel(view.left, view.top);
     let is_content =
@@ -71,15 +71,14 @@ fn without_border(raster: &Raster, view: View) -> Option<View> {
     (inner != view && inner.width.min(inner.height) >= LEAST_SIDE).then_some(inner)
 }
 
-/// Squares along a wide strip, each of which shares three quarters with the next.
-fn pieces(strip: View) -> impl Iterator<Item = View> {
-    let is_long: bool = strip.height >= LEAST_SIDE && strip.width / strip.height >= STRIP_RATIO;
+/// Squares along the longer side, each of which shares three quarters with the next.
+pub(super) fn squares(view: View) -> impl Iterator<Item = View> {
+    let turned = move |it: View| if view.width > view.height { it } else { it.transposed() };
+    let strip: View = turned(view);
     let width: u32 = strip.height.max(4 * (strip.width / MAX_PIECES));
     let room: u64 = strip.width.saturating_sub(width).into();
-    let steps: u64 = (4 * room).div_ceil(width.max(1).into());
-    (0..=steps).filter(move |_| is_long).map(move |step| View {
-        left: strip.left + (room * step / steps) as u32,
-        width,
-        ..strip
+    let steps: u64 = (4 * room).div_ceil(width.max(1).into()).max(1);
+    (0..=steps).map(move |step| {
+        turned(View { left: strip.left + (room * step / steps) as u32, width, ..strip })
     })
 }

@@ -112,6 +112,14 @@ impl<'a> Conversation<'a> {
                     self.reading.add_gap(gap);
                     continue;
                 }
+                (Event::Feature(feature), _) => {
+                    self.reading.add_feature(feature);
+                    continue;
+                }
+                (Event::Unchecked(gap), _) => {
+                    self.reading.unchecked.get_or_insert(gap);
+                    continue;
+                }
                 (Event::Sampled, _) => {
                     self.reading.sampled = true;
                     continue;
@@ -123,6 +131,7 @@ impl<'a> Conversation<'a> {
                 (Event::Finished(totals), _) => {
                     self.reading.skipped = totals.skipped;
                     self.reading.largest_left_bytes = totals.largest_left_bytes;
+                    self.reading.member_types = totals.member_types;
                     return Ok(Ok(true));
                 }
                 (Event::InputLost(why), _) => {

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod meter;
+mod preview;
 mod process;
 
 use std::ffi::OsString;
@@ -22,7 +23,7 @@ use self::process::Process;
 use crate::protocol::{Goal, Job};
 use crate::walk::IN_MEMORY_BYTES;
 use crate::{
-    Budget, Confinement, DecodeError, Part, Picture, PictureShape, Reading, Scope, Source, scratch,
+    Budget, Confinement, DecodeError, Part, Picture, Reading, Scope, Search, Source, scratch,
 };
 
 /// A process that keeps more than this after a job is replaced, which gives the memory back.
@@ -87,13 +88,14 @@ impl Decoders {
     pub fn pictures(
         &self,
         source: Source<'_>,
-        shape: &PictureShape,
+        search: impl Into<Search>,
         caller: Caller<'_>,
         on_picture: &mut dyn FnMut(Picture) -> ControlFlow<()>,
     ) -> Result<Reading, DecodeError> {
+        let search @ Search { shape, .. } = search.into();
         shape.validate().map_err(DecodeError::WorkerUnavailable)?;
         let receiver = Receiver::Pictures { rgb_bytes: shape.rgb_bytes(), on_picture };
-        self.run(source, Goal::Pictures(*shape), caller, receiver)
+        self.run(source, Goal::Pictures(search), caller, receiver)
     }
 
     /// Hands `on_part` the content in `scope`, at any depth. A part need not be read to its end.

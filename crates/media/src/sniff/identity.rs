@@ -7,6 +7,7 @@ use flate2::bufread::DeflateDecoder;
 use memchr::memmem::rfind_iter;
 
 use super::embedded::{ZIP_MEMBER_MARK, ends_as_dmg};
+use super::programs::INSTALLER_CLASSES;
 use super::text::without_byte_order_mark;
 use super::{CHUNK_BYTES, DMG, formats};
 use crate::Source;
@@ -52,6 +53,19 @@ const OFFICE: [(&str, &str); 19] = [
     ("ms-excel.sheet.binary.macroEnabled.main", "application/vnd.ms-excel.sheet.binary.macroEnabled.12"),
 ];
 
+/// The first words of a compound file's classes, its main streams, and its type.
+const LEGACY_OFFICE: [(&[u32], &[&str], &str); 5] = [
+    (&[0x2_0900, 0x2_0906], &["WordDocument", "0Table", "1Table"], "application/msword"),
+    (&[0x2_0810, 0x2_0820], &["Workbook", "Book"], "application/vnd.ms-excel"),
+    (&[0x6481_8d10], &["PowerPoint Document", "Current User"], "application/vnd.ms-powerpoint"),
+    (
+        &[0x2_0d0b],
+        &["__properties_version1.0", "__nameid_version1.0"],
+        "application/vnd.ms-outlook",
+    ),
+    (&INSTALLER_CLASSES, &[], "application/x-msi"),
+];
+
 /// The file's MIME type. It reads a few windows, whatever the file's size.
 pub fn identify(source: Source<'_>) -> io::Result<&'static str> {
     match source {
@@ -62,7 +76,14 @@ pub fn identify(source: Source<'_>) -> io::Result<&'static str> {
 
 fn identify_in(file: &mut (impl Read + Seek)) -> io::Result<&'static str> {
     let tail_start: u64 = file.seek(SeekFrom::End(0))?.saturating_sub(WINDOW_BYTES);
-    let (format, _) = formats(&window(file, 0)?);
+    let head: Vec<u8> = window(file, 0)?;
+    let (format, _) = formats(&head);
+    if format == Format::Compound
+        && let Some((sector, shift @ 9..=12)) = head.le32(48).zip(head.le16(30))
+    {
+        let directory: Vec<u8> = window(file, (sector as u64 + 1) << shift)?;
+        return Ok(compound_type(&directory).unwrap_or(format.mime()));
+    }
     let tail: Vec<u8> = window(file, tail_start)?;
     if format != Format::Zip {
         return Ok(
@@ -76,6 +97,27 @@ fn identify_in(file: &mut (impl Read + Seek)) -> io::Result<&'static str> {
         || OFFICE.iter().find(|(main, _)| content_types.holds(main.as_bytes())).map(|it| it.1);
     let declared = DECLARED.into_iter().find(|mime| mime.as_bytes() == declared.trim_ascii());
     Ok(office().or(declared).unwrap_or(format.mime()))
+}
+
+/// Writers leave the root's class empty or wrong, and an embedded object has streams of its own type.
+fn compound_type(directory: &[u8]) -> Option<&'static str> {
+    let name =
+        |entry: &[u8; 128]| entry.iter().step_by(2).copied().take_while(|it| *it != 0).collect();
+    let names: Vec<Vec<u8>> = directory.as_chunks().0.iter().map(name).collect();
+    let position = |streams: &[&str]| {
+        names.iter().position(|name| streams.iter().any(|it| it.as_bytes() == name))
+    };
+    let class: u32 = directory.le32(80)? as u32;
+    let by_class = LEGACY_OFFICE.iter().find(|(classes, ..)| classes.contains(&class));
+    let by_stream =
+        LEGACY_OFFICE.iter().filter_map(|it| Some((position(it.1)?, it))).min().map(|it| it.1);
+    let known = match by_class {
+        _ if position(&["EncryptedPackage"]).is_some() => None,
+        Some((_, streams, _)) if streams.is_empty() || position(streams).is_some() => by_class,
+        Some(_) => by_stream.or(by_class),
+        None => by_stream.filter(|_| class == 0),
+    };
+    known.map(|(.., mime)| *mime)
 }
 
 fn window(file: &mut (impl Read + Seek), start: u64) -> io::Result<Vec<u8>> {

@@ -3,7 +3,7 @@
 //! A file taken for a format that it is not ends as a gap, so short marks need a second check.
 
 use super::envelopes::envelope;
-use super::marks::{DISK, IN_BINARY, LEADING, still, video};
+use super::marks::{DISK, IN_BINARY, LEADING, MACH_O, still, video};
 use super::text::is_text;
 use crate::bytes::{Fields, crc32};
 use crate::file_type::{Compression, Format};
@@ -28,9 +28,15 @@ pub(super) fn format(head: &[u8]) -> Option<Format> {
 
 fn program(head: &[u8]) -> Option<Format> {
     // A program's second header may lie beyond the head.
-    let second_header = head.after(head.le32(60)?);
-    let is_program = second_header.is_empty() || second_header.starts_with(b"PE\0\0");
-    (head.starts_with(b"MZ") && is_program).then_some(Format::WindowsProgram)
+    let has_second = |at: usize| head.after(at).is_empty() || head.has(at, b"PE\0\0");
+    Some(match head {
+        [b'M', b'Z', ..] if head.le32(60).is_some_and(has_second) => Format::WindowsProgram,
+        [b'M', b'Z', _, 0 | 1, ..] => Format::Program("application/x-dosexec"),
+        // One goes on with its few architectures, and the other with a version from 45 up.
+        [0xca, 0xfe, 0xba, 0xbe, 0, 0, 0, ..45, ..] => MACH_O,
+        [0xca, 0xfe, 0xba, 0xbe, ..] => Format::Program("application/java-vm"),
+        _ => return None,
+    })
 }
 
 /// A long comment or box can keep the head of a real GIF or MP4 free of control characters.
@@ -152,7 +158,7 @@ fn recording(head: &[u8]) -> Option<Format> {
         Some(video(if is_webm { "video/webm" } else { "video/x-matroska" }, "matroska"))
     } else if head.starts_with(b"RIFF") && head.has(8, b"AVI") {
         Some(video("video/x-msvideo", "avi"))
-    } else if head.starts_with(b"RIFF") && head.has(8, b"WAVE") {
+    } else if (head.starts_with(b"RIFF") || head.starts_with(b"RF64")) && head.has(8, b"WAVE") {
         Some(Format::TaggedAudio("audio/wav"))
     } else if head.starts_with(b"FORM") && head.has(8, b"AIF") {
         Some(Format::TaggedAudio("audio/aiff"))
@@ -233,7 +239,7 @@ fn is_binary_cpio(head: &[u8]) -> Option<bool> {
 }
 
 /// Old tars have no mark, so the header's checksum decides.
-pub(super) fn is_tar(head: &[u8]) -> bool {
+pub(crate) fn is_tar(head: &[u8]) -> bool {
     let (Some(header), Some(field)) = (head.span(0, 512), head.span(148, 8)) else {
         return false;
     };

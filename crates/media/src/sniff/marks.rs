@@ -13,6 +13,7 @@ pub(super) const fn still(mime: &'static str, demuxer: &'static str) -> Format {
 }
 
 pub(super) const DISK: Format = Volume("application/x-raw-disk-image");
+pub(super) const MACH_O: Format = Program("application/x-mach-binary");
 pub(super) const PGP: Format = Encrypted("application/pgp-encrypted");
 pub(crate) const WMF_MARK: &[u8] = b"\x01\0\x09\0\0\x03";
 pub(crate) const JPEG_XR: Format = UnreadPicture("image/jxr");
@@ -126,9 +127,14 @@ pub(super) const LEADING: &[(&[u8], Format)] = &[
     (b"AES\x02\0", Encrypted("application/x-aescrypt")),
     (b"encrcdsa\0", Encrypted("application/x-apple-diskimage")),
     (b"\x03\xd9\xa2\x9a\x67\xfb\x4b\xb5", Encrypted("application/x-keepass2")),
-    (b"\x7fELF", Opaque("application/x-elf")),
-    (b"\xcf\xfa\xed\xfe", Opaque("application/x-mach-binary")),
-    (b"\0asm", Opaque("application/wasm")),
+    (b"\x7fELF", Program("application/x-elf")),
+    (b"\xcf\xfa\xed\xfe", MACH_O),
+    (b"\xce\xfa\xed\xfe", MACH_O),
+    (b"\xfe\xed\xfa\xce", MACH_O),
+    (b"\xfe\xed\xfa\xcf", MACH_O),
+    (b"\xca\xfe\xba\xbf", MACH_O),
+    (b"\0asm", Program("application/wasm")),
+    (b"L\0\0\0\x01\x14\x02\0", Opaque("application/x-ms-shortcut")),
     (b"SQLite format 3\0", Opaque("application/vnd.sqlite3")),
     (b"wOFF\0", Opaque("font/woff")),
     (b"wOF2\0", Opaque("font/woff2")),
@@ -140,6 +146,7 @@ pub(crate) const CAB: Format = OtherArchive("application/vnd.ms-cab-compressed")
 pub(super) const IN_BINARY: &[(usize, &[u8], Format)] = &[
     (0, b"GIF87a", Gif),
     (0, b"GIF89a", Gif),
+    (0, b"dex\n0", Program("application/vnd.android.dex")),
     (8, b"WEBPVP8", Webp),
     (10, b"\0\x11\x02\xff\x0c\0", Pict),
     (522, b"\0\x11\x02\xff\x0c\0", Pict),

@@ -5,13 +5,14 @@ mod envelopes;
 mod identity;
 mod magic;
 pub(crate) mod marks;
+pub(crate) mod programs;
 pub(crate) mod text;
 
 use std::fs::File;
 use std::io::{self, Read};
 
 pub use self::identity::identify;
-pub(crate) use self::magic::gif_blocks_start;
+pub(crate) use self::magic::{gif_blocks_start, is_tar};
 use crate::bytes::Fields;
 use crate::file_type::Format;
 use crate::{FileType, Source};
@@ -27,7 +28,9 @@ const DMG: Format = Format::Volume("application/x-apple-diskimage");
 /// [`sniff_source`] to decide whether a file needs reading.
 pub fn sniff(head: &[u8]) -> FileType {
     let (format, others) = formats(head);
-    FileType { format, carries_container: !others.is_empty(), carries_inline: false }
+    let looks_active: bool = programs::describe(format, head).is_some()
+        || [b"ID;P".as_slice(), b"ActiveMime"].iter().any(|mark| head.starts_with(mark));
+    FileType { format, carries_container: !others.is_empty(), carries_inline: false, looks_active }
 }
 
 /// Like [`sniff`], and also finds archives behind or inside a file of another type, and files
@@ -60,6 +63,7 @@ fn note_contents(file_type: &mut FileType, window: &[u8]) {
     if !file_type.may_hide_from_clamav() {
         file_type.carries_container = embedded::holds_archive(window);
     }
+    file_type.looks_active |= file_type.format.is_text() && memchr::memchr(b'<', window).is_some();
     if file_type.format.is_text() && !file_type.carries_inline {
         file_type.carries_inline = text::holds_inline(file_type.format, window);
     }

@@ -50,6 +50,9 @@ static INLINE_FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     AhoCorasick::new(signs.flat_map(widths)).ok()
 });
 
+/// With these too, a browser takes a file for HTML. After a prolog, they begin all kinds of XML.
+const HTML_STARTS: &str = "script iframe h1 font table a style title b br svg object embed form";
+
 const MAIL_HEADERS: &str = "arc-seal authentication-results cc content-transfer-encoding \
     content-type date delivered-to dkim-signature from message-id mime-version received reply-to \
     return-path sender subject to";
@@ -133,7 +136,9 @@ pub(crate) fn markup(text: &[u8]) -> Option<Format> {
     let is_html = |root: &str| name.eq_ignore_ascii_case(root.as_bytes());
     if name == b"svg" || name.ends_with(b":svg") {
         Some(Format::Svg)
-    } else if ["html", "head", "body", "div", "p", "img", "meta"].into_iter().any(is_html) {
+    } else if ["html", "head", "body", "div", "p", "img", "meta"].into_iter().any(is_html)
+        || (!has_prolog && HTML_STARTS.split(' ').any(is_html))
+    {
         Some(Format::Html)
     } else {
         (has_prolog || tag.up_to(200).holds(b"xmlns")).then_some(Format::Xml)

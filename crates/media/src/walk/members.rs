@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use super::content::{IN_MEMORY_BYTES, Spill};
 use super::{Blob, Content, Fault, Outcome, Spot, Walker};
 use crate::clamav_cost::is_decoded_by_clamav;
+use crate::formats::active;
 use crate::protocol::Event;
 use crate::sniff::{self, embedded, text};
 use crate::{Divisible, FileType, Part, formats};
@@ -108,12 +109,14 @@ impl Walker<'_> {
             if self.is_survey() { is_decoded_by_clamav(format) } else { self.hands_over(reach) };
         let is_read: bool = !format.is_text() && formats::is_read(self, format);
         let holds_inline = |window: &[u8]| format.is_text() && text::holds_inline(format, window);
+        let is_read: bool = is_read || active::needs_all(self, format);
         if is_wanted_whole || is_read || !others.is_empty() || holds_inline(&window) {
             let content = stream.spill(self, window)?;
             self.read_content(reach, content.blob())?;
             return stream.finish();
         }
-        // Nothing of this member matters, unless a file begins somewhere in it.
+        active::inspect(self, format, &window)?;
+        // Nothing more of this member matters, unless a file begins somewhere in it.
         while !embedded::holds_archive(&window) && !holds_inline(&window) {
             window.drain(..window.len().saturating_sub(embedded::OVERLAP_BYTES));
             if stream.read_into(self, &mut window, CHUNK_BYTES)? == 0 {

@@ -5,11 +5,13 @@
 
 mod content;
 mod fault;
+mod features;
 mod helper;
 mod members;
 mod pictures;
 mod survey;
 
+use std::collections::HashSet;
 use std::io::Write;
 
 pub(crate) use self::content::{Blob, Content, IN_MEMORY_BYTES};
@@ -18,7 +20,7 @@ pub(crate) use self::helper::{INPUT_PATH, Running};
 pub(crate) use self::members::Reach;
 use self::pictures::Delivery;
 use crate::protocol::{self, Event, Goal, Job, Totals};
-use crate::{Budget, ClamavCost, Gap, GapReason, Place, Scope, formats};
+use crate::{Budget, ClamavCost, FeatureKind, Gap, GapReason, Place, Scope, formats};
 
 const MAX_CAUSE_CHARS: usize = 200;
 
@@ -52,6 +54,8 @@ pub(crate) struct Walker<'a> {
     /// The length of `path` at which content is only guessed to be what it looks like.
     guess_depth: Option<usize>,
     delivery: Delivery,
+    /// The features that have been sent, by member.
+    noted: HashSet<(FeatureKind, Option<String>)>,
     totals: Totals,
     cost: ClamavCost,
     /// What clamd holds for the members that have been entered.
@@ -70,6 +74,7 @@ impl<'a> Walker<'a> {
             expanded_bytes: 0,
             guess_depth: None,
             delivery: Delivery::default(),
+            noted: HashSet::new(),
             totals: Totals::default(),
             cost: ClamavCost::default(),
             held_by_clamav_bytes: 0,
@@ -116,10 +121,18 @@ impl<'a> Walker<'a> {
         self.path.last().is_some_and(|name| name.contains(text))
     }
 
+    /// Whether the member lies directly in the one of this name.
+    pub fn is_within(&self, parent: &str) -> bool {
+        self.path.iter().nth_back(1).is_some_and(|name| name.eq_ignore_ascii_case(parent))
+    }
+
     fn report(&mut self, reason: GapReason, spot: Spot, cause: &str) -> Outcome {
+        self.send(&Event::Gap(self.gap(reason, spot, cause)), &[])
+    }
+
+    fn gap(&self, reason: GapReason, spot: Spot, cause: &str) -> Gap {
         let cause: String = printable(cause).take(MAX_CAUSE_CHARS).collect();
-        let message = format!("{}: {cause}", self.place(spot));
-        self.send(&Event::Gap(Gap { reason, message }), &[])
+        Gap { reason, message: format!("{}: {cause}", self.place(spot)) }
     }
 
     fn send(&mut self, event: &Event, bulk: &[u8]) -> Outcome {

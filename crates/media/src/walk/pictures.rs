@@ -6,9 +6,9 @@ use cordon_memory::MIB;
 use image::metadata::Orientation;
 
 use super::{Fault, Outcome, Spot, Walker};
-use crate::pixels::{self, Fitter, Raster, Sieve, Sifted};
+use crate::pixels::{self, Channels, Fitter, Raster, Sieve, Sifted};
 use crate::protocol::{Event, Goal};
-use crate::{Doubt, PictureShape, Sighting};
+use crate::{Doubt, PictureShape, Search, Sighting};
 
 /// An icon no larger than this shows too little to judge, and only invites false alarms.
 const ICON_SIDE: u64 = 32;
@@ -35,8 +35,12 @@ pub(super) struct Delivery {
 
 impl Walker<'_> {
     pub fn shape(&self) -> Outcome<PictureShape> {
+        Ok(self.search()?.shape)
+    }
+
+    pub fn search(&self) -> Outcome<Search> {
         match self.goal {
-            Goal::Pictures(shape) => Ok(shape),
+            Goal::Pictures(search) => Ok(search),
             Goal::Parts(_) => Err(Fault::undecodable("internal error (no picture is wanted)")),
         }
     }
@@ -78,27 +82,51 @@ impl Walker<'_> {
 
     /// Sends the picture, and then any closer looks that it needs.
     pub fn picture(&mut self, raster: &Raster, orientation: Orientation, spot: Spot) -> Outcome {
-        let shape = self.shape()?;
+        let Search { shape, tiles, is_preview, .. } = self.search()?;
         let mut is_sent: bool = false;
         self.delivery.last = None;
-        for view in pixels::views(raster) {
+        let tiles = if tiles && spot.frame.is_none() { pixels::tiles(raster) } else { Vec::new() };
+        let views = pixels::views(raster).into_iter().map(|view| (view, false));
+        for (view, is_tile) in views.chain(tiles.into_iter().map(|view| (view, true))) {
+            if (is_sent && is_preview) || (!is_sent && is_tile) {
+                break;
+            }
             let mut rgb = self.delivery.fitter.fit(raster, view, orientation, &shape)?;
             let is_thumbnail: bool = view.width.max(view.height) <= THUMBNAIL_SIDE;
             let doubt = if is_thumbnail { Doubt::Always } else { Doubt::None };
             if !is_sent {
-                is_sent = self.fitted_picture(rgb, spot, doubt)?;
+                let aspect: f32 = view.width as f32 / view.height as f32;
+                let aspect = if pixels::swaps_sides(orientation) { 1.0 / aspect } else { aspect };
+                let hashes = self.wants_hashes()?.then(|| pixels::pdq(raster));
+                let sighting =
+                    Sighting { doubt, aspect: Some(aspect), hashes, ..Sighting::default() };
+                is_sent = self.deliver(rgb, spot, sighting)?;
                 if !is_sent && (self.delivery.last.is_some() || spot.frame.is_some()) {
                     break;
                 }
             } else if let Some(sifted) = self.delivery.sieve.sift(&mut rgb, shape.width, false) {
-                self.send_pixels(&rgb, spot, doubt.max(sifted.doubt), true)?;
+                let doubt: Doubt = doubt.max(sifted.doubt);
+                let sighting = Sighting { doubt, is_detail: true, is_tile, ..Sighting::default() };
+                self.send_pixels(&rgb, spot, sighting)?;
             }
         }
         Ok(())
     }
 
-    /// Takes a picture that already has the shape asked for. Tells whether its pixels were sent.
-    pub fn fitted_picture(&mut self, mut rgb: Vec<u8>, spot: Spot, doubt: Doubt) -> Outcome<bool> {
+    /// Takes a picture that already has the shape asked for.
+    pub fn fitted_picture(&mut self, rgb: Vec<u8>, spot: Spot, doubt: Doubt) -> Outcome {
+        let PictureShape { width, height, .. } = self.shape()?;
+        let raster = Raster::new(width, height, Channels::Rgb, rgb)?;
+        let hashes = self.wants_hashes()?.then(|| pixels::pdq(&raster));
+        self.deliver(raster.rgb, spot, Sighting { doubt, hashes, ..Sighting::default() }).map(drop)
+    }
+
+    fn wants_hashes(&self) -> Outcome<bool> {
+        Ok(self.search()?.hashes || (self.path.is_empty() && self.delivery.judged == 0))
+    }
+
+    /// Tells whether its pixels were sent.
+    fn deliver(&mut self, mut rgb: Vec<u8>, spot: Spot, sighting: Sighting) -> Outcome<bool> {
         let is_frame = spot.frame.is_some() || spot.second.is_some();
         let (width, member) = (self.shape()?.width, self.members);
         let delivery: &mut Delivery = &mut self.delivery;
@@ -115,7 +143,7 @@ impl Walker<'_> {
         let (number, shown_by) = (*number, std::mem::replace(shown_by, member));
         delivery.last = Some(number);
         if number == new {
-            self.send_pixels(&rgb, spot, doubt.max(own), false)?;
+            self.send_pixels(&rgb, spot, Sighting { doubt: sighting.doubt.max(own), ..sighting })?;
         } else if is_frame && shown_by == member {
             self.skip();
         } else {
@@ -143,13 +171,13 @@ impl Walker<'_> {
         )
     }
 
-    fn send_pixels(&mut self, rgb: &[u8], spot: Spot, doubt: Doubt, is_detail: bool) -> Outcome {
+    fn send_pixels(&mut self, rgb: &[u8], spot: Spot, sighting: Sighting) -> Outcome {
         let limit = self.budget.max_pictures;
         if self.delivery.judged == limit {
             return Err(Fault::Exhausted(format!("it has over {limit} pictures (max_pictures)")));
         }
         self.delivery.judged += 1;
-        self.send(&Event::Picture(Sighting { place: self.place(spot), doubt, is_detail }), rgb)
+        self.send(&Event::Picture(Sighting { place: self.place(spot), ..sighting }), rgb)
     }
 
     pub fn note_sampling(&mut self) -> Outcome {

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use cordon_domain::{
-    AccountId, Category, Day, Failure, Fingerprint, GapReason, Hash, Metadata, Plan, ScanId,
-    SigningKey, Timestamp, UploadId, Verdict,
+    AccountId, Category, Day, DecisionId, Failure, Fingerprint, GapReason, Hash, LoginId, Metadata,
+    Pdq, Plan, Policy, Role, Rule, Ruling, ScanId, SigningKey, Timestamp, UploadId, Verdict,
 };
 
 /// The stored form of a `T`.
@@ -16,8 +16,9 @@ pub(crate) trait Mirror<T> {
 
 macro_rules! mirror {
     () => {};
-    (struct $name:ident = $value:ty { $($(#[$meta:meta])* $field:ident: $type:ty),+ $(,)? } $($rest:tt)*) => {
+    ($(#[$derive:meta])* struct $name:ident = $value:ty { $($(#[$meta:meta])* $field:ident: $type:ty),+ $(,)? } $($rest:tt)*) => {
         #[derive(serde::Serialize, serde::Deserialize)]
+        $(#[$derive])*
         pub(crate) struct $name { $($(#[$meta])* $field: $type),+ }
 
         const _: () = {
@@ -76,7 +77,8 @@ macro_rules! stored_as_they_are {
 stored_as_they_are! {
     (), bool, u16, u32, u64, f32, f64, String, AccountId, ScanId, UploadId, Hash, Day, Timestamp,
     Fingerprint, Metadata, SigningKey, Plan, Verdict, Failure, Category, GapReason,
-    (SigningKey, Timestamp), BTreeMap<Verdict, u64>, BTreeMap<u8, u32>
+    (SigningKey, Timestamp), BTreeMap<Verdict, u64>, BTreeMap<u8, u32>, BTreeMap<String, u32>,
+    DecisionId, LoginId, Pdq, Policy, Role, Rule, Ruling
 }
 
 impl<T, R: Mirror<T>> Mirror<Option<T>> for Option<R> {

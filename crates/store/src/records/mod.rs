@@ -13,8 +13,8 @@ pub(crate) mod v2;
 mod v3;
 
 use cordon_domain::{
-    Account, AccountId, CachedResult, DayTally, Hash, Notification, Scan, ScanId, SigningKey,
-    Timestamp,
+    Account, AccountId, CachedResult, DayTally, Decision, Hash, Notification, Policy, Scan, ScanId,
+    SigningKey, Timestamp,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -32,6 +32,14 @@ pub(crate) struct IdempotentScan {
     pub(crate) scan: ScanId,
     pub(crate) request: Hash,
     pub(crate) at: Timestamp,
+}
+
+/// Stands for an account's blocked pictures, so that a change shows without reading them all.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct BlockListState {
+    /// The XOR of their decisions' weights.
+    pub(crate) revision: u64,
+    pub(crate) count: u64,
 }
 
 /// What all commits so far add up to. Every write renews it.
@@ -64,6 +72,9 @@ stored! {
     IdempotentScan: v3::IdempotentScan, v2::IdempotentScan;
     Notification: v3::Notification, v2::Absent;
     CachedResult: v3::CachedResult, v2::Absent;
+    Policy: Policy, v2::Absent;
+    Decision: v3::Decision, v2::Absent;
+    BlockListState: v3::BlockListState, v2::Absent;
     Totals: v3::Totals, v2::Absent;
     AccountId: AccountId, AccountId;
     SigningKey: SigningKey, SigningKey;
@@ -104,6 +115,8 @@ pub(crate) fn verify(key: &[u8], bytes: &[u8]) -> Result<(), StoreError> {
         keys::TALLY => decode::<DayTally>(key, bytes).map(drop),
         keys::SCAN => decode::<Scan>(key, bytes).map(drop),
         keys::NOTIFICATION => decode::<Notification>(key, bytes).map(drop),
+        keys::POLICY => decode::<Policy>(key, bytes).map(drop),
+        keys::DECISION => decode::<Decision>(key, bytes).map(drop),
         keys::IDEMPOTENCY => decode::<IdempotentScan>(key, bytes).map(drop),
         _ => unseal(key, bytes).map(drop),
     }

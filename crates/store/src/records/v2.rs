@@ -8,7 +8,7 @@ use cordon_domain::{
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Mirror, Totals};
+use super::{BlockListState, Mirror, Totals};
 
 mirror! {
     struct Account = domain::Account {
@@ -22,6 +22,8 @@ mirror! {
         retiring_webhook_key: Option<(SigningKey, Timestamp)>,
         login: Option<Login>,
         invitation: Option<Invitation>,
+        #[serde(skip)]
+        other_seats: Vec<super::v3::Seat>,
     }
     struct Subscription = domain::Subscription { first: Term, later: Vec<Term> }
     struct Term = domain::Term { from: Day, plan: Plan, quota_override: Option<u64>, cycle_start: Day }
@@ -54,6 +56,8 @@ mirror! {
         page: Option<u32>,
         frame: Option<u32>,
         second: Option<f64>,
+        #[serde(skip)]
+        ordinal: u32,
     }
 
     enum Progress = domain::Progress { Due { at: Timestamp, failures: u32 }, Delivered, Failed }
@@ -169,7 +173,14 @@ macro_rules! absent {
     )+};
 }
 
-absent!(domain::Notification, domain::CachedResult, Totals);
+absent!(
+    domain::Notification,
+    domain::CachedResult,
+    domain::Policy,
+    domain::Decision,
+    BlockListState,
+    Totals
+);
 
 impl From<Account> for domain::Account {
     fn from(account: Account) -> Self {
@@ -218,6 +229,13 @@ impl From<Scan> for domain::Scan {
             deduplicated: scan.deduplicated,
             process_restarts: scan.process_restarts,
             actor_crashes: scan.actor_crashes,
+            policy: None,
+            file_name: None,
+            standing: Default::default(),
+            violations: Vec::new(),
+            hold_secs: 0,
+            held_until: None,
+            review: None,
         }
     }
 }
@@ -234,8 +252,14 @@ impl From<Track> for domain::Track {
                 let (evidence, findings) = evidence.split();
                 // It lacks the facts behind its findings, so it must never enter the cache.
                 let (gaps, fingerprint) = (gaps.restore(), None);
-                let result =
-                    domain::EngineResult { evidence, gaps, unlisted_gaps: 0, version, fingerprint };
+                let result = domain::EngineResult {
+                    evidence,
+                    contents: Default::default(),
+                    gaps,
+                    unlisted_gaps: 0,
+                    version,
+                    fingerprint,
+                };
                 Self::Done { result, findings, unlisted_findings: 0, cached, at }
             }
         }

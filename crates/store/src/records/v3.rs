@@ -1,11 +1,12 @@
-//! The records of format 3. Fields are stored by name: add one with `#[serde(default)]`, and
+//! The records of formats 3 and 4. Fields are stored by name: add one with `#[serde(default)]`, and
 //! never rename a field or a variant.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use cordon_domain::{
-    self as domain, AccountId, Category, Day, EngineKind, Failure, Fingerprint, GapReason, Hash,
-    Metadata, PerEngine, Plan, ScanId, SigningKey, Timestamp, UploadId, Verdict,
+    self as domain, AccountId, Category, Day, DecisionId, EngineKind, Failure, Fingerprint,
+    GapReason, Hash, LoginId, Metadata, Pdq, PerEngine, Plan, Policy, Role, Rule, Ruling, ScanId,
+    SigningKey, Timestamp, UploadId, Verdict,
 };
 use parking_lot::Mutex;
 
@@ -25,7 +26,10 @@ mirror! {
         retiring_webhook_key: Option<(SigningKey, Timestamp)>,
         login: Option<Login>,
         invitation: Option<Invitation>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        other_seats: Vec<Seat>,
     }
+    struct Seat = domain::Seat { id: LoginId, role: Role, login: Option<Login>, invitation: Option<Invitation> }
     struct Subscription = domain::Subscription { first: Term, later: Vec<Term> }
     struct Term = domain::Term { from: Day, plan: Plan, quota_override: Option<u64>, cycle_start: Day }
     struct KeyRecord = domain::KeyRecord { hash: Hash, prefix: String, created_at: Timestamp }
@@ -48,7 +52,27 @@ mirror! {
         deduplicated: bool,
         process_restarts: u32,
         actor_crashes: u32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        policy: Option<Policy>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        file_name: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        standing: Standing,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        violations: Vec<Violation>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        hold_secs: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        held_until: Option<Timestamp>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        review: Option<Review>,
     }
+    #[derive(Default, PartialEq)]
+    struct Standing = domain::Standing { ruling: Option<Ruling>, block_list: u64 }
+    struct Violation = domain::Violation { rule: Rule, message: String, location: Location }
+    struct Review = domain::Review { ruling: Ruling, note: Option<String>, by: String, at: Timestamp }
+    struct Decision = domain::Decision { id: DecisionId, sha256: Option<Hash>, pdq: Option<Pdq>, review: Review }
+    struct BlockListState = super::BlockListState { revision: u64, count: u64 }
     struct ScanKey = domain::ScanKey { account: AccountId, scan: ScanId }
     struct FileInfo = domain::FileInfo {
         upload: UploadId,
@@ -77,6 +101,8 @@ mirror! {
         frame: Option<u32>,
         #[serde(skip_serializing_if = "Option::is_none")]
         second: Option<f64>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        ordinal: u32,
     }
     enum Track = domain::Track {
         Skipped,
@@ -96,6 +122,8 @@ mirror! {
     struct CachedResult = domain::CachedResult { result: EngineResult, at: Timestamp }
     struct EngineResult = domain::EngineResult {
         evidence: Evidence,
+        #[serde(default, skip_serializing_if = "Contents::is_empty")]
+        contents: Contents,
         gaps: Vec<Gap>,
         #[serde(default, skip_serializing_if = "is_default")]
         unlisted_gaps: u32,
@@ -114,6 +142,19 @@ mirror! {
         skipped: u32,
         sampled: bool,
         searched: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pdq: Option<Pdq>,
+    }
+    #[derive(Default)]
+    struct Contents = domain::Contents {
+        features: Vec<Feature>,
+        unlisted_features: u32,
+        member_types: BTreeMap<String, u32>,
+        unchecked: Option<Gap>,
+    }
+    struct Feature = domain::Feature { kind: FeatureKind, description: String, location: Location }
+    enum FeatureKind = domain::FeatureKind {
+        Executable, Macro, Script, ScriptIfPage, EmbeddedFile, Polyglot, BlockedPicture
     }
     struct LabelScore = domain::LabelScore { label: String, categories: Vec<Category>, score: f32 }
     struct ScoredPicture = domain::ScoredPicture { location: Location, scores: Vec<f32> }
@@ -149,6 +190,12 @@ impl Mirror<PerEngine<domain::Track>> for Vec<(String, Track)> {
 
     fn restore(self) -> PerEngine<domain::Track> {
         self.into_iter().map(|(name, track)| (engine_named(name), track.restore())).collect()
+    }
+}
+
+impl Contents {
+    fn is_empty(&self) -> bool {
+        self.features.is_empty() && self.member_types.is_empty() && self.unchecked.is_none()
     }
 }
 

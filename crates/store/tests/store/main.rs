@@ -29,6 +29,7 @@ fn store_with_account(dir: &Path, plan: Plan) -> Store {
         retiring_webhook_key: None,
         login: None,
         invitation: None,
+        other_seats: Vec::new(),
     };
     let store = Store::open(dir).unwrap();
     commit(&store, Commit::CreateAccount(Box::new(account))).unwrap();
@@ -55,8 +56,10 @@ fn pending(store: &Store, number: u128) -> (Scan, Content) {
         types,
         webhook_url: Some("https://example.com/".into()),
         metadata: Metadata::default(),
+        ..ScanRequest::default()
     };
-    let mut scan = Scan::new(key(number), request, EngineKind::OPTIONAL.into_iter(), None, NOW);
+    let mut scan =
+        Scan::new(key(number), request, None, EngineKind::OPTIONAL.into_iter(), None, NOW);
     let (upload, size_bytes) = (content.id(), content.size_bytes());
     let file = FileInfo {
         upload,
@@ -66,7 +69,11 @@ fn pending(store: &Store, number: u128) -> (Scan, Content) {
         media_type: "text/plain".into(),
         received_at: NOW,
     };
-    scan.step(Event::FileArrived { file, cached: PerEngine::default() }, NOW, &Rules::default());
+    scan.step(
+        Event::FileArrived { standing: Standing::default(), file, cached: PerEngine::default() },
+        NOW,
+        &Rules::default(),
+    );
     (scan, content)
 }
 
@@ -77,6 +84,7 @@ fn admit(scan: &Scan) -> Commit {
 fn finish(scan: &Scan) -> Commit {
     let (evidence, fingerprint) = (Evidence::Virus(None), Some(Fingerprint(1)));
     let result = EngineResult {
+        contents: Default::default(),
         evidence,
         gaps: Vec::new(),
         unlisted_gaps: 0,

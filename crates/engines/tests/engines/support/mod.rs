@@ -206,7 +206,11 @@ pub fn memory() -> Reservation {
 }
 
 pub fn scan(engine: &dyn Engine, bytes: &[u8]) -> Result<EngineResult, EngineError> {
-    engine.scan(Input::Bytes(bytes), caller(&memory(), &AtomicBool::new(false)))
+    engine.scan(
+        Input::Bytes(bytes),
+        &Default::default(),
+        caller(&memory(), &AtomicBool::new(false)),
+    )
 }
 
 #[derive(Debug, PartialEq)]

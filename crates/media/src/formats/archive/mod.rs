@@ -17,9 +17,10 @@ use crate::walk::{Blob, Fault, Outcome, Reach, Walker};
 /// 7-Zip and libarchive each know methods that the other lacks, so one stands in for the other.
 pub(super) fn read_with_helpers(walker: &mut Walker, format: Format, content: Blob<'_>) -> Outcome {
     let [first, second] = match format {
+        Format::SevenZip => [seven_zip::read, libarchive::read],
         // libarchive never ends on some links in a xar.
-        Format::SevenZip | Format::OtherArchive("application/x-xar") => {
-            [seven_zip::read, libarchive::read]
+        Format::OtherArchive("application/x-xar") => {
+            return seven_zip::read(walker, format, content);
         }
         Format::OtherArchive(_) => [libarchive::read, seven_zip::read],
         _ => return seven_zip::read(walker, format, content),

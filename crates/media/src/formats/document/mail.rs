@@ -8,8 +8,10 @@ use memchr::memmem::find_iter;
 
 use super::escapes::decode_base64;
 use super::inline::Inline;
+use crate::FeatureKind;
 use crate::bytes::Fields;
 use crate::file_type::Format;
+use crate::formats::active::web;
 use crate::sniff::{self, SNIFF_BYTES, text};
 use crate::walk::{Fault, Outcome, Reach, Walker};
 
@@ -59,6 +61,9 @@ fn read_part(walker: &mut Walker, part: &MessagePart, content: &[u8]) -> Outcome
         return Err(Fault::encrypted("e-mail"));
     }
     let (format, _) = sniff::formats(content);
+    if let PartType::Html(html) = &part.body {
+        walker.inspect(|walker| web::inspect_html(walker, FeatureKind::Script, html.as_bytes()))?;
+    }
     match &part.body {
         PartType::Message(_) if format != Format::Mail => return read_message(walker, content),
         PartType::Html(html) if !format.is_text() => {

@@ -3,6 +3,7 @@
 use memchr::memmem::find;
 
 use super::compound::packaged_file;
+use crate::FeatureKind;
 use crate::bytes::Fields;
 use crate::formats::picture::metafile;
 use crate::walk::{Outcome, Reach, Walker};
@@ -19,6 +20,7 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
             number += 1;
             walker.enter(&format!("{noun} {number}"), |walker| match (noun, data.le32(0)) {
                 ("object", _) => {
+                    walker.note(FeatureKind::EmbeddedFile, "an embedded object")?;
                     walker.read_content(Reach::Hidden, native_data(&data).unwrap_or(&data).into())
                 }
                 (_, Some(12 | 40 | 108 | 124)) if walker.wants_pictures() => {

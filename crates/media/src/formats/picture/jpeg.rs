@@ -34,7 +34,8 @@ pub(in crate::formats) struct Jpeg {
 pub(in crate::formats) fn decode(walker: &mut Walker, bytes: &[u8]) -> Outcome<Option<Jpeg>> {
     // Half as many pixels again as needed leave the last step, and so the look, to the resizer.
     let (least_width, least_height) = walker.shape()?.least_source_size();
-    let wanted_side: u32 = least_width.max(least_height) * 3 / 2;
+    let wanted_side: u32 =
+        least_width.max(least_height) * if walker.search()?.tiles { 4 } else { 3 } / 2;
     let Some(jpeg) = decode_scaled(walker, bytes, wanted_side)? else { return Ok(None) };
     let side: u32 = jpeg.raster.width.min(jpeg.raster.height);
     let inner = pixels::views(&jpeg.raster).iter().map(|it| it.width.min(it.height)).min();
@@ -69,5 +70,5 @@ fn decode_scaled(walker: &mut Walker, bytes: &[u8], wanted_side: u32) -> Outcome
     let mut rows = decoder.to_colorspace(space).map_err(&broken)?;
     let samples = rows.read_scanlines::<u8>().map_err(&broken)?;
     let raster = Raster::new(rows.width() as u32, rows.height() as u32, channels, samples)?;
-    Ok(Some(Jpeg { raster, orientation, is_cmyk }))
+    Ok(Some(Jpeg { raster: Raster { full_size: (width, height), ..raster }, orientation, is_cmyk }))
 }

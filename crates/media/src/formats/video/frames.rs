@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::probe::MAX_SECONDS;
 use crate::helpers::Helper;
 use crate::walk::{Fault, INPUT_PATH, Outcome, Walker};
-use crate::{PictureShape, Resize};
+use crate::{PictureShape, Resize, Search};
 
 /// Prints each frame's time to the log, before the frame itself is written.
 const LOG_TIMES: &str = r"metadata=add:key=taken:value=1,metadata=print:file='pipe\:2':direct=1";
@@ -91,9 +91,12 @@ fn run(
     timing: &str,
     on_frame: &mut OnFrame,
 ) -> Outcome {
-    let shape = walker.shape()?;
-    let filters =
-        format!("{},{LOG_TIMES},{}", select_filter(&request.selection), fit_filter(&shape));
+    let Search { shape, is_preview, .. } = walker.search()?;
+    let filters = format!(
+        "{},{LOG_TIMES},{}",
+        select_filter(&request.selection),
+        fit_filter(&shape, is_preview)
+    );
     let mut ffmpeg = walker.run_with(
         Helper::Ffmpeg,
         file.try_clone().map_err(Fault::scratch)?.into(),
@@ -162,15 +165,17 @@ fn is_any_of(times: &[f64]) -> String {
     }
 }
 
-fn fit_filter(shape: &PictureShape) -> String {
+fn fit_filter(shape: &PictureShape, is_padded: bool) -> String {
     let (width, height) = shape.least_source_size();
     let proportions = match shape.resize {
+        _ if is_padded => ":force_original_aspect_ratio=decrease",
         Resize::ShortSideThenCentreCrop { .. } => ":force_original_aspect_ratio=increase",
         _ => "",
     };
+    let padding = if is_padded { format!("pad={width}:{height}:-1:-1,") } else { String::new() };
     format!(
         "scale={width}:{height}{proportions}:flags=bilinear+accurate_rnd+full_chroma_int,\
-         format=rgb24,crop={}:{}",
+         format=rgb24,{padding}crop={}:{}",
         shape.width, shape.height
     )
 }

@@ -73,7 +73,7 @@ impl Scenes {
             (false, true) => self.doubt,
             (false, false) => Doubt::Always,
         };
-        walker.fitted_picture(frame.rgb, frame.spot, doubt).map(drop)
+        walker.fitted_picture(frame.rgb, frame.spot, doubt)
     }
 }
 

@@ -50,6 +50,11 @@ pub(super) fn read_embedded(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     directories(bytes).try_for_each(|directory| read_whole_members(walker, bytes, &directory))
 }
 
+/// Whether unzip would find a member in a file of another type.
+pub(in crate::formats) fn is_inside(bytes: &[u8]) -> bool {
+    directories(bytes).any(|it| it.members.iter().any(|(at, _)| local_header(bytes, *at).is_some()))
+}
+
 /// Reads a zip that ends where the file does, as unzip would.
 pub(super) fn read_appended(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     let Some(last) = directories(bytes).next() else { return Ok(()) };

@@ -10,6 +10,7 @@ use cfb::CompoundFile;
 use flate2::bufread::DeflateDecoder;
 
 use crate::bytes::Fields;
+use crate::formats::active::office;
 use crate::walk::{Fault, Outcome, Reach, Walker};
 use crate::{formats, sniff};
 
@@ -20,6 +21,12 @@ const BUILT_IN_PASSWORDS: [&str; 2] = ["VelvetSweatshop", "/01Hannes Ruescher/01
 pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     let mut file =
         CompoundFile::open(Cursor::new(bytes)).map_err(Fault::broken("compound file"))?;
+    walker.inspect(|walker| {
+        let entries = file.walk().map(|entry| {
+            (entry.path().to_string_lossy().to_ascii_lowercase(), entry.clsid().as_fields().0)
+        });
+        office::inspect_compound(walker, &entries.collect::<Vec<_>>())
+    })?;
     let streams: Vec<_> = file.walk().filter(|entry| entry.is_stream()).collect();
     let mut is_decrypted: bool = false;
     for entry in streams {
@@ -45,7 +52,10 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
                 })?;
             }
             match name.as_str() {
-                "workbook" | "book" => drawings::read_workbook(walker, stream)?,
+                "workbook" | "book" => {
+                    walker.inspect(|walker| office::inspect_workbook(walker, records(stream)))?;
+                    drawings::read_workbook(walker, stream)?;
+                }
                 "powerpoint document" => drawings::read_objects(walker, stream)?,
                 _ => {}
             }

@@ -1,5 +1,6 @@
 //! PDF: its pictures, its attachments, and whether it opens without a password.
 
+mod actions;
 mod mosaics;
 mod pictures;
 mod raster;
@@ -26,16 +27,19 @@ pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcom
         Ok(pdf) => pdf,
         Err(LoadPdfError::Decryption(_)) => return Err(Fault::encrypted("PDF")),
         // Pictures and attachments are streams. Without one, this is at most a stub.
-        Err(LoadPdfError::Invalid) if last_stream.is_none() => return Ok(()),
-        Err(LoadPdfError::Invalid) if names_encryption(bytes) => {
+        Err(LoadPdfError::Invalid) if last_stream.is_none() => {
+            return walker.inspect(|walker| actions::inspect_stub(walker, bytes));
+        }
+        Err(LoadPdfError::Invalid) if names(bytes, "Encrypt") => {
             return Err(Fault::encrypted("PDF"));
         }
         Err(LoadPdfError::Invalid) => return Err(Fault::undecodable("the PDF cannot be parsed")),
     };
+    walker.inspect(|walker| actions::inspect(walker, &pdf))?;
     if walker.wants_pictures() {
         walker.attempt(|walker| pictures::read(walker, &pdf))?;
     }
-    streams::read(walker, &pdf, names_encryption(bytes))?;
+    streams::read(walker, &pdf, names(bytes, "Encrypt"))?;
     // The parser repairs a file by dropping what it cannot read, where a viewer may show half.
     if last_stream.is_some_and(|at| !bytes.after(at).holds(b"endstream")) {
         return Err(Fault::undecodable("the PDF is cut short"));
@@ -50,12 +54,11 @@ fn last_stream_start(bytes: &[u8]) -> Option<usize> {
     })
 }
 
-/// Whether the name `/Encrypt` occurs, however it is escaped.
-fn names_encryption(bytes: &[u8]) -> bool {
-    let starts = memmem::find_iter(bytes, b"/E").chain(memmem::find_iter(bytes, b"/#45"));
-    starts.into_iter().any(|at| {
+/// Whether the name occurs, however it is escaped.
+fn names(bytes: &[u8], wanted: &str) -> bool {
+    memchr::memchr_iter(b'/', bytes).any(|at| {
         let mut name = bytes.after(at + 1);
-        b"Encrypt".iter().all(|&letter| {
+        wanted.bytes().all(|letter| {
             let escaped = name.starts_with(b"#")
                 && name.up_to(3).eq_ignore_ascii_case(format!("#{letter:02x}").as_bytes());
             let matches = escaped || name.starts_with(&[letter]);

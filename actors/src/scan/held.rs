@@ -1,0 +1,83 @@
+//! The files that are kept after their scans, until each one's time is up.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use cordon_domain::{ScanKey, Timestamp};
+use cordon_store::{Commit, Content};
+use futures_util::future::join_all;
+
+use super::ScanPorts;
+use crate::support::capacity::Permit;
+use crate::support::watched::Watched;
+
+/// A long timer is set again this often, in case the time of day has been changed.
+const MAX_TIMER: Duration = Duration::from_secs(60);
+const RELEASES_AT_ONCE: usize = 256;
+
+pub(crate) struct HeldFile {
+    pub(crate) content: Arc<Content>,
+    pub(crate) until: Timestamp,
+    /// Its share of the account's disk space.
+    pub(crate) _spool_bytes: Permit,
+}
+
+#[derive(Default)]
+struct Table {
+    files: HashMap<ScanKey, HeldFile>,
+    expiries: BTreeSet<(Timestamp, ScanKey)>,
+}
+
+#[derive(Default)]
+pub(crate) struct HeldFiles(Watched<Table>);
+
+impl HeldFiles {
+    pub(crate) fn insert(&self, key: ScanKey, file: HeldFile) {
+        self.0.update(|table| {
+            table.expiries.insert((file.until, key));
+            table.files.insert(key, file);
+        });
+    }
+
+    pub(crate) fn get(&self, key: ScanKey, now: Timestamp) -> Option<Arc<Content>> {
+        self.0.read(|table| {
+            table
+                .files
+                .get(&key)
+                .filter(|file| now < file.until)
+                .map(|file| Arc::clone(&file.content))
+        })
+    }
+
+    /// Dropping what it returns deletes the file, and blocks.
+    pub(crate) fn remove(&self, key: ScanKey) -> Option<HeldFile> {
+        self.0.update(|table| {
+            let file: HeldFile = table.files.remove(&key)?;
+            table.expiries.remove(&(file.until, key));
+            file.content.discard();
+            Some(file)
+        })
+    }
+}
+
+/// It never ends, and can be dropped at any point: a file leaves the table only after its commit.
+pub(crate) async fn release_on_time(ports: Arc<ScanPorts>) {
+    let (held, first) = (&ports.live.held, |table: &Table| table.expiries.first().map(|it| it.0));
+    loop {
+        let next: Timestamp = held.0.until(first).await;
+        tokio::select! {
+            biased;
+            () = held.0.until(|table| (first(table) != Some(next)).then_some(())) => continue,
+            () = tokio::time::sleep(next.since(ports.clock.now()).min(MAX_TIMER)) => {}
+        }
+        let now: Timestamp = ports.clock.now();
+        let due: Vec<ScanKey> = held.0.read(|table| {
+            let due = table.expiries.iter().take_while(|(until, _)| *until <= now);
+            due.take(RELEASES_AT_ONCE).map(|(_, key)| *key).collect()
+        });
+        join_all(due.iter().map(|key| ports.writer.commit_eventually(Commit::Release(*key)))).await;
+        let files: Vec<HeldFile> = due.into_iter().filter_map(|key| held.remove(key)).collect();
+        ports.storage.offload(move |_| drop(files)).await;
+    }
+}

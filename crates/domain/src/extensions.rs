@@ -1,0 +1,93 @@
+//! Which detected types a file name's extension stands for.
+
+const TEXT: &str = "text/plain application/xml application/x-empty";
+const ISO_MEDIA: &str = "video/mp4 video/quicktime audio/mp4";
+/// An Office file of either age is this, once it has a password.
+const COMPOUND: &str = "application/x-ole-storage";
+const PAGES: &str = "html htm xhtml xht shtml hta svg";
+
+/// Extensions, and lists of the types that they may hold. `*` ends a prefix, and `ZIP` is any zip.
+#[rustfmt::skip]
+const TABLE: &[(&str, &[&str])] = &[
+    ("jpg jpeg jpe jfif pjpeg mpo", &["image/jpeg"]),
+    ("png apng", &["image/png"]),
+    ("gif", &["image/gif"]),
+    ("webp", &["image/webp"]),
+    ("bmp", &["image/bmp"]),
+    ("ico cur", &["image/vnd.microsoft.icon"]),
+    ("tif tiff dng nef cr2 arw", &["image/tiff"]),
+    ("avif", &["image/avif"]),
+    ("heic heif", &["image/heic image/avif"]),
+    ("jxl", &["image/jxl"]),
+    ("jp2 j2k", &["image/jp2"]),
+    ("psd", &["image/vnd.adobe.photoshop"]),
+    ("svg", &["image/svg+xml application/xml"]),
+    ("mp4 m4v m4a mov 3gp", &[ISO_MEDIA]),
+    ("mkv mka webm", &["video/x-matroska video/webm"]),
+    ("avi", &["video/x-msvideo"]),
+    ("wmv wma", &["video/x-ms-asf"]),
+    ("mpg mpeg", &["video/mpeg video/mp2t"]),
+    ("flv", &["video/x-flv"]),
+    ("ogg oga ogv opus", &["audio/ogg video/ogg"]),
+    ("wav", &["audio/wav"]),
+    // These two need have no mark, and may begin with the same tag.
+    ("mp3 aac", &["audio/mpeg application/octet-stream"]),
+    ("flac", &["audio/flac audio/mpeg"]),
+    ("pdf", &["application/pdf"]),
+    ("rtf", &["application/rtf"]),
+    ("doc dot", &["application/msword application/rtf", COMPOUND]),
+    ("xls xlt", &["application/vnd.ms-excel", COMPOUND]),
+    ("ppt pps pot", &["application/vnd.ms-powerpoint", COMPOUND]),
+    ("msg", &["application/vnd.ms-outlook message/rfc822", COMPOUND]),
+    ("docx dotx", &["application/vnd.openxmlformats-officedocument.wordprocessingml.*", COMPOUND]),
+    ("xlsx xltx", &["application/vnd.openxmlformats-officedocument.spreadsheetml.*", COMPOUND]),
+    ("pptx ppsx potx", &["application/vnd.openxmlformats-officedocument.presentationml.*", COMPOUND]),
+    ("docm dotm", &["application/vnd.ms-word.*", COMPOUND]),
+    ("xlsm xltm xlam xlsb", &["application/vnd.ms-excel.*", COMPOUND]),
+    ("pptm ppsm potm", &["application/vnd.ms-powerpoint.*", COMPOUND]),
+    ("odt ott", &["application/vnd.oasis.opendocument.text*"]),
+    ("ods ots", &["application/vnd.oasis.opendocument.spreadsheet*"]),
+    ("odp otp", &["application/vnd.oasis.opendocument.presentation*"]),
+    ("epub zip jar apk", &["ZIP"]),
+    ("tar", &["application/x-tar"]),
+    ("gz tgz svgz", &["application/gzip"]),
+    ("bz2", &["application/x-bzip2"]),
+    ("xz", &["application/x-xz"]),
+    ("zst", &["application/zstd"]),
+    ("7z", &["application/x-7z-compressed"]),
+    ("rar", &["application/vnd.rar"]),
+    ("exe dll scr", &["application/vnd.microsoft.portable-executable application/x-dosexec"]),
+    ("msi", &["application/x-msi", COMPOUND]),
+    ("lnk", &["application/x-ms-shortcut"]),
+    ("txt log eml", &[TEXT, "message/rfc822"]),
+    ("csv tsv json yaml yml css js mjs py sh bat cmd ps1 vbs", &[TEXT]),
+    ("html htm xhtml xht shtml hta md php phtml asp aspx jsp", &[TEXT, "text/html"]),
+    ("xml", &[TEXT, "text/html image/svg+xml"]),
+];
+
+/// In lower case. Windows drops the dots and spaces that end a name.
+fn extension(name: &str) -> Option<String> {
+    let (_, extension) = name.trim_end_matches(['.', ' ']).rsplit_once('.')?;
+    Some(extension.to_ascii_lowercase())
+}
+
+/// Whether a web server would send a file of this name as a page.
+pub fn is_page_name(name: &str) -> bool {
+    extension(name).is_some_and(|extension| PAGES.split(' ').any(|it| it == extension))
+}
+
+/// The name's extension, if it is a known one of another type.
+pub fn mismatched_extension(name: &str, media_type: &str) -> Option<String> {
+    let extension: String = extension(name)?;
+    let (_, types) = TABLE.iter().find(|(known, _)| known.split(' ').any(|it| it == extension))?;
+    let fits = |pattern: &str| match pattern.strip_suffix('*') {
+        Some(prefix) => media_type.starts_with(prefix),
+        None if pattern == "ZIP" => {
+            media_type.ends_with("+zip")
+                || media_type == "application/zip"
+                || ["document", "macroEnabled"].iter().any(|it| media_type.contains(it))
+        }
+        None => pattern == media_type,
+    };
+    (!types.iter().flat_map(|list| list.split(' ')).any(fits)).then_some(extension)
+}

@@ -1,0 +1,233 @@
+//! What an account accepts. A policy is stored as it serialises, which is its public form.
+
+use std::fmt;
+
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Rules, Thresholds, UnreadablePolicy};
+
+/// The policy of submissions that name none.
+pub const DEFAULT_POLICY: &str = "default";
+pub const DEFAULT_TILE_THRESHOLD: f64 = 0.85;
+const MAX_ALLOWED_TYPES: usize = 100;
+const MAX_TYPE_BYTES: usize = 100;
+
+/// Something that a file can break.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case", const_into_str)]
+pub enum Rule {
+    AllowTypes,
+    MaxBytes,
+    Executable,
+    Macro,
+    Script,
+    EmbeddedFile,
+    Polyglot,
+    ExtensionMismatch,
+    BlockList,
+}
+
+/// The rules that `deny` can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::VariantArray)]
+pub enum Denial {
+    Executable,
+    Macro,
+    Script,
+    EmbeddedFile,
+    Polyglot,
+    ExtensionMismatch,
+}
+
+impl Denial {
+    pub fn rule(self) -> Rule {
+        match self {
+            Self::Executable => Rule::Executable,
+            Self::Macro => Rule::Macro,
+            Self::Script => Rule::Script,
+            Self::EmbeddedFile => Rule::EmbeddedFile,
+            Self::Polyglot => Rule::Polyglot,
+            Self::ExtensionMismatch => Rule::ExtensionMismatch,
+        }
+    }
+}
+
+/// An account's rules for uploads. A field that is left out sets no rule, or keeps the server's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// The one in the address. A request may leave it out.
+    pub name: String,
+    /// Detected types, or patterns such as `image/*`, which never admits SVG.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_types: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deny: Option<Vec<Denial>>,
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "by_name")]
+    pub nsfw: Option<NsfwPolicy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<UnreadablePolicy>,
+    /// How long to keep a file after its scan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold_secs: Option<u64>,
+}
+
+/// Absent: the server's. `Some(None)`: the category is off.
+pub type Threshold = Option<Option<f64>>;
+
+/// A threshold of `null` turns its category off.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NsfwPolicy {
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[schema(value_type = Option<f64>, minimum = 0, maximum = 1)]
+    pub explicit_threshold: Threshold,
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[schema(value_type = Option<f64>, minimum = 0, maximum = 1)]
+    pub suggestive_threshold: Threshold,
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[schema(value_type = Option<f64>, minimum = 0, maximum = 1)]
+    pub violence_threshold: Threshold,
+    /// Whether parts of a large picture are judged too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tiles: Option<bool>,
+    /// The score from which a part counts for its picture.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 0, maximum = 1)]
+    pub tile_threshold: Option<f64>,
+}
+
+/// Tells a `null` from a field that was left out.
+pub fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<Option<f64>>, D::Error> {
+    Option::deserialize(value).map(Some)
+}
+
+/// serde would also fill a struct from an array, by position.
+fn by_name<'de, D: Deserializer<'de>>(value: D) -> Result<Option<NsfwPolicy>, D::Error> {
+    struct Fields(NsfwPolicy);
+
+    impl<'de> Visitor<'de> for Fields {
+        type Value = Self;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+            formatter.write_str("an object")
+        }
+
+        fn visit_unit<E>(self) -> Result<Self, E> {
+            Ok(self)
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+            NsfwPolicy::deserialize(MapAccessDeserializer::new(map)).map(Self)
+        }
+    }
+
+    Ok(Some(value.deserialize_any(Fields(NsfwPolicy::default()))?.0))
+}
+
+impl Policy {
+    pub fn is_name(name: &str) -> bool {
+        let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-');
+        (1..=64).contains(&name.len()) && name.bytes().all(is_plain)
+    }
+
+    /// The error begins with the field's name.
+    pub fn validate(&self, max_hold_secs: u64) -> Result<(), String> {
+        if !Self::is_name(&self.name) {
+            return Err("name must be 1 to 64 of a-z, 0-9, _ and -".into());
+        }
+        let types: &[String] = self.allow_types.as_deref().unwrap_or_default();
+        if types.len() > MAX_ALLOWED_TYPES {
+            return Err(format!("allow_types must have at most {MAX_ALLOWED_TYPES} entries"));
+        }
+        if let Some(bad) = types.iter().find(|it| !is_type_pattern(it)) {
+            return Err(format!(
+                "allow_types: {bad:.MAX_TYPE_BYTES$} is not a type such as image/jpeg, or a pattern such as image/*"
+            ));
+        }
+        let denials: &[Denial] = self.deny.as_deref().unwrap_or_default();
+        if let Some(at) = (0..denials.len()).find(|&at| denials[..at].contains(&denials[at])) {
+            return Err(format!("deny: {} is listed twice", denials[at].rule().into_str()));
+        }
+        let nsfw: NsfwPolicy = self.nsfw.unwrap_or_default();
+        for (field, score) in [
+            ("explicit_threshold", nsfw.explicit_threshold.flatten()),
+            ("suggestive_threshold", nsfw.suggestive_threshold.flatten()),
+            ("violence_threshold", nsfw.violence_threshold.flatten()),
+            ("tile_threshold", nsfw.tile_threshold),
+        ] {
+            if let Some(score) = score.filter(|score| !(0.0..=1.0).contains(score)) {
+                return Err(format!("nsfw.{field} must be from 0 to 1, not {score}"));
+            }
+        }
+        check_hold(self.hold_secs, max_hold_secs)
+    }
+
+    pub fn admits_type(&self, media_type: &str) -> bool {
+        let admits = |pattern: &String| match pattern.strip_suffix('*') {
+            // An SVG is a document that can run scripts, and must be asked for by name.
+            Some(family) => {
+                media_type.starts_with(&family.to_ascii_lowercase())
+                    && media_type != "image/svg+xml"
+            }
+            None => pattern.eq_ignore_ascii_case(media_type),
+        };
+        self.allow_types.as_ref().is_none_or(|types| types.iter().any(admits))
+    }
+
+    pub fn denies(&self, rule: Rule) -> bool {
+        self.deny.iter().flatten().any(|denial| denial.rule() == rule)
+    }
+
+    /// Whether any of its rules takes a walk through the whole file.
+    pub fn looks_inside(&self) -> bool {
+        self.deny.iter().flatten().any(|denial| *denial != Denial::ExtensionMismatch)
+    }
+
+    /// `None` if tiles are not judged.
+    pub fn tile_threshold(&self) -> Option<f32> {
+        let nsfw: NsfwPolicy = self.nsfw.filter(|nsfw| nsfw.tiles == Some(true))?;
+        Some(nsfw.tile_threshold.unwrap_or(DEFAULT_TILE_THRESHOLD) as f32)
+    }
+
+    /// The server's rules, with this policy's in their place.
+    pub fn over(&self, server: Rules) -> Rules {
+        let nsfw: NsfwPolicy = self.nsfw.unwrap_or_default();
+        let or = |own: Threshold, server: f32| {
+            own.map_or(server, |own| own.map_or(Thresholds::NEVER, |score| score as f32))
+        };
+        let thresholds = Thresholds {
+            explicit: or(nsfw.explicit_threshold, server.thresholds.explicit),
+            suggestive: or(nsfw.suggestive_threshold, server.thresholds.suggestive),
+            violence: or(nsfw.violence_threshold, server.thresholds.violence),
+        };
+        Rules { unreadable: self.unreadable.unwrap_or(server.unreadable), thresholds }
+    }
+}
+
+pub fn check_hold(hold_secs: Option<u64>, most: u64) -> Result<(), String> {
+    match hold_secs.filter(|secs| *secs > most) {
+        Some(secs) => Err(format!("hold_secs must be from 0 to {most}, not {secs}")),
+        None => Ok(()),
+    }
+}
+
+fn is_type_pattern(text: &str) -> bool {
+    let is_word = |word: &str| {
+        !word.is_empty()
+            && word.bytes().all(|it| it.is_ascii_alphanumeric() || b".+-_".contains(&it))
+    };
+    let parts: Option<(&str, &str)> = text.split_once('/');
+    // A common slip, which would refuse every JPEG.
+    !text.eq_ignore_ascii_case("image/jpg")
+        && text.len() <= MAX_TYPE_BYTES
+        && parts.is_some_and(|(family, kind)| is_word(family) && (kind == "*" || is_word(kind)))
+}

@@ -1,0 +1,70 @@
+//! Holding a scan's facts against its policy and its account's decisions.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    Contents, EngineKind, Gap, Location, Policy, Rule, Ruling, Scan, Track, mismatched_extension,
+};
+
+/// A broken rule.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Violation {
+    pub rule: Rule,
+    pub message: String,
+    pub location: Location,
+}
+
+impl Scan {
+    /// What the engines' walks met, taken together.
+    pub fn contents(&self) -> Contents {
+        let mut walks = self.tracks.values().filter_map(Track::result).map(|it| &it.contents);
+        let mut all: Contents = walks.next().cloned().unwrap_or_default();
+        walks.for_each(|other| all.merge(other));
+        all
+    }
+
+    /// What kept a `deny` rule from being checked. No setting waives it.
+    pub fn unchecked_rules(&self) -> Option<(EngineKind, &Gap)> {
+        self.policy.as_ref().filter(|policy| policy.looks_inside())?;
+        let walks =
+            self.tracks.iter().filter_map(|(engine, track)| Some((engine, track.result()?)));
+        let gaps = walks.map(|(engine, it)| Some((engine, it.contents.unchecked.as_ref()?)));
+        gaps.collect::<Option<Vec<_>>>()?.into_iter().next()
+    }
+
+    pub(crate) fn find_violations(&self) -> Vec<Violation> {
+        let Some(file) = &self.file else { return Vec::new() };
+        let none = Policy::default();
+        let policy: &Policy = self.policy.as_ref().unwrap_or(&none);
+        let (name, media_type, size) = (file.name.as_deref(), &file.media_type, file.size_bytes);
+        let extension: Option<String> = name
+            .filter(|_| policy.denies(Rule::ExtensionMismatch))
+            .and_then(|name| mismatched_extension(name, media_type));
+        let is_blocked: bool = self.standing.ruling == Some(Ruling::Block);
+        let own = [
+            (!policy.admits_type(media_type))
+                .then(|| (Rule::AllowTypes, format!("The type {media_type} is not allowed"))),
+            policy.max_bytes.filter(|most| size > *most).map(|most| {
+                (Rule::MaxBytes, format!("The file has {size} bytes, and may have {most}"))
+            }),
+            extension.map(|it| {
+                let message = format!("The name ends in .{it}, but the content is {media_type}");
+                (Rule::ExtensionMismatch, message)
+            }),
+            is_blocked.then(|| (Rule::BlockList, "The file is on the block list".to_owned())),
+        ];
+        let own =
+            own.into_iter().flatten().map(|(rule, message)| (rule, message, Location::default()));
+        let inside = self.contents().features.into_iter().filter_map(|feature| {
+            let rule: Rule = feature.rule(name)?;
+            let applies = if rule == Rule::BlockList { !is_blocked } else { policy.denies(rule) };
+            applies.then(|| {
+                (rule, format!("The file holds {}", feature.description), feature.location)
+            })
+        });
+        own.chain(inside)
+            .map(|(rule, message, location)| Violation { rule, message, location })
+            .collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! Active content, which policies can forbid. What takes a container's parser is noted by that.
+
+mod markup;
+pub(super) mod office;
+pub(super) mod polyglot;
+pub(super) mod web;
+
+use crate::FeatureKind::{Executable, Macro, Script, ScriptIfPage};
+use crate::bytes::Fields;
+use crate::file_type::Format;
+use crate::sniff::{self, programs};
+use crate::walk::{Outcome, Walker};
+use crate::{Source, identify};
+
+/// Whether a large member's beginning is not enough for [`inspect`].
+pub(crate) fn needs_all(walker: &Walker, format: Format) -> bool {
+    walker.is_inspecting()
+        && (matches!(format, Format::Html | Format::Xml | Format::Svg) || is_named_as_page(walker))
+}
+
+pub(crate) fn inspect(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
+    walker.inspect(|walker| {
+        let is_member: bool = walker.member_name().is_some();
+        if is_member && !bytes.is_empty() {
+            let is_vague: bool = matches!(format, Format::Zip | Format::Compound);
+            let exact = is_vague.then(|| identify(Source::Bytes(bytes)).ok()).flatten();
+            walker.count_member(exact.unwrap_or(format.mime()));
+        }
+        if let Some(description) = programs::describe(format, bytes) {
+            walker.note(Executable, description)?;
+        }
+        office::inspect_member(walker, format, bytes)?;
+        if !is_member {
+            polyglot::inspect(walker, format, bytes)?;
+        }
+        match format {
+            Format::Html => web::inspect_html(walker, Script, bytes),
+            // A browser reads an SVG by the rules of HTML once it is written into a page.
+            Format::Svg => {
+                markup::inspect(walker, bytes)?;
+                web::inspect_html(walker, Script, bytes)
+            }
+            Format::Text if bytes.starts_with(b"ID;P") && bytes.holds(b"\nO;E") => {
+                walker.note(Macro, "an Excel 4 macro sheet")
+            }
+            _ if format == Format::Xml || format == Format::Text || format == sniff::UNKNOWN => {
+                if format == Format::Xml {
+                    markup::inspect(walker, bytes)?;
+                }
+                inspect_as_page(walker, format, bytes)
+            }
+            _ => Ok(()),
+        }
+    })
+}
+
+/// A browser takes anything for HTML that is served as such.
+fn inspect_as_page(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
+    match walker.member_name() {
+        None if format.is_text() => web::inspect_html(walker, ScriptIfPage, bytes),
+        Some(_) if is_named_as_page(walker) => web::inspect_html(walker, Script, bytes),
+        _ => Ok(()),
+    }
+}
+
+fn is_named_as_page(walker: &Walker) -> bool {
+    let name: String = walker.member_name().unwrap_or_default().to_ascii_lowercase();
+    [".html", ".htm", ".xhtml", ".shtml", ".hta", ".svg"].iter().any(|it| name.ends_with(it))
+}
+
+/// A start tag of HTML or XML.
+pub(super) struct Element {
+    /// In lower case, without a prefix.
+    name: String,
+    /// Each name in lower case with its prefix, and each value without its escapes.
+    attributes: Vec<(String, String)>,
+}
+
+impl Element {
+    fn new<T: AsRef<[u8]>>(name: &[u8], attributes: impl Iterator<Item = (T, String)>) -> Self {
+        let lower = |name: &[u8]| String::from_utf8_lossy(name).to_ascii_lowercase();
+        Self {
+            name: without_prefix(&lower(name)).to_owned(),
+            attributes: attributes.map(|(name, value)| (lower(name.as_ref()), value)).collect(),
+        }
+    }
+
+    /// Empty if it is absent.
+    fn attribute(&self, name: &str) -> &str {
+        let found = self.attributes.iter().find(|(known, _)| without_prefix(known) == name);
+        found.map_or("", |(_, value)| value)
+    }
+}
+
+fn without_prefix(name: &str) -> &str {
+    name.rsplit(':').next().unwrap_or(name)
+}

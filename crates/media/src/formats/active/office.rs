@@ -1,0 +1,122 @@
+//! Macros and embedded objects in Microsoft Office and OpenDocument files.
+
+use flate2::bufread::ZlibDecoder;
+
+use super::Element;
+use crate::FeatureKind::{EmbeddedFile, Executable, Macro};
+use crate::bytes::Fields;
+use crate::file_type::Format;
+use crate::sniff::programs::INSTALLER_CLASSES;
+use crate::walk::{Outcome, Reach, Walker};
+
+const VBA: &str = "a VBA project";
+const MACRO_SHEET: &str = "an Excel 4 macro sheet";
+const OPEN_MACRO: &str = "an OpenDocument macro";
+const OBJECT: &str = "an embedded object";
+
+/// The first word of the class of a chart or a picture, which Office stores as objects too.
+const DRAWN_CLASSES: [u32; 8] =
+    [0x2_0801, 0x2_0803, 0x2_0811, 0x2_0821, 0x315, 0x316, 0x319, 0x3_000a];
+
+/// What a member's name gives away, even if nothing refers to it.
+pub(super) fn inspect_member(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
+    let name: String = walker.member_name().unwrap_or_default().to_ascii_lowercase();
+    let is_under = |folder: &str| {
+        ["word", "xl", "ppt"].iter().any(|it| name.starts_with(&format!("{it}/{folder}/")))
+    };
+    if name.rsplit('/').next() == Some("vbaproject.bin") {
+        walker.note(Macro, VBA)?;
+    }
+    if is_under("macrosheets") && !name.ends_with(".rels") {
+        walker.note(Macro, MACRO_SHEET)?;
+    }
+    // A chart keeps its figures in a workbook there. For those, the relationships decide.
+    let is_workbook: bool =
+        name.contains(".xls") && matches!(format, Format::Zip | Format::Compound);
+    if is_under("embeddings") && !is_workbook && !bytes.is_empty() && format != Format::Compound {
+        walker.note(EmbeddedFile, OBJECT)?;
+    }
+    // Word's single-file formats keep their project and objects like this.
+    if bytes.starts_with(b"ActiveMime")
+        && let Some(at) = bytes.le16(0x1e)
+    {
+        let mut packed = ZlibDecoder::new(bytes.after(at + 46));
+        walker.guess("", |walker| walker.read_stream(Reach::Scanned, &mut packed))?;
+    }
+    Ok(())
+}
+
+pub(super) fn inspect_element(walker: &mut Walker, namespace: &[u8], element: &Element) -> Outcome {
+    let found = match element.name.as_str() {
+        "relationship" if element.attribute("targetmode") != "External" => {
+            let kind: String = element.attribute("type").to_ascii_lowercase();
+            match kind.rsplit('/').next().unwrap_or_default() {
+                "xlmacrosheet" | "xlintlmacrosheet" => (Macro, MACRO_SHEET),
+                "oleobject" | "package" if walker.is_in("charts/_rels/") => return Ok(()),
+                "oleobject" | "package" | "afchunk" | "activexcontrolbinary" => {
+                    (EmbeddedFile, OBJECT)
+                }
+                _ => return Ok(()),
+            }
+        }
+        "module" if namespace.ends_with(b"openoffice.org/2000/script") => (Macro, OPEN_MACRO),
+        "source-code" if namespace.holds(b"openoffice.org") => (Macro, OPEN_MACRO),
+        "event-listener" if element.attribute("href").starts_with("vnd.sun.star.script:") => {
+            (Macro, OPEN_MACRO)
+        }
+        "file-entry" => {
+            let (path, kind) = (element.attribute("full-path"), element.attribute("media-type"));
+            let is_object: bool = kind == "application/vnd.sun.star.oleobject"
+                || (kind.contains(".opendocument.") && !kind.ends_with(".chart") && path != "/");
+            match path.starts_with("Scripts/") && !path.ends_with('/') {
+                true => (Macro, OPEN_MACRO),
+                false if is_object => (EmbeddedFile, OBJECT),
+                false => return Ok(()),
+            }
+        }
+        _ => return Ok(()),
+    };
+    walker.note(found.0, found.1)
+}
+
+/// `entries` are a compound file's, each with its path in lower case and the first word of its class.
+pub(in crate::formats) fn inspect_compound(
+    walker: &mut Walker,
+    entries: &[(String, u32)],
+) -> Outcome {
+    let is_project = |path: &str| path.ends_with("/vba/dir") || path.ends_with("/vba/_vba_project");
+    let has_project: bool = entries.iter().any(|(path, _)| is_project(path));
+    if has_project {
+        walker.note(Macro, VBA)?;
+    }
+    // PowerPoint packs each object, and its project too, as a compound file of its own.
+    let is_packed: bool = walker.is_within("PowerPoint Document");
+    for (path, class) in entries {
+        let (parent, name) = path.rsplit_once('/').unwrap_or_default();
+        let is_object: bool = match name {
+            "" => is_packed && !entries.iter().any(|(path, _)| path == "/vba/dir"),
+            _ => parent == "/objectpool" || (parent.is_empty() && name.starts_with("mbd")),
+        };
+        if is_object && !DRAWN_CLASSES.contains(class) {
+            walker.note(EmbeddedFile, OBJECT)?;
+        }
+        if name.is_empty() && INSTALLER_CLASSES.contains(class) {
+            walker.note(Executable, "an installer")?;
+        }
+    }
+    Ok(())
+}
+
+/// `records` are a workbook's, each with its kind.
+pub(in crate::formats) fn inspect_workbook<'a>(
+    walker: &mut Walker,
+    mut records: impl Iterator<Item = (usize, &'a [u8])>,
+) -> Outcome {
+    let is_macro_sheet = |(kind, body): (usize, &[u8])| match kind {
+        // The sheet's entry in the list of sheets, or its own beginning.
+        0x85 => body.byte(5) == Some(1),
+        0x409 | 0x809 => body.le16(2) == Some(0x40),
+        _ => false,
+    };
+    if records.any(is_macro_sheet) { walker.note(Macro, MACRO_SHEET) } else { Ok(()) }
+}

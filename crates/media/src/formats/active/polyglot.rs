@@ -1,0 +1,135 @@
+//! A picture, video or PDF that another program would take for something else.
+
+use std::io::{self, Read};
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+use flate2::bufread::GzDecoder;
+use memchr::memmem;
+
+use crate::FeatureKind::{Executable, Polyglot};
+use crate::bytes::Fields;
+use crate::file_type::Format;
+use crate::formats::archive::zip;
+use crate::sniff::embedded::{cabinets, rars, seven_zips};
+use crate::sniff::{self, text};
+use crate::walk::{Outcome, Walker};
+
+const ARCHIVE: &str = "an archive as well";
+const STREAM: &str = "a compressed file as well";
+const PROGRAM: &str = "a program as well";
+const PAGE: &str = "HTML as well";
+const PHP: &str = "PHP as well";
+
+/// Pixels hold any few bytes by chance, so each of these is only where a closer look begins.
+const SIGNS: [&[u8]; 14] = [
+    b"<?php",
+    b"<?=",
+    b"<script",
+    b"<iframe",
+    b"<html",
+    b"<!doctype html",
+    b"onerror=",
+    b"onload=",
+    b"PE\0\0",
+    b"\x7fELF",
+    b"ustar",
+    b"\xfd7zXZ\0\0",
+    b"1AY&SY",
+    b"\x1f\x8b\x08",
+];
+const PHP_CALLS: [&str; 10] = [
+    "$_get",
+    "$_post",
+    "$_request",
+    "$_cookie",
+    "system(",
+    "exec(",
+    "eval(",
+    "passthru(",
+    "phpinfo(",
+    "assert(",
+];
+/// The most that is inflated, over the whole file, to tell gzip streams from chance.
+const MAX_INFLATED_BYTES: u64 = 64 << 20;
+
+static FINDER: LazyLock<Option<AhoCorasick>> =
+    LazyLock::new(|| AhoCorasick::builder().ascii_case_insensitive(true).build(SIGNS).ok());
+
+pub(in crate::formats) fn inspect(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
+    let others: Vec<Format> = sniff::formats(bytes).1;
+    let is_shown = |format: &Format| format.is_picture_or_video() || *format == Format::Pdf;
+    // Many programs take a file for a GIF on the strength of its first six bytes.
+    let claims_gif: bool = bytes.starts_with(b"GIF87a") || bytes.starts_with(b"GIF89a");
+    if !is_shown(&format) && !others.iter().any(is_shown) && !claims_gif {
+        return Ok(());
+    }
+    if !others.is_empty() {
+        walker.note(Polyglot, "a second format as well")?;
+    }
+    let has_archive: bool = zip::is_inside(bytes)
+        || seven_zips(bytes).chain(rars(bytes)).chain(cabinets(bytes)).next().is_some();
+    if has_archive {
+        walker.note(Polyglot, ARCHIVE)?;
+    }
+    // A PDF's forms and comments are written in XHTML, and an SVG's scripts have their own rule.
+    let body_end: usize = memmem::rfind(bytes, b"%%EOF").unwrap_or(bytes.len());
+    let body = memmem::find(bytes, b"obj").unwrap_or(0)..body_end;
+    let has_forms: bool = format == Format::Pdf && bytes.holds(b"/XFA");
+    let mut inflatable: u64 = MAX_INFLATED_BYTES;
+    for sign in FINDER.iter().flat_map(|finder| finder.find_iter(bytes)) {
+        let (at, mark) = (sign.start(), SIGNS[sign.pattern()]);
+        let is_own_markup: bool = format == Format::Svg
+            || (format == Format::Pdf && body.contains(&at) && (mark != b"<script" || has_forms));
+        match meaning(bytes, at, mark, &mut inflatable) {
+            Some(PAGE) if is_own_markup => {}
+            // These compress their own pixels so.
+            Some(STREAM) if matches!(format, Format::Tiff | Format::Still(_)) => {}
+            Some(PROGRAM) => {
+                walker.note(Polyglot, PROGRAM)?;
+                return walker.note(Executable, "a program");
+            }
+            Some(description) => walker.note(Polyglot, description)?,
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+fn meaning(bytes: &[u8], at: usize, mark: &[u8], inflatable: &mut u64) -> Option<&'static str> {
+    let (here, rest) = (bytes.after(at), bytes.after(at + mark.len()));
+    let is_text =
+        |length: usize| rest.up_to(length).is_ascii() && text::is_text(rest.up_to(length));
+    let (is_it, description) = match mark {
+        b"<?php" => (rest.first()?.is_ascii_whitespace() && is_text(8), PHP),
+        b"<?=" => {
+            let code: Vec<u8> = rest.up_to(40).to_ascii_lowercase();
+            (PHP_CALLS.iter().any(|call| code.holds(call.as_bytes())), PHP)
+        }
+        // The first header, which says where this one is, lies a little before it.
+        b"PE\0\0" => {
+            let points_here = |back: usize| {
+                bytes.has(at - back, b"MZ") && bytes.le32(at - back + 60) == Some(back)
+            };
+            (here.starts_with(mark) && (4..=at.min(1024)).any(points_here), PROGRAM)
+        }
+        b"\x7fELF" => (
+            matches!(here, [_, b'E', b'L', b'F', 1 | 2, 1 | 2, 1, _, _, 0, 0, 0, 0, 0, ..]),
+            PROGRAM,
+        ),
+        b"ustar" => (sniff::is_tar(bytes.after(at.checked_sub(257)?)), ARCHIVE),
+        b"\xfd7zXZ\0\0" => (here.starts_with(mark), STREAM),
+        b"1AY&SY" => (bytes.has(at.checked_sub(4)?, b"BZh"), STREAM),
+        b"\x1f\x8b\x08" => {
+            let mut stream =
+                GzDecoder::new(here.up_to(MAX_INFLATED_BYTES as usize)).take(*inflatable);
+            let is_whole: bool =
+                io::copy(&mut stream, &mut io::sink()).is_ok_and(|length| length > 0);
+            *inflatable = stream.limit().max(1 << 16);
+            (is_whole, STREAM)
+        }
+        b"onerror=" | b"onload=" => (is_text(6), PAGE),
+        _ => (b" \t\r\n/>".contains(rest.first()?) && is_text(6), PAGE),
+    };
+    is_it.then_some(description)
+}

@@ -1,0 +1,142 @@
+//! An account's allow and block lists.
+
+use std::sync::Arc;
+
+use cordon_domain::{AccountId, Decision, DecisionId, Hash, Pdq, Standing};
+
+use crate::keys::{self, HashKind, Key};
+use crate::records::{BlockListState, decode};
+use crate::transaction::Transaction;
+use crate::view::{Order, View};
+use crate::{Refusal, Store, StoreError, index};
+
+/// Every picture is held against each of them, and they stay in memory.
+pub const MAX_BLOCKED_PICTURES: u64 = 1_000_000;
+
+/// Blocked pictures, and the revision of the list that they were read from.
+pub(crate) type LoadedBlockList = (u64, Arc<[Pdq]>);
+
+impl Store {
+    /// Newest first.
+    pub fn decisions(
+        &self,
+        account: AccountId,
+        before: Option<DecisionId>,
+        limit: usize,
+    ) -> Result<Vec<Decision>, StoreError> {
+        let range = keys::decision(account, DecisionId(0))
+            ..keys::decision(account, before.unwrap_or(DecisionId(u128::MAX)));
+        self.database.read(|view| {
+            let records = view.range(range.clone(), Order::Descending, limit)?;
+            records.iter().map(|(key, value)| decode(key, value)).collect()
+        })
+    }
+
+    pub fn standing(&self, account: AccountId, file: &Hash) -> Result<Standing, StoreError> {
+        self.database.read(|view| {
+            let decided = on_hash(view, account, HashKind::Sha256, &file.0)?;
+            let ruling = decided.last().map(|decision| decision.review.ruling);
+            Ok(Standing { ruling, block_list: block_list_state(view, account)?.revision })
+        })
+    }
+
+    /// It is read anew only after a change.
+    pub fn blocked_pictures(&self, account: AccountId) -> Result<Arc<[Pdq]>, StoreError> {
+        let revision: u64 = self.database.read(|view| block_list_state(view, account))?.revision;
+        let slot = Arc::clone(self.block_lists.lock().entry(account).or_default());
+        let mut loaded = slot.lock();
+        if loaded.0 != revision {
+            let mut hashes: Vec<Pdq> = Vec::new();
+            self.database.snapshot().for_each(
+                &keys::decided(account, HashKind::Pdq, &[]),
+                |key, _| {
+                    hashes.extend(keys::decided_in(key).map(|(hash, _)| Pdq::from_bytes(hash)));
+                    Ok(())
+                },
+            )?;
+            *loaded = (revision, hashes.into());
+        }
+        Ok(Arc::clone(&loaded.1))
+    }
+}
+
+/// It replaces the decision on the same file, or the imported one on the same picture.
+pub(crate) fn add(
+    transaction: &mut Transaction<'_>,
+    account: AccountId,
+    new: &Decision,
+) -> Result<(), Refusal> {
+    let same: Vec<Decision> = match (new.sha256, new.pdq) {
+        (Some(hash), _) => on_hash(transaction.view(), account, HashKind::Sha256, &hash.0)?,
+        (_, Some(pdq)) => on_hash(transaction.view(), account, HashKind::Pdq, &pdq.to_bytes())?,
+        (None, None) => Vec::new(),
+    };
+    for old in same.iter().filter(|old| old.sha256 == new.sha256) {
+        remove(transaction, account, old.id)?;
+    }
+    if new.pdq.is_some()
+        && block_list_state(transaction.view(), account)?.count >= MAX_BLOCKED_PICTURES
+    {
+        return Err(Refusal::Full("blocked pictures", MAX_BLOCKED_PICTURES));
+    }
+    Ok(save(transaction, account, new)?)
+}
+
+pub(crate) fn save(
+    transaction: &mut Transaction<'_>,
+    account: AccountId,
+    decision: &Decision,
+) -> Result<(), StoreError> {
+    transaction.reindex(&[], &index::of_decision(account, decision), &())?;
+    transaction.put(keys::decision(account, decision.id), decision)?;
+    revise_block_list(transaction, account, decision, 1)
+}
+
+pub(crate) fn remove(
+    transaction: &mut Transaction<'_>,
+    account: AccountId,
+    id: DecisionId,
+) -> Result<(), Refusal> {
+    let key: Key = keys::decision(account, id);
+    let old: Decision = transaction.view().get(&key)?.ok_or(Refusal::NotFound)?;
+    transaction.reindex(&index::of_decision(account, &old), &[], &())?;
+    transaction.set(key, None);
+    Ok(revise_block_list(transaction, account, &old, -1)?)
+}
+
+/// What a decision adds to [`BlockListState::revision`], and takes from it again.
+pub(crate) fn weight(decision: &Decision) -> u64 {
+    let digest = Hash::of(&decision.id.0.to_be_bytes());
+    decision.pdq.map_or(0, |_| Pdq::from_bytes(digest.0).0[0])
+}
+
+fn revise_block_list(
+    transaction: &mut Transaction<'_>,
+    account: AccountId,
+    decision: &Decision,
+    added: i64,
+) -> Result<(), StoreError> {
+    if decision.pdq.is_none() {
+        return Ok(());
+    }
+    let BlockListState { revision, count } = block_list_state(transaction.view(), account)?;
+    let (revision, count) = (revision ^ weight(decision), count.saturating_add_signed(added));
+    transaction
+        .put(keys::of_account(keys::BLOCK_LIST, account), &BlockListState { revision, count })
+}
+
+fn block_list_state(view: View<'_>, account: AccountId) -> Result<BlockListState, StoreError> {
+    Ok(view.get(&keys::of_account(keys::BLOCK_LIST, account))?.unwrap_or_default())
+}
+
+fn on_hash(
+    view: View<'_>,
+    account: AccountId,
+    kind: HashKind,
+    hash: &[u8; 32],
+) -> Result<Vec<Decision>, StoreError> {
+    let range = keys::under(&keys::decided(account, kind, hash));
+    let entries = view.range(range, Order::Ascending, usize::MAX)?;
+    let ids = entries.iter().filter_map(|(key, _)| keys::decided_in(key));
+    ids.filter_map(|(_, id)| view.get(&keys::decision(account, id)).transpose()).collect()
+}

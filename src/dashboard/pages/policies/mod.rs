@@ -1,0 +1,178 @@
+//! The list of policies, and their editor.
+
+mod draft;
+
+use actix_web::http::StatusCode;
+use actix_web::web::Path;
+use actix_web::{HttpRequest, HttpResponse};
+use cordon_actors::Error;
+use cordon_domain::{DEFAULT_POLICY, Policy};
+use maud::html;
+use serde_json::json;
+
+use self::draft::Draft;
+use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::format::{duration, size};
+use crate::dashboard::layout::{self, Section, confirmed, csrf_field};
+use crate::dashboard::problem::Problem;
+use crate::http::query::Query;
+
+const PATH: &str = "/dashboard/policies";
+
+/// Each with its title and what it is for.
+fn starting_points() -> Vec<(&'static str, &'static str, Policy)> {
+    let points = [
+        (
+            "Avatars",
+            "Ordinary pictures of up to 5 MiB, and nothing hidden in them. Files are held for 3 days, for review.",
+            json!({
+                "name": "avatars",
+                "allow_types": ["image/jpeg", "image/png", "image/webp", "image/gif"],
+                "max_bytes": 5 << 20,
+                "deny": ["polyglot", "extension_mismatch"],
+                "hold_secs": 3 * 86_400,
+            }),
+        ),
+        (
+            "Documents",
+            "PDF, Office, OpenDocument and plain text, without macros, scripts or attached files.",
+            json!({
+                "name": "documents",
+                "allow_types": [
+                    "application/pdf", "text/plain", "application/rtf",
+                    "application/msword", "application/vnd.ms-excel", "application/vnd.ms-powerpoint",
+                    "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+                    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+                    "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+                    "application/vnd.oasis.opendocument.text",
+                    "application/vnd.oasis.opendocument.spreadsheet",
+                    "application/vnd.oasis.opendocument.presentation",
+                ],
+                "deny": ["executable", "macro", "script", "embedded_file", "polyglot", "extension_mismatch"],
+            }),
+        ),
+        (
+            "Anything but programs",
+            "Any type, unless it is or holds a program or a macro.",
+            json!({
+                "name": "no-programs",
+                "deny": ["executable", "macro"],
+            }),
+        ),
+    ];
+    let parsed =
+        |(title, purpose, json)| Some((title, purpose, serde_json::from_value(json).ok()?));
+    points.into_iter().filter_map(parsed).collect()
+}
+
+pub async fn list(user: SignedIn) -> Result<HttpResponse, Problem> {
+    let policies: Vec<Policy> = user.state.cordon.policies(user.account.id)?;
+    let rows = html! {
+        @for policy in &policies {
+            tr {
+                td.wrap { a href={ (PATH) "/" (policy.name) } { (policy.name) } }
+                td.muted { (in_brief(policy)) }
+            }
+        }
+    };
+    let content = html! {
+        h1 { "Policies" }
+        (layout::done(&user))
+        p.muted {
+            "A scan that breaks a rule of its policy is blocked. A submission names one in the field "
+            code { "policy" } "; otherwise the one named " code { (DEFAULT_POLICY) } " applies, if there is one. "
+            a href="/dashboard/docs/policies" { "More about policies" } "."
+        }
+        section #policies .card.flush {
+            @if policies.is_empty() { p.empty { "No policies yet. Start from one of those below." } }
+            @else { (layout::table("Policies", &["Name", "Rules"], rows)) }
+        }
+        div.row.spread { h2 { "Start a new one" } a href="/dashboard/new-policy" { "Start from nothing" } }
+        div.tiles.starts {
+            @for (title, purpose, policy) in starting_points() {
+                a.card.tile href={ "/dashboard/new-policy?from=" (policy.name) } { strong { (title) } p.muted { (purpose) } }
+            }
+        }
+    };
+    Ok(layout::page(&user, Section::Policies, "Policies", content))
+}
+
+fn in_brief(policy: &Policy) -> String {
+    let denied = policy.deny.iter().flatten().map(|it| it.rule().into_str().replace('_', " "));
+    let denied: Vec<String> = denied.collect();
+    let parts = [
+        policy.allow_types.as_ref().map(|types| format!("types allowed: {}", types.len())),
+        policy.max_bytes.map(|bytes| format!("up to {}", size(bytes))),
+        (!denied.is_empty()).then(|| format!("denies {}", denied.join(", "))),
+        policy.nsfw.map(|_| "own NSFW settings".to_owned()),
+        policy
+            .hold_secs
+            .filter(|secs| *secs > 0)
+            .map(|secs| format!("holds for {}", duration(std::time::Duration::from_secs(secs)))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<String>>().join(" · ")
+}
+
+pub async fn new(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let from: Option<String> = Query::of(&request).text("from")?;
+    let start = starting_points().into_iter().find(|(.., it)| Some(&it.name) == from.as_ref());
+    let mut policy: Policy = start.map(|(.., policy)| policy).unwrap_or_default();
+    policy.hold_secs = policy.hold_secs.map(|secs| secs.min(user.state.cordon.max_hold_secs()));
+    Ok(editor(&user, &Draft::of(&policy), true, None))
+}
+
+pub async fn edit(user: SignedIn, name: Path<String>) -> Result<HttpResponse, Problem> {
+    Ok(editor(&user, &Draft::of(&user.state.cordon.policy(user.account.id, &name)?), false, None))
+}
+
+pub async fn save(Acting(user, form): Acting) -> Result<HttpResponse, Problem> {
+    let (cordon, account) = (&user.state.cordon, user.account.id);
+    let (draft, is_new) = (Draft::posted(&form), !form.field("new").is_empty());
+    let saved: Result<String, Error> = async {
+        let policy: Policy = draft.parse().map_err(Error::Invalid)?;
+        let name: String = policy.name.clone();
+        if is_new && cordon.policy(account, &name).is_ok() {
+            return Err(Error::Invalid(format!("name: there is already a policy named {name}")));
+        }
+        cordon.set_policy(account, policy).await.map(|()| name)
+    }
+    .await;
+    match saved {
+        Ok(name) => Ok(layout::redirect_saying(
+            &user,
+            PATH,
+            format!("Saved {name}. It applies from the next scan."),
+        )),
+        // What was typed comes back, whatever went wrong.
+        Err(error) => {
+            let mut page: HttpResponse = editor(&user, &draft, is_new, Some(&error.to_string()));
+            *page.status_mut() = StatusCode::BAD_REQUEST;
+            Ok(page)
+        }
+    }
+}
+
+pub async fn delete(Acting(user, _): Acting, name: Path<String>) -> Result<HttpResponse, Problem> {
+    user.state.cordon.delete_policy(user.account.id, &name).await?;
+    Ok(layout::redirect_saying(&user, PATH, format!("Deleted {name}.")))
+}
+
+fn editor(user: &SignedIn, draft: &Draft, is_new: bool, fault: Option<&str>) -> HttpResponse {
+    let title: &str = if is_new { "New policy" } else { draft.name() };
+    let content = html! {
+        div.heading { a.back href=(PATH) { "Policies" } h1 { (title) } }
+        @if let Some(fault) = fault { p.notice.bad role="alert" { "Nothing was saved. " (fault) } }
+        form #editor .stack method="post" action=(PATH) {
+            (csrf_field(&user.csrf_token))
+            @if is_new { input type="hidden" name="new" value="yes"; }
+            (draft.fields(is_new))
+            div.row { button #save .primary { "Save" } a.button.quiet href=(PATH) { "Cancel" } }
+        }
+        @if !is_new {
+            (confirmed(user, "delete", "Delete policy", &format!("policies/{title}/delete"), html! {
+                "Submissions that name " code { (title) } " are refused from then on."
+            }))
+        }
+    };
+    layout::page(user, Section::Policies, title, content)
+}
