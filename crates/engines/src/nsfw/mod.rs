@@ -138,18 +138,18 @@ impl NsfwEngine {
         let (mut tally, mut contents) = (Tally::default(), Contents::default());
         let mut pending: VecDeque<Ticket> = VecDeque::new();
         let mut hand_in = |Picture { rgb, copy_of, sighting }: Picture| {
+            if copy_of.is_none() {
+                let inference = self.inference()?;
+                if pending.len() >= inference.tickets_per_scan()
+                    && let Some(ticket) = pending.pop_front()
+                {
+                    tally.score(self.unsafe_labels(&ticket.wait(caller.cancel)?));
+                }
+                pending.push_back(inference.submit(rgb));
+            }
+            // While the classifier has the picture.
             decoding::add_if_blocked(&mut contents, &sighting, blocked);
             tally.note(sighting, copy_of);
-            if copy_of.is_some() {
-                return Ok(());
-            }
-            let inference = self.inference()?;
-            if pending.len() >= inference.tickets_per_scan()
-                && let Some(ticket) = pending.pop_front()
-            {
-                tally.score(self.unsafe_labels(&ticket.wait(caller.cancel)?));
-            }
-            pending.push_back(inference.submit(rgb));
             Ok(())
         };
         let mut outcome: Result<(), EngineError> = Ok(());

@@ -26,8 +26,9 @@ pub(crate) fn pdq(raster: &Raster) -> [[u64; 4]; 8] {
         .map(|wave| from_fn(|column| dot(wave, along_rows.iter().map(|row| row[column]))));
     // Mirroring negates every other wave, and turning is mirroring with the sides swapped.
     from_fn(|turn| {
-        let sign =
-            |is_mirrored: bool, wave: usize| if is_mirrored && wave % 2 == 0 { -1.0 } else { 1.0 };
+        let sign = |is_mirrored: bool, wave: usize| {
+            if is_mirrored && wave.is_multiple_of(2) { -1.0 } else { 1.0 }
+        };
         bits(from_fn(|row| {
             from_fn(|column| {
                 let value =

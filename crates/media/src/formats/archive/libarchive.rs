@@ -19,7 +19,7 @@ pub(super) fn read(walker: &mut Walker, format: Format, content: Blob) -> Outcom
     let source = Source { bytes: content.bytes, file: file.transpose()? };
 
     let rewrite = ["-cf", "-", "--format", "newc", &format!("@{INPUT_PATH}")];
-    let rewritten = source.run(walker, &rewrite, |walker, cpio| read_members(walker, cpio));
+    let rewritten = source.run(walker, &rewrite, read_members);
     if let Err(Fault::Gap(reason, _)) = &rewritten
         && *reason == GapReason::Undecodable
     {

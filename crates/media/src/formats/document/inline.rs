@@ -121,7 +121,7 @@ fn data_url(text: &mut Unescaped<'_>, opener: u8) -> Option<Vec<u8>> {
     if !text.take(5).map(|it| it.to_ascii_lowercase()).eq(*b"data:") {
         return None;
     }
-    let length: usize = text.clone().take(200).position(|byte| byte == b',')?;
+    let length: usize = { *text }.take(200).position(|byte| byte == b',')?;
     let kind: Vec<u8> = text
         .take(length + 1)
         .filter(|it| !it.is_ascii_whitespace())
