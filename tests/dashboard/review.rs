@@ -197,3 +197,19 @@ fn a_moderator_sees_no_keys_secrets_or_plans_and_can_be_removed() {
     assert_eq!(moderator.sign_in("m@example.com", PASSWORD).status, 403);
     assert_eq!(server.admin().get("/admin/check").ok()["problems"], json!([]));
 }
+
+#[test]
+fn a_flagged_frame_is_shown_only_while_held_and_only_to_its_account() {
+    let server = Server::start();
+    let account = server.account("pro");
+    let mut owner = Visitor::signed_in(&server, &account);
+    let mut stranger = Visitor::signed_in(&server, &server.account("pro"));
+    for (name, secs, status) in [("fifth-second.mp4", "60", 200), ("last-frame.gif", "60", 200), ("explicit.png", "0", 404)] {
+        let scan = scan_named(&account, name, &sample(name), &[("hold_secs", secs)]);
+        let path = format!("/dashboard/scans/{}/pictures/0", text(&scan["scan_id"]));
+        let reply = owner.get(&path);
+        assert_eq!((reply.status, stranger.get(&path).status), (status, 404), "{name}");
+        // The frames around the flagged one are black, and would make a tiny PNG.
+        assert_eq!(reply.body.len() > 50_000, status == 200, "{name}");
+    }
+}

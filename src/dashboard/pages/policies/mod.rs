@@ -70,7 +70,7 @@ pub async fn list(user: SignedIn) -> Result<HttpResponse, Problem> {
     let rows = html! {
         @for policy in &policies {
             tr {
-                td.wrap { a href={ (PATH) "/" (policy.name) } { (policy.name) } }
+                td { a href={ (PATH) "/" (policy.name) } { (policy.name) } }
                 td.muted { (in_brief(policy)) }
             }
         }

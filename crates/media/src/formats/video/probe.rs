@@ -53,8 +53,8 @@ struct Tally {
 
 /// Cover art counts as a stream of one frame.
 pub(super) fn video_streams(walker: &Walker, file: File, demuxer: &str) -> Outcome<Vec<Stream>> {
-    const ENTRIES: &str = "packet=stream_index,pts_time,dts_time,flags\
-        :packet_side_data=side_data_type:stream=index,width,height";
+    // The whole packet, since ffprobe 4.4 has no name for its side data alone.
+    const ENTRIES: &str = "packet:stream=index,width,height";
     let mut ffprobe = walker.run_with(Helper::Ffprobe, file.into(), |command| {
         command.args(input_options(walker, demuxer));
         // The attachments of an MKV have been read as files.
