@@ -204,7 +204,9 @@ fn a_flagged_frame_is_shown_only_while_held_and_only_to_its_account() {
     let account = server.account("pro");
     let mut owner = Visitor::signed_in(&server, &account);
     let mut stranger = Visitor::signed_in(&server, &server.account("pro"));
-    for (name, secs, status) in [("fifth-second.mp4", "60", 200), ("last-frame.gif", "60", 200), ("explicit.png", "0", 404)] {
+    for (name, secs, status) in
+        [("fifth-second.mp4", "60", 200), ("last-frame.gif", "60", 200), ("explicit.png", "0", 404)]
+    {
         let scan = scan_named(&account, name, &sample(name), &[("hold_secs", secs)]);
         let path = format!("/dashboard/scans/{}/pictures/0", text(&scan["scan_id"]));
         let reply = owner.get(&path);

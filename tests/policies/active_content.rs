@@ -79,11 +79,13 @@ fn executable() {
         ("deep and large", deep(&large)),
         ("deep script", deep(b"#!/bin/sh\necho\n")),
         ("attached", pdf_attachment("a", &windows_program())),
+        ("deep behind a photo", deep(&[sample("benign.jpg"), windows_program()].concat())),
         ("mailed", forms::mail("image/png", &windows_program())),
         ("behind a photo", [sample("benign.jpg"), windows_program()].concat()),
     ];
     let scripts = texts(&[
         ("sh", "#! /usr/bin/env python3\nprint()\n"),
+        ("windows", "#!C:/Python/python.exe\n"),
         ("marked", "\u{feff}#!/bin/sh\n"),
         ("url", "[InternetShortcut]\nURL=file:///x\n"),
     ]);
@@ -131,6 +133,15 @@ fn script() {
     let breaking = vec![
         ("pdf", pdf_with("<</S/JavaScript/JS(1)>>")),
         ("escaped pdf", pdf_with("<</#53/J#61vaScript/#4a#53(1)>>")),
+        ("broken object", pdf_with("<</S/JavaScript/JS(1) /X ) >>")),
+        ("late pdf", [vec![b' '; 2000], pdf_with("<</S/JavaScript/JS(1)>>")].concat()),
+        ("binary.html", [&[1; 90][..], b"<script>1</script>"].concat()),
+        ("rtf as a page", zip(&[("a.html", br"{\rtf1 <script>1</script>}")])),
+        (
+            "late namespace",
+            format!("<r>{}<script xmlns='http://www.w3.org/1999/xhtml'/></r>", "<i/>".repeat(100))
+                .into(),
+        ),
         ("launch", pdf_with("<</A<</S/Launch/F(a)>>>>")),
         ("object stream", fixture("script-in-object-stream.pdf")),
         (
@@ -155,6 +166,8 @@ fn script() {
     ];
     let pages = texts(&[
         ("photo.jpg", "<SCRIPT>alert(1)</SCRIPT>"),
+        ("jis", "<html><meta charset=iso-2022-jp><scr\x1b(Bipt>1</script>"),
+        ("refresh", "<meta http-equiv=refresh content='0;url=javascript:1'>"),
         ("bare", "<img/src=x/ onerror=alert(1)>"),
         ("named.html", "Hello <b onclick=1>"),
         ("colon", "<html><a href=' JaVa&Tab;Script&colon;1'>"),
@@ -169,6 +182,7 @@ fn script() {
     let harmless = vec![
         ("links", pdf_with("<</Subtype/Link/A<</S/URI/URI(https://example.com/javascript:)>>>>")),
         ("form", pdf_with("<</FT/Tx/T(name)/AA<<>>/A<</S/SubmitForm>>>>")),
+        ("font", pdf_with("<</Font<</JS<</Type/Font>>>>>>")),
         ("about it", pdf_page("", b"BT (/JavaScript /JS) Tj ET", &[])),
         (
             "drawing",
@@ -226,6 +240,9 @@ fn polyglot() {
         ("program", behind(&windows_program())),
         ("html", behind(b"<HTML><body>Hello")),
         ("php", commented(b"<?php echo 1; ?>")),
+        ("shell", behind(b"<?=`id`?>")),
+        ("handler", behind(b"<img src=x onerror =alert(1)>")),
+        ("pdf", behind(&pdf_with("1"))),
         ("short php", commented(b"<?=$_GET[0]?>")),
         ("gif", b"GIF89a;<?php echo 1; ?>".into()),
         ("pdf and zip", [pdf_with("1"), archive.clone()].concat()),

@@ -85,6 +85,10 @@ fn blocking_a_picture_blocks_its_copies_wherever_they_are() {
     assert_eq!(outcome(&account.scan(&copies[0])), "clean");
     let scan = account.scan(&photo);
     review(&account, &scan, "block");
+    assert!(
+        decide(&account, json!({"decision": "block", "sha256": sha256(&photo)})).expect(201)["pdq"]
+            .is_string()
+    );
     let again = account.scan(&photo);
     assert_eq!(
         (outcome(&again).as_str(), &again["policy"]["name"]),

@@ -34,7 +34,8 @@ impl Cordon {
     ) -> Result<Decision, Error> {
         let decision: Decision = self.new_decision(sha256, pdq, review)?;
         self.0.writer.commit(Commit::Decide(account, Box::new(decision.clone()))).await??;
-        Ok(decision)
+        let (stored, _) = self.decisions(account, Some(DecisionId(decision.id.0 + 1)), 1)?;
+        Ok(stored.into_iter().find(|it| it.id == decision.id).unwrap_or(decision))
     }
 
     fn new_decision(

@@ -4,7 +4,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    Contents, EngineKind, Gap, Location, Policy, Rule, Ruling, Scan, Track, mismatched_extension,
+    Contents, EngineKind, Gap, Location, Policy, Rule, Ruling, Scan, Track, is_page_name,
+    mismatched_extension,
 };
 
 /// A broken rule.
@@ -42,7 +43,17 @@ impl Scan {
             .filter(|_| policy.denies(Rule::ExtensionMismatch))
             .and_then(|name| mismatched_extension(name, media_type));
         let is_blocked: bool = self.standing.ruling == Some(Ruling::Block);
+        let is_text: bool = ["text/", "xml", "empty"].iter().any(|it| media_type.contains(it))
+            && !media_type.contains("vnd.");
+        let is_unsearched_page: bool =
+            policy.denies(Rule::Script) && name.is_some_and(is_page_name) && !is_text;
         let own = [
+            is_unsearched_page.then(|| {
+                (
+                    Rule::Script,
+                    format!("The name makes a web page of {media_type}, which could hide a script"),
+                )
+            }),
             (!policy.admits_type(media_type))
                 .then(|| (Rule::AllowTypes, format!("The type {media_type} is not allowed"))),
             policy.max_bytes.filter(|most| size > *most).map(|most| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cordon_domain::{AccountId, Decision, DecisionId, Hash, Pdq, Standing};
+use cordon_domain::{AccountId, Decision, DecisionId, Hash, Pdq, Ruling, Standing};
 
 use crate::keys::{self, HashKind, Key};
 use crate::records::{BlockListState, decode};
@@ -71,7 +71,10 @@ pub(crate) fn add(
         (_, Some(pdq)) => on_hash(transaction.view(), account, HashKind::Pdq, &pdq.to_bytes())?,
         (None, None) => Vec::new(),
     };
+    let mut new: Decision = new.clone();
     for old in same.iter().filter(|old| old.sha256 == new.sha256) {
+        // Blocking the bytes again must not free their copies.
+        new.pdq = new.pdq.or(old.pdq.filter(|_| new.review.ruling == Ruling::Block));
         remove(transaction, account, old.id)?;
     }
     if new.pdq.is_some()
@@ -79,7 +82,7 @@ pub(crate) fn add(
     {
         return Err(Refusal::Full("blocked pictures", MAX_BLOCKED_PICTURES));
     }
-    Ok(save(transaction, account, new)?)
+    Ok(save(transaction, account, &new)?)
 }
 
 pub(crate) fn save(

@@ -59,7 +59,7 @@ pub fn run(args: &CalibrateArgs) -> anyhow::Result<()> {
     let scores = folders.iter().map(|folder| score_folder(&engine, &brief, folder));
     let scores: Vec<Vec<f32>> = scores.collect::<anyhow::Result<_>>()?;
     let (safe, harmful) = (&scores[0], scores.get(1).map(Vec::as_slice));
-    say(rates::describe(safe, harmful, args.false_alarms / 100.0, tile_threshold))
+    say(rates::describe(safe, harmful, args.false_alarms, tile_threshold))
 }
 
 fn start_classifier(config: &Config, scratch: &Path) -> anyhow::Result<Arc<NsfwEngine>> {

@@ -38,7 +38,7 @@ impl Rate {
 pub(super) fn describe(
     safe: &[f32],
     harmful: Option<&[f32]>,
-    tolerated: f64,
+    percent: f64,
     tile_threshold: Option<f64>,
 ) -> String {
     let thresholds = || (2..20).map(|step| f64::from(step * 5) / 100.0);
@@ -51,7 +51,7 @@ pub(super) fn describe(
         counted(harmful.map_or(0, <[f32]>::len), "unsafe file"),
         table(["THRESHOLD", "FALSE ALARMS", "RECALL"], &rows).trim_end(),
     );
-    let percent: f64 = 100.0 * tolerated;
+    let tolerated: f64 = percent / 100.0;
     let Some(chosen) = thresholds().find(|at| Rate::at(*at, safe).share() <= tolerated) else {
         return text + &format!("No threshold flags at most {percent}% of the safe files.");
     };

@@ -28,8 +28,8 @@ pub(crate) fn describe(format: Format, head: &[u8]) -> Option<&'static str> {
 /// Rust's `#![`, and the marks of AMR and SILK audio, name none.
 fn names_interpreter(head: &[u8]) -> bool {
     let start = without_byte_order_mark(head.up_to(512));
-    matches!(
-        start.strip_prefix(b"#!").map(<[u8]>::trim_ascii_start),
-        Some([b'/' | b'.' | b'a'..=b'z', ..])
-    )
+    let others: [&[u8]; 3] = [b"#![", b"#!AMR", b"#!SILK"];
+    start.starts_with(b"#!")
+        && start.up_to(8).is_ascii()
+        && !others.iter().any(|it| start.starts_with(it))
 }

@@ -109,7 +109,7 @@ impl Walker<'_> {
             if self.is_survey() { is_decoded_by_clamav(format) } else { self.hands_over(reach) };
         let is_read: bool = !format.is_text() && formats::is_read(self, format);
         let holds_inline = |window: &[u8]| format.is_text() && text::holds_inline(format, window);
-        let is_read: bool = is_read || active::needs_all(self, format);
+        let is_read: bool = is_read || active::needs_all(self, format, &window);
         if is_wanted_whole || is_read || !others.is_empty() || holds_inline(&window) {
             let content = stream.spill(self, window)?;
             self.read_content(reach, content.blob())?;

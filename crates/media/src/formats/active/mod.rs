@@ -5,17 +5,19 @@ pub(super) mod office;
 pub(super) mod polyglot;
 pub(super) mod web;
 
-use crate::FeatureKind::{Executable, Macro, Script, ScriptIfPage};
+use crate::FeatureKind::{Executable, Script, ScriptIfPage};
 use crate::bytes::Fields;
 use crate::file_type::Format;
+use crate::formats::document::pdf;
+use crate::sniff::text::without_byte_order_mark;
 use crate::sniff::{self, programs};
 use crate::walk::{Outcome, Walker};
 use crate::{Source, identify};
 
 /// Whether a large member's beginning is not enough for [`inspect`].
-pub(crate) fn needs_all(walker: &Walker, format: Format) -> bool {
+pub(crate) fn needs_all(walker: &Walker, format: Format, head: &[u8]) -> bool {
     walker.is_inspecting()
-        && (matches!(format, Format::Html | Format::Xml | Format::Svg) || is_named_as_page(walker))
+        && (format == Format::Html || may_be_xml(format, head) || is_named_as_page(walker))
 }
 
 pub(crate) fn inspect(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
@@ -30,37 +32,32 @@ pub(crate) fn inspect(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outc
             walker.note(Executable, description)?;
         }
         office::inspect_member(walker, format, bytes)?;
-        if !is_member {
-            polyglot::inspect(walker, format, bytes)?;
+        polyglot::inspect(walker, format, bytes)?;
+        // Some viewers look further for a PDF's beginning than its readers here do.
+        if (format == Format::Text || format == sniff::UNKNOWN)
+            && bytes.holds(b"%PDF-")
+            && bytes.holds(b"%%EOF")
+        {
+            pdf::actions::inspect_syntax(walker, bytes)?;
         }
-        match format {
-            Format::Html => web::inspect_html(walker, Script, bytes),
-            // A browser reads an SVG by the rules of HTML once it is written into a page.
-            Format::Svg => {
-                markup::inspect(walker, bytes)?;
-                web::inspect_html(walker, Script, bytes)
-            }
-            Format::Text if bytes.starts_with(b"ID;P") && bytes.holds(b"\nO;E") => {
-                walker.note(Macro, "an Excel 4 macro sheet")
-            }
-            _ if format == Format::Xml || format == Format::Text || format == sniff::UNKNOWN => {
-                if format == Format::Xml {
-                    markup::inspect(walker, bytes)?;
-                }
-                inspect_as_page(walker, format, bytes)
-            }
-            _ => Ok(()),
+        // A browser takes anything for HTML that is served as such, and an SVG once it is in a page.
+        if matches!(format, Format::Html | Format::Svg) || is_named_as_page(walker) {
+            web::inspect_html(walker, Script, bytes)?;
+        } else if format.is_text() && !is_member {
+            web::inspect_html(walker, ScriptIfPage, bytes)?;
         }
+        if may_be_xml(format, bytes) || (format == Format::Html && bytes.holds(b"<!ENTITY")) {
+            markup::inspect(walker, bytes)?;
+        }
+        Ok(())
     })
 }
 
-/// A browser takes anything for HTML that is served as such.
-fn inspect_as_page(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
-    match walker.member_name() {
-        None if format.is_text() => web::inspect_html(walker, ScriptIfPage, bytes),
-        Some(_) if is_named_as_page(walker) => web::inspect_html(walker, Script, bytes),
-        _ => Ok(()),
-    }
+/// XML needs no declaration, and may name its namespaces anywhere.
+fn may_be_xml(format: Format, bytes: &[u8]) -> bool {
+    let start = || without_byte_order_mark(bytes.up_to(sniff::SNIFF_BYTES));
+    matches!(format, Format::Xml | Format::Svg)
+        || (format == Format::Text && start().trim_ascii_start().starts_with(b"<"))
 }
 
 fn is_named_as_page(walker: &Walker) -> bool {

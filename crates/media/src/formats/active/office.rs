@@ -27,7 +27,8 @@ pub(super) fn inspect_member(walker: &mut Walker, format: Format, bytes: &[u8]) 
     if name.rsplit('/').next() == Some("vbaproject.bin") {
         walker.note(Macro, VBA)?;
     }
-    if is_under("macrosheets") && !name.ends_with(".rels") {
+    let is_sylk_macro: bool = bytes.starts_with(b"ID;P") && bytes.holds(b"\nO;E");
+    if is_sylk_macro || (is_under("macrosheets") && !name.ends_with(".rels")) {
         walker.note(Macro, MACRO_SHEET)?;
     }
     // A chart keeps its figures in a workbook there. For those, the relationships decide.

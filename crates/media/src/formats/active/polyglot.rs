@@ -18,19 +18,26 @@ use crate::walk::{Outcome, Walker};
 const ARCHIVE: &str = "an archive as well";
 const STREAM: &str = "a compressed file as well";
 const PROGRAM: &str = "a program as well";
+const DOCUMENT: &str = "a PDF as well";
 const PAGE: &str = "HTML as well";
 const PHP: &str = "PHP as well";
 
 /// Pixels hold any few bytes by chance, so each of these is only where a closer look begins.
-const SIGNS: [&[u8]; 14] = [
+const SIGNS: [&[u8]; 20] = [
     b"<?php",
     b"<?=",
     b"<script",
     b"<iframe",
     b"<html",
+    b"<body",
     b"<!doctype html",
-    b"onerror=",
-    b"onload=",
+    b"onerror",
+    b"onload",
+    b"onfocus",
+    b"onclick",
+    b"onmouseover",
+    b"ontoggle",
+    b"%PDF-",
     b"PE\0\0",
     b"\x7fELF",
     b"ustar",
@@ -38,18 +45,7 @@ const SIGNS: [&[u8]; 14] = [
     b"1AY&SY",
     b"\x1f\x8b\x08",
 ];
-const PHP_CALLS: [&str; 10] = [
-    "$_get",
-    "$_post",
-    "$_request",
-    "$_cookie",
-    "system(",
-    "exec(",
-    "eval(",
-    "passthru(",
-    "phpinfo(",
-    "assert(",
-];
+const PHP_CALLS: [&str; 6] = ["$_get", "$_post", "$_request", "system(", "exec(", "eval("];
 /// The most that is inflated, over the whole file, to tell gzip streams from chance.
 const MAX_INFLATED_BYTES: u64 = 64 << 20;
 
@@ -64,15 +60,16 @@ pub(in crate::formats) fn inspect(walker: &mut Walker, format: Format, bytes: &[
     if !is_shown(&format) && !others.iter().any(is_shown) && !claims_gif {
         return Ok(());
     }
-    if !others.is_empty() {
+    // The rule is about the file itself: Office keeps PDFs in its pictures. A program counts anywhere.
+    let is_member: bool = walker.member_name().is_some();
+    if !is_member && !others.is_empty() {
         walker.note(Polyglot, "a second format as well")?;
     }
-    let has_archive: bool = zip::is_inside(bytes)
-        || seven_zips(bytes).chain(rars(bytes)).chain(cabinets(bytes)).next().is_some();
-    if has_archive {
+    let mut archives = seven_zips(bytes).chain(rars(bytes)).chain(cabinets(bytes));
+    if !is_member && (zip::is_inside(bytes) || archives.next().is_some()) {
         walker.note(Polyglot, ARCHIVE)?;
     }
-    // A PDF's forms and comments are written in XHTML, and an SVG's scripts have their own rule.
+    // A PDF's forms and a video's subtitles are written in XHTML, and an SVG's scripts have their own rule.
     let body_end: usize = memmem::rfind(bytes, b"%%EOF").unwrap_or(bytes.len());
     let body = memmem::find(bytes, b"obj").unwrap_or(0)..body_end;
     let has_forms: bool = format == Format::Pdf && bytes.holds(b"/XFA");
@@ -80,11 +77,16 @@ pub(in crate::formats) fn inspect(walker: &mut Walker, format: Format, bytes: &[
     for sign in FINDER.iter().flat_map(|finder| finder.find_iter(bytes)) {
         let (at, mark) = (sign.start(), SIGNS[sign.pattern()]);
         let is_own_markup: bool = format == Format::Svg
+            || (mark == b"<body" && matches!(format, Format::Video(_)))
             || (format == Format::Pdf && body.contains(&at) && (mark != b"<script" || has_forms));
         match meaning(bytes, at, mark, &mut inflatable) {
             Some(PAGE) if is_own_markup => {}
             // These compress their own pixels so.
             Some(STREAM) if matches!(format, Format::Tiff | Format::Still(_)) => {}
+            Some(DOCUMENT)
+                if !matches!(format, Format::Jpeg | Format::Png | Format::Gif | Format::Webp) => {}
+            Some(PROGRAM) if is_member => return walker.note(Executable, "a program"),
+            Some(_) if is_member => {}
             Some(PROGRAM) => {
                 walker.note(Polyglot, PROGRAM)?;
                 return walker.note(Executable, "a program");
@@ -101,11 +103,23 @@ fn meaning(bytes: &[u8], at: usize, mark: &[u8], inflatable: &mut u64) -> Option
     let is_text =
         |length: usize| rest.up_to(length).is_ascii() && text::is_text(rest.up_to(length));
     let (is_it, description) = match mark {
-        b"<?php" => (rest.first()?.is_ascii_whitespace() && is_text(8), PHP),
+        b"<?php" => (rest.first()?.is_ascii_whitespace(), PHP),
         b"<?=" => {
-            let code: Vec<u8> = rest.up_to(40).to_ascii_lowercase();
-            (PHP_CALLS.iter().any(|call| code.holds(call.as_bytes())), PHP)
+            let code: Vec<u8> = rest
+                .iter()
+                .take(200)
+                .take_while(|it| text::is_text(&[**it]) && it.is_ascii())
+                .map(u8::to_ascii_lowercase)
+                .collect();
+            let is_expression = |code: &[u8]| {
+                code.iter().filter(|it| b"`'\"()".contains(it)).count() >= 2
+                    && code.windows(2).any(|pair| pair.iter().all(u8::is_ascii_lowercase))
+            };
+            let is_closed =
+                memmem::find(&code, b"?>").is_some_and(|end| is_expression(&code[..end]));
+            (is_closed || PHP_CALLS.iter().any(|call| code.holds(call.as_bytes())), PHP)
         }
+        b"%PDF-" => (here.starts_with(mark) && rest.up_to(1024).holds(b" obj"), DOCUMENT),
         // The first header, which says where this one is, lies a little before it.
         b"PE\0\0" => {
             let points_here = |back: usize| {
@@ -128,7 +142,9 @@ fn meaning(bytes: &[u8], at: usize, mark: &[u8], inflatable: &mut u64) -> Option
             *inflatable = stream.limit().max(1 << 16);
             (is_whole, STREAM)
         }
-        b"onerror=" | b"onload=" => (is_text(6), PAGE),
+        [b'o', b'n', ..] => {
+            (rest.up_to(20).trim_ascii_start().starts_with(b"=") && is_text(6), PAGE)
+        }
         _ => (b" \t\r\n/>".contains(rest.first()?) && is_text(6), PAGE),
     };
     is_it.then_some(description)

@@ -30,7 +30,12 @@ pub(in crate::formats) fn inspect_html(
     kind: FeatureKind,
     bytes: &[u8],
 ) -> Outcome {
-    match script_in_page(&without_byte_order_mark(bytes), 0) {
+    let mut found = script_in_page(&without_byte_order_mark(bytes), 0);
+    // The one encoding that browsers know in which ASCII does not stand for itself.
+    if matches!(found, Ok(None)) && bytes.holds(b"\x1b(") {
+        found = script_in_page(encoding_rs::ISO_2022_JP.decode(bytes).0.as_bytes(), 0);
+    }
+    match found {
         Ok(Some(description)) => walker.note(kind, description),
         // It is no page, as far as anyone here knows.
         Err(_) if kind == FeatureKind::ScriptIfPage => walker.note(kind, "ambiguous markup"),
@@ -83,7 +88,11 @@ pub(super) fn script_in(element: &Element, depth: u32) -> Outcome<Option<&'stati
         }
         let is_link: bool = LINKS.contains(&without_prefix(name));
         let most: usize = if name == "values" { usize::MAX } else { 1 };
-        if is_link && value.splitn(most, ';').any(is_script_link) {
+        let refresh: Option<&str> =
+            value.split_once('=').filter(|_| name == "content").map(|it| it.1);
+        if (is_link && value.splitn(most, ';').any(is_script_link))
+            || refresh.is_some_and(is_script_link)
+        {
             return Ok(Some("a link that runs a script"));
         }
         if name == "srcdoc" {
@@ -105,7 +114,7 @@ pub(super) fn is_event_handler(name: &str) -> bool {
 
 /// Browsers ignore spaces before a link, and tabs and line breaks inside it.
 pub(in crate::formats) fn is_script_link(link: &str) -> bool {
-    let letters = link.bytes().filter(|byte| *byte > b' ').map(|byte| byte.to_ascii_lowercase());
+    let letters = link.bytes().filter(u8::is_ascii_graphic).map(|byte| byte.to_ascii_lowercase());
     ["javascript:", "vbscript:", "data:text/html", "data:application/xhtml"]
         .iter()
         .any(|scheme| letters.clone().take(scheme.len()).eq(scheme.bytes()))

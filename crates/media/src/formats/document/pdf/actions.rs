@@ -2,29 +2,49 @@
 
 use hayro_syntax::Pdf;
 use hayro_syntax::object::{self, Array, Dict, Stream};
+use memchr::memmem::{find, find_iter};
 
-use super::{each_dict, has_name, names};
+use super::{after_name, each_dict, has_name};
 use crate::FeatureKind::{EmbeddedFile, Script};
 use crate::bytes::Fields;
 use crate::formats::active::web::is_script_link;
 use crate::walk::{Fault, Outcome, Walker};
 
-/// The parser has decoded the names, and opened the object streams.
-pub(super) fn inspect(walker: &mut Walker, pdf: &Pdf) -> Outcome {
-    pdf.objects()
-        .into_iter()
-        .try_for_each(|object| each_dict(&object, 0, &mut |dict| inspect_dict(walker, dict)))
+pub(super) fn inspect(walker: &mut Walker, pdf: &Pdf, bytes: &[u8]) -> Outcome {
+    let mut packed: Vec<Stream<'_>> = Vec::new();
+    for object in pdf.objects() {
+        each_dict(&object, 0, &mut |dict| inspect_dict(walker, dict))?;
+        packed.extend(object.into_stream().filter(|it| has_name(it.dict(), "Type", "ObjStm")));
+    }
+    inspect_syntax(walker, bytes)?;
+    packed.iter().filter_map(|it| it.decoded().ok()).try_for_each(|it| inspect_syntax(walker, &it))
 }
 
-/// For a file that cannot be parsed, and has no stream in which to hide a name.
-pub(super) fn inspect_stub(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    let is_active: bool = ["JS", "JavaScript", "Launch"].iter().any(|name| names(bytes, name));
-    if is_active { walker.note(Script, "JavaScript or a launch action") } else { Ok(()) }
+/// Viewers mend objects that the parser drops, so actions are also sought in the text between streams.
+pub(in crate::formats) fn inspect_syntax(walker: &mut Walker, mut rest: &[u8]) -> Outcome {
+    let is_action = |text: &[u8]| {
+        let kind: &[u8] = after_name(text, "S").unwrap_or_default().trim_ascii_start();
+        let script: &[u8] = after_name(text, "JS").unwrap_or_default().trim_ascii_start();
+        after_name(kind, "JavaScript").or(after_name(kind, "Launch")).is_some()
+            || script.starts_with(b"(")
+    };
+    while !rest.is_empty() {
+        let is_start = |at: &usize| rest.up_to(*at).trim_ascii_end().ends_with(b">>");
+        let start: usize = find_iter(rest, b"stream").find(is_start).unwrap_or(rest.len());
+        let text: &[u8] = rest.up_to(start);
+        if memchr::memchr_iter(b'/', text).any(|at| is_action(text.after(at))) {
+            return walker.note(Script, "JavaScript or a launch action");
+        }
+        rest = rest.after(start + find(rest.after(start), b"endstream").unwrap_or(b"stream".len()));
+    }
+    Ok(())
 }
 
 fn inspect_dict(walker: &mut Walker, dict: &Dict<'_>) -> Outcome {
     let link: Option<object::String> = dict.get("URI");
-    if dict.contains_key("JS") || has_name(dict, "S", "JavaScript") {
+    let has_script: bool =
+        dict.get::<object::String>("JS").is_some() || dict.get::<Stream>("JS").is_some();
+    if has_script || has_name(dict, "S", "JavaScript") {
         walker.note(Script, "JavaScript")?;
     }
     if has_name(dict, "S", "Launch") {

@@ -1,6 +1,6 @@
 //! PDF: its pictures, its attachments, and whether it opens without a password.
 
-mod actions;
+pub(in crate::formats) mod actions;
 mod mosaics;
 mod pictures;
 mod raster;
@@ -28,18 +28,18 @@ pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcom
         Err(LoadPdfError::Decryption(_)) => return Err(Fault::encrypted("PDF")),
         // Pictures and attachments are streams. Without one, this is at most a stub.
         Err(LoadPdfError::Invalid) if last_stream.is_none() => {
-            return walker.inspect(|walker| actions::inspect_stub(walker, bytes));
+            return walker.inspect(|walker| actions::inspect_syntax(walker, bytes));
         }
-        Err(LoadPdfError::Invalid) if names(bytes, "Encrypt") => {
+        Err(LoadPdfError::Invalid) if names_encryption(bytes) => {
             return Err(Fault::encrypted("PDF"));
         }
         Err(LoadPdfError::Invalid) => return Err(Fault::undecodable("the PDF cannot be parsed")),
     };
-    walker.inspect(|walker| actions::inspect(walker, &pdf))?;
+    walker.inspect(|walker| actions::inspect(walker, &pdf, bytes))?;
     if walker.wants_pictures() {
         walker.attempt(|walker| pictures::read(walker, &pdf))?;
     }
-    streams::read(walker, &pdf, names(bytes, "Encrypt"))?;
+    streams::read(walker, &pdf, names_encryption(bytes))?;
     // The parser repairs a file by dropping what it cannot read, where a viewer may show half.
     if last_stream.is_some_and(|at| !bytes.after(at).holds(b"endstream")) {
         return Err(Fault::undecodable("the PDF is cut short"));
@@ -54,17 +54,16 @@ fn last_stream_start(bytes: &[u8]) -> Option<usize> {
     })
 }
 
-/// Whether the name occurs, however it is escaped.
-fn names(bytes: &[u8], wanted: &str) -> bool {
-    memchr::memchr_iter(b'/', bytes).any(|at| {
-        let mut name = bytes.after(at + 1);
-        wanted.bytes().all(|letter| {
-            let escaped = name.starts_with(b"#")
-                && name.up_to(3).eq_ignore_ascii_case(format!("#{letter:02x}").as_bytes());
-            let matches = escaped || name.starts_with(&[letter]);
-            name = name.after(if escaped { 3 } else { 1 });
-            matches
-        })
+fn names_encryption(bytes: &[u8]) -> bool {
+    memchr::memchr_iter(b'/', bytes).any(|at| after_name(bytes.after(at), "Encrypt").is_some())
+}
+
+/// What follows, if the bytes begin with this name, however it is escaped.
+fn after_name<'a>(bytes: &'a [u8], wanted: &str) -> Option<&'a [u8]> {
+    wanted.bytes().try_fold(bytes.strip_prefix(b"/")?, |name, letter| {
+        let is_escaped = name.starts_with(b"#")
+            && name.up_to(3).eq_ignore_ascii_case(format!("#{letter:02x}").as_bytes());
+        if is_escaped { Some(name.after(3)) } else { name.strip_prefix(&[letter]) }
     })
 }
 
