@@ -13,3 +13,4 @@ mod operations;
 mod policies;
 mod production;
 mod reliability;
+mod ways;

@@ -19,6 +19,7 @@ mod writer;
 mod error;
 mod facade;
 mod https;
+mod intake;
 mod ports;
 mod settings;
 mod support;
@@ -26,13 +27,12 @@ mod support;
 pub use cordon_engines::crypto_provider;
 pub use engine::BlockingScanner;
 pub use error::Error;
-pub use facade::{
-    ActorFilter, ActorPage, Cordon, NewAccount, SubmitOptions, Submitted, Upload, UploadSink,
-};
-pub use https::HttpsTransport;
+pub use facade::{ActorFilter, ActorPage, Cordon, NewAccount, SubmitOptions, Submitted};
+pub use https::{HttpsCourier, HttpsTransport};
+pub use intake::{Upload, UploadSink};
 pub use ports::{
-    Clock, Disk, EnginePort, Ports, RealDisk, Scanner, SendError, SystemClock, Transport,
-    WebhookRequest,
+    Clock, Courier, Disk, Download, EnginePort, Ports, RealDisk, Scanner, SendError, SystemClock,
+    TransferError, Transport, WebhookRequest,
 };
 pub use settings::Settings;
 pub use support::capacity::Limits;

@@ -4,6 +4,7 @@
 use std::sync::{Arc, Weak};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use bytes::Bytes;
 use cordon_domain::{
     AccountId, Brief, DestinationError, EngineResult, Location, PerEngine, Timestamp,
 };
@@ -11,6 +12,7 @@ use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus, FileTyp
 use cordon_memory::{MemoryBudget, Reservation};
 use cordon_store::{Commit, CommitOutcome, Content, Store, StoreError};
 use futures_util::future::LocalBoxFuture;
+use futures_util::stream::LocalBoxStream;
 
 pub struct Ports {
     pub store: Arc<Store>,
@@ -19,6 +21,7 @@ pub struct Ports {
     pub engines: PerEngine<EnginePort>,
     pub memory: Arc<MemoryBudget>,
     pub transport: Arc<dyn Transport>,
+    pub courier: Arc<dyn Courier>,
 }
 
 /// An engine, and the size of its pool.
@@ -130,4 +133,38 @@ pub enum SendError {
 pub trait Transport: Send + Sync {
     /// The status of the receiver's final reply. It must end in bounded time.
     fn post(&self, request: WebhookRequest) -> LocalBoxFuture<'static, Result<u16, SendError>>;
+}
+
+/// Why a fetch or a forwarding failed. The message holds no URL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TransferError {
+    pub message: String,
+    /// Whether another try could help.
+    pub is_passing: bool,
+}
+
+impl TransferError {
+    pub fn passing(message: impl ToString) -> Self {
+        Self { message: message.to_string(), is_passing: true }
+    }
+
+    pub fn lasting(message: impl ToString) -> Self {
+        Self { message: message.to_string(), is_passing: false }
+    }
+}
+
+/// A file's bytes. It ends without an error only after the last of them.
+pub type Download = LocalBoxStream<'static, Result<Bytes, TransferError>>;
+
+/// Moves files to and from URLs, in bounded time. Dropping a transfer cancels it.
+pub trait Courier: Send + Sync {
+    fn fetch(&self, url: &str, headers: &[(String, String)], max_bytes: u64) -> Download;
+
+    /// Succeeds once the destination has taken all of the file.
+    fn put(
+        &self,
+        url: &str,
+        content: Arc<Content>,
+        media_type: &str,
+    ) -> LocalBoxFuture<'static, Result<(), TransferError>>;
 }

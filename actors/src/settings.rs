@@ -17,5 +17,8 @@ pub struct Settings {
     pub webhook_retries: RetrySchedule,
     /// Webhooks in flight at once, each of which holds a descriptor.
     pub max_webhooks_sending: usize,
+    pub transfer_retries: RetrySchedule,
+    /// Fetches and forwards at once, each of which holds two descriptors.
+    pub max_transfers: usize,
     pub limits: Limits,
 }

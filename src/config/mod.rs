@@ -3,6 +3,7 @@
 mod addresses;
 mod file;
 mod sources;
+mod ways;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -15,6 +16,8 @@ use cordon_engines::{Budget, NsfwSettings, VirusSettings};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use url::Url;
+
+pub use self::ways::{ClamdListenerConfig, Endpoint, TransferConfig};
 
 const DAY_SECS: u64 = 24 * 3600;
 
@@ -32,6 +35,8 @@ pub struct Config {
     pub nsfw: NsfwSettings,
     pub limits: Budget,
     pub webhook: WebhookConfig,
+    pub transfer: TransferConfig,
+    pub clamd_listener: ClamdListenerConfig,
     pub capacity: Limits,
 }
 
@@ -129,6 +134,8 @@ impl Default for Config {
             nsfw: NsfwSettings::default(),
             limits: Budget::default(),
             webhook: WebhookConfig::default(),
+            transfer: TransferConfig::default(),
+            clamd_listener: ClamdListenerConfig::default(),
             capacity: Limits::default(),
         }
     }
@@ -201,6 +208,10 @@ impl Config {
         DestinationGuard { allowed_networks: self.webhook.allow_networks.clone() }
     }
 
+    pub fn transfer_guard(&self) -> DestinationGuard {
+        DestinationGuard { allowed_networks: self.transfer.allow_networks.clone() }
+    }
+
     pub fn virus_workers(&self) -> usize {
         workers_or_automatic(self.scan.virus_workers, 8)
     }
@@ -210,7 +221,9 @@ impl Config {
     }
 
     pub fn actor_settings(&self, max_webhooks_sending: usize) -> Settings {
-        let delays = self.webhook.retry_delays_secs.iter().copied().map(Duration::from_secs);
+        let schedule = |secs: &[u64]| RetrySchedule {
+            delays: secs.iter().copied().map(Duration::from_secs).collect(),
+        };
         Settings {
             max_upload_bytes: self.upload.max_bytes,
             upload_url_ttl: Duration::from_secs(self.upload.url_ttl_secs),
@@ -219,7 +232,9 @@ impl Config {
             max_webhooks_sending,
             engine_timeout: Duration::from_secs(self.scan.timeout_secs),
             outage_grace: Duration::from_secs(self.scan.outage_grace_secs),
-            webhook_retries: RetrySchedule { delays: delays.collect() },
+            webhook_retries: schedule(&self.webhook.retry_delays_secs),
+            transfer_retries: schedule(&self.transfer.retry_delays_secs),
+            max_transfers: max_webhooks_sending.div_ceil(4),
             limits: self.capacity.clone(),
         }
     }
@@ -249,10 +264,17 @@ impl Config {
             ("scan.timeout_secs", self.scan.timeout_secs, 1, DAY_SECS),
             ("scan.outage_grace_secs", self.scan.outage_grace_secs, 0, DAY_SECS),
             ("scan.max_hold_secs", self.scan.max_hold_secs, 0, 3650 * DAY_SECS),
+            ("transfer.timeout_secs", self.transfer.timeout_secs, 1, DAY_SECS),
             ("webhook.timeout_secs", self.webhook.timeout_secs, 1, 600),
         ]
         .into_iter()
         .chain(delays.map(|delay| ("webhook.retry_delays_secs", *delay, 0, 30 * DAY_SECS)))
+        .chain(
+            self.transfer
+                .retry_delays_secs
+                .iter()
+                .map(|it| ("transfer.retry_delays_secs", *it, 0, DAY_SECS)),
+        )
         .chain(
             [
                 ("capacity.unfinished_scans", capacity.unfinished_scans),
@@ -273,6 +295,7 @@ impl Config {
                 "{key}: must be from {least} to {most}, not {value}"
             );
         }
+        self.clamd_listener.validate()?;
         self.limits.validate().map_err(|problem| anyhow!("limits.{problem}"))?;
         self.virus.validate().and(self.nsfw.validate()).map_err(anyhow::Error::msg)
     }

@@ -15,6 +15,7 @@ mod presigned;
 pub mod query;
 mod scans;
 pub mod submit;
+mod transfers;
 pub mod wire;
 
 use std::net::SocketAddr;
@@ -40,6 +41,7 @@ pub struct AppState {
     upload_url: String,
     pub admin_token: Secret,
     guard: DestinationGuard,
+    transfer_guard: DestinationGuard,
     pub trusted_proxies: Vec<IpNet>,
     stall_limit: Duration,
     on_account_disabled: AccountListener,
@@ -61,6 +63,7 @@ impl AppState {
             upload_url: config.upload_url(bound),
             admin_token,
             guard: config.destination_guard(),
+            transfer_guard: config.transfer_guard(),
             trusted_proxies: config.server.trusted_proxies.clone(),
             stall_limit: Duration::from_secs(config.upload.stall_secs),
             on_account_disabled,

@@ -68,7 +68,7 @@ pub(super) async fn put(
     let (key, expires_at, signature) = parse(&request).ok_or(Error::UploadUrlInvalid)?;
     let receive = async |sink| read_file(sink, &request, payload).await;
     let scan = state.cordon.attach(key, expires_at, signature, receive).await?;
-    Ok(Json(if scan.deduplicated {
+    Ok(Json(if scan.deduplicated && scan.is_finished() {
         ScanBody::deduplicated(&scan)
     } else {
         ScanBody::pending(&scan, None)

@@ -8,6 +8,7 @@ use actix_web::{HttpMessage, HttpRequest, HttpResponse};
 use cordon_actors::{Error, SubmitOptions, Submitted, Upload, UploadSink};
 use cordon_domain::{
     Account, EngineKind, MAX_METADATA_BYTES, Metadata, MetadataError, ScanRequest, ScanTypes,
+    Transfers,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -24,13 +25,22 @@ use super::error::ApiError;
 use super::multipart::{Form, MAX_OVERHEAD_BYTES, Part};
 use super::query::Query;
 use super::wire::ScanBody;
-use super::{AppState, presigned};
+use super::{AppState, presigned, transfers};
 
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 /// Enough for any valid field, so that a longer one can get its own message.
 const MAX_FIELD_BYTES: usize = 8 << 10;
-const JSON_FIELDS: [&str; 6] =
-    ["webhook_url", "scan_types", "metadata", "policy", "hold_secs", "file_name"];
+const JSON_FIELDS: [&str; 9] = [
+    "webhook_url",
+    "scan_types",
+    "metadata",
+    "policy",
+    "hold_secs",
+    "file_name",
+    "file_url",
+    "file_headers",
+    "forward_url",
+];
 
 /// The fields of a request that mean nothing here. A misspelt `policy` must not pass in silence.
 #[derive(Default)]
@@ -48,11 +58,11 @@ impl IgnoredFields {
     }
 }
 
-/// Asks for an upload URL.
+/// Asks for an upload URL, or with `file_url` has Cordon fetch the file.
 #[derive(Deserialize, ToSchema)]
 pub(super) struct PresignedRequest {
-    /// The HTTPS URL that gets the result.
-    #[schema(value_type = String, required, example = "https://example.com/hooks/cordon")]
+    /// The HTTPS URL that gets the result. Required unless `file_url` and `wait` are given.
+    #[schema(value_type = Option<String>, example = "https://example.com/hooks/cordon")]
     webhook_url: Option<Box<RawValue>>,
     /// Both types if absent.
     #[schema(value_type = Option<Vec<EngineKind>>, min_items = 1)]
@@ -64,8 +74,15 @@ pub(super) struct PresignedRequest {
     policy: Option<String>,
     /// How long to keep the file after its scan. If absent, the policy's, or 0.
     hold_secs: Option<u64>,
-    /// The name that the file will be published under.
+    /// The name that the file will be published under. If absent, the last segment of `file_url`.
     file_name: Option<String>,
+    /// The HTTPS URL to fetch the file from.
+    file_url: Option<String>,
+    /// Sent with that request, and to no other origin.
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    file_headers: Option<Box<RawValue>>,
+    /// The HTTPS URL, usually a presigned PUT, that gets the file if it is clean.
+    forward_url: Option<String>,
 }
 
 /// Uploads the file itself.
@@ -90,16 +107,19 @@ pub(super) struct DirectUpload {
     /// How long to keep the file after its scan. If absent, the policy's, or 0.
     #[schema(nullable = false)]
     hold_secs: Option<u64>,
+    /// The HTTPS URL, usually a presigned PUT, that gets the file if it is clean.
+    #[schema(nullable = false)]
+    forward_url: Option<String>,
 }
 
 /// Submit a scan
 ///
-/// A multipart body uploads the file directly. A JSON body asks for an upload URL instead.
+/// A multipart body uploads the file directly. A JSON body names a URL to fetch it from, or asks for an upload URL.
 #[utoipa::path(
     post, path = "/v1/scan", tag = "Scans", operation_id = "submitScan", security(("api_key" = [])),
     params(
         ("wait" = Option<u8>, Query, minimum = 0, maximum = 60, nullable = false,
-            description = "Seconds to wait for the verdict of a direct upload"),
+            description = "Seconds to wait for the verdict, unless the reply is an upload URL"),
         ("Idempotency-Key" = Option<String>, Header, min_length = 1, max_length = 255, nullable = false,
             description = "The same key and request, within 24 hours, return the same scan"),
     ),
@@ -135,7 +155,7 @@ pub async fn submit_as(
         ));
     }
     require_whole_body(request)?;
-    let wait: Option<Duration> = Query::of(request).wait()?.filter(|_| is_direct);
+    let wait: Option<Duration> = Query::of(request).wait()?;
     let options = SubmitOptions {
         idempotency_key: idempotency_key(request)?,
         wait: wait.unwrap_or_default(),
@@ -147,7 +167,9 @@ pub async fn submit_as(
         } else {
             (read_presigned(state, payload, &mut ignored).await?, None)
         };
-        if fields.webhook_url.is_none() && wait.is_none() {
+        if fields.webhook_url.is_none()
+            && (wait.is_none() || (!is_direct && fields.transfers.file_url.is_none()))
+        {
             return Err(ApiError::invalid("webhook_url is required"));
         }
         if is_direct && upload.is_none() {
@@ -162,7 +184,7 @@ pub async fn submit_as(
             ScanBody::awaiting_upload(&scan, presigned::url(state, scan.key, expires_at))
         }
         None if wait.is_some() && scan.is_finished() => ScanBody::waited_for(&scan),
-        None if scan.deduplicated => ScanBody::deduplicated(&scan),
+        None if scan.deduplicated && scan.is_finished() => ScanBody::deduplicated(&scan),
         None => ScanBody::pending(&scan, Some(state.cordon.eta_seconds(&scan).await)),
     };
     let mut response = HttpResponse::Ok();
@@ -192,8 +214,17 @@ async fn read_presigned(
     ignored: &mut IgnoredFields,
 ) -> Result<ScanRequest, ApiError> {
     let json: String = read_json_text(payload).await?;
-    let PresignedRequest { webhook_url, scan_types, metadata, policy, hold_secs, file_name } =
-        parse_json(&json)?;
+    let PresignedRequest {
+        webhook_url,
+        scan_types,
+        metadata,
+        policy,
+        hold_secs,
+        file_name,
+        file_url,
+        file_headers,
+        forward_url,
+    } = parse_json(&json)?;
     let names: BTreeMap<String, IgnoredAny> = parse_json(&json).unwrap_or_default();
     names
         .keys()
@@ -202,13 +233,26 @@ async fn read_presigned(
     // A value that is not a string is no HTTPS URL either, and gets that message.
     let as_text =
         |url: Box<RawValue>| serde_json::from_str(url.get()).unwrap_or_else(|_| url.to_string());
+    let file_url = transfers::url(state, "file_url", file_url.as_deref().and_then(filled))?;
+    let forward_url =
+        transfers::url(state, "forward_url", forward_url.as_deref().and_then(filled))?;
+    let file_headers =
+        file_headers.map(|json| transfers::headers(json.get())).transpose()?.unwrap_or_default();
+    if file_url.is_none() && !file_headers.is_empty() {
+        return Err(ApiError::invalid("file_headers needs a file_url"));
+    }
     Ok(ScanRequest {
         webhook_url: parse_webhook_url(state, &webhook_url.map(as_text).unwrap_or_default())?,
         types: scan_types.map_or(Ok(ScanTypes::BOTH), |json| parse_scan_types(json.get()))?,
         metadata: metadata.map(|json| Metadata::parse(json.get())).transpose()?.unwrap_or_default(),
         policy: policy.filter(|name| !name.is_empty()),
         hold_secs,
-        file_name,
+        file_name: file_name.or_else(|| transfers::last_segment(file_url.as_ref()?)),
+        transfers: Transfers {
+            file_url: file_url.map(String::from),
+            file_headers,
+            forward_url: forward_url.map(String::from),
+        },
     })
 }
 
@@ -246,6 +290,10 @@ async fn read_form(
             }
             "scan_types" => fields.types = parse_scan_types(&read_text(&mut part).await?)?,
             "policy" => fields.policy = filled(&read_text(&mut part).await?).map(String::from),
+            "forward_url" => {
+                let url = transfers::url(state, &name, filled(&read_text(&mut part).await?))?;
+                fields.transfers.forward_url = url.map(String::from);
+            }
             "hold_secs" => {
                 let secs = filled(&read_text(&mut part).await?).map(str::parse).transpose();
                 fields.hold_secs = secs.map_err(|_| {

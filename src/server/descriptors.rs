@@ -3,6 +3,7 @@
 use cordon_actors::Limits;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::clamd_listener::MAX_CLIENTS;
 use crate::config::Config;
 
 const WANTED: u64 = 65_536;
@@ -22,8 +23,12 @@ pub(super) fn share_out(config: &mut Config) -> usize {
     let limit: u64 = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let webhooks: u64 = (limit / 8).clamp(1, MAX_WEBHOOKS);
     let workers = (config.virus_workers() + config.nsfw_workers()) as u64;
-    let free: u64 =
-        limit.saturating_sub(FIXED_RESERVE + webhooks + workers * PER_WORKER).max(limit / 4);
+    // There are a quarter as many transfers as webhooks, each with a socket and a file.
+    let transfers: u64 = webhooks / 2;
+    let clamd_clients = config.clamd_listener.listen.as_ref().map_or(0, |_| MAX_CLIENTS as u64);
+    let free: u64 = limit
+        .saturating_sub(FIXED_RESERVE + webhooks + transfers + clamd_clients + workers * PER_WORKER)
+        .max(limit / 4);
     let capacity: &mut Limits = &mut config.capacity;
     if capacity.connections + capacity.uploads > free {
         // An upload has a spool file beside its connection.

@@ -16,7 +16,7 @@ use std::time::Duration;
 use actix_web::web::Data;
 use anyhow::{Context, bail};
 use cordon_actors::{
-    BlockingScanner, Cordon, EnginePort, HttpsTransport, Ports, RealDisk, SystemClock,
+    BlockingScanner, Cordon, EnginePort, HttpsCourier, HttpsTransport, Ports, RealDisk, SystemClock,
 };
 use cordon_domain::{EngineKind, PerEngine};
 use cordon_engines::{
@@ -72,8 +72,15 @@ async fn run(
     let tls: Arc<rustls::ServerConfig> = tls::start(config)?;
     let admin_token = admin_token::read_or_create(config)?;
     let timeout = Duration::from_secs(config.webhook.timeout_secs);
-    let transport =
-        HttpsTransport::start(config.destination_guard(), tls::webhook_roots(config)?, timeout)?;
+    let roots =
+        tls::trusted_roots("webhook.extra_ca_file", config.webhook.extra_ca_file.as_deref())?;
+    let transport = HttpsTransport::start(config.destination_guard(), roots, timeout)?;
+    let courier = HttpsCourier::start(
+        config.transfer_guard(),
+        tls::trusted_roots("transfer.extra_ca_file", config.transfer.extra_ca_file.as_deref())?,
+        Duration::from_secs(config.transfer.timeout_secs),
+        Duration::from_secs(config.upload.stall_secs),
+    )?;
     let ports = Ports {
         store,
         clock: Arc::new(SystemClock),
@@ -81,6 +88,7 @@ async fn run(
         engines: engines.map(|kind, engine| engine_port(config, kind, engine)),
         memory,
         transport: Arc::new(transport),
+        courier: Arc::new(courier),
     };
     let cordon = Cordon::start(config.actor_settings(max_webhooks), ports)?;
 
@@ -93,6 +101,7 @@ async fn run(
     let on_disabled = Box::new(move |account| sessions.end_sessions(account));
     let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token, on_disabled));
     welcome::greet(&state, config, trial).await?;
+    let clamd_listener = crate::clamd_listener::start(&cordon, config)?;
     let drain = Duration::from_secs(config.server.shutdown_secs);
     let max_connections = config.capacity.connections as usize;
     let (server, closing) = listener::start(
@@ -115,6 +124,7 @@ async fn run(
     }
     tracing::info!(limit_secs = drain.as_secs(), "stopping: finishing the scans under way");
     closing.send_replace(true);
+    drop(clamd_listener);
     let stopped = handle.stop(true);
     let finish = async {
         if !cordon.drain(drain).await {

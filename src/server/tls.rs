@@ -189,12 +189,13 @@ async fn watch(
 }
 
 /// The system's roots, and those of `webhook.extra_ca_file`.
-pub fn webhook_roots(config: &Config) -> anyhow::Result<RootCertStore> {
+/// The system's, and those in the file that the setting `key` names.
+pub fn trusted_roots(key: &'static str, extra: Option<&Path>) -> anyhow::Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    if let Some(path) = &config.webhook.extra_ca_file {
-        for certificate in CertificateFiles::read_chain(path).context("webhook.extra_ca_file")? {
-            roots.add(certificate).context("webhook.extra_ca_file")?;
+    if let Some(path) = extra {
+        for certificate in CertificateFiles::read_chain(path).context(key)? {
+            roots.add(certificate).context(key)?;
         }
     }
     Ok(roots)

@@ -79,6 +79,9 @@ impl Server {
             ("nsfw.model_dir", model_dir().display().to_string()),
             ("nsfw.download", "false".into()),
             ("webhook.allow_networks", "127.0.0.0/8".into()),
+            ("transfer.allow_networks", "127.0.0.1".into()),
+            ("transfer.extra_ca_file", receiver_ca.display().to_string()),
+            ("transfer.retry_delays_secs", "[0, 0]".into()),
             ("webhook.extra_ca_file", receiver_ca.display().to_string()),
         ];
         let chosen = settings.iter().map(|(key, value)| (*key, (*value).to_owned()));

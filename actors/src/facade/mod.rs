@@ -8,7 +8,6 @@ mod reviews;
 mod scans;
 mod start;
 mod submit;
-mod upload;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,8 +20,8 @@ use parking_lot::Mutex;
 pub use self::accounts::NewAccount;
 pub use self::operations::{ActorFilter, ActorPage};
 pub use self::submit::{SubmitOptions, Submitted};
-pub use self::upload::{Upload, UploadSink};
 use crate::engine::PoolClient;
+use crate::intake::Intake;
 use crate::registry::Registry;
 use crate::scan::LiveScans;
 use crate::support::capacity::{Capacity, Resource};
@@ -51,6 +50,7 @@ struct Facade {
     upload_key: SigningKey,
     capacity: Arc<Capacity>,
     ids: IdSource,
+    intake: Arc<Intake>,
     live: Arc<LiveScans>,
     /// Set when the process is about to exit, so that waiting requests answer now.
     closing: Watched<bool>,

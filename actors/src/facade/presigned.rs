@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use cordon_domain::{Scan, ScanKey, Secret, Timestamp};
 
-use super::{Cordon, Upload, UploadSink};
+use super::Cordon;
 use crate::Error;
+use crate::intake::{Upload, UploadSink};
 use crate::scan::{Arrival, Attach};
 
 impl Cordon {
@@ -31,7 +32,7 @@ impl Cordon {
         if expires_at <= self.now() {
             return Err(Error::UploadUrlExpired);
         }
-        self.require_disk_space(key.account).map(|()| scan)
+        self.0.intake.require_disk_space(key.account).map(|()| scan)
     }
 
     /// Checks the URL, lets `receive` read the file, and gives it to the scan. The scan's actor
@@ -46,8 +47,10 @@ impl Cordon {
         let scan: Scan = self.authorise_upload(key, expires_at, signature)?;
         let by_policy: Option<u64> = scan.policy.as_ref().and_then(|policy| policy.max_bytes);
         let max_bytes: u64 = self.max_upload_bytes().min(by_policy.unwrap_or(u64::MAX));
-        let arrival: Arrival =
-            self.arrival(&scan, self.receive(key.account, max_bytes, receive).await?)?;
+        let arrival: Arrival = self
+            .0
+            .intake
+            .arrival(&scan, self.0.intake.receive(key.account, max_bytes, receive).await?)?;
         let cordon: Self = self.clone();
         Self::detached(async move {
             let result = cordon.offer(key, &arrival).await;
@@ -62,7 +65,7 @@ impl Cordon {
 
     async fn offer(&self, key: ScanKey, arrival: &Arrival) -> Result<Arc<Scan>, Error> {
         if let Some(live) = self.0.live.get(key) {
-            self.make_durable(&arrival.upload).await?;
+            self.0.intake.make_durable(&arrival.upload).await?;
             let attach = |reply| Attach { arrival: arrival.clone(), reply };
             tokio::select! {
                 biased;

@@ -9,20 +9,21 @@ use parking_lot::Mutex;
 
 use super::{Cordon, Facade};
 use crate::engine::{Pool, PoolClient, PoolPorts};
+use crate::intake::Intake;
 use crate::registry::Registry;
-use crate::scan::{HeldFile, LiveScans, ScanPorts, SpooledUpload};
+use crate::scan::{HeldFile, LiveScans, Mover, ScanPorts, SpooledUpload};
 use crate::support::capacity::{Capacity, Resource};
 use crate::support::status::{ActorKind, ActorStatus};
 use crate::support::storage::Storage;
 use crate::support::supervision::{Child, Link, Supervisor, permanent};
 use crate::webhook::{Due, WebhookActor, WebhookPorts};
 use crate::writer::{Writer, WriterPorts};
-use crate::{Disk, Metrics, Ports, Settings, Transport, random_bytes};
+use crate::{Courier, Disk, Metrics, Ports, Settings, Transport, random_bytes};
 
 impl Cordon {
     /// Starts the actors on the current thread, and resumes the unfinished scans and webhooks.
     pub fn start(settings: Settings, ports: Ports) -> Result<Self, StoreError> {
-        let Ports { store, clock, disk, engines, memory, transport } = ports;
+        let Ports { store, clock, disk, engines, memory, transport, courier } = ports;
         let kinds: Vec<EngineKind> = engines.kinds().collect();
         let supervisor =
             Supervisor { metrics: Arc::new(Metrics::new(&kinds)), failure: Arc::default() };
@@ -39,9 +40,23 @@ impl Cordon {
                 &settings,
             ))
         });
+        let capacity: Arc<Capacity> = Capacity::new(settings.limits.clone());
+        let intake = Intake {
+            max_bytes: settings.max_upload_bytes,
+            min_free_disk_bytes: settings.limits.min_free_disk_bytes,
+            store: Arc::clone(&store),
+            storage: storage.clone(),
+            clock: Arc::clone(&clock),
+            memory: Arc::clone(&memory),
+            capacity: Arc::clone(&capacity),
+            ids: Default::default(),
+            pools: pools.clone(),
+            metrics: Arc::clone(&supervisor.metrics),
+        };
         let facade = Facade {
+            intake: Arc::new(intake),
             upload_key: upload_key(&store)?,
-            capacity: Capacity::new(settings.limits.clone()),
+            capacity,
             ids: Default::default(),
             live: Arc::new(LiveScans::new(storage.clone(), Arc::clone(&clock))),
             closing: Default::default(),
@@ -63,7 +78,7 @@ impl Cordon {
         let webhook: Link<WebhookActor> = Link::default();
         let mut actors: Vec<Child> = vec![facade.start_writer(disk, webhook.clone())];
         actors.extend(facade.pools.values().map(|pool| facade.start_pool(pool)));
-        actors.extend([facade.start_webhook(transport, webhook), facade.start_registry()]);
+        actors.extend([facade.start_webhook(transport, webhook), facade.start_registry(courier)]);
         *facade.actors.lock() = actors;
         Ok(Self(Arc::new(facade)))
     }
@@ -144,9 +159,10 @@ impl Facade {
         self.supervisor.supervise(Arc::clone(&self.webhook_status), link, build, permanent)
     }
 
-    fn start_registry(&self) -> Child {
+    fn start_registry(&self, courier: Arc<dyn Courier>) -> Child {
         let scans = Arc::new(ScanPorts {
             rules: self.settings.rules,
+            mover: Mover::new(courier, Arc::clone(&self.intake), &self.settings),
             clock: Arc::clone(&self.clock),
             storage: self.storage.clone(),
             writer: self.writer.clone(),

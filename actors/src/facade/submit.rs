@@ -11,9 +11,9 @@ use cordon_engines::FileType;
 use cordon_store::{Commit, CommitOutcome, Idempotency, Refusal};
 use tokio::time::Instant;
 
-use super::upload::kept_name;
-use super::{Cordon, Upload, UploadSink};
+use super::Cordon;
 use crate::Error;
+use crate::intake::{Upload, UploadSink, kept_name};
 use crate::registry::Reconcile;
 use crate::scan::{Arrival, LiveScan, SpooledUpload};
 use crate::support::capacity::{Permit, Resource};
@@ -34,8 +34,12 @@ pub struct Submitted {
 }
 
 impl Cordon {
+    pub fn max_upload_bytes(&self) -> u64 {
+        self.0.intake.max_bytes
+    }
+
     /// Takes the permits, lets `receive` read the request, and answers once the scan and its
-    /// charge are on disk. A request without a file asks for an upload URL.
+    /// charge are on disk. A request with neither a file nor its URL asks for an upload URL.
     ///
     /// A refusal that is certain comes before the body is read. If the caller goes away after the
     /// body, the scan still runs.
@@ -49,13 +53,17 @@ impl Cordon {
         if idempotency_key.is_none() {
             self.require_quota(account)?;
         }
-        self.require_disk_space(account.id)?;
+        self.0.intake.require_disk_space(account.id)?;
         let take = |resource: Resource| self.0.capacity.take(account.id, resource, 1);
         let permit: Permit = take(Resource::Scans)?;
         let _waiting: Option<Permit> =
             (!wait.is_zero()).then(|| take(Resource::Waiters)).transpose()?;
-        let (request, upload) = self.receive(account.id, self.max_upload_bytes(), receive).await?;
+        let (request, upload) =
+            self.0.intake.receive(account.id, self.max_upload_bytes(), receive).await?;
 
+        // An upload URL is of no use until the reply has brought it.
+        let has_source: bool = upload.is_some() || request.transfers.file_url.is_some();
+        let wait: Duration = if has_source { wait } else { Duration::ZERO };
         let deadline: Instant = Instant::now() + wait;
         let idempotency: Option<Idempotency> = idempotency_key.map(|key| Idempotency {
             key: Hash::of(&key),
@@ -99,15 +107,17 @@ impl Cordon {
             return Ok(Err(refusal));
         }
         let key = ScanKey { account, scan: ScanId(self.0.ids.next(now)) };
-        let expires_at: Option<Timestamp> =
-            upload.is_none().then(|| now + self.0.settings.upload_url_ttl);
+        let expires_at: Option<Timestamp> = (upload.is_none()
+            && request.transfers.file_url.is_none())
+        .then(|| now + self.0.settings.upload_url_ttl);
         let policy: Option<Policy> = self.policy_for(account, &request)?;
         request.file_name = request.file_name.as_deref().and_then(kept_name);
         let mut scan = Scan::new(key, request, policy, self.0.pools.kinds(), expires_at, now);
         // The operator may have lowered the limit since the policy was written.
         scan.hold_secs = scan.hold_secs.min(self.0.settings.max_hold_secs);
         let file_type: Option<FileType> = upload.as_ref().map(Upload::file_type);
-        let arrival: Option<Arrival> = upload.map(|it| self.arrival(&scan, it)).transpose()?;
+        let arrival: Option<Arrival> =
+            upload.map(|it| self.0.intake.arrival(&scan, it)).transpose()?;
         let spooled: Option<Arc<SpooledUpload>> =
             arrival.map(|Arrival { file, standing, cached, upload }| {
                 scan.step(
@@ -133,7 +143,7 @@ impl Cordon {
             return Ok(outcome.map(|_| scan).inspect(|scan| self.metrics().observe_scan(scan)));
         }
         if let Some(spooled) = &spooled {
-            self.make_durable(spooled).await?;
+            self.0.intake.make_durable(spooled).await?;
         }
         let live: Arc<LiveScan> = self.0.live.insert(key, permit, spooled, false);
         live.is_awaited.store(is_awaited, Ordering::SeqCst);

@@ -1,7 +1,8 @@
-//! Sending one webhook over HTTPS, on a thread of its own so that handshakes and name lookups
+//! The way out over HTTPS. Webhooks are sent here, on a thread of its own so that handshakes and name lookups
 //! never hold up the actors.
 
 mod connector;
+mod courier;
 mod interim;
 mod verifier;
 
@@ -12,7 +13,7 @@ use std::time::Duration;
 use actix::Arbiter;
 use actix_tls::connect::{self, ConnectInfo, Connection};
 use awc::error::{ConnectError, SendRequestError};
-use awc::http::Uri;
+use awc::http::{Method, Uri};
 use cordon_domain::DestinationGuard;
 use futures_util::future::LocalBoxFuture;
 use percent_encoding::percent_decode_str;
@@ -21,6 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 use url::{Position, Url};
 
 use self::connector::GuardedConnector;
+pub use self::courier::HttpsCourier;
 use self::interim::FinalReplies;
 use crate::{SendError, Transport, WebhookRequest};
 
@@ -124,34 +126,38 @@ async fn post(
     request: WebhookRequest,
     timeout: Duration,
 ) -> Reply {
-    let exchange = prepare(client, url, &request).send_body(request.body);
+    let exchange = prepare(client, Method::POST, url)
+        .content_type("application/json")
+        .insert_header(("webhook-id", request.id))
+        .insert_header(("webhook-timestamp", request.unix_secs))
+        .insert_header(("webhook-signature", request.signature))
+        .send_body(request.body);
     let answered = tokio::time::timeout(timeout, exchange).await;
-    let mut response = answered.map_err(|_| SendError::NoAnswer(timeout.as_secs()))?.map_err(
-        |error| match error {
-            SendRequestError::Connect(ConnectError::Io(error)) => {
-                error.downcast().unwrap_or_else(SendError::Connect)
-            }
-            SendRequestError::Url(_) | SendRequestError::Http(_) => SendError::UnsendableUrl,
-            other => SendError::Exchange(other.to_string()),
-        },
-    )?;
+    let mut response =
+        answered.map_err(|_| SendError::NoAnswer(timeout.as_secs()))?.map_err(explain)?;
     let _ = tokio::time::timeout(REPLY_BODY_TIME, response.body().limit(MAX_REPLY_BYTES)).await;
     Ok(response.status().as_u16())
 }
 
-fn prepare(client: &awc::Client, url: &Url, request: &WebhookRequest) -> awc::ClientRequest {
+fn explain(error: SendRequestError) -> SendError {
+    match error {
+        SendRequestError::Connect(ConnectError::Io(error)) => {
+            error.downcast().unwrap_or_else(SendError::Connect)
+        }
+        SendRequestError::Url(_) | SendRequestError::Http(_) => SendError::UnsendableUrl,
+        other => SendError::Exchange(other.to_string()),
+    }
+}
+
+fn prepare(client: &awc::Client, method: Method, url: &Url) -> awc::ClientRequest {
     let (name, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(443));
     let target =
         format!("http://{name}:{port}{}", &url[Position::BeforePath..Position::AfterQuery]);
     let host: &str = &url[Position::BeforeHost..Position::AfterPort];
     let prepared = client
-        .post(target)
+        .request(method, target)
         .insert_header(("host", host))
-        .content_type("application/json")
-        .insert_header(("user-agent", concat!("Cordon/", env!("CARGO_PKG_VERSION"))))
-        .insert_header(("webhook-id", request.id.as_str()))
-        .insert_header(("webhook-timestamp", request.unix_secs))
-        .insert_header(("webhook-signature", request.signature.as_str()));
+        .insert_header(("user-agent", concat!("Cordon/", env!("CARGO_PKG_VERSION"))));
     if url.username().is_empty() && url.password().is_none() {
         return prepared;
     }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use actix::{ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
 use cordon_domain::{
-    Brief, Effect, EngineFault, EngineKind, Event, Inquiry, Scan, Timestamp, Track,
+    Brief, Effect, EngineFault, EngineKind, Event, Inquiry, Phase, Scan, Timestamp, Track,
 };
 use cordon_store::Store;
 
-use super::ScanActor;
+use super::{Fetched, ScanActor};
 use crate::engine::{Answer, Order, PoolClient, Ticket};
 
 /// A long timer is set again this often, in case the time of day has been changed.
@@ -25,6 +25,8 @@ impl ScanActor {
         for effect in effects {
             match *effect {
                 Effect::SetUploadTimer(at) => self.set_upload_timer(at, context),
+                Effect::Fetch => self.fetch(context),
+                Effect::Forward => self.forward(context),
                 Effect::Run(engine) => self.run_engine(engine, Duration::ZERO, context),
                 Effect::Retry(engine) => self.run_engine(engine, self.retry_pause(engine), context),
                 Effect::Finish => return self.end(context),
@@ -48,12 +50,32 @@ impl ScanActor {
         self.live.status.set_state(scan.status().into_str());
         let open: Vec<&str> = scan.open_engines().map(|engine| engine.label()).collect();
         let work: String = match (&scan.file, open.as_slice()) {
+            _ if scan.phase == Phase::Fetching => "fetching the file".to_owned(),
+            _ if scan.phase == Phase::Forwarding => "forwarding the file".to_owned(),
             (None, _) => "waiting for the upload".to_owned(),
             (_, [engine]) => format!("waiting for the {engine} engine"),
             (_, [_, _]) => "waiting for both engines".to_owned(),
             (_, engines) => format!("waiting for {} engines", engines.len()),
         };
         self.live.status.begin_work(work, self.ports.clock.now());
+    }
+
+    fn fetch(&mut self, context: &mut Context<Self>) {
+        let (Some(scan), ports) = (self.scan.clone(), Arc::clone(&self.ports)) else { return };
+        let fetch = async move { ports.mover.fetch(scan).await };
+        context.spawn(fetch.into_actor(self).map(|fetched, actor, context| match fetched {
+            Ok(arrival) => context.address().do_send(Fetched(arrival)),
+            Err(cause) => actor.apply(Event::FetchFailed(cause), context),
+        }));
+    }
+
+    fn forward(&mut self, context: &mut Context<Self>) {
+        let (Some(scan), ports) = (self.scan.clone(), Arc::clone(&self.ports)) else { return };
+        let content = self.live.content();
+        let forward = async move { Event::Forwarded(ports.mover.forward(scan, content).await) };
+        context.spawn(
+            forward.into_actor(self).map(|event, actor, context| actor.apply(event, context)),
+        );
     }
 
     fn set_upload_timer(&mut self, at: Timestamp, context: &mut Context<Self>) {

@@ -4,6 +4,7 @@
 mod effects;
 mod held;
 mod live;
+mod transfer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::held::{HeldFile, HeldFiles, release_on_time};
 pub(crate) use self::live::{LiveScan, LiveScans, SpooledUpload};
+pub(crate) use self::transfer::Mover;
 use crate::engine::{PoolClient, Started, Ticket};
 use crate::support::metrics::Metrics;
 use crate::support::storage::Storage;
@@ -31,6 +33,7 @@ use crate::{Clock, Error};
 /// What every scan's actor is built from.
 pub(crate) struct ScanPorts {
     pub(crate) rules: Rules,
+    pub(crate) mover: Mover,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) storage: Storage,
     pub(crate) writer: Link<Writer>,
@@ -55,6 +58,11 @@ pub(crate) struct Attach {
     pub(crate) arrival: Arrival,
     pub(crate) reply: oneshot::Sender<Result<Arc<Scan>, Error>>,
 }
+
+/// The file that the scan fetched, already synced.
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Fetched(Arrival);
 
 /// A request has begun to wait for the verdict.
 #[derive(Message)]
@@ -149,8 +157,11 @@ impl ScanActor {
     /// Counts the restarts since the last commit, and picks up the work that is still open.
     fn resume(&mut self, scan: Scan, context: &mut Context<Self>) {
         if scan.file.is_none() {
-            // An upload that was not committed is still its sender's.
-            *self.live.upload.lock() = None;
+            // An upload that was not committed is still its sender's. A fetched one is nobody's.
+            let upload: Option<Arc<SpooledUpload>> = self.live.upload.lock().take();
+            if let Some(fetched) = upload.filter(|_| scan.transfers.file_url.is_some()) {
+                fetched.content.discard();
+            }
         }
         if self.scan.insert(scan).is_finished() {
             return self.end(context);
@@ -197,6 +208,21 @@ impl Handler<Postponed> for ScanActor {
 
     fn handle(&mut self, Postponed(event): Postponed, context: &mut Context<Self>) {
         self.apply(event, context);
+    }
+}
+
+impl Handler<Fetched> for ScanActor {
+    type Result = ();
+
+    fn handle(&mut self, Fetched(arrival): Fetched, context: &mut Context<Self>) {
+        let Arrival { file, standing, cached, upload } = arrival;
+        upload.content.keep();
+        *self.live.upload.lock() = Some(Arc::clone(&upload));
+        // The scan was deleted before its row had the file.
+        if self.ports.live.get(self.live.key).is_none() {
+            return upload.content.discard();
+        }
+        self.apply(Event::FileArrived { file, standing, cached }, context);
     }
 }
 

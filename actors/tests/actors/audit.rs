@@ -221,6 +221,17 @@ impl Ledger {
             uploads <= u32::from(scan.file.is_some()),
             "{uploads} PUTs to {key:?} succeeded: {scan:?}"
         );
+        let is_whole = scan.file.iter().all(|file| file.hash == Hash::of(request.file.as_bytes()));
+        require!(is_whole, "{key:?} scanned something else than its file");
+        let destination = request.order.transfers.forward_url.as_ref();
+        let stored = destination.and_then(|url| world.seen.lock().forwarded.get(url).cloned());
+        let may_be_stored = scan.verdict().is_none_or(|verdict| verdict == Verdict::Clean);
+        require!(
+            stored
+                .as_ref()
+                .map_or(scan.forwarded != Some(true), |it| *it == request.file && may_be_stored),
+            "{stored:?} was forwarded for {scan:?}"
+        );
         let is_allowed = scan.standing.ruling == Some(Ruling::Allow);
         let is_blocked =
             scan.standing.ruling == Some(Ruling::Block) || request.order.policy.is_some();
@@ -237,6 +248,9 @@ impl Ledger {
                     || (verdict == unless_blocked(Verdict::Failed) && !exact)
             }
             Phase::Failed { failure: Failure::UploadExpired, .. } => scan.file.is_none(),
+            Phase::Failed { failure: Failure::FetchFailed, .. } => {
+                request.order.transfers.file_url.is_some()
+            }
             Phase::Failed { failure: Failure::KeptCrashing, .. } => !exact,
             _ => false,
         };
@@ -251,7 +265,11 @@ fn audit_webhook(world: &World, scan: &Scan, state: Option<WebhookState>) -> Res
     let same_body = attempts.iter().all(|(_, body, _)| Some(body) == scan.webhook_body().as_ref());
     require!(same_body, "the webhook of {:?} told another story: {attempts:?}", scan.key);
     let is_settled = match state {
-        None => attempts.is_empty() && (scan.webhook_url.is_none() || scan.file.is_none()),
+        None => {
+            let is_unused =
+                matches!(scan.phase, Phase::Failed { failure: Failure::UploadExpired, .. });
+            attempts.is_empty() && (scan.webhook_url.is_none() || is_unused)
+        }
         Some(WebhookState::Delivered) => attempts.iter().any(|(.., taken)| *taken),
         Some(WebhookState::Failed) => attempts.len() >= 4,
         Some(WebhookState::Pending) => false,

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod audit;
+mod courier;
 mod fairness;
 mod scenarios;
 mod simulation;

@@ -141,8 +141,14 @@ impl Simulation {
         let receivers =
             [None, Some(RECEIVER), Some(RECEIVER), Some(DEAD_RECEIVER), Some(SLOW_RECEIVER)];
         let presigned = world.chance(0.25);
+        let fetched = !presigned && world.chance(0.2);
         let order = Order {
-            file: (!presigned).then(|| file.clone()),
+            transfers: Transfers {
+                file_url: fetched.then(|| file.clone()),
+                file_headers: Vec::new(),
+                forward_url: world.chance(0.3).then(|| format!("storage {number}")),
+            },
+            file: (!presigned && !fetched).then(|| file.clone()),
             webhook_url: receivers[world.below(receivers.len())].map(String::from),
             metadata: Metadata::parse(&format!(r#"{{"request":{number}}}"#)).unwrap(),
             idempotency_key: world.chance(0.3).then(|| format!("key {number}")),

@@ -53,6 +53,8 @@ pub struct Seen {
     pub endings: BTreeMap<ScanKey, u32>,
     /// By webhook id: when, the body, and whether the receiver took it.
     pub webhooks: BTreeMap<String, Vec<(Timestamp, String, bool)>>,
+    /// By URL: what its destination has taken.
+    pub forwarded: BTreeMap<String, String>,
     pub actor_panics: BTreeMap<&'static str, u32>,
 }
 
@@ -133,6 +135,7 @@ impl World {
                 engines: ENGINES.map(engine).into_iter().collect(),
                 memory: MemoryBudget::new(4 << 30),
                 transport: Arc::clone(self) as _,
+                courier: Arc::clone(self) as _,
             };
             let cordon = Cordon::start(settings(), ports).unwrap();
             let result = life(cordon.clone()).await;
@@ -154,6 +157,8 @@ fn settings() -> Settings {
         engine_timeout: secs(600),
         outage_grace: secs(30),
         webhook_retries: RetrySchedule { delays: vec![secs(10), secs(60), secs(300)] },
+        transfer_retries: RetrySchedule { delays: vec![secs(1); 3] },
+        max_transfers: 32,
         limits: Limits { min_free_disk_bytes: 0, ..Limits::default() },
     }
 }
@@ -378,6 +383,7 @@ pub struct Order {
     pub wait: Duration,
     pub policy: Option<String>,
     pub hold_secs: Option<u64>,
+    pub transfers: Transfers,
 }
 
 impl Order {
@@ -393,6 +399,7 @@ impl Order {
             policy: self.policy,
             hold_secs: self.hold_secs,
             file_name: None,
+            transfers: self.transfers,
         };
         let idempotency_key = self.idempotency_key.map(String::into_bytes);
         let receive = async |sink| match &self.file {

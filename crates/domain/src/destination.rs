@@ -1,4 +1,4 @@
-//! Where a webhook may be sent.
+//! Where a webhook may be sent, and a file fetched or forwarded.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -6,6 +6,8 @@ use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use url::{Host, Url};
 
 pub const MAX_WEBHOOK_URL_BYTES: usize = 2048;
+/// A presigned URL may hold a session token.
+const MAX_TRANSFER_URL_BYTES: usize = 8192;
 
 const fn v4(octets: [u8; 4], prefix: u8) -> Ipv4Net {
     Ipv4Net::new_assert(Ipv4Addr::from_octets(octets), prefix)
@@ -54,7 +56,7 @@ pub enum DestinationError {
     NotPublic,
 }
 
-/// Keeps webhooks away from the networks around the server.
+/// Keeps requests away from the networks around the server.
 #[derive(Clone, Debug, Default)]
 pub struct DestinationGuard {
     pub allowed_networks: Vec<IpNet>,
@@ -64,7 +66,22 @@ impl DestinationGuard {
     /// Checks what can be known at submission. A name is checked at each delivery instead, with
     /// [`Self::permits`], since its addresses can change.
     pub fn check_url(&self, text: &str) -> Result<Url, DestinationError> {
-        if text.len() > MAX_WEBHOOK_URL_BYTES {
+        self.check_up_to(text, MAX_WEBHOOK_URL_BYTES)
+    }
+
+    /// The same for a transfer. The error begins with `name`, and does not hold the URL.
+    pub fn check_transfer(&self, name: &str, text: &str) -> Result<Url, String> {
+        self.check_up_to(text, MAX_TRANSFER_URL_BYTES).map_err(|error| match error {
+            DestinationError::NotHttps => format!("{name} must be an HTTPS URL"),
+            DestinationError::TooLong => format!("{name} must be at most {MAX_TRANSFER_URL_BYTES} bytes"),
+            DestinationError::NotPublic => format!(
+                "{name} must be a public address, or in the server's transfer.allow_networks setting"
+            ),
+        })
+    }
+
+    fn check_up_to(&self, text: &str, max_bytes: usize) -> Result<Url, DestinationError> {
+        if text.len() > max_bytes {
             return Err(DestinationError::TooLong);
         }
         // The parser turns decimal, octal, hex and short spellings of an address into a literal.
@@ -75,7 +92,7 @@ impl DestinationGuard {
             return Err(DestinationError::NotHttps);
         }
         // Percent-encoding makes it longer, and it is this form that each delivery checks.
-        if url.as_str().len() > MAX_WEBHOOK_URL_BYTES {
+        if url.as_str().len() > max_bytes {
             return Err(DestinationError::TooLong);
         }
         match literal_address(&url) {

@@ -22,6 +22,7 @@ mod result;
 mod scan;
 mod secrets;
 mod time;
+mod transfer;
 mod verdict;
 mod violation;
 
@@ -44,5 +45,6 @@ pub use result::*;
 pub use scan::*;
 pub use secrets::*;
 pub use time::*;
+pub use transfer::*;
 pub use verdict::*;
 pub use violation::*;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     EngineKind, EngineResult, Failure, FileInfo, Gap, GapReason, PerEngine, Phase, Rules, Scan,
-    Standing, Timestamp, Track, Verdict,
+    Standing, Timestamp, Track, Transfers, Verdict,
 };
 
 /// Tries that an engine gets at one file, when it answers with an error, crashes or hangs.
@@ -49,19 +49,35 @@ pub enum Resumption {
 /// Something that happens to a scan.
 #[derive(Clone, Debug)]
 pub enum Event {
-    FileArrived { file: FileInfo, standing: Standing, cached: PerEngine<EngineResult> },
+    FileArrived {
+        file: FileInfo,
+        standing: Standing,
+        cached: PerEngine<EngineResult>,
+    },
     UploadTimerFired,
     Resumed(Resumption),
     EngineStarted(EngineKind),
-    EngineAnswered { engine: EngineKind, result: EngineResult, cached: bool },
-    EngineFaulted { engine: EngineKind, fault: EngineFault },
+    EngineAnswered {
+        engine: EngineKind,
+        result: EngineResult,
+        cached: bool,
+    },
+    EngineFaulted {
+        engine: EngineKind,
+        fault: EngineFault,
+    },
     FileLost,
+    /// Every try has failed, for this reason.
+    FetchFailed(String),
+    Forwarded(Result<(), String>),
 }
 
 /// Something that the driver must do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     SetUploadTimer(Timestamp),
+    Fetch,
+    Forward,
     Run(EngineKind),
     /// Run again after a pause.
     Retry(EngineKind),
@@ -88,7 +104,17 @@ impl Scan {
     /// scan never changes.
     pub fn step(&mut self, event: Event, now: Timestamp, rules: &Rules) -> Step {
         match self.phase {
-            Phase::AwaitingUpload => self.step_without_file(event, now, rules),
+            Phase::Fetching | Phase::Forwarding if let Event::Resumed(cause) = event => {
+                self.resume_transfer(cause, now)
+            }
+            Phase::AwaitingUpload | Phase::Fetching => self.step_without_file(event, now, rules),
+            Phase::Forwarding => match event {
+                Event::Forwarded(outcome) => {
+                    (self.forwarded, self.transfer_error) = (Some(outcome.is_ok()), outcome.err());
+                    self.complete(Verdict::Clean, now)
+                }
+                _ => Step::default(),
+            },
             Phase::Pending | Phase::Scanning => self.step_with_file(event, now, rules),
             Phase::Complete { .. } | Phase::Failed { .. } => Step::default(),
         }
@@ -102,6 +128,7 @@ impl Scan {
             Event::FileArrived { mut file, standing, cached } => {
                 file.name = self.file_name.take().or(file.name);
                 (self.file, self.standing) = (Some(file), standing);
+                (self.transfers.file_url, self.transfers.file_headers) = (None, Vec::new());
                 self.phase = Phase::Pending;
                 for (engine, result) in cached.iter() {
                     self.close(engine, judged(result.clone(), true, now, &self.rules(rules)));
@@ -109,6 +136,10 @@ impl Scan {
                 let finished: Option<Step> = self.conclude(now, rules);
                 self.deduplicated = finished.is_some();
                 finished.unwrap_or_else(|| Step::committed(self.run_open_engines()))
+            }
+            Event::FetchFailed(cause) if self.phase == Phase::Fetching => {
+                self.transfer_error = Some(cause);
+                self.fail(Failure::FetchFailed, now)
             }
             Event::Resumed(_) | Event::UploadTimerFired => Step {
                 commit: false,
@@ -135,8 +166,22 @@ impl Scan {
             }
             Event::EngineFaulted { engine, fault } => self.count_fault(engine, fault, now, rules),
             Event::FileLost => self.fail(Failure::FileLost, now),
-            Event::FileArrived { .. } | Event::UploadTimerFired => Step::default(),
+            Event::FileArrived { .. }
+            | Event::UploadTimerFired
+            | Event::FetchFailed(_)
+            | Event::Forwarded(_) => Step::default(),
         }
+    }
+
+    /// A GET and a PUT can both be repeated, so the transfer simply begins again.
+    fn resume_transfer(&mut self, cause: Resumption, now: Timestamp) -> Step {
+        let crashed = cause == Resumption::ActorCrashed;
+        self.actor_crashes += u32::from(crashed);
+        if self.actor_crashes >= MAX_ACTOR_CRASHES {
+            return self.fail(Failure::KeptCrashing, now);
+        }
+        let effect = if self.phase == Phase::Fetching { Effect::Fetch } else { Effect::Forward };
+        Step { commit: crashed, effects: vec![effect] }
     }
 
     fn resume(&mut self, cause: Resumption, now: Timestamp, rules: &Rules) -> Step {
@@ -223,9 +268,17 @@ impl Scan {
         let engines: Verdict = self.rules(rules).decide(&self.tracks)?;
         self.violations = self.find_violations();
         let verdict: Verdict = self.under_policy(engines);
+        if verdict == Verdict::Clean && self.transfers.forward_url.is_some() {
+            self.phase = Phase::Forwarding;
+            return Some(Step::committed(vec![Effect::Forward]));
+        }
+        Some(self.complete(verdict, now))
+    }
+
+    fn complete(&mut self, verdict: Verdict, now: Timestamp) -> Step {
         let is_held: bool = self.hold_secs > 0 && !self.has_virus();
         self.held_until = is_held.then(|| now + Duration::from_secs(self.hold_secs));
-        Some(self.finish(Phase::Complete { verdict, at: now }))
+        self.finish(Phase::Complete { verdict, at: now })
     }
 
     fn fail(&mut self, failure: Failure, at: Timestamp) -> Step {
@@ -233,7 +286,7 @@ impl Scan {
     }
 
     fn finish(&mut self, phase: Phase) -> Step {
-        self.phase = phase;
+        (self.phase, self.transfers) = (phase, Transfers::default());
         Step::committed(vec![Effect::Finish])
     }
 }

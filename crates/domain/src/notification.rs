@@ -28,9 +28,9 @@ pub struct Notification {
 }
 
 impl Scan {
-    /// The `scan.complete` event. `None` unless the scan has finished, with a file and a receiver.
+    /// The `scan.complete` event. `None` unless the scan owes one.
     pub fn completion(&self) -> Option<Notification> {
-        self.file.as_ref()?;
+        self.owes_webhook().then_some(())?;
         Some(Notification {
             key: NotificationKey::completion(self.key),
             url: self.webhook_url.clone()?,

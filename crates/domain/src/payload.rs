@@ -96,6 +96,10 @@ pub struct WebhookBody<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     file_hash: Option<String>,
+    /// Only with a `forward_url`: whether the file was clean, and the destination took it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    forwarded: Option<bool>,
     #[schema(value_type = Object)]
     metadata: &'a RawValue,
     #[schema(format = DateTime)]
@@ -166,6 +170,7 @@ impl Scan {
             nsfw,
             policy,
             file_hash,
+            forwarded: self.forwarded,
             metadata: self.metadata.as_raw(),
             completed_at: self.finished_at()?.to_string(),
         };

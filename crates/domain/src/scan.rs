@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Category, EngineKind, EngineResult, Finding, FlaggedPicture, Gap, Hash, Metadata, PerEngine,
-    Policy, Review, ScanKey, ScanTypes, Standing, Timestamp, UploadId, Verdict, Violation,
+    Policy, Review, ScanKey, ScanTypes, Standing, Timestamp, Transfers, UploadId, Verdict,
+    Violation,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
@@ -28,6 +29,7 @@ pub enum Failure {
     UploadExpired,
     FileLost,
     KeptCrashing,
+    FetchFailed,
 }
 
 impl Failure {
@@ -35,6 +37,7 @@ impl Failure {
         match self {
             Self::UploadExpired => "The upload URL expired before a file arrived",
             Self::FileLost => "The uploaded file was lost from the server's spool; submit it again",
+            Self::FetchFailed => "The file could not be fetched in full",
             Self::KeptCrashing => "The scan kept crashing inside the server; submit it again",
         }
     }
@@ -51,12 +54,21 @@ pub struct ScanRequest {
     pub hold_secs: Option<u64>,
     /// For a file that comes without a name.
     pub file_name: Option<String>,
+    pub transfers: Transfers,
 }
 
 impl Default for ScanRequest {
     fn default() -> Self {
-        let (webhook_url, metadata, policy, hold_secs, file_name) = Default::default();
-        Self { types: ScanTypes::BOTH, webhook_url, metadata, policy, hold_secs, file_name }
+        let (webhook_url, metadata, policy, hold_secs, file_name, transfers) = Default::default();
+        Self {
+            types: ScanTypes::BOTH,
+            webhook_url,
+            metadata,
+            policy,
+            hold_secs,
+            file_name,
+            transfers,
+        }
     }
 }
 
@@ -66,6 +78,9 @@ impl ScanRequest {
         let fields = (self.types, &self.webhook_url, self.metadata.as_json(), file);
         // Without these, the digest is the one that earlier releases stored.
         let json = match (&self.policy, self.hold_secs, &self.file_name) {
+            more if self.transfers != Transfers::default() => {
+                serde_json::to_vec(&(fields, more, &self.transfers))
+            }
             (None, None, None) => serde_json::to_vec(&fields),
             more => serde_json::to_vec(&(fields, more)),
         };
@@ -157,10 +172,19 @@ impl Track {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     AwaitingUpload,
+    Fetching,
     Pending,
     Scanning,
-    Complete { verdict: Verdict, at: Timestamp },
-    Failed { failure: Failure, at: Timestamp },
+    /// The file is clean, and on its way to `forward_url`.
+    Forwarding,
+    Complete {
+        verdict: Verdict,
+        at: Timestamp,
+    },
+    Failed {
+        failure: Failure,
+        at: Timestamp,
+    },
 }
 
 /// One submission, from its creation to its result.
@@ -194,6 +218,11 @@ pub struct Scan {
     /// Set from the scan's end until its file is deleted.
     pub held_until: Option<Timestamp>,
     pub review: Option<Review>,
+    pub transfers: Transfers,
+    /// Set from the start if there is a `forward_url`.
+    pub forwarded: Option<bool>,
+    /// Why the fetch or the forwarding failed.
+    pub transfer_error: Option<String>,
 }
 
 impl Scan {
@@ -217,7 +246,11 @@ impl Scan {
             metadata: request.metadata,
             upload_expires_at,
             file: None,
-            phase: Phase::AwaitingUpload,
+            phase: if request.transfers.file_url.is_some() {
+                Phase::Fetching
+            } else {
+                Phase::AwaitingUpload
+            },
             started_at: None,
             tracks: engines.map(|engine| (engine, track(engine))).collect(),
             deduplicated: false,
@@ -233,14 +266,17 @@ impl Scan {
             violations: Vec::new(),
             held_until: None,
             review: None,
+            forwarded: request.transfers.forward_url.as_ref().map(|_| false),
+            transfers: request.transfers,
+            transfer_error: None,
         }
     }
 
     pub fn status(&self) -> Status {
         match self.phase {
             Phase::AwaitingUpload => Status::AwaitingUpload,
-            Phase::Pending => Status::Pending,
-            Phase::Scanning => Status::Scanning,
+            Phase::Fetching | Phase::Pending => Status::Pending,
+            Phase::Scanning | Phase::Forwarding => Status::Scanning,
             Phase::Complete { .. } => Status::Complete,
             Phase::Failed { .. } => Status::Failed,
         }
@@ -281,6 +317,12 @@ impl Scan {
 
     pub fn has_virus(&self) -> bool {
         self.tracks.values().filter_map(Track::result).any(|result| result.threat().is_some())
+    }
+
+    /// Its sender needs no telling that an upload URL went unused.
+    pub fn owes_webhook(&self) -> bool {
+        let is_unused: bool = self.upload_expires_at.is_some() && self.file.is_none();
+        self.is_finished() && self.webhook_url.is_some() && !is_unused
     }
 
     pub fn needs_review(&self) -> bool {

@@ -191,8 +191,7 @@ impl Checker<'_> {
         let has_owner: bool = self.snapshot.read(|view| view.raw(&owner_key))?.is_some();
         self.require(has_owner, || format!("{id} belongs to no account"));
         self.require(key == keys::of_scan(keys::SCAN, scan.key), || format!("{id} is misfiled"));
-        let owes_webhook = scan.is_finished() && scan.file.is_some() && scan.webhook_url.is_some();
-        self.require(owes_webhook == completion.is_some(), || {
+        self.require(scan.owes_webhook() == completion.is_some(), || {
             format!("{id} lacks its webhook, or has one that it should not")
         });
         let any_open: bool = scan.tracks.values().any(Track::is_open);

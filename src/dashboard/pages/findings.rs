@@ -11,6 +11,11 @@ use crate::http::wire::{GapReport, NsfwReport, Report, VirusReport};
 pub fn in_a_sentence(scan: &Scan) -> String {
     let verdict: Verdict = match scan.phase {
         Phase::AwaitingUpload => return "Waiting for the file to be uploaded.".into(),
+        Phase::Fetching => return "Fetching the file.".into(),
+        Phase::Forwarding => return "The file is clean, and is being forwarded.".into(),
+        Phase::Failed { failure, .. } if let Some(cause) = &scan.transfer_error => {
+            return format!("{}: {cause}.", failure.message());
+        }
         Phase::Pending => return "Waiting for an engine.".into(),
         Phase::Scanning => return "The engines are reading the file.".into(),
         Phase::Failed { failure, .. } => return format!("{}.", failure.message()),
@@ -39,6 +44,10 @@ pub fn in_a_sentence(scan: &Scan) -> String {
         let cause: &str = gap.message.trim_start_matches("the file: ").trim_end_matches('.');
         sentences.push(format!("The file was not read in full: {cause}."));
     }
+    sentences.extend((scan.forwarded == Some(true)).then(|| "It was forwarded.".into()));
+    sentences.extend(
+        scan.transfer_error.as_ref().map(|cause| format!("It was not forwarded: {cause}.")),
+    );
     untrusted(&sentences.join(" "))
 }
 

@@ -35,6 +35,12 @@ pub struct Report {
     pub policy: Option<PolicySummary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review: Option<ReviewSummary>,
+    /// With a `forward_url`: whether the destination has taken the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forwarded: Option<bool>,
+    /// Why the fetch or the forwarding failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transfer_error: Option<String>,
     /// While the file is held.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(format = DateTime)]
@@ -197,6 +203,8 @@ impl Report {
             contents: contents(scan),
             policy: scan.policy_summary(),
             review: scan.review.as_ref().map(Review::summary),
+            forwarded: scan.forwarded,
+            transfer_error: scan.transfer_error.clone(),
             held_until: scan.held_until.map(|at| at.to_string()),
             gaps: gaps.collect(),
             gaps_total: scan.gaps().count() as u32

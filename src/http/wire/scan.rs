@@ -39,6 +39,10 @@ pub struct ScanBody {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false, format = DateTime)]
     completed_at: Option<String>,
+    /// Once a scan with a `forward_url` has finished: whether the destination took the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    forwarded: Option<bool>,
     /// In the reply to a direct upload that has not finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -64,6 +68,9 @@ impl ScanBody {
             review: None,
             file_hash: None,
             completed_at: None,
+            forwarded: scan
+                .forwarded
+                .filter(|_| matches!(status, Status::Complete | Status::Failed)),
             eta_seconds: None,
             upload_url: None,
             deduplicated: false,

@@ -47,6 +47,9 @@ mirror! {
         Scanning,
         Complete { verdict: Verdict, at: Timestamp },
         Failed { failure: Failure, at: Timestamp },
+        // Never stored in these formats.
+        Fetching,
+        Forwarding,
     }
     struct Gap = domain::Gap { reason: GapReason, message: String }
     struct Threat = domain::Threat { signature: String, location: Location }
@@ -236,6 +239,9 @@ impl From<Scan> for domain::Scan {
             hold_secs: 0,
             held_until: None,
             review: None,
+            transfers: Default::default(),
+            forwarded: None,
+            transfer_error: None,
         }
     }
 }

@@ -66,6 +66,18 @@ mirror! {
         held_until: Option<Timestamp>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         review: Option<Review>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        transfers: Transfers,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        forwarded: Option<bool>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        transfer_error: Option<String>,
+    }
+    #[derive(Default, PartialEq)]
+    struct Transfers = domain::Transfers {
+        file_url: Option<String>,
+        file_headers: Vec<(String, String)>,
+        forward_url: Option<String>,
     }
     #[derive(Default, PartialEq)]
     struct Standing = domain::Standing { ruling: Option<Ruling>, block_list: u64 }
@@ -84,8 +96,10 @@ mirror! {
     }
     enum Phase = domain::Phase {
         AwaitingUpload,
+        Fetching,
         Pending,
         Scanning,
+        Forwarding,
         Complete { verdict: Verdict, at: Timestamp },
         Failed { failure: Failure, at: Timestamp },
     }

@@ -3,22 +3,39 @@
 use std::io;
 use std::sync::Arc;
 
-use cordon_domain::{AccountId, FileInfo, Hash, Scan, Standing, Timestamp, UploadId};
+use cordon_domain::{AccountId, FileInfo, Hash, PerEngine, Scan, Standing, Timestamp, UploadId};
 use cordon_engines::{FileType, SNIFF_BYTES, Source, identify, sniff};
-use cordon_store::{Content, SpoolWriter};
+use cordon_memory::MemoryBudget;
+use cordon_store::{Content, SpoolWriter, Store};
 
-use super::Cordon;
-use crate::Error;
+use crate::engine::PoolClient;
 use crate::scan::{Arrival, SpooledUpload};
-use crate::support::capacity::{Permit, Resource};
+use crate::support::capacity::{Capacity, Permit, Resource};
+use crate::support::ids::IdSource;
+use crate::support::storage::Storage;
+use crate::{Clock, Error, Metrics};
 
 /// Bytes go to the disk in blocks of this size.
 const BLOCK_BYTES: usize = 256 << 10;
 const MAX_FILE_NAME_CHARS: usize = 255;
 
+/// What it takes to receive a file, whether a request brings it or its scan fetches it.
+pub(crate) struct Intake {
+    pub(crate) max_bytes: u64,
+    pub(crate) min_free_disk_bytes: u64,
+    pub(crate) store: Arc<Store>,
+    pub(crate) storage: Storage,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) memory: Arc<MemoryBudget>,
+    pub(crate) capacity: Arc<Capacity>,
+    pub(crate) ids: IdSource,
+    pub(crate) pools: PerEngine<PoolClient>,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
 /// An upload in progress. Dropping it deletes what it has received.
 pub struct UploadSink {
-    cordon: Cordon,
+    intake: Arc<Intake>,
     account: AccountId,
     max_bytes: u64,
     /// `None` after an error.
@@ -39,31 +56,27 @@ pub struct Upload {
     spool_bytes: Permit,
 }
 
-impl Cordon {
-    pub fn max_upload_bytes(&self) -> u64 {
-        self.0.settings.max_upload_bytes
-    }
-
+impl Intake {
     /// Lets `read` take a request's body, within the limits on uploads.
-    pub(super) async fn receive<T, E: From<Error>>(
-        &self,
+    pub(crate) async fn receive<T, E: From<Error>>(
+        self: &Arc<Self>,
         account: AccountId,
         max_bytes: u64,
         read: impl AsyncFnOnce(UploadSink) -> Result<T, E>,
     ) -> Result<T, E> {
-        if self.0.memory.is_exhausted() {
+        if self.memory.is_exhausted() {
             return Err(Error::Overloaded("requests for the server's memory").into());
         }
-        let _uploading: Permit = self.0.capacity.take(account, Resource::Uploads, 1)?;
-        let started_at: Timestamp = self.now();
+        let _uploading: Permit = self.capacity.take(account, Resource::Uploads, 1)?;
+        let started_at: Timestamp = self.clock.now();
         let sink = UploadSink {
-            cordon: self.clone(),
+            intake: Arc::clone(self),
             account,
             max_bytes,
-            writer: Some(self.0.store.spool().writer(UploadId(self.0.ids.next(started_at)))),
+            writer: Some(self.store.spool().writer(UploadId(self.ids.next(started_at)))),
             block: Vec::new(),
             file_type: None,
-            spool_bytes: self.0.capacity.take(account, Resource::SpoolBytes, 0)?,
+            spool_bytes: self.capacity.take(account, Resource::SpoolBytes, 0)?,
             started_at,
         };
         read(sink).await
@@ -71,17 +84,17 @@ impl Cordon {
 
     /// Beside the reserve for the database, an account must leave a quarter as much as it holds, so
     /// that it cannot fill a small disk against everyone else.
-    pub(super) fn require_disk_space(&self, account: AccountId) -> Result<(), Error> {
-        let free: u64 = self.0.store.spool().free_bytes()?;
-        let held: u64 = self.0.capacity.held(Resource::SpoolBytes, Some(account));
-        let needed: u64 = self.0.settings.limits.min_free_disk_bytes.saturating_add(held / 4);
+    pub(crate) fn require_disk_space(&self, account: AccountId) -> Result<(), Error> {
+        let free: u64 = self.store.spool().free_bytes()?;
+        let held: u64 = self.capacity.held(Resource::SpoolBytes, Some(account));
+        let needed: u64 = self.min_free_disk_bytes.saturating_add(held / 4);
         if free < needed { Err(Error::DiskFull) } else { Ok(()) }
     }
 
-    pub(super) fn arrival(&self, scan: &Scan, upload: Upload) -> Result<Arrival, Error> {
+    pub(crate) fn arrival(&self, scan: &Scan, upload: Upload) -> Result<Arrival, Error> {
         let account: AccountId = scan.key.account;
         let (Upload { content, hash, name, media_type, spool_bytes, .. }, now) =
-            (upload, self.now());
+            (upload, self.clock.now());
         let file = FileInfo {
             upload: content.id(),
             hash,
@@ -90,20 +103,20 @@ impl Cordon {
             media_type: media_type.to_owned(),
             received_at: now,
         };
-        let standing: Standing = self.0.store.standing(account, &hash)?;
-        let cached = (self.0.pools.iter()).filter_map(|(engine, pool)| {
+        let standing: Standing = self.store.standing(account, &hash)?;
+        let cached = (self.pools.iter()).filter_map(|(engine, pool)| {
             let inquiry = scan.inquiry(engine, standing);
-            Some((engine, pool.cached(&self.0.store, account, &hash, inquiry, now)?))
+            Some((engine, pool.cached(&self.store, account, &hash, inquiry, now)?))
         });
-        let _file: Permit = self.0.capacity.force(account, Resource::Files, 1);
+        let _file: Permit = self.capacity.force(account, Resource::Files, 1);
         let upload = Arc::new(SpooledUpload { content: Arc::new(content), spool_bytes, _file });
         Ok(Arrival { file, standing, cached: cached.collect(), upload })
     }
 
     /// The bytes must be on disk before the record that names them.
-    pub(super) async fn make_durable(&self, upload: &SpooledUpload) -> Result<(), Error> {
+    pub(crate) async fn make_durable(&self, upload: &SpooledUpload) -> Result<(), Error> {
         let content: Arc<Content> = Arc::clone(&upload.content);
-        Ok(self.0.storage.offload(move |_| content.sync().map(|()| content.keep())).await?)
+        Ok(self.storage.offload(move |_| content.sync().map(|()| content.keep())).await?)
     }
 }
 
@@ -131,7 +144,7 @@ impl UploadSink {
             Ok((identify(Source::File(content.path()))?, content, hash))
         };
         let ((media_type, content, hash), file_type) = self.write_block(finish).await?;
-        self.cordon.metrics().observe_stage("upload", self.cordon.now().since(self.started_at));
+        self.intake.metrics.observe_stage("upload", self.intake.clock.now().since(self.started_at));
         let name: Option<String> = name.and_then(kept_name);
         Ok(Upload { content, hash, name, file_type, media_type, spool_bytes: self.spool_bytes })
     }
@@ -146,29 +159,26 @@ impl UploadSink {
         let failed = || Error::Storage("the upload already failed".to_owned());
         let (mut writer, block) =
             (self.writer.take().ok_or_else(failed)?, std::mem::take(&mut self.block));
-        self.cordon.require_disk_space(self.account)?;
-        let appended = self
-            .cordon
-            .0
-            .storage
-            .offload(move |_| writer.append(&block).and_then(|()| then(writer)));
+        self.intake.require_disk_space(self.account)?;
+        let appended =
+            self.intake.storage.offload(move |_| writer.append(&block).and_then(|()| then(writer)));
         Ok((appended.await?, file_type))
     }
 }
 
 impl Upload {
-    pub(super) fn hash(&self) -> Hash {
+    pub(crate) fn hash(&self) -> Hash {
         self.hash
     }
 
     /// As far as the file's beginning tells.
-    pub(super) fn file_type(&self) -> FileType {
+    pub(crate) fn file_type(&self) -> FileType {
         self.file_type
     }
 }
 
 /// A long name loses its middle, since rules go by its end.
-pub(super) fn kept_name(name: &str) -> Option<String> {
+pub(crate) fn kept_name(name: &str) -> Option<String> {
     const END_CHARS: usize = 32;
     let mut chars: Vec<char> = name.chars().collect();
     if chars.len() > MAX_FILE_NAME_CHARS {

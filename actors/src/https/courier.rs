@@ -1,0 +1,213 @@
+//! Fetching and forwarding files, on a thread of their own so that they hold up no webhook.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Arbiter, ArbiterHandle};
+use awc::body::SizedStream;
+use awc::error::SendRequestError;
+use awc::http::{Method, StatusCode, header};
+use bytes::Bytes;
+use cordon_domain::DestinationGuard;
+use cordon_store::Content;
+use futures_util::future::LocalBoxFuture;
+use futures_util::{StreamExt, stream};
+use rustls::RootCertStore;
+use tokio::io::AsyncReadExt;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+use url::Url;
+
+use super::{GuardedConnector, explain, new_client, prepare};
+use crate::{Courier, Download, SendError, TransferError};
+
+const MAX_REDIRECTS: usize = 5;
+const CHUNK_BYTES: usize = 256 << 10;
+/// The chunks that may wait for the disk. They bound a fetch's memory.
+const CHUNKS_AHEAD: usize = 4;
+
+/// `None` says that the file is whole, which a closed channel does not.
+type Chunk = Result<Option<Bytes>, TransferError>;
+
+#[derive(Clone)]
+pub struct HttpsCourier {
+    thread: ArbiterHandle,
+    connector: GuardedConnector,
+    /// For one whole try.
+    time_limit: Duration,
+    stall_limit: Duration,
+}
+
+impl From<SendRequestError> for TransferError {
+    fn from(error: SendRequestError) -> Self {
+        match explain(error) {
+            SendError::NoPermittedAddress => {
+                Self::lasting("the host has no public address, and none in transfer.allow_networks")
+            }
+            error @ SendError::UnsendableUrl => Self::lasting(error),
+            other => Self::passing(other),
+        }
+    }
+}
+
+impl HttpsCourier {
+    /// Must be called inside an actix system.
+    pub fn start(
+        guard: DestinationGuard,
+        roots: RootCertStore,
+        time_limit: Duration,
+        stall_limit: Duration,
+    ) -> Result<Self, rustls::Error> {
+        let connector = GuardedConnector::new(guard, roots)?;
+        Ok(Self { thread: Arbiter::new().handle(), connector, time_limit, stall_limit })
+    }
+
+    fn request(&self, method: Method, url: &Url) -> awc::ClientRequest {
+        prepare(&new_client(self.connector.clone(), self.stall_limit), method, url).force_close()
+    }
+
+    fn check(&self, name: &str, url: &str) -> Result<Url, TransferError> {
+        self.connector.guard.check_transfer(name, url).map_err(TransferError::lasting)
+    }
+
+    async fn in_time(
+        &self,
+        transfer: impl Future<Output = Result<(), TransferError>>,
+    ) -> Result<(), TransferError> {
+        let late =
+            |_| format!("it took over {} s (transfer.timeout_secs)", self.time_limit.as_secs());
+        timeout(self.time_limit, transfer).await.map_err(late).map_err(TransferError::passing)?
+    }
+
+    async fn download(
+        &self,
+        url: &str,
+        headers: &[(String, String)],
+        max_bytes: u64,
+        chunks: &mpsc::Sender<Chunk>,
+    ) -> Result<(), TransferError> {
+        let stalled = |_| {
+            TransferError::passing(format!(
+                "the source sent nothing for {} s",
+                self.stall_limit.as_secs()
+            ))
+        };
+        let mut url: Url = self.check("file_url", url)?;
+        let (first_origin, mut has_left) = (url.origin(), false);
+        for _ in 0..=MAX_REDIRECTS {
+            // Another host must not be able to aim the sender's credentials, even back at the first.
+            has_left |= url.origin() != first_origin;
+            let mut request = self
+                .request(Method::GET, &url)
+                .insert_header((header::ACCEPT_ENCODING, "identity"));
+            for (name, value) in headers.iter().filter(|_| !has_left) {
+                request = request.insert_header((name.as_str(), value.as_str()));
+            }
+            let mut response =
+                timeout(self.stall_limit, request.send()).await.map_err(stalled)??;
+            let text = |name| {
+                response.headers().get(name).map(|it| String::from_utf8_lossy(it.as_bytes()))
+            };
+            if let (301..=303 | 307 | 308, Some(target)) =
+                (response.status().as_u16(), text(header::LOCATION))
+            {
+                url =
+                    self.check("a redirect", url.join(&target).as_ref().map_or("", Url::as_str))?;
+                continue;
+            }
+            // Any other success is a part of the file, or a promise of it.
+            if response.status() != StatusCode::OK {
+                return Err(refusal("source", response.status()));
+            }
+            if text(header::CONTENT_LENGTH).and_then(|it| it.parse().ok()) > Some(max_bytes) {
+                return Err(crate::Error::TooLarge(max_bytes).into());
+            }
+            while let Some(chunk) =
+                timeout(self.stall_limit, response.next()).await.map_err(stalled)?
+            {
+                let chunk = chunk.map_err(|_| TransferError::passing("the file was cut short"))?;
+                let _ = chunks.send(Ok(Some(chunk))).await;
+            }
+            return Ok(());
+        }
+        Err(TransferError::lasting(format!("the source redirects more than {MAX_REDIRECTS} times")))
+    }
+
+    async fn upload(
+        &self,
+        url: &str,
+        content: &Content,
+        media_type: &str,
+    ) -> Result<(), TransferError> {
+        let url: Url = self.check("forward_url", url)?;
+        let file = tokio::fs::File::open(content.path()).await.ok().filter(|_| content.is_intact());
+        let file = file.ok_or(TransferError::lasting("the file was lost from the spool"))?;
+        let chunks = stream::try_unfold(file, async |mut file| {
+            let mut chunk: Vec<u8> = Vec::with_capacity(CHUNK_BYTES);
+            let length: usize = file.read_buf(&mut chunk).await?;
+            io::Result::Ok((length > 0).then(|| (Bytes::from(chunk), file)))
+        });
+        let mut request = self.request(Method::PUT, &url);
+        // Unasked for, the type would break an older kind of signature, and could make a bucket serve HTML.
+        let is_signed = |name: &str| name.to_ascii_lowercase().ends_with("-signedheaders");
+        if url.query_pairs().any(|(name, value)| is_signed(&name) && value.contains("content-type"))
+        {
+            request = request.content_type(media_type);
+        }
+        let status =
+            request.send_body(SizedStream::new(content.size_bytes(), chunks)).await?.status();
+        if status.is_success() { Ok(()) } else { Err(refusal("destination", status)) }
+    }
+}
+
+fn refusal(host: &str, status: StatusCode) -> TransferError {
+    let is_passing: bool = matches!(status.as_u16(), 408 | 429 | 500..);
+    TransferError { message: format!("the {host} answered {}", status.as_u16()), is_passing }
+}
+
+impl Courier for HttpsCourier {
+    fn fetch(&self, url: &str, headers: &[(String, String)], max_bytes: u64) -> Download {
+        let (sender, receiver) = mpsc::channel::<Chunk>(CHUNKS_AHEAD);
+        let (courier, url, headers) = (self.clone(), url.to_owned(), headers.to_vec());
+        self.thread.spawn_fn(move || {
+            actix::spawn(async move {
+                tokio::select! {
+                    ending = courier.in_time(courier.download(&url, &headers, max_bytes, &sender)) => {
+                        drop(sender.send(ending.map(|()| None)).await);
+                    }
+                    () = sender.closed() => {}
+                }
+            });
+        });
+        Box::pin(stream::try_unfold(receiver, async |mut receiver| {
+            let chunk =
+                receiver.recv().await.ok_or(TransferError::passing(SendError::SenderCrashed))??;
+            Ok(chunk.map(|bytes| (bytes, receiver)))
+        }))
+    }
+
+    fn put(
+        &self,
+        url: &str,
+        content: Arc<Content>,
+        media_type: &str,
+    ) -> LocalBoxFuture<'static, Result<(), TransferError>> {
+        let (mut reply, answer) = oneshot::channel();
+        let (courier, url, media_type) = (self.clone(), url.to_owned(), media_type.to_owned());
+        self.thread.spawn_fn(move || {
+            actix::spawn(async move {
+                let ending = tokio::select! {
+                    ending = courier.in_time(courier.upload(&url, &content, &media_type)) => ending,
+                    () = reply.closed() => return,
+                };
+                // The scan's end deletes the file, if this handle has gone by then.
+                drop(content);
+                let _ = reply.send(ending);
+            });
+        });
+        Box::pin(async {
+            answer.await.map_err(|_| TransferError::passing(SendError::SenderCrashed))?
+        })
+    }
+}

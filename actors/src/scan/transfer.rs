@@ -1,0 +1,102 @@
+//! Fetching a scan's file and forwarding it: taking turns, and trying again.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use cordon_domain::{AccountId, RetrySchedule, Scan};
+use cordon_store::Content;
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::Arrival;
+use crate::intake::{Intake, Upload, UploadSink};
+use crate::{Courier, Error, Settings, TransferError};
+
+/// One account may have this share of the transfers, so that its slow hosts hold up no other.
+const SHARES: usize = 16;
+
+pub(crate) struct Mover {
+    courier: Arc<dyn Courier>,
+    intake: Arc<Intake>,
+    retries: RetrySchedule,
+    turns: Semaphore,
+    turns_per_account: usize,
+    accounts: Mutex<HashMap<AccountId, Arc<Semaphore>>>,
+}
+
+impl From<Error> for TransferError {
+    fn from(error: Error) -> Self {
+        Self { is_passing: !matches!(error, Error::TooLarge(_)), message: error.to_string() }
+    }
+}
+
+impl Mover {
+    pub(crate) fn new(courier: Arc<dyn Courier>, intake: Arc<Intake>, settings: &Settings) -> Self {
+        Self {
+            courier,
+            intake,
+            retries: settings.transfer_retries.clone(),
+            turns: Semaphore::new(settings.max_transfers),
+            turns_per_account: settings.max_transfers.div_ceil(SHARES),
+            accounts: Mutex::default(),
+        }
+    }
+
+    /// The file, synced. It is deleted when dropped, unless it has been kept.
+    pub(super) async fn fetch(&self, scan: Scan) -> Result<Arrival, String> {
+        let (account, max_bytes) = (scan.key.account, self.intake.max_bytes);
+        let url: &str = scan.transfers.file_url.as_deref().unwrap_or_default();
+        let read = async |mut sink: UploadSink| {
+            let mut download = self.courier.fetch(url, &scan.transfers.file_headers, max_bytes);
+            while let Some(chunk) = download.next().await {
+                sink.write(&chunk?).await?;
+            }
+            Ok::<Upload, TransferError>(sink.finish(None).await?)
+        };
+        let attempt = async || {
+            let upload: Upload = self.intake.receive(account, max_bytes, &read).await?;
+            let (intake, scan) = (Arc::clone(&self.intake), scan.clone());
+            let settle = move |_: &_| {
+                let arrival: Arrival = intake.arrival(&scan, upload)?;
+                Ok::<Arrival, Error>(arrival.upload.content.sync().map(|()| arrival)?)
+            };
+            Ok(self.intake.storage.offload(settle).await?)
+        };
+        self.persist(account, attempt).await
+    }
+
+    pub(super) async fn forward(&self, scan: Scan, content: Weak<Content>) -> Result<(), String> {
+        let url: &str = scan.transfers.forward_url.as_deref().unwrap_or_default();
+        let media_type: &str = scan.file.as_ref().map_or("", |file| &file.media_type);
+        let attempt = async || {
+            let content = content.upgrade().ok_or(TransferError::lasting("the file is gone"))?;
+            self.courier.put(url, content, media_type).await
+        };
+        self.persist(scan.key.account, attempt).await
+    }
+
+    async fn persist<T>(
+        &self,
+        account: AccountId,
+        attempt: impl AsyncFn() -> Result<T, TransferError>,
+    ) -> Result<T, String> {
+        let own_turns = || Arc::new(Semaphore::new(self.turns_per_account));
+        let own: Arc<Semaphore> =
+            Arc::clone(self.accounts.lock().entry(account).or_insert_with(own_turns));
+        let mut failures: u32 = 0;
+        loop {
+            let turn = (own.acquire().await, self.turns.acquire().await);
+            let error: TransferError = match attempt().await {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            drop(turn);
+            match self.retries.delay_after(failures, fastrand::f64()).filter(|_| error.is_passing) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return Err(error.message),
+            }
+            failures += 1;
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! A port that speaks clamd's protocol, so that its clients can use Cordon unchanged.
+
+mod replies;
+mod session;
+
+use std::os::unix::fs::FileTypeExt;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Context, bail};
+use cordon_actors::Cordon;
+use cordon_domain::{AccountId, ScanRequest};
+use ipnet::IpNet;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::{Semaphore, oneshot};
+
+use self::session::Service;
+use crate::config::{Config, Endpoint};
+
+/// Further clients wait in the kernel's queue, as they do for a busy clamd.
+pub const MAX_CLIENTS: usize = 256;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+trait Connection: AsyncRead + AsyncWrite + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Unpin> Connection for T {}
+
+enum Listener {
+    Tcp(TcpListener, Vec<IpNet>),
+    Unix(UnixListener),
+}
+
+/// Listens, if the settings ask for that, until what it returns is dropped.
+pub fn start(cordon: &Cordon, config: &Config) -> anyhow::Result<Option<oneshot::Sender<()>>> {
+    let settings = &config.clamd_listener;
+    let Some(endpoint) = settings.endpoint()? else { return Ok(None) };
+    let service = Service {
+        cordon: cordon.clone(),
+        account: find_account(cordon, &settings.account).context("clamd_listener.account")?,
+        request: ScanRequest {
+            types: settings.types()?,
+            policy: settings.policy.clone(),
+            ..ScanRequest::default()
+        },
+        stall_limit: Duration::from_secs(config.upload.stall_secs),
+    };
+    let listener: Listener = Listener::bind(&endpoint, &settings.allow_networks)
+        .context("clamd_listener.listen: could not listen")?;
+    tracing::info!(address = settings.listen, "listening for clamd clients");
+    let (stop, stopped) = oneshot::channel();
+    // A submission reads the store, which the actors' own thread must not wait for.
+    actix_rt::Arbiter::new().spawn_fn(move || {
+        actix_rt::spawn(async move {
+            tokio::select! {
+                _ = stopped => {}
+                () = listener.serve(Arc::new(service)) => {}
+            }
+        });
+    });
+    Ok(Some(stop))
+}
+
+fn find_account(cordon: &Cordon, wanted: &str) -> anyhow::Result<AccountId> {
+    let accounts = cordon.accounts()?.into_iter();
+    let named = accounts.filter(|it| it.name == wanted || it.id.to_string() == wanted);
+    match named.map(|account| account.id).collect::<Vec<AccountId>>()[..] {
+        [id] => Ok(id),
+        [] => bail!("no account has the id or name {wanted:?}"),
+        _ => bail!("several accounts are named {wanted:?}; give its id"),
+    }
+}
+
+impl Listener {
+    fn bind(endpoint: &Endpoint<'_>, allowed: &[IpNet]) -> io::Result<Self> {
+        match endpoint {
+            Endpoint::Tcp(address) => {
+                let socket = std::net::TcpListener::bind(address)?;
+                socket.set_nonblocking(true)?;
+                Ok(Self::Tcp(TcpListener::from_std(socket)?, allowed.to_vec()))
+            }
+            Endpoint::Unix(path) => {
+                // One that still answers may be a real clamd's.
+                let is_socket: bool = fs::metadata(path).is_ok_and(|it| it.file_type().is_socket());
+                if is_socket && std::os::unix::net::UnixStream::connect(path).is_err() {
+                    fs::remove_file(path)?;
+                }
+                UnixListener::bind(path).map(Self::Unix)
+            }
+        }
+    }
+
+    async fn serve(&self, service: Arc<Service>) {
+        let room = Arc::new(Semaphore::new(MAX_CLIENTS));
+        while let Ok(place) = Arc::clone(&room).acquire_owned().await {
+            match self.accept().await {
+                Ok(Some(connection)) => {
+                    let service: Arc<Service> = Arc::clone(&service);
+                    actix_rt::spawn(
+                        async move { drop((service.converse(connection).await, place)) },
+                    );
+                }
+                Ok(None) => {}
+                Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+            }
+        }
+    }
+
+    /// `None` for a client outside the allowed networks.
+    async fn accept(&self) -> io::Result<Option<Box<dyn Connection>>> {
+        match self {
+            Self::Unix(listener) => Ok(Some(Box::new(listener.accept().await?.0))),
+            Self::Tcp(listener, allowed) => {
+                let (stream, client) = listener.accept().await?;
+                if !allowed.iter().any(|network| network.contains(&client.ip().to_canonical())) {
+                    tracing::info!(%client, "a clamd client is not in clamd_listener.allow_networks");
+                    return Ok(None);
+                }
+                stream.set_nodelay(true)?;
+                Ok(Some(Box::new(stream)))
+            }
+        }
+    }
+}

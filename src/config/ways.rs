@@ -1,0 +1,92 @@
+//! The settings of the ways in and out beside a plain upload.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+use cordon_domain::{Policy, ScanTypes};
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use serde::{Deserialize, Serialize};
+
+use super::addresses;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TransferConfig {
+    pub retry_delays_secs: Vec<u64>,
+    pub timeout_secs: u64,
+    #[serde(deserialize_with = "addresses::networks")]
+    pub allow_networks: Vec<IpNet>,
+    pub extra_ca_file: Option<PathBuf>,
+}
+
+impl Default for TransferConfig {
+    fn default() -> Self {
+        Self {
+            retry_delays_secs: vec![1, 4, 10],
+            timeout_secs: 600,
+            allow_networks: Vec::new(),
+            extra_ca_file: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClamdListenerConfig {
+    pub listen: Option<String>,
+    pub account: String,
+    pub policy: Option<String>,
+    pub scan_types: Vec<String>,
+    #[serde(deserialize_with = "addresses::networks")]
+    pub allow_networks: Vec<IpNet>,
+}
+
+pub enum Endpoint<'a> {
+    /// A host and a port.
+    Tcp(&'a str),
+    Unix(&'a str),
+}
+
+impl Default for ClamdListenerConfig {
+    fn default() -> Self {
+        let loopback: [IpNet; 2] = [
+            Ipv4Net::new_assert(Ipv4Addr::LOCALHOST, 8).trunc().into(),
+            Ipv6Net::from(Ipv6Addr::LOCALHOST).into(),
+        ];
+        Self {
+            listen: None,
+            account: "default".into(),
+            policy: None,
+            scan_types: vec!["virus".into()],
+            allow_networks: loopback.into(),
+        }
+    }
+}
+
+impl ClamdListenerConfig {
+    pub fn endpoint(&self) -> anyhow::Result<Option<Endpoint<'_>>> {
+        let has_port = |address: &str| {
+            address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
+        };
+        Ok(match self.listen.as_deref().map(|text| text.split_once(':')) {
+            None => None,
+            Some(Some(("tcp", address))) if has_port(address) => Some(Endpoint::Tcp(address)),
+            Some(Some(("unix", path))) if !path.is_empty() => Some(Endpoint::Unix(path)),
+            Some(_) => bail!("clamd_listener.listen: must be tcp:HOST:PORT or unix:PATH"),
+        })
+    }
+
+    pub fn types(&self) -> anyhow::Result<ScanTypes> {
+        ScanTypes::from_names(self.scan_types.iter().map(String::as_str))
+            .context("clamd_listener.scan_types: must list virus, nsfw or both")
+    }
+
+    pub(super) fn validate(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.policy.as_deref().is_none_or(Policy::is_name),
+            "clamd_listener.policy: must be 1 to 64 of a-z, 0-9, _ and -"
+        );
+        self.endpoint().and(self.types()).map(drop)
+    }
+}

@@ -1,0 +1,141 @@
+//! The clamd listener, with real clients and with bytes on a socket.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::process::Command;
+
+use crate::policies::set_policy;
+use crate::support::*;
+
+fn listening(settings: &[(&str, &str)]) -> (Server, u16) {
+    let port = free_port();
+    let listen = format!("tcp:127.0.0.1:{port}");
+    (Server::with(&[settings, &[("clamd_listener.listen", &listen)]].concat()), port)
+}
+
+/// The account that the first start made, and its address in the admin API.
+fn default_account(server: &Server) -> (Client, String) {
+    let id = text(&server.admin().get("/admin/accounts").ok()["accounts"][0]["account_id"]);
+    let path = format!("/admin/accounts/{id}");
+    let key = text(&server.admin().post(&format!("{path}/regenerate-key")).ok()["api_key"]);
+    (server.anonymous().with_key(&key), path)
+}
+
+fn ask(port: u16, request: &[u8]) -> String {
+    let (mut socket, mut reply) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
+    let _ = socket.write_all(request).and_then(|()| socket.shutdown(Shutdown::Write));
+    let _ = socket.read_to_string(&mut reply);
+    reply
+}
+
+fn instream(file: &[u8]) -> Vec<u8> {
+    let chunks = file
+        .chunks(1000)
+        .chain([&[][..]])
+        .flat_map(|it| [&(it.len() as u32).to_be_bytes(), it].concat());
+    b"zINSTREAM\0".iter().copied().chain(chunks).collect()
+}
+
+#[test]
+fn real_clients_work_unchanged_over_tcp_and_a_socket() {
+    let (mut server, port) = listening(&[]);
+    let (dir, clients) = (server.dir.path().to_owned(), model_dir().join("../test-clients"));
+    std::fs::create_dir(dir.join("up")).unwrap();
+    for (name, file) in
+        [("good", unique_file().repeat(9000)), ("bad", eicar()), ("photo", sample("benign.jpg"))]
+    {
+        std::fs::write(dir.join("up").join(name), file).unwrap();
+    }
+    let run = |program: &str, args: &[&str]| {
+        let mut command = Command::new(program);
+        command
+            .env("PYTHONPATH", clients.join("python"))
+            .env("NODE_PATH", clients.join("node_modules"));
+        let output = command.args(args).current_dir(&dir).output().unwrap();
+        eprintln!("{}", String::from_utf8_lossy(&output.stderr));
+        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+    };
+    let python = format!(
+        "import clamd; c = clamd.ClamdNetworkSocket('127.0.0.1', {port}); print(c.ping(), c.version()[:6], \
+         *(c.instream(open('up/' + name, 'rb'))['stream'][0] for name in ('good', 'bad')))"
+    );
+    assert_eq!(run("python3", &["-c", &python]), (0, "PONG ClamAV OK FOUND\n".into()));
+    let node = format!(
+        "new (require('clamscan'))().init({{clamdscan: {{host: '127.0.0.1', port: {port}, localFallback: false}}}})
+         .then(async (c) => {{ for (const name of ['good', 'bad'])
+           console.log((await c.scanStream(require('fs').createReadStream('up/' + name))).isInfected) }})"
+    );
+    assert_eq!(run("node", &["-e", &node]), (0, "false\ntrue\n".into()));
+
+    let clamdscan = |address: String| {
+        std::fs::write(dir.join("clamd.conf"), address).unwrap();
+        for mode in ["--stream", "--multiscan"] {
+            let (code, said) = run("clamdscan", &["-c", "clamd.conf", "--stream", mode, "up"]);
+            assert!(
+                code == 1 && said.contains("up/bad: Eicar") && said.contains("Infected files: 1\n"),
+                "{said}"
+            );
+        }
+    };
+    clamdscan(format!("TCPAddr 127.0.0.1\nTCPSocket {port}\n"));
+    server.set("clamd_listener.listen", "unix:clamd.sock");
+    // The second start finds the first one's socket.
+    server.crash_and_restart();
+    server.crash_and_restart();
+    clamdscan(format!("LocalSocket {}\n", dir.join("clamd.sock").display()));
+    assert_eq!(default_account(&server).0.scans_used(), 4 + 4 * 3);
+}
+
+#[test]
+fn only_a_clean_file_is_ok() {
+    let (server, port) =
+        listening(&[("clamd_listener.scan_types", "virus,nsfw"), ("upload.max_bytes", "200000")]);
+    let (account, path) = default_account(&server);
+    set_policy(&account, "default", json!({"deny": ["executable"]}));
+    for (file, reply) in [
+        (Vec::new(), "stream: OK"),
+        (sample("explicit.png"), "stream: Cordon.Nsfw.ExplicitNudity FOUND"),
+        (b"#!/bin/sh\n".into(), "stream: Cordon.Blocked.Executable FOUND"),
+        (sample("explicit.png")[..40].into(), "stream: Cordon.Unreadable.Undecodable FOUND"),
+        (vec![b'a'; 3_000_000], "INSTREAM size limit exceeded. ERROR"),
+    ] {
+        assert_eq!(ask(port, &instream(&file)), format!("{reply}\0"));
+    }
+    let cut_short = instream(b"a note");
+    assert_eq!(ask(port, &cut_short[..cut_short.len() - 4]), "");
+    assert_eq!((account.scans_used(), server.spooled_files().len()), (4, 0));
+    server.admin().send_json("PATCH", &path, &json!({"disabled": true})).ok();
+    assert_eq!(ask(port, &instream(b"a note")), "The listener's account is disabled. ERROR\0");
+}
+
+#[test]
+fn a_session_outlasts_refusals_and_commands_that_name_a_path_do_nothing() {
+    let mut server = Server::start();
+    let (account, port) = (server.account("free"), free_port());
+    server.set("clamd_listener.listen", format!("tcp:127.0.0.1:{port}"));
+    server.set("clamd_listener.account", &account.id);
+    server.crash_and_restart();
+    for command in ["nSCAN /etc/passwd\n", "zCONTSCAN /\0", "zFILDES\0", "RELOAD", "nSHUTDOWN\n"] {
+        assert!(
+            ask(port, command.as_bytes()).trim_end_matches(['\0', '\n']).ends_with(" ERROR"),
+            "{command}"
+        );
+    }
+    assert_eq!([ask(port, b"PING"), ask(port, b"PING\r\n")], ["PONG\n"; 2]);
+    assert!(ask(port, b"nVERSIONCOMMANDS\n").ends_with("INSTREAM IDSESSION END\n"));
+    let session =
+        [&b"zIDSESSION\0"[..], &instream(b"a note").repeat(11), b"zPING\0zEND\0"].concat();
+    let replies = ask(port, &session);
+    let expected = (1..=10)
+        .map(|it| format!("{it}: stream: OK"))
+        .chain(["11: Quota exceeded. ERROR".into(), "12: PONG".into()]);
+    let sorted = std::collections::BTreeSet::from_iter;
+    assert_eq!(
+        sorted(replies.split_terminator('\0').map(String::from).collect::<Vec<_>>()),
+        sorted(expected.collect())
+    );
+
+    server.set("clamd_listener.allow_networks", "10.0.0.0/8");
+    server.crash_and_restart();
+    assert_eq!(ask(port, b"nPING\n"), "");
+}
