@@ -171,6 +171,10 @@ impl Upload {
         self.hash
     }
 
+    pub(crate) fn content(&self) -> &Content {
+        &self.content
+    }
+
     /// As far as the file's beginning tells.
     pub(crate) fn file_type(&self) -> FileType {
         self.file_type

@@ -6,10 +6,12 @@
 //! | `scan` | one for each unfinished scan | drives the state machine |
 //! | `engine` | a pool and its workers, for each engine | runs files through the engine |
 //! | `webhook` | one | delivers notifications, and times their retries |
+//! | `bucket` | one for each bucket | submits its objects, and tags or moves them |
 //! | `writer` | one | commits snapshots to sled, in groups |
 //!
 //! `facade` starts them and is the way in. `ports` and `https` are the ways out.
 
+mod bucket;
 mod engine;
 mod registry;
 mod scan;
@@ -24,11 +26,12 @@ mod ports;
 mod settings;
 mod support;
 
+pub use bucket::{BucketAddress, BucketSettings, Folder, OBJECTS_AT_ONCE, probe_bucket};
 pub use cordon_engines::crypto_provider;
 pub use engine::BlockingScanner;
 pub use error::Error;
 pub use facade::{ActorFilter, ActorPage, Cordon, NewAccount, SubmitOptions, Submitted};
-pub use https::{HttpsCourier, HttpsTransport};
+pub use https::{AwsNetwork, Credentials, HttpsCourier, HttpsTransport};
 pub use intake::{Upload, UploadSink};
 pub use ports::{
     Clock, Courier, Disk, Download, EnginePort, Ports, RealDisk, Scanner, SendError, SystemClock,

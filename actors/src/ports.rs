@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use cordon_domain::{
-    AccountId, Brief, DestinationError, EngineResult, Location, PerEngine, Timestamp,
+    AccountId, Brief, DestinationError, EngineResult, Location, PerEngine, RetrySchedule, Timestamp,
 };
 use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus, FileType};
 use cordon_memory::{MemoryBudget, Reservation};
@@ -150,6 +150,26 @@ impl TransferError {
 
     pub fn lasting(message: impl ToString) -> Self {
         Self { message: message.to_string(), is_passing: false }
+    }
+
+    /// Tries again on the schedule, for as long as another try could help.
+    pub(crate) async fn retry<T>(
+        schedule: &RetrySchedule,
+        attempt: impl AsyncFn() -> Result<T, Self>,
+    ) -> Result<T, Self> {
+        let mut failures: u32 = 0;
+        loop {
+            match attempt().await {
+                Err(error)
+                    if error.is_passing
+                        && let Some(pause) = schedule.delay_after(failures, fastrand::f64()) =>
+                {
+                    tokio::time::sleep(pause).await;
+                }
+                outcome => return outcome,
+            }
+            failures += 1;
+        }
     }
 }
 

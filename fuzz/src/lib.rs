@@ -15,6 +15,8 @@ macro_rules! parser {
 pub fn prepare() {
     // SAFETY: libFuzzer has started no thread that reads the environment.
     unsafe { env::set_var("PATH", "/nonexistent") };
+    // SAFETY: it installs no handler. Rust's own `main` does the same, and the parsers rely on it.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
     // A library's panic is its way of refusing a file, and a decoder turns it into a gap.
     panic::set_hook(Box::new(|panic| {
         let file: &str = panic.location().map_or("", |at| at.file());

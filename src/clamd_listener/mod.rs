@@ -8,9 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use cordon_actors::Cordon;
-use cordon_domain::{AccountId, ScanRequest};
 use ipnet::IpNet;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
@@ -18,6 +17,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use self::session::Service;
 use crate::config::{Config, Endpoint};
+use crate::server::find_account;
 
 /// Further clients wait in the kernel's queue, as they do for a busy clamd.
 pub const MAX_CLIENTS: usize = 256;
@@ -38,11 +38,7 @@ pub fn start(cordon: &Cordon, config: &Config) -> anyhow::Result<Option<oneshot:
     let service = Service {
         cordon: cordon.clone(),
         account: find_account(cordon, &settings.account).context("clamd_listener.account")?,
-        request: ScanRequest {
-            types: settings.types()?,
-            policy: settings.policy.clone(),
-            ..ScanRequest::default()
-        },
+        request: settings.request()?,
         stall_limit: Duration::from_secs(config.upload.stall_secs),
     };
     let listener: Listener = Listener::bind(&endpoint, &settings.allow_networks)
@@ -59,16 +55,6 @@ pub fn start(cordon: &Cordon, config: &Config) -> anyhow::Result<Option<oneshot:
         });
     });
     Ok(Some(stop))
-}
-
-fn find_account(cordon: &Cordon, wanted: &str) -> anyhow::Result<AccountId> {
-    let accounts = cordon.accounts()?.into_iter();
-    let named = accounts.filter(|it| it.name == wanted || it.id.to_string() == wanted);
-    match named.map(|account| account.id).collect::<Vec<AccountId>>()[..] {
-        [id] => Ok(id),
-        [] => bail!("no account has the id or name {wanted:?}"),
-        _ => bail!("several accounts are named {wanted:?}; give its id"),
-    }
 }
 
 impl Listener {

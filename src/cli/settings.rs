@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::output::{say, say_json};
-use crate::config::Config;
+use crate::config::{Config, is_secret};
 
 pub const EXAMPLE: &str = include_str!("../../config.toml");
 /// Not a valid token, so that this output cannot become a configuration with a known one.
@@ -11,14 +11,21 @@ const HIDDEN: &str = "(not shown)";
 
 pub fn show(config: &Config, as_json: bool) -> anyhow::Result<()> {
     let mut settings: Value = serde_json::to_value(config)?;
-    if config.admin.token.is_some() {
-        settings["admin"]["token"] = HIDDEN.into();
-    }
+    hide_secrets(&mut settings);
     if as_json {
         return say_json(&settings);
     }
     spell_out_unset(&mut settings);
     say(toml::to_string(&toml::Table::try_from(settings)?)?.trim_end())
+}
+
+fn hide_secrets(table: &mut Value) {
+    for (key, value) in table.as_object_mut().into_iter().flatten() {
+        if is_secret(key) && value.is_string() {
+            *value = HIDDEN.into();
+        }
+        hide_secrets(value);
+    }
 }
 
 /// TOML has no null, so an empty string stands for it.

@@ -1,22 +1,26 @@
 //! The settings, their defaults and their limits. `config.toml` documents each one.
 
 mod addresses;
+mod buckets;
 mod file;
 mod sources;
 mod ways;
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use cordon_actors::{Limits, Settings};
-use cordon_domain::{DestinationGuard, RetrySchedule, Rules, Secret, UnreadablePolicy};
+use cordon_domain::{DestinationGuard, Policy, RetrySchedule, Rules, Secret, UnreadablePolicy};
 use cordon_engines::{Budget, NsfwSettings, VirusSettings};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+pub use self::buckets::BucketConfig;
+pub use self::sources::is_secret;
 pub use self::ways::{ClamdListenerConfig, Endpoint, TransferConfig};
 
 const DAY_SECS: u64 = 24 * 3600;
@@ -37,6 +41,7 @@ pub struct Config {
     pub webhook: WebhookConfig,
     pub transfer: TransferConfig,
     pub clamd_listener: ClamdListenerConfig,
+    pub buckets: BTreeMap<String, BucketConfig>,
     pub capacity: Limits,
 }
 
@@ -136,6 +141,7 @@ impl Default for Config {
             webhook: WebhookConfig::default(),
             transfer: TransferConfig::default(),
             clamd_listener: ClamdListenerConfig::default(),
+            buckets: BTreeMap::new(),
             capacity: Limits::default(),
         }
     }
@@ -247,11 +253,7 @@ impl Config {
             self.tls.cert_file.is_some() == self.tls.key_file.is_some(),
             "tls.cert_file and tls.key_file: set both, or neither"
         );
-        if let Some(token) = self.admin.token.as_ref().map(Secret::expose) {
-            let fits_header =
-                !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-            ensure!(fits_header, "admin.token: must be printable ASCII, with no spaces");
-        }
+        require_token("admin.token", self.admin.token.as_ref())?;
         let capacity: &Limits = &self.capacity;
         let delays = self.webhook.retry_delays_secs.iter();
         let ranges = [
@@ -296,6 +298,20 @@ impl Config {
             );
         }
         self.clamd_listener.validate()?;
+        for (name, bucket) in &self.buckets {
+            ensure!(
+                Policy::is_name(name),
+                "buckets.{name}: a name must be 1 to 64 of a-z, 0-9, _ and -"
+            );
+            bucket
+                .validate(&self.destination_guard())
+                .map_err(|error| anyhow!("buckets.{name}.{error}"))?;
+            if let Some((other, _)) =
+                self.buckets.iter().find(|(other, it)| *other != name && bucket.overlaps(it))
+            {
+                bail!("buckets.{name}.prefix: buckets.{other} watches the same objects");
+            }
+        }
         self.limits.validate().map_err(|problem| anyhow!("limits.{problem}"))?;
         self.virus.validate().and(self.nsfw.validate()).map_err(anyhow::Error::msg)
     }
@@ -308,6 +324,16 @@ pub fn cores() -> usize {
 /// Several for each core, so that long files can fill every core and still leave workers free.
 fn workers_or_automatic(chosen: usize, per_core: usize) -> usize {
     if chosen == 0 { (cores().max(2) * per_core).min(128) } else { chosen }
+}
+
+fn require_token(key: &str, token: Option<&Secret>) -> anyhow::Result<()> {
+    let fits_header =
+        |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+    ensure!(
+        token.map(Secret::expose).is_none_or(fits_header),
+        "{key}: must be printable ASCII, with no spaces"
+    );
+    Ok(())
 }
 
 fn require_https(key: &str, value: Option<&str>) -> anyhow::Result<()> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail};
 use serde_json::{Map, Value};
 
-use super::{Config, file};
+use super::{BucketConfig, Config, file};
 
 const DEFAULT_FILE: &str = "config.toml";
 const PREFIX: &str = "CORDON_";
@@ -16,6 +16,12 @@ const NOT_SETTINGS: [&str; 4] = ["CORDON_URL", "CORDON_API_KEY", "CORDON_CA_FILE
 const SERVICE_LINK_MARKS: [&str; 3] = ["_SERVICE_HOST", "_SERVICE_PORT", "_PORT"];
 /// Settings whose value is one of a few words, in any letter case.
 const CHOICES: [&str; 4] = ["log.format", "log.level", "scan.unreadable", "virus.test_signatures"];
+/// The last words of the settings whose values are never shown.
+const SECRETS: [&str; 5] = ["token", "events_token", "access_key", "secret_key", "webhook_url"];
+
+pub fn is_secret(path: &str) -> bool {
+    path.rsplit('.').next().is_some_and(|key| SECRETS.contains(&key))
+}
 
 impl Config {
     /// The file that was named, or else `config.toml` if the current folder has one.
@@ -25,12 +31,19 @@ impl Config {
     }
 
     pub fn load(named_file: Option<&Path>) -> anyhow::Result<Self> {
-        let defaults: Value = serde_json::to_value(Self::default())?;
+        let mut defaults: Value = serde_json::to_value(Self::default())?;
+        let bucket: Value = serde_json::to_value(BucketConfig::default())?;
         let mut settings: Map<String, Value> = Map::new();
         if let Some(path) = Self::file(named_file) {
-            let checked = file::read(path)
-                .and_then(|mut read| check_names(&mut read, &defaults, "").map(|()| read));
-            settings = checked.with_context(|| path.display().to_string())?;
+            let read = file::read(path).and_then(|mut read| {
+                for name in
+                    read.get("buckets").and_then(Value::as_object).into_iter().flat_map(Map::keys)
+                {
+                    defaults["buckets"][name] = bucket.clone();
+                }
+                check_names(&mut read, &defaults, "").map(|()| read)
+            });
+            settings = read.with_context(|| path.display().to_string())?;
         }
         let mut variables: HashMap<String, String> = HashMap::new();
         for (name, value) in std::env::vars_os() {
@@ -38,6 +51,11 @@ impl Config {
             let text: &str = value.to_str().with_context(|| format!("{name}: not valid UTF-8"))?;
             // A file of variables that was saved on Windows leaves a carriage return on each.
             let text: &str = text.trim_end_matches(['\r', '\n']);
+            if let Some((section, _)) =
+                name.strip_prefix("CORDON_BUCKETS__").and_then(|it| it.split_once("__"))
+            {
+                defaults["buckets"][section.to_lowercase()] = bucket.clone();
+            }
             variables.insert(apply_variable(&mut settings, &defaults, name, text)?, name.into());
         }
         let mut settings = Value::Object(settings);
@@ -49,7 +67,7 @@ impl Config {
         let deserialized = serde_path_to_error::deserialize(settings);
         let config = deserialized.map_err(|error| match error.path().to_string().as_str() {
             // serde's message would quote the value.
-            "admin.token" => anyhow!("admin.token: must be a string"),
+            key if is_secret(key) => anyhow!("{key}: must be a string"),
             key => anyhow!("{key}: {}", error.inner()),
         });
         config.and_then(|config: Self| config.validate().map(|()| config)).map_err(|error| {
@@ -90,7 +108,7 @@ fn pointer(path: &str) -> String {
 /// Every setting's name, such as `server.listen`.
 fn paths(defaults: &Value) -> Vec<String> {
     let of = |(name, value): (&String, &Value)| match value.as_object() {
-        Some(section) => section.keys().map(|key| format!("{name}.{key}")).collect(),
+        Some(_) => paths(value).iter().map(|key| format!("{name}.{key}")).collect(),
         None => vec![name.clone()],
     };
     defaults.as_object().into_iter().flatten().flat_map(of).collect()
@@ -105,7 +123,10 @@ fn misplaced(defaults: &Value, path: &str) -> String {
     if !namesakes.is_empty() {
         return format!(". Did you mean {}?", namesakes.join(" or "));
     }
-    let section: &Value = path.split_once('.').map_or(defaults, |(name, _)| &defaults[name]);
+    let section: &Value = path
+        .rsplit_once('.')
+        .and_then(|(name, _)| defaults.pointer(&pointer(name)))
+        .unwrap_or(defaults);
     let keys = section.as_object().into_iter().flat_map(Map::keys).map(String::as_str);
     format!(". Here there can be: {}", keys.collect::<Vec<&str>>().join(", "))
 }
@@ -139,14 +160,11 @@ fn apply_variable(
             ),
         }
     };
-    let (table, key) = match path.split_once('.') {
-        None => (settings, path.as_str()),
-        Some((section, key)) => {
-            let table =
-                settings.entry(section).or_insert_with(|| Map::new().into()).as_object_mut();
-            (table.with_context(|| format!("{section}: must be a section"))?, key)
-        }
-    };
+    let (mut table, mut key) = (settings, path.as_str());
+    while let Some((section, rest)) = key.split_once('.') {
+        let inner = table.entry(section).or_insert_with(|| Map::new().into()).as_object_mut();
+        (table, key) = (inner.with_context(|| format!("{section}: must be a section"))?, rest);
+    }
     let value: Value = parse_like(default, text)
         .with_context(|| format!("{name}: {text:?} is not a valid value for {path}"))?;
     table.insert(key.to_owned(), value);

@@ -3,8 +3,8 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
-use cordon_domain::{Policy, ScanTypes};
+use anyhow::{Context, anyhow, bail, ensure};
+use cordon_domain::{Policy, ScanRequest, ScanTypes};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
@@ -77,16 +77,23 @@ impl ClamdListenerConfig {
         })
     }
 
-    pub fn types(&self) -> anyhow::Result<ScanTypes> {
-        ScanTypes::from_names(self.scan_types.iter().map(String::as_str))
-            .context("clamd_listener.scan_types: must list virus, nsfw or both")
+    pub fn request(&self) -> anyhow::Result<ScanRequest> {
+        submission(self.policy.as_deref(), &self.scan_types)
+            .map_err(|error| anyhow!("clamd_listener.{error}"))
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {
-        ensure!(
-            self.policy.as_deref().is_none_or(Policy::is_name),
-            "clamd_listener.policy: must be 1 to 64 of a-z, 0-9, _ and -"
-        );
-        self.endpoint().and(self.types()).map(drop)
+        self.endpoint().and(self.request()).map(drop)
     }
+}
+
+/// What a section's files are submitted with.
+pub(super) fn submission(
+    policy: Option<&str>,
+    scan_types: &[String],
+) -> anyhow::Result<ScanRequest> {
+    ensure!(policy.is_none_or(Policy::is_name), "policy: must be 1 to 64 of a-z, 0-9, _ and -");
+    let types: ScanTypes = ScanTypes::from_names(scan_types.iter().map(String::as_str))
+        .context("scan_types: must list virus, nsfw or both")?;
+    Ok(ScanRequest { types, policy: policy.map(str::to_owned), ..ScanRequest::default() })
 }

@@ -7,7 +7,7 @@ use actix_web::http::{StatusCode, header};
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpRequest};
 use cordon_actors::Error;
-use cordon_domain::{Account, ScanId, ScanKey};
+use cordon_domain::{Account, ScanId, ScanKey, Secret};
 
 use super::AppState;
 use super::connections::vouch_for;
@@ -51,16 +51,19 @@ impl FromRequest for Operator {
     type Future = Ready<Result<Self, ApiError>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        let bearer: Option<&str> = (request.headers().get(header::AUTHORIZATION))
-            .and_then(|value| value.to_str().ok()?.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, token)| token.trim());
-        ready(match state(request).zip(bearer) {
-            Some((state, token)) if state.admin_token.matches(token.as_bytes()) => {
-                vouch_for(request);
-                Ok(Self)
-            }
+        ready(match state(request) {
+            Some(state) if has_bearer(request, &state.admin_token) => Ok(Self),
             _ => Err(ApiError::new(StatusCode::UNAUTHORIZED, "Invalid or missing admin token")),
         })
     }
+}
+
+pub(super) fn has_bearer(request: &HttpRequest, token: &Secret) -> bool {
+    (request.headers().get(header::AUTHORIZATION))
+        .and_then(|value| value.to_str().ok()?.split_once(' '))
+        .filter(|(scheme, offered)| {
+            scheme.eq_ignore_ascii_case("bearer") && token.matches(offered.trim().as_bytes())
+        })
+        .inspect(|_| vouch_for(request))
+        .is_some()
 }

@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod auth;
 mod body;
+mod buckets;
 pub mod connections;
 mod decisions;
 pub mod error;
@@ -18,6 +19,7 @@ pub mod submit;
 mod transfers;
 pub mod wire;
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,6 +42,8 @@ pub struct AppState {
     pub base_url: String,
     upload_url: String,
     pub admin_token: Secret,
+    /// By the name of the bucket.
+    events_tokens: HashMap<String, Secret>,
     guard: DestinationGuard,
     transfer_guard: DestinationGuard,
     pub trusted_proxies: Vec<IpNet>,
@@ -62,6 +66,9 @@ impl AppState {
             base_url: config.base_url(bound),
             upload_url: config.upload_url(bound),
             admin_token,
+            events_tokens: (config.buckets.iter())
+                .filter_map(|(name, it)| Some((name.clone(), it.events_token.clone()?)))
+                .collect(),
             guard: config.destination_guard(),
             transfer_guard: config.transfer_guard(),
             trusted_proxies: config.server.trusted_proxies.clone(),
@@ -117,5 +124,6 @@ fn routes(config: &mut ServiceConfig) {
         .service(web::resource("/v1/scans").get(scans::list))
         .service(web::resource("/v1/usage").get(scans::usage))
         .service(web::resource("/v1/upload/{id}").put(presigned::put).route(preflight))
+        .service(web::resource("/buckets/{name}/events").post(buckets::events))
         .service(web::resource("/openapi.json").get(openapi::document));
 }

@@ -9,7 +9,7 @@ use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, Secur
 use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
 
 use super::admin::{accounts, actors, data};
-use super::{AppState, decisions, health, policies, presigned, scans, submit};
+use super::{AppState, buckets, decisions, health, policies, presigned, scans, submit};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -32,6 +32,7 @@ use super::{AppState, decisions, health, policies, presigned, scans, submit};
         decisions::create,
         decisions::list,
         decisions::delete,
+        buckets::events,
         health::healthz,
         health::readyz,
         accounts::create,
@@ -60,10 +61,10 @@ pub(super) async fn document(state: Data<AppState>) -> HttpResponse {
         "api_key",
         SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::new("x-api-key"))),
     );
-    components.add_security_scheme(
-        "admin_token",
-        SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
-    );
+    for name in ["admin_token", "events_token"] {
+        components
+            .add_security_scheme(name, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    }
     for (path, item) in &mut api.paths.paths {
         let operations =
             [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete];

@@ -157,6 +157,7 @@ pub async fn submit_as(
     require_whole_body(request)?;
     let wait: Option<Duration> = Query::of(request).wait()?;
     let options = SubmitOptions {
+        object: None,
         idempotency_key: idempotency_key(request)?,
         wait: wait.unwrap_or_default(),
     };

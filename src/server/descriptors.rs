@@ -1,6 +1,6 @@
 //! Shares out the limit on open files, so that connections cannot take what scans need.
 
-use cordon_actors::Limits;
+use cordon_actors::{Limits, OBJECTS_AT_ONCE};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::clamd_listener::MAX_CLIENTS;
@@ -26,8 +26,12 @@ pub(super) fn share_out(config: &mut Config) -> usize {
     // There are a quarter as many transfers as webhooks, each with a socket and a file.
     let transfers: u64 = webhooks / 2;
     let clamd_clients = config.clamd_listener.listen.as_ref().map_or(0, |_| MAX_CLIENTS as u64);
+    // Each object has a socket and a file, for the sweep and for events.
+    let buckets = (config.buckets.len() * OBJECTS_AT_ONCE * 4) as u64;
     let free: u64 = limit
-        .saturating_sub(FIXED_RESERVE + webhooks + transfers + clamd_clients + workers * PER_WORKER)
+        .saturating_sub(
+            FIXED_RESERVE + webhooks + transfers + clamd_clients + buckets + workers * PER_WORKER,
+        )
         .max(limit / 4);
     let capacity: &mut Limits = &mut config.capacity;
     if capacity.connections + capacity.uploads > free {

@@ -1,6 +1,7 @@
 //! `cordon serve`: putting the parts together, and taking them down in order.
 
 mod admin_token;
+mod buckets;
 mod descriptors;
 mod listener;
 mod tls;
@@ -18,7 +19,7 @@ use anyhow::{Context, bail};
 use cordon_actors::{
     BlockingScanner, Cordon, EnginePort, HttpsCourier, HttpsTransport, Ports, RealDisk, SystemClock,
 };
-use cordon_domain::{EngineKind, PerEngine};
+use cordon_domain::{AccountId, EngineKind, PerEngine};
 use cordon_engines::{
     Budget, Decoders, Engine, EngineContext, NsfwEngine, Sandbox, VirusEngine, WorkerCommand,
 };
@@ -27,6 +28,7 @@ use cordon_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::admin_token::read_admin_token;
+pub use self::buckets::bucket_network;
 pub use self::tls::CertificateFiles;
 use crate::config::{Config, cores};
 use crate::dashboard::Dashboard;
@@ -102,6 +104,7 @@ async fn run(
     let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token, on_disabled));
     welcome::greet(&state, config, trial).await?;
     let clamd_listener = crate::clamd_listener::start(&cordon, config)?;
+    let buckets = buckets::start(&cordon, config)?;
     let drain = Duration::from_secs(config.server.shutdown_secs);
     let max_connections = config.capacity.connections as usize;
     let (server, closing) = listener::start(
@@ -124,7 +127,7 @@ async fn run(
     }
     tracing::info!(limit_secs = drain.as_secs(), "stopping: finishing the scans under way");
     closing.send_replace(true);
-    drop(clamd_listener);
+    drop((clamd_listener, buckets));
     let stopped = handle.stop(true);
     let finish = async {
         if !cordon.drain(drain).await {
@@ -139,6 +142,17 @@ async fn run(
     }
     cordon.stop();
     Ok(())
+}
+
+/// The account that a setting names.
+pub fn find_account(cordon: &Cordon, wanted: &str) -> anyhow::Result<AccountId> {
+    let accounts = cordon.accounts()?.into_iter();
+    let named = accounts.filter(|it| it.name == wanted || it.id.to_string() == wanted);
+    match named.map(|account| account.id).collect::<Vec<AccountId>>()[..] {
+        [id] => Ok(id),
+        [] => bail!("no account has the id or name {wanted:?}"),
+        _ => bail!("several accounts are named {wanted:?}; give its id"),
+    }
 }
 
 /// Decoder processes that run this same program.

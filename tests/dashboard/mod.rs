@@ -1,7 +1,7 @@
 //! The dashboard and the console: their guards over HTTP, and their pages in headless Chromium.
 
 mod access;
-mod browser;
+pub mod browser;
 mod console;
 mod in_browser;
 mod limits;

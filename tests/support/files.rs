@@ -35,3 +35,11 @@ pub fn model_dir() -> PathBuf {
     assert!(dir.join("image-safety-classifier-s.onnx").exists(), "run scripts/fetch-test-models");
     dir
 }
+
+/// Python, with what scripts/fetch-test-clients installs, and no way to an AWS account or metadata address.
+pub fn python() -> std::process::Command {
+    let mut command = std::process::Command::new("python3");
+    command.env("PYTHONPATH", model_dir().join("../test-clients/python"));
+    command.env("PYTHONDONTWRITEBYTECODE", "1").env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+}

@@ -1,6 +1,7 @@
 mod client;
 mod clock;
 mod files;
+mod object_store;
 mod receiver;
 mod server;
 
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use client::*;
 pub use files::*;
+pub use object_store::*;
 pub use receiver::*;
 pub use serde_json::{Value, json};
 pub use server::*;

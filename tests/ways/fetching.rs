@@ -61,6 +61,12 @@ fn anything_but_the_whole_file_fails_with_its_cause_and_a_webhook() {
         (whole("a note").replace("a note", "a no"), "cut short", 3),
         (format!("{chunked}2\r\nab\r\n"), "cut short", 3),
         ("HTTP/1.0 200 OK\r\n\r\nwithout an end".into(), "cut short", 3),
+        (
+            "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\nunframed".into(),
+            "neither a Content-Length",
+            1,
+        ),
+        (whole("packed").replace("OK", "OK\r\ncontent-encoding: br"), "Content-Encoding", 1),
         (whole("a page").replace("200", "404"), "answered 404", 1),
         (whole("a part").replace("200", "206"), "answered 206", 1),
         (whole("later").replace("200", "503"), "answered 503", 3),

@@ -1,6 +1,7 @@
 //! Everything that the outside may ask of the actor system.
 
 mod accounts;
+mod buckets;
 mod operations;
 mod policies;
 mod presigned;
@@ -9,7 +10,7 @@ mod scans;
 mod start;
 mod submit;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use cordon_domain::{PerEngine, SigningKey, Timestamp};
@@ -20,6 +21,7 @@ use parking_lot::Mutex;
 pub use self::accounts::NewAccount;
 pub use self::operations::{ActorFilter, ActorPage};
 pub use self::submit::{SubmitOptions, Submitted};
+use crate::bucket::Bucket;
 use crate::engine::PoolClient;
 use crate::intake::Intake;
 use crate::registry::Registry;
@@ -60,6 +62,7 @@ struct Facade {
     writer: Link<Writer>,
     registry: Link<Registry>,
     pools: PerEngine<PoolClient>,
+    buckets: OnceLock<Vec<Arc<Bucket>>>,
     registry_status: Arc<ActorStatus>,
     writer_status: Arc<ActorStatus>,
     webhook_status: Arc<ActorStatus>,

@@ -73,6 +73,7 @@ impl Cordon {
         [&self.0.registry_status, &self.0.writer_status, &self.0.webhook_status]
             .into_iter()
             .chain(pools)
+            .chain(self.buckets().map(|bucket| &bucket.status))
     }
 
     pub fn actor(&self, id: &str) -> Result<ActorView, Error> {

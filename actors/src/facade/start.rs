@@ -59,6 +59,7 @@ impl Cordon {
             capacity,
             ids: Default::default(),
             live: Arc::new(LiveScans::new(storage.clone(), Arc::clone(&clock))),
+            buckets: Default::default(),
             closing: Default::default(),
             actors: Mutex::default(),
             writer: Link::default(),

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountId, Event, Hash, Policy, Scan, ScanId, ScanKey, ScanRequest, Timestamp,
+    Account, AccountId, Event, Hash, ObjectVersion, Policy, Scan, ScanId, ScanKey, ScanRequest,
+    Timestamp,
 };
 use cordon_engines::FileType;
 use cordon_store::{Commit, CommitOutcome, Idempotency, Refusal};
@@ -24,12 +25,14 @@ pub struct SubmitOptions {
     pub idempotency_key: Option<Vec<u8>>,
     /// How long to wait for the verdict.
     pub wait: Duration,
+    /// The object that the file is.
+    pub object: Option<Arc<ObjectVersion>>,
 }
 
 pub struct Submitted {
     /// On disk, as shown here.
     pub scan: Arc<Scan>,
-    /// Whether an earlier request with the same idempotency key made the scan.
+    /// Whether an earlier request with the same idempotency key or object made the scan.
     pub replayed: bool,
 }
 
@@ -46,11 +49,11 @@ impl Cordon {
     pub async fn submit<E: From<Error>>(
         &self,
         account: &Account,
-        SubmitOptions { idempotency_key, wait }: SubmitOptions,
+        SubmitOptions { idempotency_key, wait, object }: SubmitOptions,
         receive: impl AsyncFnOnce(UploadSink) -> Result<(ScanRequest, Option<Upload>), E>,
     ) -> Result<Submitted, E> {
-        // A repeat is not charged, and only its body can show that it is one.
-        if idempotency_key.is_none() {
+        // A repeat is not charged, and only the commit can tell that it is one.
+        if idempotency_key.is_none() && object.is_none() {
             self.require_quota(account)?;
         }
         self.0.intake.require_disk_space(account.id)?;
@@ -71,7 +74,9 @@ impl Cordon {
         });
         let (cordon, account) = (self.clone(), account.id);
         let admission = async move {
-            cordon.admit(account, request, upload, idempotency, permit, !wait.is_zero()).await
+            cordon
+                .admit(account, request, upload, (idempotency, object), permit, !wait.is_zero())
+                .await
         };
         let (key, replayed) = match Self::detached(admission).await? {
             Ok(scan) if scan.is_finished() || wait.is_zero() => {
@@ -84,7 +89,7 @@ impl Cordon {
         Ok(Submitted { scan: Arc::new(self.scan_by(key, deadline).await?), replayed })
     }
 
-    fn require_quota(&self, account: &Account) -> Result<(), Error> {
+    pub(super) fn require_quota(&self, account: &Account) -> Result<(), Error> {
         let today = self.now().day();
         let is_admitted: bool = account.subscription.plan(today).allows_overage()
             || self.0.store.usage(account, today)?.admits_another();
@@ -96,7 +101,7 @@ impl Cordon {
         account: AccountId,
         mut request: ScanRequest,
         upload: Option<Upload>,
-        idempotency: Option<Idempotency>,
+        (idempotency, object): (Option<Idempotency>, Option<Arc<ObjectVersion>>),
         permit: Permit,
         is_awaited: bool,
     ) -> Result<Result<Arc<Scan>, Refusal>, Error> {
@@ -136,7 +141,7 @@ impl Cordon {
         }
         scan.revision = 1;
         let scan = Arc::new(scan);
-        let commit = Commit::Admit { scan: Arc::clone(&scan), idempotency };
+        let commit = Commit::Admit { scan: Arc::clone(&scan), idempotency, object };
         // The cache has answered, so the scan needs no actor, and its bytes no sync unless held.
         if scan.is_finished() && scan.held_until.is_none() {
             let outcome: CommitOutcome = self.0.writer.commit(commit).await?;

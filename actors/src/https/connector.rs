@@ -17,6 +17,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 
 use super::verifier::Verifier;
 use crate::SendError;
@@ -26,10 +27,13 @@ const CONNECT_TIME: Duration = Duration::from_secs(5);
 const HEAD_START: Duration = Duration::from_millis(250);
 const MAX_ADDRESSES: usize = 16;
 
+pub(super) type Socket = Either<TlsStream<TcpStream>, TcpStream>;
+
 #[derive(Clone)]
 pub(super) struct GuardedConnector {
     pub(super) guard: Arc<DestinationGuard>,
-    tls: TlsConnector,
+    /// `None` only for an address that the operator wrote with `http://`.
+    pub(super) tls: Option<TlsConnector>,
 }
 
 impl GuardedConnector {
@@ -45,15 +49,11 @@ impl GuardedConnector {
         if let Some(verifier) = Verifier::new(roots) {
             tls.dangerous().set_certificate_verifier(Arc::new(verifier));
         }
-        Ok(Self { guard: Arc::new(guard), tls: Arc::new(tls).into() })
+        Ok(Self { guard: Arc::new(guard), tls: Some(Arc::new(tls).into()) })
     }
 
     /// `host` is as in a URL.
-    pub(super) async fn connect(
-        &self,
-        host: &str,
-        port: u16,
-    ) -> Result<TlsStream<TcpStream>, SendError> {
+    pub(super) async fn connect(&self, host: &str, port: u16) -> Result<Socket, SendError> {
         let literal: Option<IpAddr> =
             host.trim_matches(['[', ']']).parse().ok().map(|it: IpAddr| it.to_canonical());
         let (name, found): (ServerName<'static>, Vec<SocketAddr>) = match literal {
@@ -83,14 +83,13 @@ impl GuardedConnector {
         }
     }
 
-    async fn open(
-        &self,
-        name: ServerName<'static>,
-        address: SocketAddr,
-    ) -> io::Result<TlsStream<TcpStream>> {
+    async fn open(&self, name: ServerName<'static>, address: SocketAddr) -> io::Result<Socket> {
         let stream: TcpStream = timeout(CONNECT_TIME, TcpStream::connect(address)).await??;
         stream.set_nodelay(true)?;
-        self.tls.connect(name, stream).await
+        match &self.tls {
+            Some(tls) => tls.connect(name, stream).await.map(Either::Left),
+            None => Ok(Either::Right(stream)),
+        }
     }
 }
 

@@ -1,11 +1,10 @@
 //! Fetching and forwarding files, on a thread of their own so that they hold up no webhook.
 
-use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Arbiter, ArbiterHandle};
-use awc::body::SizedStream;
 use awc::error::SendRequestError;
 use awc::http::{Method, StatusCode, header};
 use bytes::Bytes;
@@ -14,16 +13,15 @@ use cordon_store::Content;
 use futures_util::future::LocalBoxFuture;
 use futures_util::{StreamExt, stream};
 use rustls::RootCertStore;
-use tokio::io::AsyncReadExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use url::Url;
 
+use super::bodies::{encodings, file_body, refusal, stalled, whole_body};
 use super::{GuardedConnector, explain, new_client, prepare};
 use crate::{Courier, Download, SendError, TransferError};
 
 const MAX_REDIRECTS: usize = 5;
-const CHUNK_BYTES: usize = 256 << 10;
 /// The chunks that may wait for the disk. They bound a fetch's memory.
 const CHUNKS_AHEAD: usize = 4;
 
@@ -87,12 +85,6 @@ impl HttpsCourier {
         max_bytes: u64,
         chunks: &mpsc::Sender<Chunk>,
     ) -> Result<(), TransferError> {
-        let stalled = |_| {
-            TransferError::passing(format!(
-                "the source sent nothing for {} s",
-                self.stall_limit.as_secs()
-            ))
-        };
         let mut url: Url = self.check("file_url", url)?;
         let (first_origin, mut has_left) = (url.origin(), false);
         for _ in 0..=MAX_REDIRECTS {
@@ -104,8 +96,9 @@ impl HttpsCourier {
             for (name, value) in headers.iter().filter(|_| !has_left) {
                 request = request.insert_header((name.as_str(), value.as_str()));
             }
-            let mut response =
-                timeout(self.stall_limit, request.send()).await.map_err(stalled)??;
+            let response = timeout(self.stall_limit, request.send())
+                .await
+                .map_err(|_| stalled(self.stall_limit))??;
             let text = |name| {
                 response.headers().get(name).map(|it| String::from_utf8_lossy(it.as_bytes()))
             };
@@ -123,11 +116,14 @@ impl HttpsCourier {
             if text(header::CONTENT_LENGTH).and_then(|it| it.parse().ok()) > Some(max_bytes) {
                 return Err(crate::Error::TooLarge(max_bytes).into());
             }
-            while let Some(chunk) =
-                timeout(self.stall_limit, response.next()).await.map_err(stalled)?
-            {
-                let chunk = chunk.map_err(|_| TransferError::passing("the file was cut short"))?;
-                let _ = chunks.send(Ok(Some(chunk))).await;
+            if !encodings(&response).is_empty() {
+                return Err(TransferError::lasting(
+                    "the source sent the file under a Content-Encoding",
+                ));
+            }
+            let mut body = pin!(whole_body(response, self.stall_limit));
+            while let Some(chunk) = body.next().await {
+                let _ = chunks.send(Ok(Some(chunk?))).await;
             }
             return Ok(());
         }
@@ -141,13 +137,6 @@ impl HttpsCourier {
         media_type: &str,
     ) -> Result<(), TransferError> {
         let url: Url = self.check("forward_url", url)?;
-        let file = tokio::fs::File::open(content.path()).await.ok().filter(|_| content.is_intact());
-        let file = file.ok_or(TransferError::lasting("the file was lost from the spool"))?;
-        let chunks = stream::try_unfold(file, async |mut file| {
-            let mut chunk: Vec<u8> = Vec::with_capacity(CHUNK_BYTES);
-            let length: usize = file.read_buf(&mut chunk).await?;
-            io::Result::Ok((length > 0).then(|| (Bytes::from(chunk), file)))
-        });
         let mut request = self.request(Method::PUT, &url);
         // Unasked for, the type would break an older kind of signature, and could make a bucket serve HTML.
         let is_signed = |name: &str| name.to_ascii_lowercase().ends_with("-signedheaders");
@@ -155,15 +144,9 @@ impl HttpsCourier {
         {
             request = request.content_type(media_type);
         }
-        let status =
-            request.send_body(SizedStream::new(content.size_bytes(), chunks)).await?.status();
+        let status = request.send_body(file_body(content).await?).await?.status();
         if status.is_success() { Ok(()) } else { Err(refusal("destination", status)) }
     }
-}
-
-fn refusal(host: &str, status: StatusCode) -> TransferError {
-    let is_passing: bool = matches!(status.as_u16(), 408 | 429 | 500..);
-    TransferError { message: format!("the {host} answered {}", status.as_u16()), is_passing }
 }
 
 impl Courier for HttpsCourier {

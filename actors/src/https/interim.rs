@@ -9,7 +9,9 @@ use actix_rt::net::{ActixStream, Ready};
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
+
+use super::connector::Socket;
 
 /// awc refuses a head past either limit.
 const MAX_HEAD_BYTES: usize = 128 << 10;
@@ -17,15 +19,22 @@ const MAX_HEADERS: usize = 96;
 
 #[derive(Debug)]
 pub(super) struct FinalReplies {
-    stream: TlsStream<TcpStream>,
+    stream: Socket,
     /// Read, but not passed on yet.
     held: BytesMut,
     is_before_final_head: bool,
 }
 
 impl FinalReplies {
-    pub(super) fn new(stream: TlsStream<TcpStream>) -> Self {
+    pub(super) fn new(stream: Socket) -> Self {
         Self { stream, held: BytesMut::new(), is_before_final_head: false }
+    }
+
+    fn tcp(&self) -> &TcpStream {
+        match &self.stream {
+            Either::Left(tls) => tls.get_ref().0,
+            Either::Right(plain) => plain,
+        }
     }
 
     /// Drops whole interim heads. False while it cannot tell what the held bytes begin.
@@ -87,10 +96,10 @@ impl AsyncWrite for FinalReplies {
 
 impl ActixStream for FinalReplies {
     fn poll_read_ready(&self, task: &mut Context<'_>) -> Poll<io::Result<Ready>> {
-        ActixStream::poll_read_ready(self.stream.get_ref().0, task)
+        ActixStream::poll_read_ready(self.tcp(), task)
     }
 
     fn poll_write_ready(&self, task: &mut Context<'_>) -> Poll<io::Result<Ready>> {
-        ActixStream::poll_write_ready(self.stream.get_ref().0, task)
+        ActixStream::poll_write_ready(self.tcp(), task)
     }
 }

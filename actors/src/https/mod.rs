@@ -1,6 +1,8 @@
 //! The way out over HTTPS. Webhooks are sent here, on a thread of its own so that handshakes and name lookups
 //! never hold up the actors.
 
+mod aws;
+mod bodies;
 mod connector;
 mod courier;
 mod interim;
@@ -21,11 +23,15 @@ use rustls::RootCertStore;
 use tokio::sync::{mpsc, oneshot};
 use url::{Position, Url};
 
+pub use self::aws::{AwsNetwork, Credentials};
+pub(crate) use self::aws::{AwsService, Payload};
+pub(crate) use self::bodies::{Response, encodings, whole_body};
 use self::connector::GuardedConnector;
 pub use self::courier::HttpsCourier;
 use self::interim::FinalReplies;
 use crate::{SendError, Transport, WebhookRequest};
 
+const USER_AGENT: &str = concat!("Cordon/", env!("CARGO_PKG_VERSION"));
 /// A reply's body means nothing to us. A small one is read so that the connection can be reused.
 const MAX_REPLY_BYTES: usize = 64 << 10;
 const REPLY_BODY_TIME: Duration = Duration::from_millis(500);
@@ -157,7 +163,7 @@ fn prepare(client: &awc::Client, method: Method, url: &Url) -> awc::ClientReques
     let prepared = client
         .request(method, target)
         .insert_header(("host", host))
-        .insert_header(("user-agent", concat!("Cordon/", env!("CARGO_PKG_VERSION"))));
+        .insert_header(("user-agent", USER_AGENT));
     if url.username().is_empty() && url.password().is_none() {
         return prepared;
     }

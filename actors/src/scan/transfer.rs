@@ -27,7 +27,10 @@ pub(crate) struct Mover {
 
 impl From<Error> for TransferError {
     fn from(error: Error) -> Self {
-        Self { is_passing: !matches!(error, Error::TooLarge(_)), message: error.to_string() }
+        Self {
+            is_passing: matches!(error, Error::Overloaded(_) | Error::DiskFull | Error::Storage(_)),
+            message: error.to_string(),
+        }
     }
 }
 
@@ -84,19 +87,10 @@ impl Mover {
         let own_turns = || Arc::new(Semaphore::new(self.turns_per_account));
         let own: Arc<Semaphore> =
             Arc::clone(self.accounts.lock().entry(account).or_insert_with(own_turns));
-        let mut failures: u32 = 0;
-        loop {
-            let turn = (own.acquire().await, self.turns.acquire().await);
-            let error: TransferError = match attempt().await {
-                Ok(value) => return Ok(value),
-                Err(error) => error,
-            };
-            drop(turn);
-            match self.retries.delay_after(failures, fastrand::f64()).filter(|_| error.is_passing) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return Err(error.message),
-            }
-            failures += 1;
-        }
+        let in_turn = async || {
+            let _turn = (own.acquire().await, self.turns.acquire().await);
+            attempt().await
+        };
+        TransferError::retry(&self.retries, in_turn).await.map_err(|error| error.message)
     }
 }

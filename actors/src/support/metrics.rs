@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, UNIX_EPOCH};
 
-use cordon_domain::{EngineKind, Failure, GapReason, Phase, Scan, Track, Verdict};
+use cordon_domain::{EngineKind, Failure, GapReason, Phase, Scan, Timestamp, Track, Verdict};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -38,6 +38,9 @@ pub struct Metrics {
     commit_failures: Counter,
     restarts: Family<[(&'static str, String); 2], Counter>,
     webhook_attempts: Family<Labels<1>, Counter>,
+    bucket_objects: Family<[(&'static str, String); 2], Counter>,
+    bucket_swept_at: Family<[(&'static str, String); 1], Gauge>,
+    bucket_waiting: Family<[(&'static str, String); 1], Gauge>,
     resident_bytes: Gauge,
     open_files: Gauge,
     pub(crate) queue_depth: Family<Labels<1>, Gauge>,
@@ -96,6 +99,17 @@ impl Metrics {
             commit_failures: new(r, "commit_failures", "Group commits that did not reach the disk"),
             restarts: new(r, "actor_restarts", "Actors rebuilt by their supervisor"),
             webhook_attempts: new(r, "webhook_attempts", "Webhook deliveries tried"),
+            bucket_objects: new(r, "bucket_objects", "Objects of a bucket by what became of them"),
+            bucket_swept_at: new(
+                r,
+                "bucket_sweep_time_seconds",
+                "Unix time of the end of a bucket's last sweep",
+            ),
+            bucket_waiting: new(
+                r,
+                "bucket_waiting_objects",
+                "Objects that a bucket's last sweep had to leave",
+            ),
             queue_depth: new(r, "queue_depth", "Work waiting in each queue"),
             engine_ready: new(r, "engine_ready", "Whether an engine can scan"),
             signature_age: new(r, "signature_age_seconds", "Age of the official signatures"),
@@ -175,6 +189,22 @@ impl Metrics {
     pub(crate) fn observe_webhook(&self, outcome: &'static str, time: Duration) {
         self.observe_stage("webhook", time);
         self.webhook_attempts.get_or_create(&[("outcome", outcome)]).inc();
+    }
+
+    pub(crate) fn count_objects(&self, bucket: &str, outcome: &str, count: u64) {
+        let labels = [("bucket", bucket.to_owned()), ("outcome", outcome.to_owned())];
+        self.bucket_objects.get_or_create(&labels).inc_by(count);
+    }
+
+    /// `ended` is when, and how many objects it left. Without it, the series only come to exist.
+    pub(crate) fn observe_sweep(&self, bucket: &str, ended: Option<(Timestamp, u64)>) {
+        let label = [("bucket", bucket.to_owned())];
+        let (swept_at, waiting) =
+            (self.bucket_swept_at.get_or_create(&label), self.bucket_waiting.get_or_create(&label));
+        if let Some((at, left)) = ended {
+            swept_at.set(at.unix_secs().cast_signed());
+            waiting.set(left.cast_signed());
+        }
     }
 
     pub(crate) fn count_restart(&self, kind: ActorKind, cause: &'static str) {

@@ -21,6 +21,7 @@ pub enum ActorKind {
     Pool(EngineKind),
     #[strum(to_string = "{0}_engine")]
     Engine(EngineKind),
+    Bucket,
     Scan,
 }
 
@@ -31,7 +32,7 @@ impl ActorKind {
         [Self::Registry, Self::Writer, Self::Webhook]
             .into_iter()
             .chain(pools)
-            .chain([Self::Scan])
+            .chain([Self::Bucket, Self::Scan])
             .collect()
     }
 }

@@ -407,7 +407,11 @@ impl Order {
             None => Ok((request, None)),
         };
         Ok(cordon
-            .submit(account, SubmitOptions { idempotency_key, wait: self.wait }, receive)
+            .submit(
+                account,
+                SubmitOptions { idempotency_key, wait: self.wait, object: None },
+                receive,
+            )
             .await?
             .scan)
     }

@@ -125,7 +125,9 @@ async fn fill(setup: &Setup, scans: u32, with_pending_webhooks: bool) -> anyhow:
             },
             retry_at: Some(Timestamp(real.created_at.0 + 3_600_000 + u64::from(number))),
         });
-        [Commit::Admit { scan: Arc::new(scan), idempotency: None }].into_iter().chain(failure)
+        [Commit::Admit { scan: Arc::new(scan), idempotency: None, object: None }]
+            .into_iter()
+            .chain(failure)
     };
     for start in (1..=scans).step_by(GROUP as usize) {
         let group: Vec<Commit> = (start..=scans.min(start + GROUP - 1)).flat_map(copy).collect();

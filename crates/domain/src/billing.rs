@@ -187,8 +187,10 @@ impl Subscription {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DayTally {
     pub charged: u64,
-    /// Of those charged, how many were deleted since.
+    /// Scans that repeated a failed one of a bucket's object.
+    pub free: u64,
+    /// Of all those, how many were deleted since.
     pub deleted: u64,
-    /// Of those charged, how many ended with each verdict.
+    /// Of all those, how many ended with each verdict.
     pub verdicts: BTreeMap<Verdict, u64>,
 }

@@ -104,7 +104,7 @@ impl Checker<'_> {
             keys::TALLY => {
                 let tally: DayTally = decode(key, value)?;
                 let day = keys::account_in(key).zip(keys::day_in(key));
-                let expected = i128::from(tally.charged) - i128::from(tally.deleted);
+                let expected = i128::from(tally.charged + tally.free) - i128::from(tally.deleted);
                 *self
                     .balance
                     .entry(day.ok_or_else(|| damaged("has too short a key"))?)
@@ -163,6 +163,9 @@ impl Checker<'_> {
             keys::BLOCK_LIST => {
                 *self.revisions.entry(owner()?).or_default() ^=
                     decode::<BlockListState>(key, value)?.revision;
+            }
+            keys::OBJECT => {
+                self.require_stored(vec![keys::of_account(keys::ACCOUNT, owner()?)], &"an object")?;
             }
             keys::META => {}
             _ => return Err(damaged("is of an unknown kind")),

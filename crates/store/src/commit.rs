@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use cordon_domain::{
     Account, AccountChange, AccountId, Attempt, ChangeRefused, Day, DayTally, Decision, DecisionId,
-    Delivery, Hash, MAX_OTHER_SEATS, Notification, NotificationKey, Period, Policy, Scan, ScanId,
-    ScanKey, SigningKey, Subscription, Timestamp, Usage,
+    Delivery, Hash, MAX_OTHER_SEATS, Notification, NotificationKey, ObjectRecord, ObjectVersion,
+    Period, Policy, Scan, ScanId, ScanKey, SigningKey, Subscription, Timestamp, Usage,
 };
 
 use crate::keys::{self, Key};
@@ -32,7 +32,10 @@ pub enum Commit {
     Admit {
         scan: Arc<Scan>,
         idempotency: Option<Idempotency>,
+        /// The object that the file is. Only its first scan is charged.
+        object: Option<Arc<ObjectVersion>>,
     },
+    RecordObject(Arc<ObjectVersion>, ObjectRecord),
     /// Saves a later snapshot. A finished one brings its cached results and its notification with it.
     Advance(Arc<Scan>),
     RecordAttempt {
@@ -112,7 +115,13 @@ impl Commit {
             Self::ChangeAccount { id, changes, now } => {
                 change_account(transaction, *id, changes, *now)?;
             }
-            Self::Admit { scan, idempotency } => return admit(transaction, scan, *idempotency),
+            Self::Admit { scan, idempotency, object } => {
+                return admit(transaction, scan, *idempotency, object.as_deref());
+            }
+            Self::RecordObject(version, record) => {
+                load_account(transaction, version.account)?;
+                transaction.put(keys::object(version), record)?;
+            }
             Self::Advance(scan) => {
                 let stored: Scan = load_scan(transaction, scan.key)?;
                 if stored.is_finished() || stored.revision + 1 != scan.revision {
@@ -225,6 +234,7 @@ fn admit(
     transaction: &mut Transaction<'_>,
     scan: &Scan,
     idempotency: Option<Idempotency>,
+    object: Option<&ObjectVersion>,
 ) -> CommitOutcome {
     let ScanKey { account: account_id, scan: id } = scan.key;
     if transaction.view().raw(&keys::of_scan(keys::SCAN, scan.key))?.is_some() {
@@ -237,16 +247,35 @@ fn admit(
     }
     let subscription: Subscription = load_account(transaction, account_id)?.subscription;
     let day: Day = scan.created_at.day();
-    if !subscription.plan(day).allows_overage()
+    let is_free: bool = object.map(|it| open_object(transaction, it, id)).transpose()? > Some(1);
+    if !is_free
+        && !subscription.plan(day).allows_overage()
         && !usage(transaction.view(), account_id, subscription.period(day))?.admits_another()
     {
         return Err(Refusal::QuotaExceeded);
     }
     change_tally(transaction, scan, |tally| {
-        tally.charged += 1;
+        *(if is_free { &mut tally.free } else { &mut tally.charged }) += 1;
         count_verdict(tally, scan);
     })?;
     conclude_and_save(transaction, None, scan)
+}
+
+/// Binds a version to its scan, and gives the number of scans that it has had.
+fn open_object(
+    transaction: &mut Transaction<'_>,
+    version: &ObjectVersion,
+    scan: ScanId,
+) -> Result<u32, Refusal> {
+    let key: Key = keys::object(version);
+    let scans: u32 = match transaction.view().get(&key)? {
+        Some(ObjectRecord::Open { scan, .. } | ObjectRecord::Settled { scan, .. }) => {
+            return Err(Refusal::Replay(scan));
+        }
+        earlier => earlier.map_or(0, ObjectRecord::scans) + 1,
+    };
+    transaction.put(key, &ObjectRecord::Open { scan, scans })?;
+    Ok(scans)
 }
 
 /// Refuses a request whose key is already bound to a scan.

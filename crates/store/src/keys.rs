@@ -4,7 +4,8 @@
 use std::ops::Range;
 
 use cordon_domain::{
-    AccountId, Day, DecisionId, EngineKind, Hash, NotificationKey, ScanId, ScanKey, Timestamp,
+    AccountId, Day, DecisionId, EngineKind, Hash, NotificationKey, ObjectVersion, ScanId, ScanKey,
+    Timestamp,
 };
 
 pub(crate) type Key = Vec<u8>;
@@ -52,6 +53,8 @@ pub(crate) const DECISION: u8 = b'd';
 pub(crate) const DECIDED: u8 = b'q';
 /// account → `BlockListState`
 pub(crate) const BLOCK_LIST: u8 = b'b';
+/// account, bucket, `/`, the object's key, a zero, hash of its stamp → `ObjectRecord`
+pub(crate) const OBJECT: u8 = b'j';
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
@@ -116,6 +119,13 @@ pub(crate) fn file(account: AccountId, hash: &Hash) -> Key {
 
 pub(crate) fn policy(account: AccountId, name: &str) -> Key {
     join(&[&of_account(POLICY, account), name.as_bytes()])
+}
+
+/// In the order of a listing, so that a sweep reads each page of the tree once.
+pub(crate) fn object(ObjectVersion { account, bucket, key, stamp }: &ObjectVersion) -> Key {
+    let stamp: String = format!("{} {} {}", stamp.modified_secs, stamp.size_bytes, stamp.etag);
+    let name: String = format!("{bucket}/{key}\0");
+    join(&[&of_account(OBJECT, *account), name.as_bytes(), &Hash::of(stamp.as_bytes()).0[..16]])
 }
 
 pub(crate) fn decision(account: AccountId, id: DecisionId) -> Key {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use cordon_domain::{
-    Account, AccountId, Day, DayTally, Notification, NotificationKey, Policy, Scan, SigningKey,
+    Account, AccountId, Day, DayTally, Notification, NotificationKey, ObjectRecord, Policy, Scan,
+    SigningKey,
 };
 use rustix::fs::{CWD, RenameFlags};
 
@@ -95,9 +96,9 @@ fn rebuild(remains: &Remains, new: &Database) -> Result<(u64, u64), StoreError> 
         let found: DayTally = decode(key, value)?;
         let day = keys::account_in(key).filter(|id| accounts.contains(id)).zip(keys::day_in(key));
         if let Some(kept) = day.map(|day| tallies.entry(day).or_default())
-            && found.charged >= kept.charged
+            && found.charged + found.free >= kept.charged
         {
-            *kept = DayTally { deleted: found.charged - kept.charged, ..found };
+            *kept = DayTally { deleted: found.charged + found.free - kept.charged, ..found };
         }
         Ok(())
     })?;
@@ -108,6 +109,10 @@ fn rebuild(remains: &Remains, new: &Database) -> Result<(u64, u64), StoreError> 
     let owner = |key: &[u8]| keys::account_in(key).filter(|id| accounts.contains(id));
     remains.copy(keys::POLICY, new, |transaction, key, value| {
         owner(key).map_or(Ok(()), |_| transaction.put(key.to_vec(), &decode::<Policy>(key, value)?))
+    })?;
+    remains.copy(keys::OBJECT, new, |transaction, key, value| {
+        owner(key)
+            .map_or(Ok(()), |_| transaction.put(key.to_vec(), &decode::<ObjectRecord>(key, value)?))
     })?;
     remains.copy(keys::DECISION, new, |transaction, key, value| {
         owner(key).map_or(Ok(()), |id| decisions::save(transaction, id, &decode(key, value)?))

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use cordon_domain::{
     Account, AccountId, CachedResult, Day, DayTally, EngineKind, Hash, Notification,
-    NotificationKey, Period, Policy, Scan, ScanKey, SigningKey, Timestamp, Usage,
+    NotificationKey, ObjectRecord, ObjectVersion, Period, Policy, Scan, ScanKey, SigningKey,
+    Timestamp, Usage,
 };
 use parking_lot::Mutex;
 
@@ -154,6 +155,10 @@ impl Store {
 
     pub fn notification(&self, key: NotificationKey) -> Result<Option<Notification>, StoreError> {
         self.database.read(|view| notifications::load(view, key))
+    }
+
+    pub fn object(&self, version: &ObjectVersion) -> Result<Option<ObjectRecord>, StoreError> {
+        self.database.read(|view| view.get(&keys::object(version)))
     }
 
     pub fn cached_result(

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use console::style;
+use cordon_actors::probe_bucket;
 use cordon_engines::{Check, MemoryBudget, NsfwEngine, Outcome, VirusEngine};
 use serde_json::Value;
 
@@ -17,7 +18,7 @@ use super::client::Client;
 use super::health::readiness;
 use super::output::{counted, printable, say, shown};
 use crate::config::Config;
-use crate::server::CertificateFiles;
+use crate::server::{CertificateFiles, bucket_network};
 
 const LABEL_WIDTH: usize = 9;
 
@@ -42,6 +43,7 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<ExitCode> {
             findings.show(VirusEngine::diagnose(&config.virus, &config.data_dir, &memory))?;
             findings.show(NsfwEngine::diagnose(&config.nsfw, &config.data_dir))?;
             findings.show(decoders::check(&config)?)?;
+            findings.show(check_buckets(&config))?;
             findings.show(check_server(&config)?)?;
         }
         Err(error) => {
@@ -90,6 +92,21 @@ fn check_webhook_roots(config: &Config) -> Option<Check> {
             Check::fault("webhooks", problem, "install the ca-certificates package")
         }),
     }
+}
+
+fn check_buckets(config: &Config) -> Vec<Check> {
+    let probe = async {
+        let mut checks: Vec<Check> = Vec::new();
+        for (name, bucket) in &config.buckets {
+            checks.extend(
+                probe_bucket(name, &bucket.address()?, bucket.tag, &bucket_network(config)?).await,
+            );
+        }
+        anyhow::Ok(checks)
+    };
+    actix_rt::System::new().block_on(probe).unwrap_or_else(|error| {
+        vec![Check::fault("buckets", format!("{error:#}"), "correct that setting")]
+    })
 }
 
 fn check_server(config: &Config) -> anyhow::Result<Vec<Check>> {

@@ -13,8 +13,8 @@ pub(crate) mod v2;
 mod v3;
 
 use cordon_domain::{
-    Account, AccountId, CachedResult, DayTally, Decision, Hash, Notification, Policy, Scan, ScanId,
-    SigningKey, Timestamp,
+    Account, AccountId, CachedResult, DayTally, Decision, Hash, Notification, ObjectRecord, Policy,
+    Scan, ScanId, SigningKey, Timestamp,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -75,6 +75,7 @@ stored! {
     Policy: Policy, v2::Absent;
     Decision: v3::Decision, v2::Absent;
     BlockListState: v3::BlockListState, v2::Absent;
+    ObjectRecord: v3::ObjectRecord, v2::Absent;
     Totals: v3::Totals, v2::Absent;
     AccountId: AccountId, AccountId;
     SigningKey: SigningKey, SigningKey;
@@ -117,6 +118,7 @@ pub(crate) fn verify(key: &[u8], bytes: &[u8]) -> Result<(), StoreError> {
         keys::NOTIFICATION => decode::<Notification>(key, bytes).map(drop),
         keys::POLICY => decode::<Policy>(key, bytes).map(drop),
         keys::DECISION => decode::<Decision>(key, bytes).map(drop),
+        keys::OBJECT => decode::<ObjectRecord>(key, bytes).map(drop),
         keys::IDEMPOTENCY => decode::<IdempotentScan>(key, bytes).map(drop),
         _ => unseal(key, bytes).map(drop),
     }

@@ -181,6 +181,7 @@ absent!(
     domain::CachedResult,
     domain::Policy,
     domain::Decision,
+    domain::ObjectRecord,
     BlockListState,
     Totals
 );
@@ -201,7 +202,12 @@ impl From<DayTally> for domain::DayTally {
     fn from(DayTally { charged, deleted, verdicts }: DayTally) -> Self {
         use Verdict::{Clean, Failed, Infected, Mixed, Nsfw};
         let counts = [Clean, Infected, Nsfw, Mixed, Failed].into_iter().zip(verdicts);
-        Self { charged, deleted, verdicts: counts.filter(|(_, count)| *count > 0).collect() }
+        Self {
+            charged,
+            free: 0,
+            deleted,
+            verdicts: counts.filter(|(_, count)| *count > 0).collect(),
+        }
     }
 }
 

@@ -36,7 +36,19 @@ mirror! {
     struct Login = domain::Login { email: String, password_hash: String }
     struct Invitation = domain::Invitation { token_hash: Hash, expires_at: Timestamp }
     struct IdempotentScan = super::IdempotentScan { scan: ScanId, request: Hash, at: Timestamp }
-    struct DayTally = domain::DayTally { charged: u64, deleted: u64, verdicts: BTreeMap<Verdict, u64> }
+    struct DayTally = domain::DayTally {
+        charged: u64,
+        #[serde(default, skip_serializing_if = "is_default")]
+        free: u64,
+        deleted: u64,
+        verdicts: BTreeMap<Verdict, u64>,
+    }
+    enum ObjectRecord = domain::ObjectRecord {
+        Refused { max_bytes: u64 },
+        Open { scan: ScanId, scans: u32 },
+        Settled { scan: ScanId, scans: u32, settings: Hash },
+        Failed { scans: u32, retry_at: Timestamp },
+    }
 
     struct Scan = domain::Scan {
         key: ScanKey,

@@ -78,7 +78,7 @@ fn pending(store: &Store, number: u128) -> (Scan, Content) {
 }
 
 fn admit(scan: &Scan) -> Commit {
-    Commit::Admit { scan: Arc::new(scan.clone()), idempotency: None }
+    Commit::Admit { scan: Arc::new(scan.clone()), idempotency: None, object: None }
 }
 
 fn finish(scan: &Scan) -> Commit {
@@ -120,6 +120,7 @@ fn a_refused_commit_changes_nothing_and_spares_its_group() {
     let idempotency = |number: u8| Idempotency { key: Hash([number; 32]), request: Hash([0; 32]) };
     let group: Vec<Commit> = (1..=12)
         .map(|number| Commit::Admit {
+            object: None,
             scan: pending(&store, number.into()).0.into(),
             idempotency: Some(idempotency(number)),
         })

@@ -1,0 +1,207 @@
+//! Signed requests to S3 and SQS, or to a server that speaks their protocols.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use bytes::Bytes;
+use cordon_domain::{DestinationGuard, Hash, Secret};
+use cordon_store::Content;
+use futures_util::TryStreamExt;
+use reqsign_aws_v4::{
+    Credential, DefaultCredentialProvider, RequestSigner, StaticCredentialProvider,
+};
+use reqsign_command_execute_tokio::TokioCommandExecute;
+use reqsign_core::{Context, HttpSend, OsEnv, Signer};
+use reqsign_file_read_tokio::TokioFileRead;
+use rustls::RootCertStore;
+use tokio::time::timeout;
+use url::{Position, Url};
+
+use super::bodies::{Response, file_body, refusal, whole_body};
+use super::{GuardedConnector, USER_AGENT, new_client};
+use crate::TransferError;
+
+/// A page of a listing, with the longest keys, takes a quarter of this.
+const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+const CREDENTIALS_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub enum Credentials {
+    Keys {
+        access_key: Secret,
+        secret_key: Secret,
+    },
+    /// The environment, the shared files, a web identity, then the container's or the instance's role.
+    AwsChain,
+}
+
+/// How stores are reached. The operator names them, so no address is refused.
+#[derive(Clone)]
+pub struct AwsNetwork {
+    connector: GuardedConnector,
+    /// For the upload of one file.
+    time_limit: Duration,
+    stall_limit: Duration,
+}
+
+/// One service at one endpoint. It stays on the thread that made it.
+pub(crate) struct AwsService {
+    client: awc::Client,
+    signer: Signer<Credential>,
+    endpoint: Url,
+    time_limit: Duration,
+    pub(crate) stall_limit: Duration,
+}
+
+pub(crate) enum Payload<'a> {
+    Text(String),
+    /// The store is asked to check its SHA-256.
+    File(&'a Content, Hash),
+}
+
+impl AwsNetwork {
+    pub fn new(
+        roots: RootCertStore,
+        time_limit: Duration,
+        stall_limit: Duration,
+    ) -> Result<Self, rustls::Error> {
+        let families: [IpAddr; 2] = [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()];
+        let allowed_networks = families.map(|address| ipnet::IpNet::new_assert(address, 0)).into();
+        let connector = GuardedConnector::new(DestinationGuard { allowed_networks }, roots)?;
+        Ok(Self { connector, time_limit, stall_limit })
+    }
+
+    pub(crate) fn service(
+        &self,
+        name: &str,
+        endpoint: &Url,
+        region: &str,
+        credentials: &Credentials,
+    ) -> AwsService {
+        let request_signer = RequestSigner::new(name, region);
+        let signer: Signer<Credential> = match credentials {
+            Credentials::Keys { access_key, secret_key } => {
+                let keys = StaticCredentialProvider::new(access_key.expose(), secret_key.expose());
+                Signer::new(Context::new(), keys, request_signer)
+            }
+            Credentials::AwsChain => {
+                let context = Context::new()
+                    .with_env(OsEnv)
+                    .with_file_read(TokioFileRead)
+                    .with_command_execute(TokioCommandExecute)
+                    .with_http_send(CredentialFetcher);
+                Signer::new(context, DefaultCredentialProvider::new(), request_signer)
+            }
+        };
+        let mut connector: GuardedConnector = self.connector.clone();
+        connector.tls.take_if(|_| endpoint.scheme() == "http");
+        let Self { time_limit, stall_limit, .. } = *self;
+        let client: awc::Client = new_client(connector, stall_limit);
+        AwsService { client, signer, endpoint: endpoint.clone(), time_limit, stall_limit }
+    }
+}
+
+impl AwsService {
+    /// The reply, whatever its status. `target` is an encoded path and query, and is sent as it is.
+    pub(crate) async fn send(
+        &self,
+        method: &str,
+        target: &str,
+        headers: &[(&str, &str)],
+        payload: Payload<'_>,
+    ) -> Result<Response, TransferError> {
+        let (name, port) = (
+            self.endpoint.host_str().unwrap_or_default(),
+            self.endpoint.port_or_known_default().unwrap_or(443),
+        );
+        let (hash, patience): (Hash, Duration) = match &payload {
+            // A queue may take 20 seconds to say that it is empty.
+            Payload::Text(text) => {
+                (Hash::of(text.as_bytes()), self.stall_limit + Duration::from_secs(20))
+            }
+            Payload::File(_, hash) => (*hash, self.time_limit),
+        };
+        let uri: String = format!("http://{name}:{port}{target}");
+        let request = http::Request::builder()
+            .method(method)
+            .uri(&uri)
+            .header("host", &self.endpoint[Position::BeforeHost..Position::AfterPort])
+            .header("x-amz-content-sha256", hash.to_string().trim_start_matches("sha256:"));
+        let request = headers.iter().fold(request, |it, (name, value)| it.header(*name, *value));
+        let (mut head, ()) = request.body(()).map_err(TransferError::lasting)?.into_parts();
+        let unsigned = |error| TransferError::passing(format!("there are no credentials: {error}"));
+        self.signer.sign(&mut head, None).await.map_err(unsigned)?;
+
+        let method = method.parse().map_err(TransferError::lasting)?;
+        let mut request =
+            self.client.request(method, uri).insert_header(("user-agent", USER_AGENT));
+        for (name, value) in &head.headers {
+            request = request.append_header((name.as_str(), value.as_bytes()));
+        }
+        let exchange = match payload {
+            Payload::Text(text) if text.is_empty() => request.send(),
+            Payload::Text(text) => request.send_body(text),
+            Payload::File(content, _) => request.send_body(file_body(content).await?),
+        };
+        let silent =
+            |_| TransferError::passing(format!("no answer within {} s", patience.as_secs()));
+        Ok(timeout(patience, exchange).await.map_err(silent)??)
+    }
+
+    /// The body of a success. Any other reply is an error that names the store's code for it.
+    pub(crate) async fn document(&self, response: Response) -> Result<Vec<u8>, TransferError> {
+        let status = response.status();
+        let gather = async |mut all: Vec<u8>, chunk: Bytes| {
+            all.extend(chunk);
+            (all.len() <= MAX_DOCUMENT_BYTES)
+                .then_some(all)
+                .ok_or_else(|| TransferError::lasting("the reply is too long"))
+        };
+        let body = whole_body(response, self.stall_limit).try_fold(Vec::new(), gather).await;
+        if status.is_success() {
+            return body;
+        }
+        let mut error: TransferError = refusal("store", status);
+        if let Some(Problem { code }) = body.ok().and_then(|body| Problem::of(&body)) {
+            error.message = format!("{} ({code:.80})", error.message);
+        }
+        Err(error)
+    }
+}
+
+/// The rest of an error's body is left out, since it may quote the signature.
+#[derive(serde::Deserialize)]
+struct Problem {
+    #[serde(rename = "Code", alias = "__type")]
+    code: String,
+}
+
+impl Problem {
+    fn of(body: &[u8]) -> Option<Self> {
+        serde_json::from_slice(body).ok().or_else(|| quick_xml::de::from_reader(body).ok())
+    }
+}
+
+/// The chain's own requests must be able to cross threads, which awc's cannot.
+#[derive(Debug)]
+struct CredentialFetcher;
+
+impl HttpSend for CredentialFetcher {
+    async fn http_send(
+        &self,
+        request: http::Request<Bytes>,
+    ) -> reqsign_core::Result<http::Response<Bytes>> {
+        let fetch =
+            move || -> Result<http::Response<Bytes>, Box<dyn std::error::Error + Send + Sync>> {
+                let agent: ureq::Agent = cordon_engines::https_agent(None)?;
+                let request = agent
+                    .configure_request(request.map(Vec::from))
+                    .timeout_global(Some(CREDENTIALS_TIME));
+                let (head, mut body) = agent.run(request.build())?.into_parts();
+                Ok(http::Response::from_parts(head, body.read_to_vec()?.into()))
+            };
+        let fetched =
+            tokio::task::spawn_blocking(fetch).await.unwrap_or_else(|error| Err(error.into()));
+        fetched.map_err(|error| reqsign_core::Error::unexpected(error.to_string()))
+    }
+}

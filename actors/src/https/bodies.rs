@@ -1,0 +1,78 @@
+//! Files as the bodies of requests and replies.
+
+use std::io;
+use std::time::Duration;
+
+use awc::body::{MessageBody, SizedStream};
+use awc::http::{StatusCode, Version, header};
+use bytes::Bytes;
+use cordon_store::Content;
+use futures_util::{Stream, StreamExt, stream};
+use tokio::io::AsyncReadExt;
+use tokio::time::timeout;
+
+use crate::TransferError;
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+pub(crate) type Response = awc::ClientResponse;
+
+pub(super) async fn file_body(
+    content: &Content,
+) -> Result<impl MessageBody + use<>, TransferError> {
+    let file = tokio::fs::File::open(content.path()).await.ok().filter(|_| content.is_intact());
+    let file = file.ok_or(TransferError::lasting("the file was lost from the spool"))?;
+    let chunks = stream::try_unfold(file, async |mut file| {
+        let mut chunk: Vec<u8> = Vec::with_capacity(CHUNK_BYTES);
+        let length: usize = file.read_buf(&mut chunk).await?;
+        io::Result::Ok((length > 0).then(|| (Bytes::from(chunk), file)))
+    });
+    Ok(SizedStream::new(content.size_bytes(), chunks))
+}
+
+/// It ends without an error only after the last byte.
+pub(crate) fn whole_body(
+    response: Response,
+    stall_limit: Duration,
+) -> impl Stream<Item = Result<Bytes, TransferError>> {
+    let headers = response.headers();
+    // awc takes any other reply for one without a body.
+    let is_framed: bool = response.version() == Version::HTTP_10
+        || response.status() == StatusCode::NO_CONTENT
+        || headers.contains_key(header::CONTENT_LENGTH)
+        || headers
+            .get(header::TRANSFER_ENCODING)
+            .is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"chunked"));
+    stream::try_unfold(response, move |mut response| async move {
+        if !is_framed {
+            return Err(TransferError::lasting(
+                "the source sent neither a Content-Length nor chunks",
+            ));
+        }
+        let chunk =
+            timeout(stall_limit, response.next()).await.map_err(|_| stalled(stall_limit))?;
+        let chunk =
+            chunk.transpose().map_err(|_| TransferError::passing("the file was cut short"))?;
+        Ok(chunk.map(|bytes| (bytes, response)))
+    })
+}
+
+/// What a browser would undo before it shows the body, in lower case.
+pub(crate) fn encodings(response: &Response) -> Vec<String> {
+    let values = response.headers().get_all(header::CONTENT_ENCODING);
+    let names = values.flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+    names
+        .map(|name| String::from_utf8_lossy(name.trim_ascii()).to_lowercase())
+        // Some stores keep this one, which only described the upload.
+        .filter(|name| !["", "identity", "aws-chunked"].contains(&name.as_str()))
+        .collect()
+}
+
+pub(super) fn stalled(limit: Duration) -> TransferError {
+    TransferError::passing(format!("the source sent nothing for {} s", limit.as_secs()))
+}
+
+pub(super) fn refusal(host: &str, status: StatusCode) -> TransferError {
+    let is_passing: bool = matches!(status.as_u16(), 408 | 429 | 500..);
+    TransferError { message: format!("the {host} answered {}", status.as_u16()), is_passing }
+}

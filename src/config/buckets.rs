@@ -1,0 +1,167 @@
+//! The `[buckets.NAME]` sections. Each error begins with its key's name within the section.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use cordon_actors::{BucketAddress, BucketSettings, Credentials, Folder};
+use cordon_domain::{AccountId, DestinationGuard, ScanRequest, Secret};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::ways::submission;
+use super::{DAY_SECS, require_token};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BucketConfig {
+    pub endpoint: Option<String>,
+    pub region: String,
+    pub bucket: String,
+    pub prefix: String,
+    pub access_key: Option<Secret>,
+    pub secret_key: Option<Secret>,
+    pub credentials: Option<String>,
+    pub account: String,
+    pub policy: Option<String>,
+    pub scan_types: Vec<String>,
+    pub webhook_url: Option<Secret>,
+    pub sweep_secs: u64,
+    pub events_token: Option<Secret>,
+    pub sqs_url: Option<String>,
+    pub tag: bool,
+    pub clean_to: Option<String>,
+    pub quarantine_to: Option<String>,
+}
+
+impl Default for BucketConfig {
+    fn default() -> Self {
+        Self {
+            endpoint: None,
+            region: "us-east-1".into(),
+            bucket: String::new(),
+            prefix: String::new(),
+            access_key: None,
+            secret_key: None,
+            credentials: None,
+            account: "default".into(),
+            policy: None,
+            scan_types: vec!["virus".into(), "nsfw".into()],
+            webhook_url: None,
+            sweep_secs: 300,
+            events_token: None,
+            sqs_url: None,
+            tag: true,
+            clean_to: None,
+            quarantine_to: None,
+        }
+    }
+}
+
+impl BucketConfig {
+    pub fn address(&self) -> anyhow::Result<BucketAddress> {
+        ensure!(is_name(&self.region), "region: must be a region's name, such as eu-west-1");
+        ensure!(is_name(&self.bucket), "bucket: must be a bucket's name, with no s3:// or prefix");
+        let amazon: String = format!("https://s3.{}.amazonaws.com", self.region);
+        let credentials =
+            match (self.credentials.as_deref(), self.access_key.clone(), self.secret_key.clone()) {
+                (None, Some(access_key), Some(secret_key)) => {
+                    Credentials::Keys { access_key, secret_key }
+                }
+                (Some("aws"), None, None) => Credentials::AwsChain,
+                (Some(_), ..) => bail!(
+                    "credentials: must be \"aws\", and then without access_key and secret_key"
+                ),
+                (None, Some(_), None) => bail!("secret_key: must be set beside access_key"),
+                (None, None, _) => {
+                    bail!("access_key: set it and secret_key, or credentials = \"aws\"")
+                }
+            };
+        let address = BucketAddress {
+            endpoint: plain_url("endpoint", self.endpoint.as_deref().unwrap_or(&amazon))?,
+            region: self.region.clone(),
+            credentials,
+            bucket: self.bucket.clone(),
+            prefix: self.prefix.clone(),
+            sqs_url: self.sqs_url.as_deref().map(|url| plain_url("sqs_url", url)).transpose()?,
+            clean_to: self.clean_to.as_deref().map(|to| self.folder("clean_to", to)).transpose()?,
+            quarantine_to: self
+                .quarantine_to
+                .as_deref()
+                .map(|to| self.folder("quarantine_to", to))
+                .transpose()?,
+        };
+        if let (Some(clean), Some(quarantine)) = (&address.clean_to, &address.quarantine_to) {
+            ensure!(
+                clean.bucket != quarantine.bucket || !quarantine.prefix.starts_with(&clean.prefix),
+                "quarantine_to: must not be within clean_to"
+            );
+        }
+        Ok(address)
+    }
+
+    pub fn settings(&self, name: &str, account: AccountId) -> anyhow::Result<BucketSettings> {
+        let webhook_url: Option<String> =
+            self.webhook_url.as_ref().map(|url| url.expose().to_owned());
+        Ok(BucketSettings {
+            name: name.to_owned(),
+            address: self.address()?,
+            account,
+            request: ScanRequest {
+                webhook_url,
+                ..submission(self.policy.as_deref(), &self.scan_types)?
+            },
+            sweep_interval: Duration::from_secs(self.sweep_secs),
+            tag: self.tag,
+        })
+    }
+
+    fn folder(&self, key: &str, text: &str) -> anyhow::Result<Folder> {
+        let (bucket, prefix) = text.split_once('/').unwrap_or((text, ""));
+        ensure!(is_name(bucket), "{key}: must be BUCKET or BUCKET/PREFIX");
+        let prefix: String = prefix.split_terminator('/').map(|part| format!("{part}/")).collect();
+        ensure!(
+            bucket != self.bucket || !self.prefix.starts_with(&prefix),
+            "{key}: must not hold all that is watched"
+        );
+        Ok(Folder { bucket: bucket.to_owned(), prefix })
+    }
+
+    pub(super) fn validate(&self, guard: &DestinationGuard) -> anyhow::Result<()> {
+        ensure!(
+            (1..=30 * DAY_SECS).contains(&self.sweep_secs),
+            "sweep_secs: must be from 1 to {}",
+            30 * DAY_SECS
+        );
+        if let Some(Err(error)) = self.webhook_url.as_ref().map(|url| guard.check_url(url.expose()))
+        {
+            bail!("{}", error.to_string().replacen(' ', ": ", 1));
+        }
+        require_token("events_token", self.events_token.as_ref())?;
+        require_token("access_key", self.access_key.as_ref())?;
+        submission(self.policy.as_deref(), &self.scan_types)?;
+        self.address().map(drop)
+    }
+
+    /// Two sections that watch one object would undo each other's tags.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        (&self.endpoint, &self.bucket) == (&other.endpoint, &other.bucket)
+            && self.prefix.starts_with(&other.prefix)
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
+}
+
+fn plain_url(key: &str, text: &str) -> anyhow::Result<Url> {
+    let is_plain = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().or(url.query()).is_none()
+    };
+    let url: Option<Url> = Url::parse(text).ok().filter(is_plain);
+    url.with_context(|| {
+        format!("{key}: must be an https:// or http:// URL with no password or query")
+    })
+}
