@@ -98,6 +98,14 @@ groups:
           summary: Webhooks are running out of retries
           description: Search the log for "webhook attempted"; each line has the status or the error.
 
+      - alert: CordonBucketBehind
+        expr: cordon_bucket_waiting_objects > 0 or time() - cordon_bucket_sweep_time_seconds > 6 * 3600
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Objects in {{ $labels.bucket }} are waiting for their scans
+          description: "`cordon actors show bucket-NAME` has the reason, or the progress of a long sweep."
+
       - alert: CordonCertificateExpiring
         expr: cordon_certificate_expiry_time_seconds - time() < 14 * 86400
         for: 1h

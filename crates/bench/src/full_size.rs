@@ -86,7 +86,7 @@ fn loads() -> anyhow::Result<Vec<Load>> {
     Ok(loads)
 }
 
-fn noisy_photo(size: &str) -> anyhow::Result<Vec<u8>> {
+pub fn noisy_photo(size: &str) -> anyhow::Result<Vec<u8>> {
     ffmpeg(
         &format!("testsrc2=size={size},noise=alls=12"),
         "-frames:v 1 -q:v 4 -c:v mjpeg -f image2pipe",

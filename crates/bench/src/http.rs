@@ -1,9 +1,12 @@
 //! Just enough HTTP/1.1. The load shares its cores with the server, so it must be cheap.
 
 use std::io::IoSlice;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -70,6 +73,16 @@ impl Reply {
 }
 
 impl Endpoint {
+    pub fn new(port: u16, ca_file: &Path, headers: &str) -> anyhow::Result<Self> {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_file(ca_file)?)?;
+        let tls = rustls::ClientConfig::builder_with_provider(crypto_provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        Ok(Self { port, tls: Arc::new(tls).into(), headers: headers.to_owned() })
+    }
+
     pub async fn connect(&self) -> anyhow::Result<Connection> {
         let socket = TcpStream::connect(("127.0.0.1", self.port)).await?;
         socket.set_nodelay(true)?;
@@ -168,7 +181,7 @@ fn head(method: &str, target: &str, headers: &str, content_type: &str, body: &[&
     )
 }
 
-/// A request's or a response's first line and body. Cordon writes header names in lower case.
+/// A request's or a response's first line and body.
 pub async fn read_message(
     stream: &mut (impl AsyncRead + Unpin),
     buffer: &mut Vec<u8>,
@@ -176,7 +189,10 @@ pub async fn read_message(
     loop {
         if let Some(end) = memchr::memmem::find(buffer, b"\r\n\r\n") {
             let head: &str = std::str::from_utf8(&buffer[..end])?;
-            let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
+            let mut fields = head.lines().filter_map(|line| line.split_once(": "));
+            let length = fields
+                .find(|(name, _)| name.eq_ignore_ascii_case("content-length"))
+                .map(|(_, value)| value);
             let total: usize = end + 4 + length.context("no content-length")?.parse::<usize>()?;
             if buffer.len() >= total {
                 let message = (

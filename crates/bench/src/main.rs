@@ -11,6 +11,8 @@ mod server;
 mod signatures;
 mod soak;
 mod speed;
+mod stores;
+mod ways;
 
 use std::path::PathBuf;
 
@@ -46,6 +48,8 @@ enum Command {
     Soak(soak::Options),
     /// Measure start-up, memory and polls with a large history
     Scale(scale::Options),
+    /// Compare buckets and the clamd listener with direct uploads, and measure transfers' memory
+    Ways(ways::Options),
     /// Write signatures of production size, which match nothing
     Signatures { folder: PathBuf },
 }
@@ -57,6 +61,7 @@ async fn main() -> anyhow::Result<()> {
         Command::Speed(options) => speed::run(&setup, &options).await,
         Command::Soak(options) => soak::run(&setup, &options).await,
         Command::Signatures { folder } => Ok(signatures::write(&folder)?),
+        Command::Ways(options) => ways::run(&setup, &options).await,
         Command::Scale(options) => scale::run(&setup, &options).await,
     }
 }

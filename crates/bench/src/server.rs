@@ -4,18 +4,15 @@ use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use rustix::process::{Pid, Signal, kill_process};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 use tempfile::TempDir;
 
 use crate::Setup;
-use crate::http::{Endpoint, crypto_provider};
+use crate::http::Endpoint;
 
 const ADMIN_TOKEN: &str = "bench-admin-token";
 const START_LIMIT: Duration = Duration::from_secs(300);
@@ -31,11 +28,7 @@ impl Server {
     /// Every setting is the default, but for those that keep the run on this machine.
     pub fn prepare(setup: &Setup) -> anyhow::Result<Self> {
         let dir = tempfile::Builder::new().prefix("cordon-bench-").tempdir()?;
-        // Below the range of outgoing ports, so that it is still free after a restart.
-        let port = (0..1000)
-            .map(|_| fastrand::u16(2000..10_000))
-            .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
-        let port: u16 = port.context("no free port")?;
+        let port: u16 = free_port()?;
         let mut command = Command::new(fs::canonicalize(&setup.cordon)?);
         command
             .arg("serve")
@@ -100,13 +93,7 @@ impl Server {
     }
 
     pub fn endpoint(&self, headers: &str) -> anyhow::Result<Endpoint> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_file(self.data_dir().join("tls/cert.pem"))?)?;
-        let tls = rustls::ClientConfig::builder_with_provider(crypto_provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        Ok(Endpoint { port: self.port, tls: Arc::new(tls).into(), headers: headers.to_owned() })
+        Endpoint::new(self.port, &self.data_dir().join("tls/cert.pem"), headers)
     }
 
     pub fn admin(&self) -> anyhow::Result<Endpoint> {
@@ -169,6 +156,10 @@ impl Server {
         self.own_processes().map(|pid| megabytes(pid, "VmHWM:")).sum()
     }
 
+    pub fn own_peak_megabytes(&self) -> f64 {
+        megabytes(self.pid(), "VmHWM:")
+    }
+
     pub fn resident_megabytes(&self) -> f64 {
         megabytes(self.pid(), "VmRSS:")
     }
@@ -178,6 +169,12 @@ impl Drop for Server {
     fn drop(&mut self) {
         let _ = self.stop(Signal::TERM);
     }
+}
+
+/// Below the range of outgoing ports, so that it is still free after a restart.
+pub fn free_port() -> anyhow::Result<u16> {
+    let mut ports = (0..1000).map(|_| fastrand::u16(2000..10_000));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).context("no free port")
 }
 
 /// Empty for a process that has ended.

@@ -1,0 +1,165 @@
+//! The other ways in, against direct uploads of the same files, on full-size signatures.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use cordon_domain::{AccountId, ObjectRecord, ObjectVersion, Stamp};
+use cordon_store::{Commit, Store};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use crate::baselines::RawClamd;
+use crate::files::{Template, stamp};
+use crate::full_size::noisy_photo;
+use crate::http::{Connection, Endpoint, Framed};
+use crate::load::{Samples, rate};
+use crate::server::Server;
+use crate::speed::scan_unique;
+use crate::stores::{self, Minio};
+use crate::{Setup, signatures};
+
+const IN_FLIGHT: usize = 16;
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Args)]
+pub struct Options {
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+    /// Of each side of each round
+    #[arg(long, default_value_t = 5.0)]
+    seconds: f64,
+    /// In the bucket whose sweep finds nothing new
+    #[arg(long, default_value_t = 1_000_000)]
+    objects: usize,
+}
+
+pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
+    compare(setup, options).await?;
+    idle_sweep(setup, options.objects).await
+}
+
+async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
+    let (mut server, time) = (Server::prepare(setup)?, Duration::from_secs_f64(options.seconds));
+    let (minio, socket): (Minio, PathBuf) =
+        (Minio::start(&mut server)?, server.dir.path().join("listener"));
+    stores::watch(&mut server, &minio.url);
+    server.set("CORDON_CLAMD_LISTENER__LISTEN", format!("unix:{}", socket.display()));
+    server.set("CORDON_CLAMD_LISTENER__SCAN_TYPES", "virus,nsfw");
+    signatures::write(&server.data_dir().join("signatures"))?;
+    server.start().await?;
+    let account: Endpoint = server.new_account().await?;
+    transfer(&server, &account, &minio).await?;
+
+    println!(
+        "\n| Files | Direct uploads a second | The listener | A bucket's backlog |\n|---|---|---|---|"
+    );
+    let mut objects: usize = 0;
+    let files = [
+        ("4 KB", Template::random(4096)),
+        ("2-megapixel photos", Template(noisy_photo("1600x1200")?)),
+    ];
+    for (title, file) in &files {
+        let (request, listener) = (Framed::new(&account, &[], file), RawClamd::new(&socket, file));
+        let [mut direct, mut listened, mut swept]: [Samples; 3] = Default::default();
+        for _ in 0..options.rounds {
+            let upload =
+                async |connection: &mut Connection| scan_unique(connection, &request).await;
+            let direct_rate: f64 =
+                rate(account.connect_many(IN_FLIGHT).await?, time, upload).await?;
+            direct.0.push(direct_rate);
+            listened.0.push(listener.rate(IN_FLIGHT, time).await?);
+            let (count, mut store) =
+                ((direct_rate * options.seconds) as usize, minio.endpoint.connect().await?);
+            for number in objects..objects + count {
+                let target: String = format!("/uploads/{}", stores::listed_key(number));
+                store.send("PUT", &target, "image/jpeg", &[&file.0, &stamp()]).await?.ok()?;
+            }
+            // An object is not read in the second of its upload.
+            sleep(Duration::from_secs(1)).await;
+            swept.0.push(count as f64 / sweep(&server).await?.as_secs_f64());
+            objects += count;
+        }
+        println!("| {title} | {direct} | {} | {} |", listened.over(&direct), swept.over(&direct));
+    }
+    let metrics = server.admin()?.connect().await?.get("/metrics").await?;
+    metrics.require(&format!("outcome=\"settled\"}} {objects}\n"))?;
+    ["failed", "nsfw", "infected"]
+        .iter()
+        .try_for_each(|it| metrics.require(&format!("verdict=\"{it}\"}} 0\n")))
+}
+
+/// The time of a new sweep, which must leave no object.
+async fn sweep(server: &Server) -> anyhow::Result<Duration> {
+    let (mut admin, started) = (server.admin()?.connect().await?, Instant::now());
+    admin.post_json("/admin/actors/bucket-up/restart", &json!({})).await?.ok()?;
+    loop {
+        sleep(POLL).await;
+        let actor: Value = admin.get("/admin/actors/bucket-up").await?.json()?;
+        ensure!(actor["last_error"].is_null(), "{actor}");
+        if actor["state"] == "idle" {
+            return Ok(started.elapsed());
+        }
+    }
+}
+
+async fn transfer(server: &Server, account: &Endpoint, minio: &Minio) -> anyhow::Result<()> {
+    let file = Template::random(1 << 20);
+    minio
+        .endpoint
+        .connect()
+        .await?
+        .send("PUT", "/uploads/large", "text/plain", &vec![&file.0[..]; 1024])
+        .await?
+        .ok()?;
+    let urls = ["large", "copy"].map(|key| format!("{}/uploads/{key}", minio.url));
+    let request: Value =
+        json!({"file_url": urls[0], "forward_url": urls[1], "scan_types": ["nsfw"]});
+    server.reset_peak_memory();
+    let before: f64 = server.resident_megabytes();
+    account
+        .connect()
+        .await?
+        .post_json("/v1/scan?wait=60", &request)
+        .await?
+        .require(r#""forwarded":true"#)?;
+    println!(
+        "Fetching and forwarding 1 GiB raised resident memory by {:.1} MB",
+        server.own_peak_megabytes() - before
+    );
+    Ok(())
+}
+
+async fn idle_sweep(setup: &Setup, objects: usize) -> anyhow::Result<()> {
+    println!("\n| Objects, none new | Seconds a sweep | Peak MB |\n|---|---|---|");
+    for objects in [objects / 100, objects / 4, objects] {
+        let mut server = Server::prepare(setup)?;
+        server.start().await?;
+        server.stop(Signal::TERM)?;
+        let store = Store::open(&server.data_dir())?;
+        let account: AccountId = store.accounts()?.first().context("no account")?.id;
+        let record = |number: usize| {
+            let stamp = Stamp { modified_secs: 0, size_bytes: 0, etag: "e".into() };
+            let version = ObjectVersion {
+                account,
+                bucket: "uploads".into(),
+                key: stores::listed_key(number),
+                stamp,
+            };
+            Commit::RecordObject(Arc::new(version), ObjectRecord::Refused { max_bytes: u64::MAX })
+        };
+        for first in (0..objects).step_by(1000) {
+            store.commit(&Vec::from_iter((first..objects.min(first + 1000)).map(record)))?;
+        }
+        drop(store);
+        stores::watch(&mut server, &stores::serve_listing(objects).await?);
+        server.start().await?;
+        server.reset_peak_memory();
+        let time: Duration = sweep(&server).await?;
+        println!("| {objects} | {:.1} | {:.0} |", time.as_secs_f64(), server.own_peak_megabytes());
+    }
+    Ok(())
+}
