@@ -1,0 +1,144 @@
+"""The API's JSON, under the API's own names."""
+
+from typing import Any, Literal
+
+from typing_extensions import NotRequired, TypedDict
+
+ScanType = Literal["virus", "nsfw"]
+Status = Literal["awaiting_upload", "pending", "scanning", "complete", "failed"]
+Verdict = Literal["clean", "infected", "nsfw", "mixed", "blocked", "failed"]
+Category = Literal["explicit_nudity", "suggestive", "graphic_violence"]
+
+
+class Options(TypedDict, total=False):
+    file_name: str
+    policy: str
+    subject: str
+    scan_types: list[ScanType]
+    metadata: dict[str, Any]
+    webhook_url: str
+    hold_secs: int
+    forward_url: str
+
+
+class Virus(TypedDict):
+    engine: str
+    clean: bool
+    signature: str | None
+    skipped: NotRequired[bool]
+
+
+class Nsfw(TypedDict):
+    clean: bool
+    categories: list[Category]
+    confidence: float
+    skipped: NotRequired[bool]
+
+
+class Location(TypedDict, total=False):
+    member: str
+    page: int
+    frame: int
+    second: float
+
+
+class Violation(TypedDict):
+    rule: str
+    message: str
+    location: Location
+
+
+class Policy(TypedDict):
+    name: str | None
+    detected_type: str
+    violations: list[Violation]
+
+
+class Review(TypedDict):
+    decision: Literal["allow", "block"]
+    note: str | None
+    by: str
+    at: str
+
+
+class Results(TypedDict, total=False):
+    virus: Virus
+    nsfw: Nsfw
+    policy: Policy
+    forwarded: bool
+    file_hash: str
+
+
+class Scan(Results):
+    scan_id: str
+    status: Status
+    verdict: NotRequired[Verdict]
+    review: NotRequired[Review]
+    completed_at: NotRequired[str]
+
+
+class Upload(TypedDict):
+    scan_id: str
+    status: Literal["awaiting_upload"]
+    upload_url: str
+
+
+class ScanComplete(Results):
+    event: Literal["scan.complete"]
+    scan_id: str
+    verdict: Verdict
+    metadata: dict[str, Any]
+    completed_at: str
+
+
+class ScanReviewed(TypedDict):
+    event: Literal["scan.reviewed"]
+    scan_id: str
+    review: Review
+    metadata: dict[str, Any]
+
+
+WebhookEvent = ScanComplete | ScanReviewed
+
+
+class File(TypedDict):
+    name: NotRequired[str | None]
+    size_bytes: int
+    hash: str
+    detected_type: str
+
+
+class Gap(TypedDict):
+    engine: ScanType
+    reason: Literal["encrypted", "limit_exceeded", "undecodable", "engine_unavailable", "timeout"]
+    message: str
+    retryable: bool
+
+
+class Failure(TypedDict):
+    reason: Literal["upload_expired", "fetch_failed", "file_lost", "kept_crashing"]
+    message: str
+
+
+class Report(TypedDict):
+    scan_id: str
+    status: Status
+    deduplicated: bool
+    scan_types: list[ScanType]
+    metadata: dict[str, Any]
+    timeline: list[dict[Literal["event", "at"], str]]
+    gaps: list[Gap]
+    gaps_total: int
+    notes: list[str]
+    verdict: NotRequired[Verdict | None]
+    file: NotRequired[File | None]
+    failure: NotRequired[Failure | None]
+    policy: NotRequired[Policy | None]
+    review: NotRequired[Review | None]
+    held_until: NotRequired[str | None]
+    forwarded: NotRequired[bool | None]
+    transfer_error: NotRequired[str | None]
+    virus: NotRequired[dict[str, Any] | None]
+    nsfw: NotRequired[dict[str, Any] | None]
+    contents: NotRequired[dict[str, Any] | None]
+    webhook: NotRequired[dict[str, Any] | None]

@@ -1,0 +1,86 @@
+// The API's JSON, under the API's own names.
+
+export type ScanType = "virus" | "nsfw";
+export type Status = "awaiting_upload" | "pending" | "scanning" | "complete" | "failed";
+export type Verdict = "clean" | "infected" | "nsfw" | "mixed" | "blocked" | "failed";
+export type Category = "explicit_nudity" | "suggestive" | "graphic_violence";
+export type GapReason = "encrypted" | "limit_exceeded" | "undecodable" | "engine_unavailable" | "timeout";
+
+export interface Timeout {
+  /** For the whole call, retries included. */
+  timeout_secs?: number;
+}
+
+export interface Options extends Timeout {
+  file_name?: string;
+  policy?: string;
+  subject?: string;
+  scan_types?: ScanType[];
+  metadata?: Record<string, unknown>;
+  webhook_url?: string;
+  hold_secs?: number;
+  forward_url?: string;
+}
+
+export interface Location { member?: string; page?: number; frame?: number; second?: number }
+export interface Violation { rule: string; message: string; location: Location }
+export interface Policy { name: string | null; detected_type: string; violations: Violation[] }
+export interface Review { decision: "allow" | "block"; note: string | null; by: string; at: string }
+export interface Upload { scan_id: string; status: "awaiting_upload"; upload_url: string }
+
+export interface Results {
+  virus?: { engine: string; clean: boolean; signature: string | null; skipped?: boolean };
+  nsfw?: { clean: boolean; categories: Category[]; confidence: number; skipped?: boolean };
+  policy?: Policy;
+  forwarded?: boolean;
+  file_hash?: string;
+}
+
+export interface Scan extends Results {
+  scan_id: string;
+  status: Status;
+  verdict?: Verdict;
+  review?: Review;
+  completed_at?: string;
+}
+
+export interface ScanComplete extends Results {
+  event: "scan.complete";
+  scan_id: string;
+  verdict: Verdict;
+  metadata: Record<string, unknown>;
+  completed_at: string;
+}
+
+export interface ScanReviewed {
+  event: "scan.reviewed";
+  scan_id: string;
+  review: Review;
+  metadata: Record<string, unknown>;
+}
+
+export type WebhookEvent = ScanComplete | ScanReviewed;
+
+export interface Report {
+  scan_id: string;
+  status: Status;
+  deduplicated: boolean;
+  scan_types: ScanType[];
+  metadata: Record<string, unknown>;
+  timeline: { event: string; at: string }[];
+  gaps: { engine: ScanType; reason: GapReason; message: string; retryable: boolean }[];
+  gaps_total: number;
+  notes: string[];
+  verdict?: Verdict | null;
+  file?: { name?: string | null; size_bytes: number; hash: string; detected_type: string } | null;
+  failure?: { reason: "upload_expired" | "fetch_failed" | "file_lost" | "kept_crashing"; message: string } | null;
+  policy?: Policy | null;
+  review?: Review | null;
+  held_until?: string | null;
+  forwarded?: boolean | null;
+  transfer_error?: string | null;
+  virus?: Record<string, unknown> | null;
+  nsfw?: Record<string, unknown> | null;
+  contents?: Record<string, unknown> | null;
+  webhook?: Record<string, unknown> | null;
+}

@@ -1,0 +1,209 @@
+// Needs a running server: scripts/test-clients names the environment.
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { createHash, randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import http from "node:http";
+import https from "node:https";
+import net from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { env } from "node:process";
+import { buffer } from "node:stream/consumers";
+import { test } from "node:test";
+import tls from "node:tls";
+import { URL } from "node:url";
+import { Cordon, CordonError, CordonTimeout, WebhookVerificationError, verifyWebhook } from "cordon-client";
+import { Webhook } from "standardwebhooks";
+
+// In pieces, so that no scanner quarantines this file.
+const EICAR = Buffer.from(["X5O!P%@AP[4\\PZX54(P^)7CC)7}$", "-STANDARD-ANTIVIRUS-TEST-FILE!$H+H*"].join("EICAR"));
+const SECRET = env.CORDON_WEBHOOK_SECRET;
+const cordon = new Cordon();
+
+const newText = () => Buffer.from(`Harmless text ${randomUUID()}\n`);
+const fileHash = (content) => "sha256:" + createHash("sha256").update(content).digest("hex");
+const count = (chunks, text) => Buffer.concat(chunks).toString().split(text).length - 1;
+
+function onDisk(t, content) {
+  const folder = mkdtempSync(join(tmpdir(), "cordon-client-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, "notes.txt"), content);
+  return join(folder, "notes.txt");
+}
+
+async function api(path, init) {
+  const headers = { "x-api-key": env.CORDON_API_KEY, "content-type": "application/json" };
+  const reply = await fetch(new URL(path, env.CORDON_URL), { headers, ...init });
+  assert.ok(reply.ok, `${path} answered ${reply.status}`);
+  return reply.json();
+}
+
+async function serve(t, server, scheme, host = "127.0.0.1") {
+  const sockets = [];
+  server.on("connection", (socket) => sockets.push(socket));
+  t.after(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  await once(server.listen(0, host), "listening");
+  return { url: `${scheme}://${host}:${server.address().port}`, sockets };
+}
+
+/** Gives each [status, headers, body] in turn, and the last from then on. */
+async function receiver(t, { replies = [[200]], secure = true, host } = {}) {
+  const identity = { cert: readFileSync(env.RECEIVER_CERT_FILE), key: readFileSync(env.RECEIVER_KEY_FILE) };
+  const server = secure ? https.createServer(identity) : http.createServer();
+  const requests = [];
+  const first = new Promise((resolve) => {
+    server.on("request", async (request, response) => {
+      requests.push({ headers: request.headers, body: await buffer(request) });
+      const [status, headers, body = ""] = replies.length > 1 ? replies.shift() : replies[0];
+      response.writeHead(status, headers).end(body, () => resolve(requests[0]));
+    });
+  });
+  return { ...(await serve(t, server, secure ? "https" : "http", host)), requests, first };
+}
+
+/** Takes plain TCP to the server's TLS, so that it can tell a reply from the handshake. */
+async function relay(t, { cutFirstReply = false } = {}) {
+  const { hostname, port } = new URL(env.CORDON_URL);
+  const sent = [];
+  const server = net.createServer((client) => {
+    const upstream = tls.connect({ host: hostname, port });
+    for (const [one, other] of [[client, upstream], [upstream, client]]) {
+      one.on("error", () => other.destroy()).on("close", () => other.destroy());
+    }
+    client.on("data", (data) => sent.push(data)).pipe(upstream);
+    upstream.on("data", (data) => {
+      if (cutFirstReply) client.destroy();
+      else client.write(data);
+      cutFirstReply = false;
+    });
+  });
+  return { client: new Cordon({ url: (await serve(t, server, "http")).url }), sent };
+}
+
+test("a clean path gives the whole scan, even from the cache", async (t) => {
+  const content = newText();
+  const path = onDisk(t, content);
+  const scans = [await cordon.scan(path), await cordon.scan(path)];
+  for (const scan of scans) {
+    assert.deepEqual([scan.verdict, scan.file_hash], ["clean", fileHash(content)]);
+    assert.equal((await cordon.report(scan.scan_id)).file.name, "notes.txt");
+  }
+  assert.notEqual(scans[0].scan_id, scans[1].scan_id);
+});
+
+test("infected", async () => {
+  const scan = await cordon.scan(EICAR);
+  assert.equal(scan.verdict, "infected");
+  assert.match(scan.virus.signature, /eicar/i);
+});
+
+test("options reach the server", async (t) => {
+  await api("/v1/policies/typescript-tiny", { method: "PUT", body: '{"max_bytes": 5}' });
+  const { client, sent } = await relay(t);
+  const options = { scan_types: ["virus"], metadata: { user: 7 }, hold_secs: 600, subject: "user-7" };
+  const scan = await client.scan(newText(), { policy: "typescript-tiny", file_name: "née.txt", ...options });
+  const report = await client.report(scan.scan_id);
+  assert.deepEqual([scan.verdict, report.file.name], ["blocked", "née.txt"]);
+  assert.deepEqual([report.scan_types, report.metadata], [["virus"], { user: 7 }]);
+  assert.ok(report.held_until);
+  assert.equal(count(sent, 'name="subject"\r\n\r\nuser-7\r\n'), 1);
+});
+
+test("a file is fetched and forwarded", async (t) => {
+  const content = newText();
+  const source = await receiver(t, { replies: [[200, {}, content]] });
+  const destination = await receiver(t);
+  const scan = await cordon.scanUrl(source.url, { file_headers: { "x-token": "abc" }, forward_url: destination.url });
+  assert.deepEqual([scan.verdict, scan.forwarded], ["clean", true]);
+  assert.equal(source.requests[0].headers["x-token"], "abc");
+  assert.deepEqual(destination.requests[0].body, content);
+});
+
+test("a failed fetch ends the wait", async (t) => {
+  const scan = await cordon.scanUrl((await receiver(t, { replies: [[404]] })).url);
+  assert.equal(scan.status, "failed");
+  assert.equal((await cordon.report(scan.scan_id)).failure.reason, "fetch_failed");
+});
+
+test("an upload URL times out until it is used", { timeout: 120_000 }, async (t) => {
+  const { url, first } = await receiver(t);
+  const { scan_id, upload_url } = await cordon.createUpload({ webhook_url: url });
+  await assert.rejects(cordon.wait(scan_id, { timeout_secs: 0.2 }), new CordonTimeout(scan_id));
+  assert.equal((await fetch(upload_url, { method: "PUT", body: EICAR })).status, 200);
+  assert.equal((await cordon.wait(scan_id)).verdict, "infected");
+  assert.equal(JSON.parse((await first).body).verdict, "infected");
+});
+
+test("a lost reply costs one scan", async (t) => {
+  const content = newText();
+  const { scans_used } = await api("/v1/usage");
+  const { client, sent } = await relay(t, { cutFirstReply: true });
+  const scan = await client.scan(onDisk(t, content));
+  assert.equal(count(sent, content.toString()), 2);
+  const { scans } = await api(`/v1/scans?file_hash=${fileHash(content)}`);
+  assert.deepEqual(scans.map((each) => each.scan_id), [scan.scan_id]);
+  assert.equal((await api("/v1/usage")).scans_used, scans_used + 1);
+});
+
+test("a 400 is not retried", async (t) => {
+  const { client, sent } = await relay(t);
+  const refusal = new CordonError("webhook_url must be an HTTPS URL", 400);
+  await assert.rejects(client.scan(newText(), { webhook_url: "not a url" }), refusal);
+  assert.equal(count(sent, "POST /v1/scan"), 1);
+});
+
+test("passing faults are retried with one key, up to the limit", async (t) => {
+  const { url, requests } = await receiver(t, { replies: [[503], [408], [502, {}, "<html>"]], secure: false });
+  await assert.rejects(new Cordon({ url, retries: 3 }).scan(newText()), { status: 502 });
+  assert.equal(requests.length, 4);
+  assert.equal(new Set(requests.map(({ headers }) => headers["idempotency-key"])).size, 1);
+});
+
+test("a Retry-After beyond the timeout ends the call", async (t) => {
+  const { url, requests } = await receiver(t, { replies: [[503, { "retry-after": "3600" }]], secure: false });
+  await assert.rejects(new Cordon({ url }).scan(newText()), { status: 503 });
+  assert.equal(requests.length, 1);
+});
+
+test("a redirect is not followed", async (t) => {
+  const elsewhere = await receiver(t, { secure: false });
+  const { url } = await receiver(t, { replies: [[307, { location: elsewhere.url }]], secure: false });
+  await assert.rejects(new Cordon({ url }).report("scn_1"), { name: "CordonError", message: /redirect/ });
+  assert.equal(elsewhere.sockets.length, 0);
+});
+
+test("a certificate error is not retried", async (t) => {
+  const { url, sockets } = await receiver(t, { host: "127.0.0.2" }); // Not the certificate's address
+  await assert.rejects(new Cordon({ url }).scan(newText()), { name: "CordonError", message: /certificate/ });
+  assert.equal(sockets.length, 1);
+});
+
+test("a path that is not a regular file is refused", async () => {
+  await assert.rejects(cordon.scan(tmpdir()), /not a regular file/);
+});
+
+test("a real webhook verifies, unless it is tampered with or stale", { timeout: 120_000 }, async (t) => {
+  const { url, first } = await receiver(t);
+  const scan = await cordon.scan(EICAR, { webhook_url: url, metadata: { user: 7 } });
+  const { headers, body } = await first;
+  const event = verifyWebhook(body, headers, SECRET);
+  assert.deepEqual([event.event, event.scan_id], ["scan.complete", scan.scan_id]);
+  assert.deepEqual([event.verdict, event.metadata], ["infected", { user: 7 }]);
+
+  const upper = Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toUpperCase(), value]));
+  const rotated = { ...upper, "WEBHOOK-SIGNATURE": `v1,b2xk ${headers["webhook-signature"]}` };
+  assert.deepEqual(verifyWebhook(body, rotated, SECRET), event);
+  assert.deepEqual(verifyWebhook(body.toString(), new Headers(headers), SECRET), event);
+
+  const tampered = body.toString().replace("infected", "clean");
+  assert.throws(() => verifyWebhook(tampered, headers, SECRET), WebhookVerificationError);
+  const then = Number(headers["webhook-timestamp"]) - 3600;
+  const signature = new Webhook(SECRET).sign(headers["webhook-id"], new Date(then * 1000), body);
+  const stale = { ...headers, "webhook-timestamp": String(then), "webhook-signature": signature };
+  assert.throws(() => verifyWebhook(body, stale, SECRET), /too old/);
+});
