@@ -13,6 +13,7 @@ import sys
 import time
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import ClassVar
 
 MAX_AGE_SECS = 300
 MAX_BODY_BYTES = 64 * 1024
@@ -35,7 +36,7 @@ def is_authentic(secret: str, headers: Message, body: bytes) -> bool:
 class Handler(BaseHTTPRequestHandler):
     timeout = 10
     # A real receiver keeps these in its database.
-    handled: set[str] = set()
+    handled: ClassVar[set[str]] = set()
 
     def do_POST(self) -> None:
         length = self.headers.get("content-length", "")

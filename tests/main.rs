@@ -4,7 +4,9 @@
 
 mod support;
 
+mod administration;
 mod api;
+mod clients;
 mod compatibility;
 mod dashboard;
 mod first_verdict;

@@ -7,6 +7,10 @@ pub enum Error {
     ScanNotFound,
     #[error("Account not found")]
     AccountNotFound,
+    #[error("Key not found")]
+    KeyNotFound,
+    #[error("This account is disabled")]
+    AccountDisabled,
     #[error("Actor not found")]
     ActorNotFound,
     #[error("Policy not found")]
@@ -76,6 +80,7 @@ impl From<Refusal> for Error {
             Refusal::IdempotencyConflict | Refusal::Replay(_) => Self::IdempotencyConflict,
             Refusal::NoWebhook => Self::NoWebhook,
             Refusal::InvitationInvalid => Self::InvitationInvalid,
+            Refusal::NoSuchKey => Self::KeyNotFound,
             Refusal::EmailTaken => Self::EmailTaken,
             Refusal::Full(things, most) => Self::Full(things, most),
             Refusal::Stale => Self::Storage("a stale snapshot was refused".to_owned()),

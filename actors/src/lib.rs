@@ -7,12 +7,14 @@
 //! | `engine` | a pool and its workers, for each engine | runs files through the engine |
 //! | `webhook` | one | delivers notifications, and times their retries |
 //! | `bucket` | one for each bucket | submits its objects, and tags or moves them |
+//! | `janitor` | one | erases what is due |
 //! | `writer` | one | commits snapshots to sled, in groups |
 //!
 //! `facade` starts them and is the way in. `ports` and `https` are the ways out.
 
 mod bucket;
 mod engine;
+mod janitor;
 mod registry;
 mod scan;
 mod webhook;
@@ -30,8 +32,8 @@ pub use bucket::{BucketAddress, BucketSettings, Folder, OBJECTS_AT_ONCE, probe_b
 pub use cordon_engines::crypto_provider;
 pub use engine::BlockingScanner;
 pub use error::Error;
-pub use facade::{ActorFilter, ActorPage, Cordon, NewAccount, SubmitOptions, Submitted};
-pub use https::{AwsNetwork, Credentials, HttpsCourier, HttpsTransport};
+pub use facade::{ActorFilter, ActorPage, Cordon, Editor, NewAccount, SubmitOptions, Submitted};
+pub use https::{AwsNetwork, Credentials, GuardedConnector, HttpsCourier, HttpsTransport};
 pub use intake::{Upload, UploadSink};
 pub use ports::{
     Clock, Courier, Disk, Download, EnginePort, Ports, RealDisk, Scanner, SendError, SystemClock,

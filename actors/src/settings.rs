@@ -20,5 +20,8 @@ pub struct Settings {
     pub transfer_retries: RetrySchedule,
     /// Fetches and forwards at once, each of which holds two descriptors.
     pub max_transfers: usize,
+    pub enforces_quotas: bool,
+    /// How long a finished scan is kept. `None` is for good.
+    pub retention: Option<Duration>,
     pub limits: Limits,
 }

@@ -142,7 +142,7 @@ impl Service {
         input.bytes_left = Some(0);
         let account = self.cordon.account(self.account)?;
         if account.disabled {
-            return Err(Error::Invalid("The listener's account is disabled".into()).into());
+            return Err(Error::AccountDisabled.into());
         }
         let receive = async |mut sink: UploadSink| {
             while let Some(chunk) = input.chunk().await.map_err(Refusal::Client)? {

@@ -45,11 +45,19 @@ pub enum AccountCommand {
         #[arg(long, group = "change", conflicts_with = "quota")]
         plan_quota: bool,
     },
-    /// Stop an account's key, upload URLs and dashboard login from working
+    /// Stop an account's keys, upload URLs and dashboard logins from working
     Disable(Which),
     /// Undo `disable`
     Enable(Which),
-    /// Print a new API key. The old one stops working at once
+    /// Erase an account, with its scans, held files, keys, logins and usage
+    Delete {
+        #[command(flatten)]
+        which: Which,
+        /// Go on although it cannot be undone
+        #[arg(long, required = true)]
+        yes: bool,
+    },
+    /// Replace the first API key. The old one stops working at once
     RegenerateKey(Which),
     /// Print a new webhook secret. Webhooks are signed with both for 24 hours
     RotateSecret(Which),
@@ -70,23 +78,27 @@ pub struct Which {
 }
 
 impl Which {
-    fn path(&self, admin: &AdminClient) -> anyhow::Result<String> {
-        if AccountId::parse(&self.account).is_some() {
-            return Ok(format!("/admin/accounts/{}", self.account));
-        }
-        let list: Value = admin.get_json("/admin/accounts")?;
-        let named = items(&list["accounts"]).iter().filter(|one| one["name"] == self.account);
-        let ids: Vec<String> = named.map(|account| shown(&account["account_id"])).collect();
-        let name: String = printable(&self.account);
-        match ids.as_slice() {
-            [id] => Ok(format!("/admin/accounts/{}", encoded(id))),
-            [] => bail!("no account has the id or name \"{name}\"; see `cordon account list`"),
-            _ => bail!("several accounts are named \"{name}\"; give one of {}", ids.join(", ")),
-        }
+    pub(super) fn path(&self, admin: &AdminClient) -> anyhow::Result<String> {
+        Ok(format!("/admin/accounts/{}", encoded(&account_id(admin, &self.account)?)))
     }
 }
 
-type Show = fn(&Value) -> anyhow::Result<()>;
+pub(super) fn account_id(admin: &AdminClient, id_or_name: &str) -> anyhow::Result<String> {
+    if AccountId::parse(id_or_name).is_some() {
+        return Ok(id_or_name.to_owned());
+    }
+    let list: Value = admin.get_json("/admin/accounts")?;
+    let named = items(&list["accounts"]).iter().filter(|one| one["name"] == id_or_name);
+    let ids: Vec<String> = named.map(|account| shown(&account["account_id"])).collect();
+    let name: String = printable(id_or_name);
+    match ids.as_slice() {
+        [id] => Ok(id.clone()),
+        [] => bail!("no account has the id or name \"{name}\"; see `cordon account list`"),
+        _ => bail!("several accounts are named \"{name}\"; give one of {}", ids.join(", ")),
+    }
+}
+
+pub(super) type Show = fn(&Value) -> anyhow::Result<()>;
 
 pub fn run(admin: &AdminClient, command: AccountCommand, as_json: bool) -> anyhow::Result<()> {
     let change = |which: Which, body: Value| admin.send_json("PATCH", &which.path(admin)?, &body);
@@ -107,6 +119,9 @@ pub fn run(admin: &AdminClient, command: AccountCommand, as_json: bool) -> anyho
         }
         AccountCommand::Disable(which) => (change(which, json!({"disabled": true}))?, show_account),
         AccountCommand::Enable(which) => (change(which, json!({"disabled": false}))?, show_account),
+        AccountCommand::Delete { which, .. } => (admin.delete(&which.path(admin)?)?, |reply| {
+            say(format!("Erased {}.", shown(&reply["account_id"])))
+        }),
         AccountCommand::RegenerateKey(which) => (act(which, "regenerate-key")?, |reply| {
             note("The old key no longer works. The new one is shown only this once:");
             say(shown(&reply["api_key"]))
@@ -122,6 +137,11 @@ pub fn run(admin: &AdminClient, command: AccountCommand, as_json: bool) -> anyho
                 &json!({"role": role}),
             )?,
             |reply| {
+                if reply["account_disabled"] == true {
+                    note(
+                        "This account is disabled, so the link will not work until you enable it.",
+                    );
+                }
                 note(format!("This link works once, until {}:", shown(&reply["expires_at"])));
                 say(shown(&reply["url"]))
             },
@@ -141,6 +161,15 @@ fn show_created(created: &Value) -> anyhow::Result<()> {
 }
 
 fn show_list(list: &Value) -> anyhow::Result<()> {
+    if list["accounts"][0]["unbilled"] == true {
+        let row = |account: &Value| {
+            [shown(&account["account_id"]), state(account), shown(&account["name"])]
+        };
+        return say(table(
+            ["ID", "STATE", "NAME"],
+            &Vec::from_iter(items(&list["accounts"]).iter().map(row)),
+        ));
+    }
     let row = |account: &Value| {
         let period: &Value = &account["periods"][0];
         [
@@ -164,7 +193,7 @@ fn show_account(account: &Value) -> anyhow::Result<()> {
         plan += &format!(", then {} when the period ends", field("pending_plan"));
     }
     let source: &str = if account["quota_override"].is_null() { "the plan's" } else { "its own" };
-    say(fields(&[
+    let mut facts = vec![
         ("Account", field("account_id")),
         ("Name", field("name")),
         ("State", state(account)),
@@ -173,7 +202,17 @@ fn show_account(account: &Value) -> anyhow::Result<()> {
         ("API key", format!("{}..., made {}", field("key_prefix"), field("key_created_at"))),
         ("Login", field("email")),
         ("Created", field("created_at")),
-    ]))?;
+    ];
+    if account["unbilled"] == true {
+        facts.retain(|(name, _)| !["Plan", "Quota"].contains(name));
+        return say(fields(&facts));
+    }
+    say(fields(&facts))?;
+    if !account["quota_override"].is_null() && account["plan"] != "free" {
+        note(
+            "Its own quota outlasts any plan, and scans beyond it are overage. `update --plan-quota` removes it.",
+        );
+    }
     let row = |period: &Value| {
         let [starts, ends, plan, used, quota, over] =
             ["period_starts", "period_ends", "plan", "scans_used", "scans_quota", "overage_scans"]

@@ -56,7 +56,26 @@ pub fn run(
             let page: Value = admin.get_json(&path)?;
             return if as_json { say_json(&page) } else { show_tree(&page) };
         }
-        ActorsCommand::Show { id } => admin.get_json(&format!("/admin/actors/{}", encoded(&id)))?,
+        ActorsCommand::Show { id } => {
+            let actor = admin.get_json(&format!("/admin/actors/{}", encoded(&id)));
+            // A scan outlasts its actor.
+            if let Some(Ok(scan)) =
+                (!as_json).then(|| admin.get_json(&format!("/admin/scans/{}", encoded(&id))))
+            {
+                let names = [
+                    ("Account", "account_id"),
+                    ("Name", "account_name"),
+                    ("Status", "status"),
+                    ("Verdict", "verdict"),
+                    ("Ended", "finished_at"),
+                ];
+                say(fields(&names.map(|(title, name)| (title, shown(&scan[name])))))?;
+                if actor.is_err() {
+                    return Ok(());
+                }
+            }
+            actor?
+        }
         ActorsCommand::Restart { id } => {
             admin.post(&format!("/admin/actors/{}/restart", encoded(&id)))?
         }

@@ -62,6 +62,10 @@ impl AdminClient {
         Ok(self.client.read_json(self.client.send(self.request("POST", path).body(""))?)?)
     }
 
+    pub fn delete(&self, path: &str) -> anyhow::Result<Value> {
+        Ok(self.client.read_json(self.client.send(self.request("DELETE", path).body(()))?)?)
+    }
+
     pub fn send_json(&self, method: &str, path: &str, body: &Value) -> anyhow::Result<Value> {
         let request: Builder =
             self.request(method, path).header("content-type", "application/json");

@@ -1,4 +1,4 @@
-//! `backup`, `restore`, `repair` and `check`. The database is locked to one process, so while a server
+//! `backup`, `restore`, `compact`, `repair` and `check`. The database is locked to one process, so while a server
 //! has it, the work is done through that server.
 
 use std::fs::{self, File, OpenOptions};
@@ -6,12 +6,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use cordon_store::{BackupSummary, CheckReport, Salvage, Store, StoreError};
 
 use super::admin_client::AdminClient;
 use super::output::say;
 use crate::config::Config;
+use crate::server::SCRATCH_DIR;
 
 const UNDO_AGAIN: &str = "Rotate those keys, disable those accounts and delete those scans again.";
 
@@ -72,6 +73,32 @@ pub fn restore(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
     say(format!("Restored {} into {}.", describe(summary), config.data_dir.display()))?;
     say(format!("Keys revoked and scans erased since the backup are back. {UNDO_AGAIN}"))?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub fn compact(config: &Config) -> anyhow::Result<ExitCode> {
+    match cordon_store::compact(&config.data_dir) {
+        Err(StoreError::InUse(_)) => {
+            bail!("a server is using {}; stop it first", config.data_dir.display())
+        }
+        other => other?,
+    }
+    // A server that was killed leaves parts of uploads there.
+    let scratch: PathBuf = config.data_dir.join(SCRATCH_DIR);
+    if scratch.exists() {
+        fs::remove_dir_all(scratch)?;
+    }
+    say("The database is rewritten, without what was deleted.")?;
+    let entries = fs::read_dir(&config.data_dir)?.flatten();
+    let damaged: Vec<_> = entries
+        .filter(|it| it.file_name().as_encoded_bytes().starts_with(b"db.damaged-"))
+        .collect();
+    for copy in &damaged {
+        say(format!(
+            "{}, which `cordon repair` kept, may still hold it. Delete that folder.",
+            copy.path().display()
+        ))?;
+    }
+    Ok(if damaged.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 pub fn repair(config: &Config) -> anyhow::Result<ExitCode> {

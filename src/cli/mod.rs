@@ -8,7 +8,9 @@ mod client;
 mod data;
 mod doctor;
 mod health;
+mod keys;
 mod output;
+mod records;
 mod scan;
 mod settings;
 
@@ -93,6 +95,36 @@ enum Command {
         #[command(flatten)]
         admin: AdminArgs,
     },
+    /// Add, list and revoke an account's API keys
+    #[command(after_help = ADMIN_HELP)]
+    Key {
+        #[command(subcommand)]
+        command: keys::KeyCommand,
+        #[command(flatten)]
+        admin: AdminArgs,
+    },
+    /// Show who changed what, newest first
+    #[command(after_help = ADMIN_HELP)]
+    Audit {
+        #[command(flatten)]
+        filter: records::AuditArgs,
+        #[command(flatten)]
+        admin: AdminArgs,
+    },
+    /// Count each account's scans in a calendar month
+    #[command(after_help = ADMIN_HELP)]
+    Usage {
+        #[command(flatten)]
+        month: records::UsageArgs,
+        #[command(flatten)]
+        admin: AdminArgs,
+    },
+    /// Delete every scan of one uploader, with CORDON_API_KEY's account
+    Erase {
+        /// As it was given with the scans
+        #[arg(long)]
+        subject: String,
+    },
     /// Inspect and restart a running server's actors
     #[command(after_help = ADMIN_HELP)]
     Actors {
@@ -138,6 +170,11 @@ enum Command {
     },
     /// Verify that the stored records agree with each other; exits 1 if they do not
     Check {
+        #[command(flatten)]
+        config: ConfigArgs,
+    },
+    /// Rewrite the database without what was deleted; the server must be stopped
+    Compact {
         #[command(flatten)]
         config: ConfigArgs,
     },
@@ -213,6 +250,17 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Actors { command, admin: AdminArgs { config, json } } => {
             actors::run(&AdminClient::connect(&config)?, command, json).map(done)
         }
+        Command::Key { command, admin: AdminArgs { config, json } } => {
+            keys::run(&AdminClient::connect(&config)?, command, json).map(done)
+        }
+        Command::Audit { filter, admin: AdminArgs { config, json } } => {
+            records::audit(&AdminClient::connect(&config)?, filter, json).map(done)
+        }
+        Command::Usage { month, admin: AdminArgs { config, json } } => {
+            records::usage(&AdminClient::connect(&config)?, month, json).map(done)
+        }
+        Command::Erase { subject } => scan::erase(&subject).map(done),
+        Command::Compact { config } => data::compact(&config.load()?),
         Command::Doctor { config } => doctor::run(config.config.as_deref()),
         Command::Health { config } => health::run(&config),
         Command::Config { example: true, .. } => say(settings::EXAMPLE.trim_end()).map(done),

@@ -21,6 +21,7 @@ pub struct BucketConfig {
     pub access_key: Option<Secret>,
     pub secret_key: Option<Secret>,
     pub credentials: Option<String>,
+    pub use_proxy: bool,
     pub account: String,
     pub policy: Option<String>,
     pub scan_types: Vec<String>,
@@ -43,6 +44,7 @@ impl Default for BucketConfig {
             access_key: None,
             secret_key: None,
             credentials: None,
+            use_proxy: true,
             account: "default".into(),
             policy: None,
             scan_types: vec!["virus".into(), "nsfw".into()],
@@ -80,6 +82,7 @@ impl BucketConfig {
             endpoint: plain_url("endpoint", self.endpoint.as_deref().unwrap_or(&amazon))?,
             region: self.region.clone(),
             credentials,
+            uses_proxy: self.use_proxy,
             bucket: self.bucket.clone(),
             prefix: self.prefix.clone(),
             sqs_url: self.sqs_url.as_deref().map(|url| plain_url("sqs_url", url)).transpose()?,
@@ -142,10 +145,22 @@ impl BucketConfig {
         self.address().map(drop)
     }
 
-    /// Two sections that watch one object would undo each other's tags.
-    pub(super) fn overlaps(&self, other: &Self) -> bool {
-        (&self.endpoint, &self.bucket) == (&other.endpoint, &other.bucket)
-            && self.prefix.starts_with(&other.prefix)
+    /// The key by which another section would get this one's objects. Two that watch one object
+    /// would undo each other's tags, and two that move it to each other would charge without end.
+    pub(super) fn clash(&self, other: &Self) -> Option<&'static str> {
+        let (own, other) = (self.address().ok()?, other.address().ok()?);
+        let reaches = |bucket: &str, prefix: &str| {
+            (&own.endpoint, bucket) == (&other.endpoint, &other.bucket)
+                && (other.covers(prefix) || other.prefix.starts_with(prefix))
+        };
+        let watched = Some(Folder { bucket: own.bucket.clone(), prefix: String::new() });
+        let places = [
+            ("prefix", &watched),
+            ("clean_to", &own.clean_to),
+            ("quarantine_to", &own.quarantine_to),
+        ];
+        let is_shared = |it: &Folder| reaches(&it.bucket, &format!("{}{}", it.prefix, own.prefix));
+        places.into_iter().find(|(_, folder)| folder.iter().any(is_shared)).map(|(key, _)| key)
     }
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 use cordon_actors::{Limits, Settings};
 use cordon_domain::{DestinationGuard, Policy, RetrySchedule, Rules, Secret, UnreadablePolicy};
-use cordon_engines::{Budget, NsfwSettings, VirusSettings};
+use cordon_engines::{Budget, HttpProxy, NsfwSettings, VirusSettings};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -42,6 +42,7 @@ pub struct Config {
     pub transfer: TransferConfig,
     pub clamd_listener: ClamdListenerConfig,
     pub buckets: BTreeMap<String, BucketConfig>,
+    pub billing: BillingConfig,
     pub capacity: Limits,
 }
 
@@ -54,6 +55,7 @@ pub struct ServerConfig {
     pub upload_url: Option<String>,
     #[serde(deserialize_with = "addresses::networks")]
     pub trusted_proxies: Vec<IpNet>,
+    pub proxy: Option<Secret>,
     pub shutdown_secs: u64,
 }
 
@@ -113,6 +115,19 @@ pub struct ScanConfig {
     pub timeout_secs: u64,
     pub outage_grace_secs: u64,
     pub max_hold_secs: u64,
+    pub retention_days: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BillingConfig {
+    pub enabled: bool,
+}
+
+impl Default for BillingConfig {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -142,6 +157,7 @@ impl Default for Config {
             transfer: TransferConfig::default(),
             clamd_listener: ClamdListenerConfig::default(),
             buckets: BTreeMap::new(),
+            billing: BillingConfig::default(),
             capacity: Limits::default(),
         }
     }
@@ -154,6 +170,7 @@ impl Default for ServerConfig {
             base_url: None,
             upload_url: None,
             trusted_proxies: Vec::new(),
+            proxy: None,
             shutdown_secs: 8,
         }
     }
@@ -180,6 +197,7 @@ impl Default for ScanConfig {
             timeout_secs: 1800,
             outage_grace_secs: 30,
             max_hold_secs: 30 * DAY_SECS,
+            retention_days: 0,
         }
     }
 }
@@ -218,6 +236,15 @@ impl Config {
         DestinationGuard { allowed_networks: self.transfer.allow_networks.clone() }
     }
 
+    pub fn proxy(&self) -> anyhow::Result<Option<HttpProxy>> {
+        let usage = "server.proxy: must be http://HOST:PORT or http://USER:PASSWORD@HOST:PORT";
+        self.server
+            .proxy
+            .as_ref()
+            .map(|url| addresses::proxy(url.expose()).ok_or(anyhow!(usage)))
+            .transpose()
+    }
+
     pub fn virus_workers(&self) -> usize {
         workers_or_automatic(self.scan.virus_workers, 8)
     }
@@ -241,6 +268,9 @@ impl Config {
             webhook_retries: schedule(&self.webhook.retry_delays_secs),
             transfer_retries: schedule(&self.transfer.retry_delays_secs),
             max_transfers: max_webhooks_sending.div_ceil(4),
+            enforces_quotas: self.billing.enabled,
+            retention: Some(Duration::from_secs(self.scan.retention_days * DAY_SECS))
+                .filter(|age| !age.is_zero()),
             limits: self.capacity.clone(),
         }
     }
@@ -266,6 +296,7 @@ impl Config {
             ("scan.timeout_secs", self.scan.timeout_secs, 1, DAY_SECS),
             ("scan.outage_grace_secs", self.scan.outage_grace_secs, 0, DAY_SECS),
             ("scan.max_hold_secs", self.scan.max_hold_secs, 0, 3650 * DAY_SECS),
+            ("scan.retention_days", self.scan.retention_days, 0, 36_500),
             ("transfer.timeout_secs", self.transfer.timeout_secs, 1, DAY_SECS),
             ("webhook.timeout_secs", self.webhook.timeout_secs, 1, 600),
         ]
@@ -297,6 +328,7 @@ impl Config {
                 "{key}: must be from {least} to {most}, not {value}"
             );
         }
+        self.proxy()?;
         self.clamd_listener.validate()?;
         for (name, bucket) in &self.buckets {
             ensure!(
@@ -306,10 +338,10 @@ impl Config {
             bucket
                 .validate(&self.destination_guard())
                 .map_err(|error| anyhow!("buckets.{name}.{error}"))?;
-            if let Some((other, _)) =
-                self.buckets.iter().find(|(other, it)| *other != name && bucket.overlaps(it))
-            {
-                bail!("buckets.{name}.prefix: buckets.{other} watches the same objects");
+            for (other, section) in self.buckets.iter().filter(|(other, _)| *other != name) {
+                if let Some(key) = bucket.clash(section) {
+                    bail!("buckets.{name}.{key}: buckets.{other} watches the same objects");
+                }
             }
         }
         self.limits.validate().map_err(|problem| anyhow!("limits.{problem}"))?;

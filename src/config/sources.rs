@@ -17,7 +17,8 @@ const SERVICE_LINK_MARKS: [&str; 3] = ["_SERVICE_HOST", "_SERVICE_PORT", "_PORT"
 /// Settings whose value is one of a few words, in any letter case.
 const CHOICES: [&str; 4] = ["log.format", "log.level", "scan.unreadable", "virus.test_signatures"];
 /// The last words of the settings whose values are never shown.
-const SECRETS: [&str; 5] = ["token", "events_token", "access_key", "secret_key", "webhook_url"];
+const SECRETS: [&str; 6] =
+    ["token", "proxy", "events_token", "access_key", "secret_key", "webhook_url"];
 
 pub fn is_secret(path: &str) -> bool {
     path.rsplit('.').next().is_some_and(|key| SECRETS.contains(&key))

@@ -25,6 +25,8 @@ pub async fn serve(name: Path<String>, request: HttpRequest) -> Result<HttpRespo
         "console-api.js" => (SCRIPT, include_str!("assets/console-api.js")),
         "console-actors.js" => (SCRIPT, include_str!("assets/console-actors.js")),
         "console-accounts.js" => (SCRIPT, include_str!("assets/console-accounts.js")),
+        "console-keys.js" => (SCRIPT, include_str!("assets/console-keys.js")),
+        "console-records.js" => (SCRIPT, include_str!("assets/console-records.js")),
         _ => return Err(Problem::no_such_page()),
     };
     let tag = format!("\"{}\"", Hash::of(content.as_bytes()));

@@ -10,13 +10,15 @@ mod layout;
 mod pages;
 mod problem;
 
+use std::sync::OnceLock;
+
 use actix_web::middleware::DefaultHeaders;
 use actix_web::web::{self, ServiceConfig, resource, scope};
 use cordon_domain::AccountId;
 
 use self::access::{Passwords, Sessions, Throttle};
 use self::pages::{
-    console, decisions, docs, drop_zone, overview, people, policies, report, review, scans,
+    console, decisions, docs, drop_zone, keys, overview, people, policies, report, review, scans,
     settings, sign_in,
 };
 
@@ -31,6 +33,7 @@ pub struct Dashboard {
     sessions: Sessions,
     throttle: Throttle,
     passwords: Passwords,
+    manual: OnceLock<Vec<docs::Chapter>>,
 }
 
 impl Dashboard {
@@ -51,6 +54,7 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/scans/{id}/redeliver").post(report::redeliver))
         .service(resource("/scans/{id}/review").post(review::decide))
         .service(resource("/scans/{id}/pictures/{finding}").get(review::picture))
+        .service(resource("/erase").post(scans::erase))
         .service(resource("/review").get(review::queue))
         .service(resource("/decisions").get(decisions::list))
         .service(resource("/decisions/{id}/delete").post(decisions::delete))
@@ -60,9 +64,10 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/policies/{name}/delete").post(policies::delete))
         .service(resource("/settings/people").get(people::show).post(people::invite))
         .service(resource("/settings/people/{id}/remove").post(people::remove))
-        .service(resource(["/settings", "/settings/api-keys"]).get(settings::api_keys))
-        .service(resource("/settings/api-keys/regenerate").post(settings::regenerate_key))
-        .service(resource("/settings/webhook-secret/rotate").post(settings::rotate_secret))
+        .service(resource(["/settings", "/settings/api-keys"]).get(keys::show).post(keys::create))
+        .service(resource("/settings/api-keys/regenerate").post(keys::regenerate))
+        .service(resource("/settings/api-keys/{id}/revoke").post(keys::revoke))
+        .service(resource("/settings/webhook-secret/rotate").post(keys::rotate_secret))
         .service(resource("/settings/plan").get(settings::plan))
         .service(resource(["/docs", "/docs/{page}"]).get(docs::show))
         .service(resource("/assets/{name}").get(assets::serve))

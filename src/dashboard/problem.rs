@@ -10,9 +10,9 @@ use crate::http::error::ApiError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
-    /// `next` is the page to return to.
+    /// `next` is the page to return to. `is_unsaved` says that a form was sent, in vain.
     #[error("Your session has ended. Reload the page and sign in again.")]
-    SignedOut { next: Option<String> },
+    SignedOut { next: Option<String>, is_unsaved: bool },
     #[error(
         "This form is out of date, or came from another site, so nothing was changed. \
          Reload the page and try again. The dashboard needs cookies."
@@ -54,8 +54,11 @@ impl ResponseError for Problem {
     }
 
     fn error_response(&self) -> HttpResponse {
-        if let Self::SignedOut { next } = self {
-            let pairs = next.iter().map(|next| ("next", next.as_str()));
+        if let Self::SignedOut { next, is_unsaved } = self {
+            let pairs = next
+                .iter()
+                .map(|next| ("next", next.as_str()))
+                .chain(is_unsaved.then_some(("unsaved", "1")));
             return redirect(&layout::address("/dashboard", pairs)).finish();
         }
         let title: &str = match self.status_code() {

@@ -1,25 +1,62 @@
 //! Extractors that prove who is calling. A handler that takes one cannot run without it.
 
 use std::future::{Ready, ready};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use actix_web::dev::Payload;
 use actix_web::http::{StatusCode, header};
 use actix_web::web::Data;
-use actix_web::{FromRequest, HttpRequest};
-use cordon_actors::Error;
-use cordon_domain::{Account, ScanId, ScanKey, Secret};
+use actix_web::{FromRequest, HttpMessage, HttpRequest};
+use cordon_actors::{Editor, Error};
+use cordon_domain::{Account, AccountId, KeyId, ScanId, ScanKey, Scope, Secret};
+use ipnet::IpNet;
 
 use super::AppState;
 use super::connections::vouch_for;
 use super::error::ApiError;
 
-/// The account whose API key the request carries.
-pub struct Caller(pub Account);
+/// The account whose API key the request carries, and that key, which has the route's scope.
+pub struct Caller(pub Account, KeyId);
 
 /// The request carries the admin token.
-pub struct Operator;
+pub struct Operator(Data<AppState>);
+
+/// Whose request it is, for the log.
+#[derive(Clone, Copy)]
+pub struct Identity {
+    pub account: AccountId,
+    pub key: Option<KeyId>,
+}
+
+impl Operator {
+    pub fn editor(&self) -> Editor {
+        self.0.cordon.by("admin")
+    }
+}
 
 impl Caller {
+    fn of(request: &HttpRequest) -> Result<Self, ApiError> {
+        let offered = request.app_data::<Data<AppState>>().zip(request.headers().get("x-api-key"));
+        let found =
+            offered.map_or(Ok(None), |(state, key)| state.cordon.authenticate(key.as_bytes()))?;
+        let (account, key) =
+            found.ok_or(ApiError::new(StatusCode::UNAUTHORIZED, "Invalid or missing API key"))?;
+        let (key_id, needed) = (key.record.id(), scopes_for(request));
+        vouch_for(request);
+        request.extensions_mut().insert(Identity { account: account.id, key: Some(key_id) });
+        if !needed.iter().any(|scope| key.scopes.contains(scope)) {
+            return Err(ApiError::new(
+                StatusCode::FORBIDDEN,
+                format!("This API key lacks the scope {}", needed[0]),
+            ));
+        }
+        Ok(Self(account, key_id))
+    }
+
+    pub fn editor(&self, state: &AppState) -> Editor {
+        state.cordon.by(self.1)
+    }
+
     /// Text that is not a scan id names no scan, so it gets the same answer as an unknown id.
     pub fn scan_key(&self, id: &str) -> Result<ScanKey, Error> {
         let scan: ScanId = ScanId::parse(id).ok_or(Error::ScanNotFound)?;
@@ -27,22 +64,24 @@ impl Caller {
     }
 }
 
-fn state(request: &HttpRequest) -> Option<&AppState> {
-    request.app_data::<Data<AppState>>().map(Data::get_ref)
-}
-
 impl FromRequest for Caller {
     type Error = ApiError;
     type Future = Ready<Result<Self, ApiError>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        let offered = state(request).zip(request.headers().get("x-api-key"));
-        let found =
-            offered.map_or(Ok(None), |(state, key)| state.cordon.authenticate(key.as_bytes()));
-        let refusal = || ApiError::new(StatusCode::UNAUTHORIZED, "Invalid or missing API key");
-        let caller =
-            found.map_err(ApiError::from).and_then(|account| account.map(Self).ok_or_else(refusal));
-        ready(caller.inspect(|_| vouch_for(request)))
+        ready(Self::of(request))
+    }
+}
+
+/// A key needs one of these. A route that is not named here takes `manage`, unless it only reads.
+fn scopes_for(request: &HttpRequest) -> &'static [Scope] {
+    match (request.method().as_str(), request.match_pattern().unwrap_or_default().as_str()) {
+        ("POST", "/v1/scan") | ("GET", "/v1/scan/{id}") => &[Scope::Scan],
+        ("GET", "/v1/policies" | "/v1/policies/{name}" | "/v1/decisions") => {
+            &[Scope::Read, Scope::Manage]
+        }
+        ("GET", _) => &[Scope::Read],
+        _ => &[Scope::Manage],
     }
 }
 
@@ -51,8 +90,8 @@ impl FromRequest for Operator {
     type Future = Ready<Result<Self, ApiError>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(match state(request) {
-            Some(state) if has_bearer(request, &state.admin_token) => Ok(Self),
+        ready(match request.app_data::<Data<AppState>>() {
+            Some(state) if has_bearer(request, &state.admin_token) => Ok(Self(state.clone())),
             _ => Err(ApiError::new(StatusCode::UNAUTHORIZED, "Invalid or missing admin token")),
         })
     }
@@ -66,4 +105,23 @@ pub(super) fn has_bearer(request: &HttpRequest, token: &Secret) -> bool {
         })
         .inspect(|_| vouch_for(request))
         .is_some()
+}
+
+/// The nearest hop that is not one of our proxies. Anything before it, the client made up.
+pub fn client_address(request: &HttpRequest, proxies: &[IpNet]) -> IpAddr {
+    let mut client: IpAddr =
+        request.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip().to_canonical());
+    let hops = (request.headers().get_all("x-forwarded-for").rev())
+        .flat_map(|header| header.as_bytes().rsplit(|byte| *byte == b','));
+    let parse = |hop: &[u8]| {
+        let hop: &str = str::from_utf8(hop).ok()?.trim();
+        hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
+    };
+    for hop in hops.map_while(parse) {
+        if !proxies.iter().any(|network| network.contains(&client)) {
+            break;
+        }
+        client = hop.to_canonical();
+    }
+    client
 }

@@ -100,7 +100,8 @@ pub(super) async fn review(
     payload: Payload,
 ) -> Result<Json<ScanBody>, ApiError> {
     let NewReview { decision, note } = json_body(&request, payload).await?;
-    let scan = state.cordon.review(caller.scan_key(&id)?, by_key(&state, decision, note)).await?;
+    let scan =
+        caller.editor(&state).review(caller.scan_key(&id)?, by_key(&state, decision, note)).await?;
     Ok(Json(ScanBody::of(&scan)))
 }
 
@@ -126,8 +127,10 @@ pub(super) async fn create(
     let sha256 =
         sha256.map(|it| Hash::parse(&it).ok_or_else(|| malformed("sha256"))).transpose()?;
     let pdq = pdq.map(|it| Pdq::parse(&it).ok_or_else(|| malformed("pdq"))).transpose()?;
-    let made =
-        state.cordon.decide(caller.0.id, sha256, pdq, by_key(&state, decision, note)).await?;
+    let made = caller
+        .editor(&state)
+        .decide(caller.0.id, sha256, pdq, by_key(&state, decision, note))
+        .await?;
     Ok(HttpResponse::Created().json(DecisionBody::of(&made)))
 }
 
@@ -168,6 +171,6 @@ pub(super) async fn delete(
     id: Path<String>,
 ) -> Result<Json<DeletedDecision>, ApiError> {
     let parsed: DecisionId = DecisionId::parse(&id).ok_or(Error::DecisionNotFound)?;
-    state.cordon.delete_decision(caller.0.id, parsed).await?;
+    caller.editor(&state).delete_decision(caller.0.id, parsed).await?;
     Ok(Json(DeletedDecision { decision_id: id.into_inner(), deleted: true }))
 }

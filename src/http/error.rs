@@ -53,6 +53,7 @@ impl From<Error> for ApiError {
             Error::ScanNotFound
             | Error::AccountNotFound
             | Error::ActorNotFound
+            | Error::KeyNotFound
             | Error::PolicyNotFound
             | Error::DecisionNotFound
             | Error::NotHeld
@@ -66,9 +67,10 @@ impl From<Error> for ApiError {
                 tracing::error!(cause, "storage failed");
                 StatusCode::SERVICE_UNAVAILABLE
             }
-            Error::UploadUrlInvalid | Error::UploadUrlExpired | Error::InvitationInvalid => {
-                StatusCode::FORBIDDEN
-            }
+            Error::UploadUrlInvalid
+            | Error::UploadUrlExpired
+            | Error::InvitationInvalid
+            | Error::AccountDisabled => StatusCode::FORBIDDEN,
             Error::IdempotencyConflict
             | Error::AlreadyUploaded
             | Error::NoWebhook

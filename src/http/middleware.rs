@@ -16,6 +16,7 @@ use cordon_domain::{RequestId, ScanId};
 use tracing::Instrument;
 use ulid::Ulid;
 
+use super::auth::{Identity, client_address};
 use super::body::SharedBody;
 use super::connections::InUse;
 use super::error::ApiError;
@@ -128,7 +129,11 @@ fn record(state: &AppState, response: &ServiceResponse, started: Instant) {
     let scan_id: Option<ScanId> = (request.extensions().get::<ScanId>().copied())
         .or_else(|| ScanId::parse(request.match_info().get("id")?));
     let (scan_id, micros) = (scan_id.map(tracing::field::display), time.as_micros() as u64);
-    tracing::info!(method, route, status = status.as_u16(), scan_id, micros, "request");
+    let identity: Option<Identity> = request.extensions().get().copied();
+    let account_id = identity.map(|it| tracing::field::display(it.account));
+    let key_id = identity.and_then(|it| it.key).map(tracing::field::display);
+    let client = client_address(request, &state.trusted_proxies);
+    tracing::info!(method, route, status = status.as_u16(), scan_id, account_id, key_id, %client, micros, "request");
 }
 
 /// For values from small fixed sets only, since each is kept for good.

@@ -121,7 +121,7 @@ fn routes(config: &mut ServiceConfig) {
                 .put(policies::put)
                 .delete(policies::delete),
         )
-        .service(web::resource("/v1/scans").get(scans::list))
+        .service(web::resource("/v1/scans").get(scans::list).delete(scans::erase))
         .service(web::resource("/v1/usage").get(scans::usage))
         .service(web::resource("/v1/upload/{id}").put(presigned::put).route(preflight))
         .service(web::resource("/buckets/{name}/events").post(buckets::events))

@@ -3,12 +3,13 @@
 use actix_web::HttpResponse;
 use actix_web::web::Data;
 use cordon_domain::{ReviewedBody, WebhookBody};
+use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
 
-use super::admin::{accounts, actors, data};
+use super::admin::{accounts, actors, audit, data, keys, usage};
 use super::{AppState, buckets, decisions, health, policies, presigned, scans, submit};
 
 #[derive(OpenApi)]
@@ -22,6 +23,7 @@ use super::{AppState, buckets, decisions, health, policies, presigned, scans, su
         scans::redeliver,
         scans::delete,
         scans::list,
+        scans::erase,
         scans::usage,
         scans::file,
         policies::put,
@@ -42,6 +44,13 @@ use super::{AppState, buckets, decisions, health, policies, presigned, scans, su
         accounts::regenerate_key,
         accounts::rotate_webhook_secret,
         accounts::invite,
+        accounts::delete,
+        keys::create,
+        keys::list,
+        keys::revoke,
+        audit::list,
+        usage::month,
+        actors::scan,
         actors::list,
         actors::get,
         actors::restart,
@@ -70,7 +79,40 @@ pub(super) async fn document(state: Data<AppState>) -> HttpResponse {
             [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete];
         operations.into_iter().flatten().for_each(|operation| add_common_errors(path, operation));
     }
-    HttpResponse::Ok().json(api)
+    let mut document: Value = json!(api);
+    document["webhooks"] = json!({
+        "scan.complete": webhook("scanComplete", "A scan has ended", "WebhookBody"),
+        "scan.reviewed": webhook("scanReviewed", "A scan has been reviewed", "ReviewedBody"),
+    });
+    open_bare_objects(&mut document);
+    HttpResponse::Ok().json(document)
+}
+
+fn webhook(id: &str, summary: &str, schema: &str) -> Value {
+    let header = |name: &str| json!({"name": name, "in": "header", "required": true, "schema": {"type": "string"}});
+    json!({"post": {
+        "operationId": id,
+        "summary": summary,
+        "description": "Sent to the scan's `webhook_url`, and signed as Standard Webhooks specifies.",
+        "parameters": (["webhook-id", "webhook-timestamp", "webhook-signature"].map(header)),
+        "requestBody": {"required": true, "content": {"application/json": {"schema": Ref::from_schema_name(schema)}}},
+        "responses": {"2XX": {"description": "It is not sent again"}},
+    }})
+}
+
+/// Generators take an object that names no fields for one that may have none.
+fn open_bare_objects(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(open_bare_objects),
+        Value::Object(schema) => {
+            let is_object = |kind: &Value| kind == "object" || kind[0] == "object";
+            if schema.get("type").is_some_and(is_object) && !schema.contains_key("properties") {
+                schema.entry("additionalProperties").or_insert(true.into());
+            }
+            schema.values_mut().for_each(open_bare_objects);
+        }
+        _ => {}
+    }
 }
 
 /// The errors that follow from an operation's shape, so that no handler repeats them.
@@ -79,6 +121,7 @@ fn add_common_errors(path: &str, operation: &mut Operation) {
     let errors = [
         ("400", true, "The request is malformed, or came over plain HTTP"),
         ("401", is_secured, "The credential is missing or wrong"),
+        ("403", is_secured && path.starts_with("/v1/"), "The API key lacks the scope"),
         ("404", path.contains('{'), "Nothing of the caller's has this id or name"),
         ("408", has_body, "The body stalled"),
         (

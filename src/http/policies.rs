@@ -46,7 +46,7 @@ pub(super) async fn put(
         return Err(ApiError::invalid("name must be left out, or be the one in the address"));
     }
     let policy = Policy { name: name.into_inner(), ..sent };
-    state.cordon.set_policy(caller.0.id, policy.clone()).await?;
+    caller.editor(&state).set_policy(caller.0.id, policy.clone()).await?;
     Ok(Json(policy))
 }
 
@@ -75,7 +75,7 @@ pub(super) async fn delete(
     state: Data<AppState>,
     name: Path<String>,
 ) -> Result<Json<DeletedPolicy>, ApiError> {
-    state.cordon.delete_policy(caller.0.id, &name).await?;
+    caller.editor(&state).delete_policy(caller.0.id, &name).await?;
     Ok(Json(DeletedPolicy { name: name.into_inner(), deleted: true }))
 }
 

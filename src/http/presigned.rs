@@ -3,13 +3,14 @@
 use actix_web::http::Version;
 use actix_web::http::header::{self, HeaderMap, HeaderValue};
 use actix_web::web::{self, Data, Json};
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse};
 use cordon_actors::{Error, Upload, UploadSink};
 use cordon_domain::{AccountId, ScanId, ScanKey, Secret, Timestamp};
 use futures_util::StreamExt;
 use utoipa::ToSchema;
 
 use super::AppState;
+use super::auth::Identity;
 use super::body::{declared_length, has_media_type, require_whole_body};
 use super::connections::vouch_for;
 use super::error::ApiError;
@@ -66,7 +67,10 @@ pub(super) async fn put(
     payload: web::Payload,
 ) -> Result<Json<ScanBody>, ApiError> {
     let (key, expires_at, signature) = parse(&request).ok_or(Error::UploadUrlInvalid)?;
-    let receive = async |sink| read_file(sink, &request, payload).await;
+    let receive = async |sink| {
+        request.extensions_mut().insert(Identity { account: key.account, key: None });
+        read_file(sink, &request, payload).await
+    };
     let scan = state.cordon.attach(key, expires_at, signature, receive).await?;
     Ok(Json(if scan.deduplicated && scan.is_finished() {
         ScanBody::deduplicated(&scan)

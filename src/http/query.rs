@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use actix_web::HttpRequest;
+use cordon_domain::Timestamp;
 
 use super::error::ApiError;
 
@@ -72,6 +73,20 @@ impl<'a> Query<'a> {
         self.parsed(name, expected, |text| {
             choices.get(names().position(|name| name == text)?).copied()
         })
+    }
+
+    pub fn time(&self, name: &str) -> Result<Option<Timestamp>, ApiError> {
+        let parse = |text: &str| {
+            let time: String = match text.len() {
+                10 => format!("{text}T00:00Z"),
+                // An offset's plus sign, sent as it is, reads as a space.
+                _ => text.replace(' ', "+"),
+            };
+            Some(Timestamp(
+                time.parse::<jiff::Timestamp>().ok()?.as_millisecond().max(0).cast_unsigned(),
+            ))
+        };
+        self.parsed(name, || "a time such as 2026-12-25T04:40:12Z, or a date".into(), parse)
     }
 
     /// The length of a list's page.

@@ -16,7 +16,7 @@ use super::auth::Caller;
 use super::error::ApiError;
 use super::presigned::FileBytes;
 use super::query::Query;
-use super::wire::{Deleted, Redelivery, Report, ScanBody, ScanList, UsageBody};
+use super::wire::{Deleted, Erased, Redelivery, Report, ScanBody, ScanList, UsageBody};
 
 const DOWNLOAD_CHUNK_BYTES: usize = 256 << 10;
 
@@ -107,7 +107,7 @@ pub(super) async fn delete(
     state: Data<AppState>,
     id: Path<String>,
 ) -> Result<Json<Deleted>, ApiError> {
-    state.cordon.delete_scan(caller.scan_key(&id)?).await?;
+    caller.editor(&state).delete_scan(caller.scan_key(&id)?).await?;
     Ok(Json(Deleted { scan_id: id.into_inner(), deleted: true }))
 }
 
@@ -125,7 +125,7 @@ pub(super) async fn redeliver(
     state: Data<AppState>,
     id: Path<String>,
 ) -> Result<Json<Redelivery>, ApiError> {
-    state.cordon.redeliver(caller.scan_key(&id)?).await?;
+    caller.editor(&state).redeliver(caller.scan_key(&id)?).await?;
     Ok(Json(Redelivery { scan_id: id.into_inner(), webhook_state: WebhookState::Pending }))
 }
 
@@ -142,6 +142,9 @@ pub(super) async fn redeliver(
         ("file_hash" = Option<String>, Query, nullable = false, pattern = "^(sha256:)?[0-9a-fA-F]{64}$"),
         ("review" = Option<String>, Query, nullable = false, pattern = "^needed$",
             description = "`needed`: the verdict is `nsfw`, and there is no review"),
+        ("subject" = Option<String>, Query, nullable = false, min_length = 1),
+        ("created_after" = Option<String>, Query, nullable = false, format = DateTime),
+        ("created_before" = Option<String>, Query, nullable = false, format = DateTime),
     ),
     responses((status = 200, description = "One page", body = ScanList)),
 )]
@@ -160,6 +163,9 @@ pub(super) async fn list(
         "file_hash",
         "hash",
         "review",
+        "subject",
+        "created_after",
+        "created_before",
     ];
     let query: Query<'_> = Query::of(&request).only(&known)?;
     let hash = |name| query.parsed(name, || "a SHA-256 hash in hex".to_owned(), Hash::parse);
@@ -170,12 +176,42 @@ pub(super) async fn list(
         webhook: webhook("webhook_state")?.or(webhook("webhook")?),
         hash: hash("file_hash")?.or(hash("hash")?),
         needs_review: query.one_of("review", &["needed"])?.is_some(),
+        subject: subject(&query)?,
+        created_after: query.time("created_after")?,
+        created_before: query.time("created_before")?,
+        ..ScanFilter::default()
     };
     let cursor =
         query.parsed("cursor", || "a next_cursor from this route".to_owned(), ScanId::parse)?;
     let limit: usize = query.limit()?;
     let page: ScanPage = state.cordon.list_scans(caller.0.id, filter, cursor, limit).await?;
     Ok(Json(ScanList::of(&page)))
+}
+
+/// Erase a subject's scans
+///
+/// Deletes every scan that was submitted with this `subject`, and its held file.
+#[utoipa::path(
+    delete, path = "/v1/scans", tag = "Scans", operation_id = "eraseSubject", security(("api_key" = [])),
+    params(("subject" = String, Query, min_length = 1)),
+    responses((status = 200, description = "They are gone", body = Erased)),
+)]
+pub(super) async fn erase(
+    caller: Caller,
+    state: Data<AppState>,
+    request: HttpRequest,
+) -> Result<Json<Erased>, ApiError> {
+    let subject: Option<String> = subject(&Query::of(&request).only(&["subject"])?)?;
+    let subject: String = subject.ok_or(ApiError::invalid("subject is required"))?;
+    Ok(Json(Erased { deleted: caller.editor(&state).erase_subject(caller.0.id, subject).await? }))
+}
+
+fn subject(query: &Query<'_>) -> Result<Option<String>, ApiError> {
+    query.parsed(
+        "subject",
+        || "at least one character".into(),
+        |text| (!text.is_empty()).then(|| text.to_owned()),
+    )
 }
 
 /// Get the current period's usage

@@ -7,8 +7,8 @@ use actix_web::web::{self, Data};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse};
 use cordon_actors::{Error, SubmitOptions, Submitted, Upload, UploadSink};
 use cordon_domain::{
-    Account, EngineKind, MAX_METADATA_BYTES, Metadata, MetadataError, ScanRequest, ScanTypes,
-    Transfers,
+    Account, EngineKind, MAX_METADATA_BYTES, MAX_SUBJECT_BYTES, Metadata, MetadataError,
+    ScanRequest, ScanTypes, Transfers,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -30,7 +30,8 @@ use super::{AppState, presigned, transfers};
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 /// Enough for any valid field, so that a longer one can get its own message.
 const MAX_FIELD_BYTES: usize = 8 << 10;
-const JSON_FIELDS: [&str; 9] = [
+const JSON_FIELDS: [&str; 10] = [
+    "subject",
     "webhook_url",
     "scan_types",
     "metadata",
@@ -83,6 +84,9 @@ pub(super) struct PresignedRequest {
     file_headers: Option<Box<RawValue>>,
     /// The HTTPS URL, usually a presigned PUT, that gets the file if it is clean.
     forward_url: Option<String>,
+    /// Up to 256 bytes that name the uploader, for listing and erasing.
+    #[schema(max_length = 256)]
+    subject: Option<String>,
 }
 
 /// Uploads the file itself.
@@ -110,6 +114,9 @@ pub(super) struct DirectUpload {
     /// The HTTPS URL, usually a presigned PUT, that gets the file if it is clean.
     #[schema(nullable = false)]
     forward_url: Option<String>,
+    /// Up to 256 bytes that name the uploader, for listing and erasing.
+    #[schema(nullable = false, max_length = 256)]
+    subject: Option<String>,
 }
 
 /// Submit a scan
@@ -198,7 +205,7 @@ pub async fn submit_as(
     Ok(response.json(body))
 }
 
-fn idempotency_key(request: &HttpRequest) -> Result<Option<Vec<u8>>, ApiError> {
+pub(super) fn idempotency_key(request: &HttpRequest) -> Result<Option<Vec<u8>>, ApiError> {
     let key: Option<&[u8]> = request.headers().get("idempotency-key").map(|value| value.as_bytes());
     if key.is_some_and(|key| key.is_empty() || key.len() > MAX_IDEMPOTENCY_KEY_BYTES) {
         let message =
@@ -225,6 +232,7 @@ async fn read_presigned(
         file_url,
         file_headers,
         forward_url,
+        subject,
     } = parse_json(&json)?;
     let names: BTreeMap<String, IgnoredAny> = parse_json(&json).unwrap_or_default();
     names
@@ -248,6 +256,7 @@ async fn read_presigned(
         metadata: metadata.map(|json| Metadata::parse(json.get())).transpose()?.unwrap_or_default(),
         policy: policy.filter(|name| !name.is_empty()),
         hold_secs,
+        subject: checked_subject(subject.unwrap_or_default())?,
         file_name: file_name.or_else(|| transfers::last_segment(file_url.as_ref()?)),
         transfers: Transfers {
             file_url: file_url.map(String::from),
@@ -291,6 +300,7 @@ async fn read_form(
             }
             "scan_types" => fields.types = parse_scan_types(&read_text(&mut part).await?)?,
             "policy" => fields.policy = filled(&read_text(&mut part).await?).map(String::from),
+            "subject" => fields.subject = checked_subject(read_text(&mut part).await?)?,
             "forward_url" => {
                 let url = transfers::url(state, &name, filled(&read_text(&mut part).await?))?;
                 fields.transfers.forward_url = url.map(String::from);
@@ -334,6 +344,14 @@ async fn read_text(part: &mut Part) -> Result<String, ApiError> {
 /// An empty field is how a browser's form says that there is none.
 fn filled(text: &str) -> Option<&str> {
     Some(text.trim()).filter(|text| !text.is_empty())
+}
+
+fn checked_subject(subject: String) -> Result<Option<String>, ApiError> {
+    match subject.len() {
+        0 => Ok(None),
+        1..=MAX_SUBJECT_BYTES => Ok(Some(subject)),
+        _ => Err(ApiError::invalid(format!("subject must be at most {MAX_SUBJECT_BYTES} bytes"))),
+    }
 }
 
 fn parse_webhook_url(state: &AppState, text: &str) -> Result<Option<String>, ApiError> {

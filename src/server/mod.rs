@@ -17,7 +17,8 @@ use std::time::Duration;
 use actix_web::web::Data;
 use anyhow::{Context, bail};
 use cordon_actors::{
-    BlockingScanner, Cordon, EnginePort, HttpsCourier, HttpsTransport, Ports, RealDisk, SystemClock,
+    BlockingScanner, Cordon, EnginePort, GuardedConnector, HttpsCourier, HttpsTransport, Ports,
+    RealDisk, SystemClock,
 };
 use cordon_domain::{AccountId, EngineKind, PerEngine};
 use cordon_engines::{
@@ -34,6 +35,7 @@ use crate::config::{Config, cores};
 use crate::dashboard::Dashboard;
 use crate::http::AppState;
 
+pub const SCRATCH_DIR: &str = "scratch";
 /// After the drain, how long requests get to send their last bytes.
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
@@ -73,16 +75,19 @@ async fn run(
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let tls: Arc<rustls::ServerConfig> = tls::start(config)?;
     let admin_token = admin_token::read_or_create(config)?;
-    let timeout = Duration::from_secs(config.webhook.timeout_secs);
     let roots =
         tls::trusted_roots("webhook.extra_ca_file", config.webhook.extra_ca_file.as_deref())?;
-    let transport = HttpsTransport::start(config.destination_guard(), roots, timeout)?;
+    let transport = HttpsTransport::start(
+        GuardedConnector::new(config.destination_guard(), roots, config.proxy()?)?,
+        Duration::from_secs(config.webhook.timeout_secs),
+    );
+    let roots =
+        tls::trusted_roots("transfer.extra_ca_file", config.transfer.extra_ca_file.as_deref())?;
     let courier = HttpsCourier::start(
-        config.transfer_guard(),
-        tls::trusted_roots("transfer.extra_ca_file", config.transfer.extra_ca_file.as_deref())?,
+        GuardedConnector::new(config.transfer_guard(), roots, config.proxy()?)?,
         Duration::from_secs(config.transfer.timeout_secs),
         Duration::from_secs(config.upload.stall_secs),
-    )?;
+    );
     let ports = Ports {
         store,
         clock: Arc::new(SystemClock),
@@ -104,7 +109,8 @@ async fn run(
     let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token, on_disabled));
     welcome::greet(&state, config, trial).await?;
     let clamd_listener = crate::clamd_listener::start(&cordon, config)?;
-    let buckets = buckets::start(&cordon, config)?;
+    let background =
+        cordon.start_background(buckets::settings(&cordon, config)?, bucket_network(config)?);
     let drain = Duration::from_secs(config.server.shutdown_secs);
     let max_connections = config.capacity.connections as usize;
     let (server, closing) = listener::start(
@@ -127,7 +133,7 @@ async fn run(
     }
     tracing::info!(limit_secs = drain.as_secs(), "stopping: finishing the scans under way");
     closing.send_replace(true);
-    drop((clamd_listener, buckets));
+    drop((clamd_listener, background));
     let stopped = handle.stop(true);
     let finish = async {
         if !cordon.drain(drain).await {
@@ -180,8 +186,9 @@ fn start_engines(
     config: &Config,
     memory: &Arc<MemoryBudget>,
 ) -> anyhow::Result<PerEngine<Arc<dyn Engine>>> {
-    let decoders = Arc::new(decoders(&config.limits, config.data_dir.join("scratch"))?);
+    let decoders = Arc::new(decoders(&config.limits, config.data_dir.join(SCRATCH_DIR))?);
     check_sandbox(&decoders)?;
+    let proxy = config.proxy()?;
     let context = |workers: usize| EngineContext {
         data_dir: config.data_dir.clone(),
         decoders: Arc::clone(&decoders),
@@ -189,6 +196,7 @@ fn start_engines(
         memory: Arc::clone(memory),
         max_upload_bytes: config.upload.max_bytes,
         workers,
+        proxy: proxy.clone(),
     };
     let nsfw: Arc<dyn Engine> = NsfwEngine::start(&config.nsfw, &context(config.nsfw_workers()))?;
     let virus: Arc<dyn Engine> =

@@ -32,7 +32,7 @@ pub(super) async fn greet(
     let (account, key): (Account, Option<Secret>) = match cordon.accounts()?.into_iter().next() {
         None => {
             let NewAccount { account, api_key } =
-                cordon.create_account("default".into(), Plan::Pro, None).await?;
+                cordon.by_system().create_account("default".into(), Plan::Pro, None, None).await?;
             if trial {
                 write_private(&key_file, api_key.expose().as_bytes())?;
             }
@@ -40,7 +40,8 @@ pub(super) async fn greet(
         }
         Some(account) if trial => {
             let kept: Option<Secret> = std::fs::read_to_string(key_file).ok().map(Secret::new);
-            let still_valid = kept.filter(|key| key.hash().matches(&account.key.hash));
+            let still_valid =
+                kept.filter(|key| key.hash().matches(&account.key.hash) && !account.is_key_revoked);
             (account, still_valid)
         }
         Some(_) => return Ok(()),
@@ -93,7 +94,7 @@ async fn banner(
     if account.login.is_some() {
         writeln!(text, "  Dashboard       {base_url}/dashboard")?;
     } else {
-        let (token, _) = state.cordon.invite(account.id, None).await?;
+        let (token, _) = state.cordon.by_system().invite(account.id, None).await?;
         writeln!(text, "  Dashboard       {}", state.invitation_url(&token))?;
     }
     writeln!(text, "  Console         {base_url}/console")?;

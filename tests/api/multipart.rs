@@ -58,7 +58,7 @@ fn every_clients_part_headers_are_understood(account: &Client) {
             "name=\"file\"; filename=\"写真 ü.png\"\r\nContent-Type: image/png".as_bytes(),
             Some("写真 ü.png"),
         ),
-        ("a browser", b"name=\"file\"; filename=\"a;b=%22c\\\"", Some("a;b=%22c\\")),
+        ("a browser", b"name=\"file\"; filename=\"a;b=%22c\\\"", Some("a;b=\"c\\")),
         ("an empty file input", b"name=\"file\"; filename=\"\"", None),
         (
             "Go",

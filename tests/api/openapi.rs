@@ -29,6 +29,11 @@ fn the_document_describes_every_route_and_its_credential() {
         assert!(document.pointer(&reference[1..]).is_some(), "{reference}");
     }
 
+    assert_eq!(keys(&document["webhooks"]), ["scan.complete", "scan.reviewed"]);
+    assert_eq!(
+        document["components"]["schemas"]["WebhookBody"]["properties"]["metadata"]["additionalProperties"],
+        true
+    );
     let schemas = &document["components"]["schemas"];
     assert_eq!(
         schemas["Verdict"]["enum"],
@@ -50,7 +55,7 @@ fn the_document_describes_every_route_and_its_credential() {
         for method in ["get", "post", "put", "patch", "delete"] {
             let reply = client.send(
                 &method.to_uppercase(),
-                &path.replace("{id}", UNKNOWN_SCAN).replace("{name}", "a"),
+                &path.replace("{id}", UNKNOWN_SCAN).replace("{name}", "a").replace("{key_id}", "a"),
                 b"",
             );
             let Some(operation) = item.get(method) else {

@@ -86,8 +86,13 @@ fn actors_keep_their_ids_kinds_and_parents() {
     let list = server.admin().get("/admin/actors").ok();
     let line = |actor: &Value| format!("{} {} {}\n", actor["id"], actor["kind"], actor["parent"]);
     let lines: String = list["actors"].as_array().unwrap().iter().map(line).collect();
-    let actual = format!("{lines}{}\n", list["totals"]);
-    assert_eq!(actual, golden("actors.txt", &actual));
+    let mut totals = list["totals"].clone();
+    // These were added after the record was made.
+    totals
+        .as_object_mut()
+        .unwrap()
+        .retain(|kind, _| !["janitor", "bucket"].contains(&kind.as_str()));
+    assert_keeps_every_line("actors.txt", &format!("{lines}{totals}\n"));
 }
 
 #[test]

@@ -114,6 +114,22 @@ impl Browser {
         self.act(selector, "click", json!({}));
     }
 
+    /// Two clicks at one place, whatever is there by the second.
+    pub fn double_click(&self, selector: &str) {
+        let origin =
+            self.command("/element", json!({"using": "css selector", "value": selector})).unwrap();
+        let (down, up) = (
+            json!({"type": "pointerDown", "button": 0}),
+            json!({"type": "pointerUp", "button": 0}),
+        );
+        let steps = json!([{"type": "pointerMove", "origin": origin, "x": 0, "y": 0}, down, up, {"type": "pause", "duration": 150}, down, up]);
+        self.command(
+            "/actions",
+            json!({"actions": [{"type": "pointer", "id": "mouse", "actions": steps}]}),
+        )
+        .unwrap();
+    }
+
     #[track_caller]
     pub fn type_into(&self, selector: &str, keys: &str) {
         self.act(selector, "value", json!({"text": keys}));

@@ -7,4 +7,5 @@ mod in_browser;
 mod limits;
 mod pages;
 mod review;
-mod visitor;
+mod traps;
+pub mod visitor;

@@ -46,10 +46,7 @@ pub(super) struct QueueMessage {
 impl Sqs {
     pub(super) fn new(network: &AwsNetwork, address: &BucketAddress) -> Option<Self> {
         let url: Url = address.sqs_url.clone()?;
-        Some(Self {
-            service: network.service("sqs", &url, &address.region, &address.credentials),
-            url,
-        })
+        Some(Self { service: network.service("sqs", &url, address), url })
     }
 
     pub(super) async fn call(

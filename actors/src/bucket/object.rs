@@ -140,7 +140,7 @@ impl Watcher {
             let verdict: Verdict = scan.verdict().unwrap_or(Verdict::Failed);
             let tags: Option<Vec<Tag>> = self.tag(object, verdict, Some(id)).await?;
             if let Some((folder, tags)) = settings.address.destination(verdict).zip(tags) {
-                self.relocate(object, scan, folder, &tags).await?;
+                self.relocate(object, scan, folder, tags).await?;
             }
         }
         let scans: u32 = self
@@ -212,9 +212,13 @@ impl Watcher {
         object: &Object,
         scan: &Scan,
         folder: &Folder,
-        tags: &[Tag],
+        mut tags: Vec<Tag>,
     ) -> Result<(), TransferError> {
         let Some(response) = self.s3.download(object).await? else { return Ok(()) };
+        // A store without tags cannot even be asked for them.
+        if !self.bucket.settings.tag && response.headers().contains_key("x-amz-tagging-count") {
+            tags = foreign(self.s3.tags(object).await?.unwrap_or_default());
+        }
         let upload: Upload = self
             .cordon
             .spool(scan.key.account, async |sink| self.spool(response, sink).await)
@@ -222,7 +226,7 @@ impl Watcher {
         if scan.file.as_ref().is_none_or(|file| file.hash != upload.hash()) {
             return Err(TransferError::lasting("its bytes are not those that were scanned"));
         }
-        self.s3.put_copy(object, folder, (upload.content(), upload.hash()), tags).await?;
+        self.s3.put_copy(object, folder, (upload.content(), upload.hash()), &tags).await?;
         if self.is_reachable(object).await? {
             self.s3.delete(object).await?;
         }

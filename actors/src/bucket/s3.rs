@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use awc::http::StatusCode;
+use awc::http::header::{HeaderName, HeaderValue};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cordon_domain::{Hash, Stamp};
 use cordon_store::Content;
@@ -108,12 +109,7 @@ pub(super) fn decode_key(key: &str) -> String {
 impl S3 {
     pub(super) fn new(network: &AwsNetwork, address: &BucketAddress) -> Self {
         Self {
-            service: network.service(
-                "s3",
-                &address.endpoint,
-                &address.region,
-                &address.credentials,
-            ),
+            service: network.service("s3", &address.endpoint, address),
             root: address.endpoint.path().trim_end_matches('/').to_owned(),
             bucket: address.bucket.clone(),
         }
@@ -295,16 +291,23 @@ impl Object {
         };
         let stamp: Stamp =
             stamp().ok_or(TransferError::lasting("the store gave no ETag, length or time"))?;
-        let is_kept = |name: &&str| KEPT_HEADERS.contains(name) || name.starts_with("x-amz-meta-");
-        let names = response.headers().keys().map(|name| name.as_str()).filter(is_kept);
+        let kept = |(name, value): (&HeaderName, &HeaderValue)| {
+            let (name, is_own) = (name.as_str(), name.as_str().starts_with("x-amz-meta-"));
+            let value: String = match value.as_bytes() {
+                // These must be signed, so they are written as S3 itself gives them.
+                bytes if is_own && !bytes.is_ascii() => {
+                    format!("=?UTF-8?B?{}?=", BASE64_STANDARD.encode(bytes))
+                }
+                bytes => String::from_utf8_lossy(bytes).into_owned(),
+            };
+            (is_own || KEPT_HEADERS.contains(&name)).then(|| (name.to_owned(), value))
+        };
         Ok(Self {
             key: key.to_owned(),
             version_id: text("x-amz-version-id").filter(|id| *id != "null").map(str::to_owned),
             is_of_this_second: time("date").is_some_and(|now| now <= stamp.modified_secs),
             encodings: encodings(response),
-            headers: names
-                .filter_map(|name| Some((name.to_owned(), text(name)?.to_owned())))
-                .collect(),
+            headers: response.headers().iter().filter_map(kept).collect(),
             stamp,
         })
     }

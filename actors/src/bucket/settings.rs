@@ -11,6 +11,7 @@ pub struct BucketAddress {
     pub endpoint: Url,
     pub region: String,
     pub credentials: Credentials,
+    pub uses_proxy: bool,
     pub bucket: String,
     pub prefix: String,
     pub sqs_url: Option<Url>,

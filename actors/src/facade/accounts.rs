@@ -1,4 +1,4 @@
-//! Accounts, their credentials and their usage.
+//! Accounts, their logins and their usage.
 
 use std::time::Duration;
 
@@ -6,9 +6,10 @@ use cordon_domain::{
     Account, AccountChange, AccountId, Day, DayTally, Hash, Invitation, KeyRecord, Login, LoginId,
     Plan, Role, Seat, Secret, SigningKey, Subscription, Timestamp, Usage,
 };
-use cordon_store::{Commit, Refusal};
+use cordon_store::Commit;
 
-use super::Cordon;
+use super::editor::Deed;
+use super::{Cordon, Editor};
 use crate::{Error, random_bytes};
 
 const INVITATION_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -19,48 +20,63 @@ pub struct NewAccount {
     pub api_key: Secret,
 }
 
-impl Cordon {
+impl Editor {
+    /// A repeat, with the same idempotency key and name, gives the same account and a new API key,
+    /// for as long as the first has not been used.
     pub async fn create_account(
         &self,
         name: String,
         plan: Plan,
         quota: Option<u64>,
+        idempotency_key: Option<&[u8]>,
     ) -> Result<NewAccount, Error> {
-        let now: Timestamp = self.now();
-        let api_key = Secret::api_key(random_bytes());
+        let (now, created_by) = (self.now(), idempotency_key.map(Hash::of));
+        if let Some(account) =
+            created_by.map(|hash| self.0.store.account_by_creation(&hash)).transpose()?.flatten()
+        {
+            let is_unused: bool =
+                self.keys(&account).iter().all(|key| key.record.used_at.is_none());
+            if account.name != name || !is_unused {
+                return Err(Error::IdempotencyConflict);
+            }
+            return Ok(NewAccount { api_key: self.regenerate_key(account.id).await?, account });
+        }
+        let (id, api_key) = (AccountId(self.0.ids.next(now)), Secret::api_key(random_bytes()));
         let account = Account {
-            id: AccountId(self.0.ids.next(now)),
+            id,
             name,
             created_at: now,
             disabled: false,
             subscription: Subscription::new(plan, quota, now.day()),
             key: KeyRecord::new(&api_key, now),
+            is_key_revoked: false,
+            other_keys: Vec::new(),
             webhook_key: SigningKey::new(random_bytes()),
             retiring_webhook_key: None,
             login: None,
             invitation: None,
             other_seats: Vec::new(),
+            created_by,
+            is_erased: false,
         };
-        self.0.writer.commit(Commit::CreateAccount(Box::new(account.clone()))).await??;
-        tracing::info!(account_id = %account.id, %plan, "account created");
+        let create = Commit::CreateAccount(Box::new(account.clone()));
+        self.commit(Deed::new("account.create", id, id), create, Error::AccountNotFound).await?;
+        tracing::info!(account_id = %id, "account created");
         Ok(NewAccount { account, api_key })
     }
 
-    pub fn account(&self, id: AccountId) -> Result<Account, Error> {
-        self.0.store.account(id)?.ok_or(Error::AccountNotFound)
-    }
-
-    /// Oldest first.
-    pub fn accounts(&self) -> Result<Vec<Account>, Error> {
-        Ok(self.0.store.accounts()?)
-    }
-
-    /// The enabled account that has this key. Only hashes are compared, so timing tells
-    /// nothing about any key.
-    pub fn authenticate(&self, api_key: &[u8]) -> Result<Option<Account>, Error> {
-        let hash = Hash::of(api_key);
-        let account: Option<Account> = self.0.store.account_by_key(&hash)?;
-        Ok(account.filter(|account| account.key.hash.matches(&hash) && !account.disabled))
+    pub(super) async fn change(
+        &self,
+        deed: Deed,
+        id: AccountId,
+        changes: Vec<AccountChange>,
+    ) -> Result<(), Error> {
+        self.commit(
+            deed,
+            Commit::ChangeAccount { id, changes, now: self.now() },
+            Error::AccountNotFound,
+        )
+        .await
     }
 
     /// All changes apply, or none.
@@ -69,24 +85,29 @@ impl Cordon {
         id: AccountId,
         changes: Vec<AccountChange>,
     ) -> Result<Account, Error> {
-        match self.0.writer.commit(Commit::ChangeAccount { id, changes, now: self.now() }).await? {
-            Ok(_) => self.account(id),
-            Err(Refusal::NotFound) => Err(Error::AccountNotFound),
-            Err(refusal) => Err(refusal.into()),
+        let describe = |change: &AccountChange| match change {
+            AccountChange::Name(_) => Some("name".to_owned()),
+            AccountChange::Plan(plan) => Some(format!("plan={plan}")),
+            AccountChange::Quota(quota) => Some(format!("quota={}", serde_json::json!(quota))),
+            AccountChange::Disabled(disabled) => Some(format!("disabled={disabled}")),
+            _ => None,
+        };
+        if !changes.is_empty() {
+            let detail = Some(Vec::from_iter(changes.iter().filter_map(describe)).join(" "));
+            self.change(Deed { detail, ..Deed::new("account.update", id, id) }, id, changes)
+                .await?;
         }
-    }
-
-    /// The old key stops working in the same commit.
-    pub async fn regenerate_key(&self, id: AccountId) -> Result<Secret, Error> {
-        let key = Secret::api_key(random_bytes());
-        self.change_account(id, vec![AccountChange::Key(KeyRecord::new(&key, self.now()))]).await?;
-        tracing::info!(account_id = %id, "API key regenerated");
-        Ok(key)
+        self.account(id)
     }
 
     pub async fn rotate_webhook_secret(&self, id: AccountId) -> Result<Secret, Error> {
         let key = SigningKey::new(random_bytes());
-        self.change_account(id, vec![AccountChange::WebhookKey(key.clone())]).await?;
+        self.change(
+            Deed::new("webhook_secret.rotate", id, id),
+            id,
+            vec![AccountChange::WebhookKey(key.clone())],
+        )
+        .await?;
         tracing::info!(account_id = %id, "webhook secret rotated");
         Ok(key.webhook_secret())
     }
@@ -101,28 +122,56 @@ impl Cordon {
         let (token, now) = (Secret::token(random_bytes()), self.now());
         let invitation =
             Invitation { token_hash: token.hash(), expires_at: now + INVITATION_LIFETIME };
-        let change = match role {
+        let (seat, change) = match role {
             Some(role) => {
                 let (id, invitation) = (LoginId(self.0.ids.next(now)), Some(invitation));
-                AccountChange::AddSeat(Seat { id, role, login: None, invitation })
+                (id, AccountChange::AddSeat(Seat { id, role, login: None, invitation }))
             }
-            None => AccountChange::Invite(invitation),
+            None => (LoginId::FIRST_OWNER, AccountChange::Invite(invitation)),
         };
-        self.change_account(id, vec![change]).await?;
+        let detail = Some(role.unwrap_or(Role::Owner).into_str().to_owned());
+        self.change(Deed { detail, ..Deed::new("login.invite", id, seat) }, id, vec![change])
+            .await?;
         Ok((token, now + INVITATION_LIFETIME))
+    }
+
+    pub async fn accept_invitation(&self, token: &str, login: Login) -> Result<Account, Error> {
+        let (Account { id, .. }, seat) = self.invited_seat(token)?;
+        let accept =
+            AccountChange::AcceptInvitation { token_hash: Hash::of(token.as_bytes()), login };
+        self.change(Deed::new("login.set", id, seat.id), id, vec![accept]).await?;
+        self.account(id)
+    }
+
+    pub async fn remove_seat(&self, id: AccountId, seat: LoginId) -> Result<(), Error> {
+        self.change(Deed::new("login.remove", id, seat), id, vec![AccountChange::RemoveSeat(seat)])
+            .await
+    }
+}
+
+impl Cordon {
+    /// Whether quotas are enforced, and plans and prices shown.
+    pub fn has_billing(&self) -> bool {
+        self.0.settings.enforces_quotas
+    }
+
+    pub fn account(&self, id: AccountId) -> Result<Account, Error> {
+        self.0.store.account(id)?.filter(|it| !it.is_erased).ok_or(Error::AccountNotFound)
+    }
+
+    /// Oldest first.
+    pub fn accounts(&self) -> Result<Vec<Account>, Error> {
+        Ok(self.0.store.accounts()?.into_iter().filter(|it| !it.is_erased).collect())
     }
 
     pub fn invited_seat(&self, token: &str) -> Result<(Account, Seat), Error> {
         let hash = Hash::of(token.as_bytes());
         let account: Option<Account> = self.0.store.account_by_invitation(&hash)?;
         let seat = account.as_ref().and_then(|account| account.invited_seat(&hash, self.now()));
-        account.zip(seat).ok_or(Error::InvitationInvalid)
-    }
-
-    pub async fn accept_invitation(&self, token: &str, login: Login) -> Result<Account, Error> {
-        let accept =
-            AccountChange::AcceptInvitation { token_hash: Hash::of(token.as_bytes()), login };
-        self.change_account(self.invited_seat(token)?.0.id, vec![accept]).await
+        match account.zip(seat) {
+            Some((account, _)) if account.disabled => Err(Error::AccountDisabled),
+            invited => invited.ok_or(Error::InvitationInvalid),
+        }
     }
 
     pub fn account_by_email(&self, email: &str) -> Result<Option<Account>, Error> {

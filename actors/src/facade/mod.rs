@@ -1,7 +1,11 @@
 //! Everything that the outside may ask of the actor system.
 
 mod accounts;
+mod background;
 mod buckets;
+mod editor;
+mod erasure;
+mod keys;
 mod operations;
 mod policies;
 mod presigned;
@@ -10,18 +14,21 @@ mod scans;
 mod start;
 mod submit;
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use cordon_domain::{PerEngine, SigningKey, Timestamp};
+use cordon_domain::{KeyId, PerEngine, SigningKey, Timestamp};
 use cordon_memory::MemoryBudget;
 use cordon_store::Store;
 use parking_lot::Mutex;
 
 pub use self::accounts::NewAccount;
+use self::background::Background;
+pub use self::editor::Editor;
+use self::keys::KeyUse;
 pub use self::operations::{ActorFilter, ActorPage};
 pub use self::submit::{SubmitOptions, Submitted};
-use crate::bucket::Bucket;
 use crate::engine::PoolClient;
 use crate::intake::Intake;
 use crate::registry::Registry;
@@ -54,6 +61,7 @@ struct Facade {
     ids: IdSource,
     intake: Arc<Intake>,
     live: Arc<LiveScans>,
+    key_uses: Mutex<HashMap<KeyId, KeyUse>>,
     /// Set when the process is about to exit, so that waiting requests answer now.
     closing: Watched<bool>,
 
@@ -62,7 +70,7 @@ struct Facade {
     writer: Link<Writer>,
     registry: Link<Registry>,
     pools: PerEngine<PoolClient>,
-    buckets: OnceLock<Vec<Arc<Bucket>>>,
+    background: OnceLock<Background>,
     registry_status: Arc<ActorStatus>,
     writer_status: Arc<ActorStatus>,
     webhook_status: Arc<ActorStatus>,

@@ -5,9 +5,12 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use cordon_domain::{EngineKind, PerEngine, ScanId, Timestamp};
 use cordon_engines::{Availability, EngineStatus, SignatureWarning};
-use cordon_store::Store;
+use cordon_store::{Commit, Store};
+use futures_util::future::join;
 
-use super::Cordon;
+use super::background::Background;
+use super::editor::Deed;
+use super::{Cordon, Editor};
 use crate::support::capacity::Resource;
 use crate::support::status::ActorStatus;
 use crate::{ActorKind, ActorView, Error};
@@ -73,25 +76,11 @@ impl Cordon {
         [&self.0.registry_status, &self.0.writer_status, &self.0.webhook_status]
             .into_iter()
             .chain(pools)
-            .chain(self.buckets().map(|bucket| &bucket.status))
+            .chain(self.0.background.get().into_iter().flat_map(Background::statuses))
     }
 
     pub fn actor(&self, id: &str) -> Result<ActorView, Error> {
         Ok(self.actor_status(id)?.view())
-    }
-
-    /// Ends the actor as a crash would, without spending its restart budget.
-    pub async fn restart_actor(&self, id: &str) -> Result<ActorView, Error> {
-        let actor: Arc<ActorStatus> = self.actor_status(id)?;
-        let before: u64 = actor.read(|view| view.restarts);
-        actor.restart_requested.notify_one();
-        let restarted = async {
-            while actor.read(|view| view.restarts) == before && self.actor_status(id).is_ok() {
-                tokio::time::sleep(Duration::from_millis(2)).await;
-            }
-        };
-        let _ = tokio::time::timeout(RESTART_CONFIRMATION, restarted).await;
-        Ok(actor.view())
     }
 
     fn actor_status(&self, id: &str) -> Result<Arc<ActorStatus>, Error> {
@@ -159,5 +148,28 @@ impl Cordon {
         metrics.spool_bytes.set(gauge(held(Resource::SpoolBytes)));
         metrics.disk_free_bytes.set(gauge(facade.store.spool().free_bytes().unwrap_or(0)));
         metrics.render()
+    }
+}
+
+impl Editor {
+    /// Ends the actor as a crash would, without spending its restart budget.
+    pub async fn restart_actor(&self, id: &str) -> Result<ActorView, Error> {
+        let actor: Arc<ActorStatus> = self.actor_status(id)?;
+        let before: u64 = actor.read(|view| view.restarts);
+        actor.restart_requested.notify_one();
+        let restarted = async {
+            while actor.read(|view| view.restarts) == before && self.actor_status(id).is_ok() {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        };
+        // It changes no record, and must work while the writer itself is stuck.
+        let deed =
+            Deed { action: "actor.restart", account: None, target: id.to_owned(), detail: None };
+        let editor: Self = self.clone();
+        let audited = actix::spawn(async move {
+            editor.commit(deed, Commit::Barrier, Error::ActorNotFound).await
+        });
+        let _ = tokio::time::timeout(RESTART_CONFIRMATION, join(restarted, audited)).await;
+        Ok(actor.view())
     }
 }

@@ -1,9 +1,10 @@
 //! An account's named policies.
 
 use cordon_domain::{AccountId, DEFAULT_POLICY, Policy, ScanRequest, check_hold};
-use cordon_store::{Commit, Refusal};
+use cordon_store::Commit;
 
-use super::Cordon;
+use super::editor::Deed;
+use super::{Cordon, Editor};
 use crate::Error;
 
 impl Cordon {
@@ -20,19 +21,6 @@ impl Cordon {
         Ok(self.0.store.policies(account)?)
     }
 
-    pub async fn set_policy(&self, account: AccountId, policy: Policy) -> Result<(), Error> {
-        policy.validate(self.max_hold_secs()).map_err(Error::Invalid)?;
-        self.0.writer.commit(Commit::SetPolicy(account, Box::new(policy))).await??;
-        Ok(())
-    }
-
-    pub async fn delete_policy(&self, account: AccountId, name: &str) -> Result<(), Error> {
-        match self.0.writer.commit(Commit::DeletePolicy(account, name.to_owned())).await? {
-            Err(Refusal::NotFound) => Err(Error::PolicyNotFound),
-            outcome => Ok(outcome.map(drop)?),
-        }
-    }
-
     /// The policy that a submission comes under, if what it asks for can be had.
     pub fn policy_for(
         &self,
@@ -47,5 +35,19 @@ impl Cordon {
             }
             found => Ok(found),
         }
+    }
+}
+
+impl Editor {
+    pub async fn set_policy(&self, account: AccountId, policy: Policy) -> Result<(), Error> {
+        policy.validate(self.max_hold_secs()).map_err(Error::Invalid)?;
+        let deed = Deed::new("policy.set", account, &policy.name);
+        self.commit(deed, Commit::SetPolicy(account, Box::new(policy)), Error::AccountNotFound)
+            .await
+    }
+
+    pub async fn delete_policy(&self, account: AccountId, name: &str) -> Result<(), Error> {
+        let delete = Commit::DeletePolicy(account, name.to_owned());
+        self.commit(Deed::new("policy.delete", account, name), delete, Error::PolicyNotFound).await
     }
 }

@@ -7,13 +7,14 @@ use cordon_domain::{
     AccountId, Decision, DecisionId, EngineKind, Hash, Pdq, Review, Ruling, Scan, ScanKey,
 };
 use cordon_engines::EngineError;
-use cordon_store::{Commit, Content, Refusal};
+use cordon_store::{Commit, Content};
 
-use super::Cordon;
+use super::editor::Deed;
+use super::{Cordon, Editor};
 use crate::Error;
 use crate::support::capacity::{Permit, Resource};
 
-impl Cordon {
+impl Editor {
     /// Records the review, and a decision on the scan's file.
     pub async fn review(&self, key: ScanKey, review: Review) -> Result<Scan, Error> {
         let scan: Scan = self.scan(key)?;
@@ -21,7 +22,9 @@ impl Cordon {
         let pdq: Option<Pdq> = scan.pdq().filter(|_| review.ruling == Ruling::Block);
         let decision: Decision = self.new_decision(Some(file.hash), pdq, review)?;
         let review = Some(decision.review.clone());
-        self.0.writer.commit(Commit::Review(key, Box::new(decision))).await??;
+        let detail = Some(decision.review.ruling.into_str().to_owned());
+        let deed = Deed { detail, ..Deed::new("scan.review", key.account, key.scan) };
+        self.commit(deed, Commit::Review(key, Box::new(decision)), Error::ScanNotFound).await?;
         Ok(Scan { review, ..scan })
     }
 
@@ -33,7 +36,14 @@ impl Cordon {
         review: Review,
     ) -> Result<Decision, Error> {
         let decision: Decision = self.new_decision(sha256, pdq, review)?;
-        self.0.writer.commit(Commit::Decide(account, Box::new(decision.clone()))).await??;
+        let detail = Some(decision.review.ruling.into_str().to_owned());
+        let deed = Deed { detail, ..Deed::new("decision.create", account, decision.id) };
+        self.commit(
+            deed,
+            Commit::Decide(account, Box::new(decision.clone())),
+            Error::AccountNotFound,
+        )
+        .await?;
         let (stored, _) = self.decisions(account, Some(DecisionId(decision.id.0 + 1)), 1)?;
         Ok(stored.into_iter().find(|it| it.id == decision.id).unwrap_or(decision))
     }
@@ -49,6 +59,13 @@ impl Cordon {
         decision.validate().map_err(Error::Invalid).map(|()| decision)
     }
 
+    pub async fn delete_decision(&self, account: AccountId, id: DecisionId) -> Result<(), Error> {
+        let deed = Deed::new("decision.delete", account, id);
+        self.commit(deed, Commit::DeleteDecision(account, id), Error::DecisionNotFound).await
+    }
+}
+
+impl Cordon {
     /// Newest first, and the cursor of the next page if there is one.
     pub fn decisions(
         &self,
@@ -61,13 +78,6 @@ impl Cordon {
         page.truncate(limit);
         let next: Option<DecisionId> = page.last().filter(|_| has_more).map(|last| last.id);
         Ok((page, next))
-    }
-
-    pub async fn delete_decision(&self, account: AccountId, id: DecisionId) -> Result<(), Error> {
-        match self.0.writer.commit(Commit::DeleteDecision(account, id)).await? {
-            Err(Refusal::NotFound) => Err(Error::DecisionNotFound),
-            outcome => Ok(outcome.map(drop)?),
-        }
     }
 
     /// The scan, and its file, opened. A download that has begun outlasts the holding.

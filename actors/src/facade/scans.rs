@@ -1,16 +1,16 @@
-//! Reading, listing, deleting and redelivering an account's scans.
+//! Reading, listing and redelivering an account's scans.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use cordon_domain::{AccountId, Notification, NotificationKey, Scan, ScanId, ScanKey};
+use cordon_domain::{Account, AccountId, Notification, NotificationKey, Scan, ScanId, ScanKey};
 use cordon_store::{Commit, ScanFilter, ScanPage, Store};
 use tokio::time::Instant;
 
-use super::Cordon;
+use super::editor::Deed;
+use super::{Cordon, Editor};
 use crate::Error;
-use crate::registry::Reconcile;
 use crate::scan::{Hurry, LiveScans};
 use crate::support::capacity::{Permit, Resource};
 
@@ -65,30 +65,27 @@ impl Cordon {
         Ok(self.0.storage.offload(list).await?)
     }
 
-    /// Removes the scan from the store, then cancels whatever work it still has.
-    pub async fn delete_scan(&self, key: ScanKey) -> Result<(), Error> {
-        let Self(facade) = self.clone();
-        Self::detached(async move {
-            facade.writer.commit(Commit::Delete(key)).await??;
-            if let Some(live) = facade.live.get(key) {
-                facade.live.end(key.scan, None);
-                facade.registry.tell(Reconcile(key.scan));
-                live.until_ended().await;
+    /// For the operator, who need not know whose it is.
+    pub fn find_scan(&self, scan: ScanId) -> Result<(Account, Scan), Error> {
+        for account in self.accounts()? {
+            match self.scan(ScanKey { account: account.id, scan }) {
+                Err(Error::ScanNotFound) => {}
+                found => return found.map(|scan| (account, scan)),
             }
-            if let Some(file) = facade.live.held.remove(key) {
-                facade.storage.offload(move |_| drop(file)).await;
-            }
-            tracing::info!(scan_id = %key.scan, "scan deleted");
-            Ok(())
-        })
-        .await
+        }
+        Err(Error::ScanNotFound)
     }
+}
 
+impl Editor {
     pub async fn redeliver(&self, key: ScanKey) -> Result<(), Error> {
-        self.0
-            .writer
-            .commit(Commit::Redeliver { key: NotificationKey::completion(key), now: self.now() })
-            .await??;
-        Ok(())
+        let redeliver =
+            Commit::Redeliver { key: NotificationKey::completion(key), now: self.now() };
+        self.commit(
+            Deed::new("webhook.redeliver", key.account, key.scan),
+            redeliver,
+            Error::ScanNotFound,
+        )
+        .await
     }
 }

@@ -27,6 +27,7 @@ impl Cordon {
         let kinds: Vec<EngineKind> = engines.kinds().collect();
         let supervisor =
             Supervisor { metrics: Arc::new(Metrics::new(&kinds)), failure: Arc::default() };
+        store.enforce_quotas(settings.enforces_quotas);
         let alarmed: Supervisor = supervisor.clone();
         store.on_damage(move |damage| alarmed.fail(damage.to_string()));
         let storage = Storage::new(Arc::clone(&store), Arc::clone(&disk));
@@ -59,7 +60,8 @@ impl Cordon {
             capacity,
             ids: Default::default(),
             live: Arc::new(LiveScans::new(storage.clone(), Arc::clone(&clock))),
-            buckets: Default::default(),
+            background: Default::default(),
+            key_uses: Default::default(),
             closing: Default::default(),
             actors: Mutex::default(),
             writer: Link::default(),

@@ -84,6 +84,7 @@ impl Cordon {
             }
             Ok(scan) => (scan.key, false),
             Err(Refusal::Replay(scan)) => (ScanKey { account, scan }, true),
+            Err(Refusal::NotFound) => return Err(Error::AccountNotFound.into()),
             Err(refusal) => return Err(Error::from(refusal).into()),
         };
         Ok(Submitted { scan: Arc::new(self.scan_by(key, deadline).await?), replayed })
@@ -91,7 +92,8 @@ impl Cordon {
 
     pub(super) fn require_quota(&self, account: &Account) -> Result<(), Error> {
         let today = self.now().day();
-        let is_admitted: bool = account.subscription.plan(today).allows_overage()
+        let is_admitted: bool = !self.has_billing()
+            || account.subscription.plan(today).allows_overage()
             || self.0.store.usage(account, today)?.admits_another();
         is_admitted.then_some(()).ok_or(Error::QuotaExceeded)
     }

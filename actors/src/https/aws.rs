@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use cordon_domain::{DestinationGuard, Hash, Secret};
+use cordon_engines::HttpProxy;
 use cordon_store::Content;
 use futures_util::TryStreamExt;
 use reqsign_aws_v4::{
@@ -19,7 +20,7 @@ use url::{Position, Url};
 
 use super::bodies::{Response, file_body, refusal, whole_body};
 use super::{GuardedConnector, USER_AGENT, new_client};
-use crate::TransferError;
+use crate::{BucketAddress, TransferError};
 
 /// A page of a listing, with the longest keys, takes a quarter of this.
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
@@ -62,12 +63,13 @@ pub(crate) enum Payload<'a> {
 impl AwsNetwork {
     pub fn new(
         roots: RootCertStore,
+        proxy: Option<HttpProxy>,
         time_limit: Duration,
         stall_limit: Duration,
     ) -> Result<Self, rustls::Error> {
         let families: [IpAddr; 2] = [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()];
         let allowed_networks = families.map(|address| ipnet::IpNet::new_assert(address, 0)).into();
-        let connector = GuardedConnector::new(DestinationGuard { allowed_networks }, roots)?;
+        let connector = GuardedConnector::new(DestinationGuard { allowed_networks }, roots, proxy)?;
         Ok(Self { connector, time_limit, stall_limit })
     }
 
@@ -75,9 +77,9 @@ impl AwsNetwork {
         &self,
         name: &str,
         endpoint: &Url,
-        region: &str,
-        credentials: &Credentials,
+        address: &BucketAddress,
     ) -> AwsService {
+        let BucketAddress { region, credentials, uses_proxy, .. } = address;
         let request_signer = RequestSigner::new(name, region);
         let signer: Signer<Credential> = match credentials {
             Credentials::Keys { access_key, secret_key } => {
@@ -89,11 +91,12 @@ impl AwsNetwork {
                     .with_env(OsEnv)
                     .with_file_read(TokioFileRead)
                     .with_command_execute(TokioCommandExecute)
-                    .with_http_send(CredentialFetcher);
+                    .with_http_send(CredentialFetcher(self.connector.proxy.clone()));
                 Signer::new(context, DefaultCredentialProvider::new(), request_signer)
             }
         };
         let mut connector: GuardedConnector = self.connector.clone();
+        connector.proxy.take_if(|_| !uses_proxy);
         connector.tls.take_if(|_| endpoint.scheme() == "http");
         let Self { time_limit, stall_limit, .. } = *self;
         let client: awc::Client = new_client(connector, stall_limit);
@@ -127,7 +130,11 @@ impl AwsService {
             .uri(&uri)
             .header("host", &self.endpoint[Position::BeforeHost..Position::AfterPort])
             .header("x-amz-content-sha256", hash.to_string().trim_start_matches("sha256:"));
-        let request = headers.iter().fold(request, |it, (name, value)| it.header(*name, *value));
+        // The signer takes only ASCII, and does not make runs of spaces single, as the store does.
+        let signed = headers.iter().filter(|(_, value)| value.is_ascii());
+        let request = signed.fold(request, |it, (name, value)| {
+            it.header(*name, Vec::from_iter(value.split_whitespace()).join(" "))
+        });
         let (mut head, ()) = request.body(()).map_err(TransferError::lasting)?.into_parts();
         let unsigned = |error| TransferError::passing(format!("there are no credentials: {error}"));
         self.signer.sign(&mut head, None).await.map_err(unsigned)?;
@@ -138,6 +145,9 @@ impl AwsService {
         for (name, value) in &head.headers {
             request = request.append_header((name.as_str(), value.as_bytes()));
         }
+        let request = headers
+            .iter()
+            .fold(request, |it, (name, value)| it.insert_header((*name, value.as_bytes())));
         let exchange = match payload {
             Payload::Text(text) if text.is_empty() => request.send(),
             Payload::Text(text) => request.send_body(text),
@@ -184,18 +194,22 @@ impl Problem {
 
 /// The chain's own requests must be able to cross threads, which awc's cannot.
 #[derive(Debug)]
-struct CredentialFetcher;
+struct CredentialFetcher(Option<HttpProxy>);
 
 impl HttpSend for CredentialFetcher {
     async fn http_send(
         &self,
         request: http::Request<Bytes>,
     ) -> reqsign_core::Result<http::Response<Bytes>> {
+        // A container's or an instance's role comes over plain HTTP, from an address that no proxy has.
+        let proxy: Option<HttpProxy> =
+            self.0.clone().filter(|_| request.uri().scheme_str() == Some("https"));
         let fetch =
             move || -> Result<http::Response<Bytes>, Box<dyn std::error::Error + Send + Sync>> {
                 let agent: ureq::Agent = cordon_engines::https_agent(None)?;
                 let request = agent
                     .configure_request(request.map(Vec::from))
+                    .proxy(proxy.as_ref().map(HttpProxy::for_agent).transpose()?)
                     .timeout_global(Some(CREDENTIALS_TIME));
                 let (head, mut body) = agent.run(request.build())?.into_parts();
                 Ok(http::Response::from_parts(head, body.read_to_vec()?.into()))

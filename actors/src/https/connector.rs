@@ -1,6 +1,6 @@
 //! The one way out: resolves a host, checks its addresses against the guard, and opens TLS.
 //!
-//! The checked address is the one connected to, so no second lookup can give another answer.
+//! The checked address is the one connected to, or given to the proxy, so no second lookup can give another answer.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_domain::DestinationGuard;
-use cordon_engines::crypto_provider;
+use cordon_engines::{HttpProxy, crypto_provider};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rustls::pki_types::ServerName;
@@ -19,6 +19,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
 
+use super::tunnel;
 use super::verifier::Verifier;
 use crate::SendError;
 
@@ -29,17 +30,20 @@ const MAX_ADDRESSES: usize = 16;
 
 pub(super) type Socket = Either<TlsStream<TcpStream>, TcpStream>;
 
+/// Opens connections to where its guard permits.
 #[derive(Clone)]
-pub(super) struct GuardedConnector {
+pub struct GuardedConnector {
     pub(super) guard: Arc<DestinationGuard>,
     /// `None` only for an address that the operator wrote with `http://`.
     pub(super) tls: Option<TlsConnector>,
+    pub(super) proxy: Option<HttpProxy>,
 }
 
 impl GuardedConnector {
-    pub(super) fn new(
+    pub fn new(
         guard: DestinationGuard,
         roots: RootCertStore,
+        proxy: Option<HttpProxy>,
     ) -> Result<Self, rustls::Error> {
         // It offers no ALPN, so it speaks HTTP/1.1.
         let mut tls = ClientConfig::builder_with_provider(crypto_provider())
@@ -49,7 +53,7 @@ impl GuardedConnector {
         if let Some(verifier) = Verifier::new(roots) {
             tls.dangerous().set_certificate_verifier(Arc::new(verifier));
         }
-        Ok(Self { guard: Arc::new(guard), tls: Some(Arc::new(tls).into()) })
+        Ok(Self { guard: Arc::new(guard), tls: Some(Arc::new(tls).into()), proxy })
     }
 
     /// `host` is as in a URL.
@@ -84,7 +88,12 @@ impl GuardedConnector {
     }
 
     async fn open(&self, name: ServerName<'static>, address: SocketAddr) -> io::Result<Socket> {
-        let stream: TcpStream = timeout(CONNECT_TIME, TcpStream::connect(address)).await??;
+        let stream: TcpStream = match &self.proxy {
+            Some(proxy) => {
+                timeout(CONNECT_TIME, tunnel::open(proxy, &address.to_string())).await??
+            }
+            None => timeout(CONNECT_TIME, TcpStream::connect(address)).await??,
+        };
         stream.set_nodelay(true)?;
         match &self.tls {
             Some(tls) => tls.connect(name, stream).await.map(Either::Left),

@@ -8,11 +8,9 @@ use actix::{Arbiter, ArbiterHandle};
 use awc::error::SendRequestError;
 use awc::http::{Method, StatusCode, header};
 use bytes::Bytes;
-use cordon_domain::DestinationGuard;
 use cordon_store::Content;
 use futures_util::future::LocalBoxFuture;
 use futures_util::{StreamExt, stream};
-use rustls::RootCertStore;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use url::Url;
@@ -51,14 +49,8 @@ impl From<SendRequestError> for TransferError {
 
 impl HttpsCourier {
     /// Must be called inside an actix system.
-    pub fn start(
-        guard: DestinationGuard,
-        roots: RootCertStore,
-        time_limit: Duration,
-        stall_limit: Duration,
-    ) -> Result<Self, rustls::Error> {
-        let connector = GuardedConnector::new(guard, roots)?;
-        Ok(Self { thread: Arbiter::new().handle(), connector, time_limit, stall_limit })
+    pub fn start(connector: GuardedConnector, time_limit: Duration, stall_limit: Duration) -> Self {
+        Self { thread: Arbiter::new().handle(), connector, time_limit, stall_limit }
     }
 
     fn request(&self, method: Method, url: &Url) -> awc::ClientRequest {

@@ -6,6 +6,7 @@ mod bodies;
 mod connector;
 mod courier;
 mod interim;
+mod tunnel;
 mod verifier;
 
 use std::collections::HashSet;
@@ -16,17 +17,15 @@ use actix::Arbiter;
 use actix_tls::connect::{self, ConnectInfo, Connection};
 use awc::error::{ConnectError, SendRequestError};
 use awc::http::{Method, Uri};
-use cordon_domain::DestinationGuard;
 use futures_util::future::LocalBoxFuture;
 use percent_encoding::percent_decode_str;
-use rustls::RootCertStore;
 use tokio::sync::{mpsc, oneshot};
 use url::{Position, Url};
 
 pub use self::aws::{AwsNetwork, Credentials};
 pub(crate) use self::aws::{AwsService, Payload};
 pub(crate) use self::bodies::{Response, encodings, whole_body};
-use self::connector::GuardedConnector;
+pub use self::connector::GuardedConnector;
 pub use self::courier::HttpsCourier;
 use self::interim::FinalReplies;
 use crate::{SendError, Transport, WebhookRequest};
@@ -51,17 +50,12 @@ pub struct HttpsTransport {
 
 impl HttpsTransport {
     /// Must be called inside an actix system.
-    pub fn start(
-        guard: DestinationGuard,
-        roots: RootCertStore,
-        timeout: Duration,
-    ) -> Result<Self, rustls::Error> {
-        let connector = GuardedConnector::new(guard, roots)?;
+    pub fn start(connector: GuardedConnector, timeout: Duration) -> Self {
         let (jobs, incoming) = mpsc::unbounded_channel();
         Arbiter::new().spawn_fn(move || {
             actix::spawn(serve(incoming, connector, timeout));
         });
-        Ok(Self { jobs })
+        Self { jobs }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cordon_domain::{ScanKey, Timestamp};
+use cordon_domain::{AccountId, ScanKey, Timestamp};
 use cordon_store::{Commit, Content};
 use futures_util::future::join_all;
 
@@ -47,6 +47,12 @@ impl HeldFiles {
                 .get(&key)
                 .filter(|file| now < file.until)
                 .map(|file| Arc::clone(&file.content))
+        })
+    }
+
+    pub(crate) fn of_account(&self, account: AccountId) -> Vec<ScanKey> {
+        self.0.read(|table| {
+            table.files.keys().copied().filter(|key| key.account == account).collect()
         })
     }
 

@@ -21,6 +21,7 @@ pub enum ActorKind {
     Pool(EngineKind),
     #[strum(to_string = "{0}_engine")]
     Engine(EngineKind),
+    Janitor,
     Bucket,
     Scan,
 }
@@ -32,7 +33,7 @@ impl ActorKind {
         [Self::Registry, Self::Writer, Self::Webhook]
             .into_iter()
             .chain(pools)
-            .chain([Self::Bucket, Self::Scan])
+            .chain([Self::Janitor, Self::Bucket, Self::Scan])
             .collect()
     }
 }

@@ -178,6 +178,14 @@ impl WebhookPorts {
         };
         let (status, error) = (attempt.status, attempt.error.as_deref());
         tracing::info!(scan_id = %key.scan.scan, outcome, status, error, "webhook attempted");
+        if !attempt.succeeded() {
+            let answer = || format!("the receiver answered {}", status.unwrap_or_default());
+            self.status.set_error(format!(
+                "{} ({})",
+                error.map_or_else(answer, str::to_owned),
+                key.scan.scan
+            ));
+        }
         self.metrics.observe_webhook(outcome, taken);
         let retry_at: Option<Timestamp> = delay.map(|delay| at + taken + delay);
         Commit::RecordAttempt { key, turn: delivery.turn, attempt, retry_at }

@@ -99,7 +99,7 @@ fn a_scan_that_keeps_crashing_its_actor_gets_the_status_failed() {
             sleep(secs(5)).await;
             *world.faults.lock() =
                 Faults { actor_panic: 1.0, panic_in: "scan", ..Faults::default() };
-            cordon.restart_actor(&key.scan.to_string()).await.unwrap();
+            cordon.by_system().restart_actor(&key.scan.to_string()).await.unwrap();
             while cordon
                 .actor(&key.scan.to_string())
                 .unwrap()
@@ -131,7 +131,7 @@ fn an_operators_restarts_spend_neither_budget_nor_attempts() {
             for actor in cordon.actors(&ActorFilter::default(), 0, 100).actors {
                 let before = cordon.actor(&actor.id).unwrap().restarts;
                 assert!(
-                    cordon.restart_actor(&actor.id).await.unwrap().restarts > before,
+                    cordon.by_system().restart_actor(&actor.id).await.unwrap().restarts > before,
                     "{}",
                     actor.id
                 );
@@ -235,7 +235,7 @@ fn twins_share_a_scan_unless_the_signatures_changed_between_them() {
         let (first, second) =
             (start(cordon, account, "video").await, start(cordon, account, "video").await);
         sleep(secs(1)).await;
-        cordon.delete_scan(first).await.unwrap();
+        cordon.by_system().delete_scan(first).await.unwrap();
         *world.signatures.lock() += 1;
         let third = start(cordon, account, "video").await;
         assert_eq!(outcome(cordon, second).await.0, Some(Verdict::Clean));
@@ -280,7 +280,7 @@ fn a_clock_that_is_set_back_stalls_no_retry() {
         for actor in ["registry", "webhook"] {
             sleep(secs(6)).await;
             world.set_clock_back(A_DAY);
-            cordon.restart_actor(actor).await.unwrap();
+            cordon.by_system().restart_actor(actor).await.unwrap();
         }
         sleep(secs(420)).await;
         assert_eq!(webhook_state(cordon, scan.key), Some(WebhookState::Failed));
@@ -310,7 +310,7 @@ fn a_file_that_kills_an_engine_costs_two_loads_whoever_sends_it_again() {
             (start(cordon, account, "killer").await, start(cordon, account, "fine").await);
         assert_eq!(outcome(cordon, killer).await.0, Some(Verdict::Failed));
         assert_eq!(outcome(cordon, bystander).await.0, Some(Verdict::Clean));
-        cordon.restart_actor("virus_pool").await.unwrap();
+        cordon.by_system().restart_actor("virus_pool").await.unwrap();
         let again = start(cordon, &new_account(cordon, Plan::Pro).await, "killer").await;
         assert_eq!(outcome(cordon, again).await.0, Some(Verdict::Failed));
         assert_eq!(virus_runs(world, "killer"), 2);
@@ -364,8 +364,11 @@ fn periods_turn_and_downgrades_apply_while_the_server_is_off() {
     let id = world.live(async |cordon| {
         let account = new_account(&cordon, Plan::Starter).await;
         start(&cordon, &account, "file").await;
-        let account =
-            cordon.change_account(account.id, vec![AccountChange::Plan(Plan::Free)]).await.unwrap();
+        let account = cordon
+            .by_system()
+            .change_account(account.id, vec![AccountChange::Plan(Plan::Free)])
+            .await
+            .unwrap();
         let usage = cordon.usage(&account).unwrap();
         assert_eq!(
             (usage.period.plan, usage.period.end.to_string()),

@@ -37,7 +37,7 @@ fn simulate(seed: u64, plant: impl Fn(&mut Faults)) -> Result<Arc<World>, String
         for plan in [Plan::Free, Plan::Starter, Plan::Pro] {
             let account = new_account(&cordon, plan).await;
             let tiny = Policy { name: TINY.into(), max_bytes: Some(1), ..Policy::default() };
-            cordon.set_policy(account.id, tiny).await.unwrap();
+            cordon.by_system().set_policy(account.id, tiny).await.unwrap();
             accounts.push(account);
         }
         accounts
@@ -95,11 +95,11 @@ impl Simulation {
             match (self.world.below(20), known) {
                 (0, Some(key)) => {
                     self.ledger.borrow_mut().delete_sent.insert(key);
-                    if cordon.delete_scan(key).await.is_ok() {
+                    if cordon.by_system().delete_scan(key).await.is_ok() {
                         self.ledger.borrow_mut().deleted.insert(key);
                     }
                 }
-                (1, Some(key)) => drop(cordon.redeliver(key).await),
+                (1, Some(key)) => drop(cordon.by_system().redeliver(key).await),
                 (2..=7, Some(key)) => {
                     let was_deleted = self.ledger.borrow().deleted.contains(&key);
                     let polled = cordon.wait_for(key, self.world.up_to_ms(500)).await;
@@ -109,7 +109,7 @@ impl Simulation {
                     let ruling = [Ruling::Allow, Ruling::Block][self.world.below(2)];
                     let review =
                         Review { ruling, note: None, by: "api".into(), at: self.world.now() };
-                    if let Ok(scan) = cordon.review(key, review).await {
+                    if let Ok(scan) = cordon.by_system().review(key, review).await {
                         self.ledger.borrow_mut().reviewed.insert(key, scan.file.unwrap().hash);
                     }
                 }
@@ -209,7 +209,8 @@ impl Simulation {
         loop {
             sleep(self.world.up_to_ms(700)).await;
             let actors = cordon.actors(&ActorFilter::default(), 0, 25).actors;
-            let _ = cordon.restart_actor(&actors[self.world.below(actors.len())].id).await;
+            let _ =
+                cordon.by_system().restart_actor(&actors[self.world.below(actors.len())].id).await;
             *self.world.signatures.lock() += u64::from(self.world.chance(0.05));
         }
     }
@@ -242,8 +243,10 @@ async fn restart_one_kind_after(cordon: Cordon, turns: usize, group: usize) {
     ][group];
     let actors =
         cordon.actors(&ActorFilter { kind: Some(kind), ..ActorFilter::default() }, 0, 100).actors;
-    futures_util::future::join_all(actors.iter().map(|actor| cordon.restart_actor(&actor.id)))
-        .await;
+    futures_util::future::join_all(
+        actors.iter().map(async |actor| cordon.by_system().restart_actor(&actor.id).await),
+    )
+    .await;
 }
 
 #[test]

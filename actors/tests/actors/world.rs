@@ -149,6 +149,8 @@ impl World {
 
 fn settings() -> Settings {
     Settings {
+        enforces_quotas: true,
+        retention: None,
         max_upload_bytes: 1 << 20,
         upload_url_ttl: secs(900),
         rules: Rules::default(),
@@ -393,6 +395,7 @@ impl Order {
 
     pub async fn submit(self, cordon: &Cordon, account: &Account) -> Result<Arc<Scan>, Error> {
         let request = ScanRequest {
+            subject: None,
             types: ScanTypes::BOTH,
             webhook_url: self.webhook_url,
             metadata: self.metadata,
@@ -436,5 +439,5 @@ pub fn webhook_state(cordon: &Cordon, key: ScanKey) -> Option<WebhookState> {
 }
 
 pub async fn new_account(cordon: &Cordon, plan: Plan) -> Account {
-    cordon.create_account(plan.to_string(), plan, None).await.unwrap().account
+    cordon.by_system().create_account(plan.to_string(), plan, None, None).await.unwrap().account
 }

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AccountId, Hash, LoginId, Plan, Secret, SigningKey, Subscription, Timestamp};
+use crate::{
+    AccountId, ApiKey, Hash, KeyId, KeyRecord, LoginId, MAX_OTHER_KEYS, Plan, SigningKey,
+    Subscription, Timestamp,
+};
 
 /// How long a replaced webhook secret keeps signing, so that receivers can switch over.
 pub const SECRET_OVERLAP: Duration = Duration::from_secs(24 * 3600);
@@ -16,7 +19,10 @@ pub struct Account {
     pub created_at: Timestamp,
     pub disabled: bool,
     pub subscription: Subscription,
+    /// The first key, which regenerating replaces.
     pub key: KeyRecord,
+    pub is_key_revoked: bool,
+    pub other_keys: Vec<ApiKey>,
     pub webhook_key: SigningKey,
     /// The key before the last rotation, and when it stops signing.
     pub retiring_webhook_key: Option<(SigningKey, Timestamp)>,
@@ -24,6 +30,10 @@ pub struct Account {
     pub login: Option<Login>,
     pub invitation: Option<Invitation>,
     pub other_seats: Vec<Seat>,
+    /// The hash of the `Idempotency-Key` that created it.
+    pub created_by: Option<Hash>,
+    /// It is gone to everyone, and its records are being removed.
+    pub is_erased: bool,
 }
 
 /// The most seats beside the first owner's. It bounds an account's record.
@@ -52,20 +62,6 @@ impl LoginId {
     pub const FIRST_OWNER: Self = Self(0);
 }
 
-/// What is kept of an API key.
-#[derive(Clone, Debug, PartialEq)]
-pub struct KeyRecord {
-    pub hash: Hash,
-    pub prefix: String,
-    pub created_at: Timestamp,
-}
-
-impl KeyRecord {
-    pub fn new(key: &Secret, now: Timestamp) -> Self {
-        Self { hash: key.hash(), prefix: key.key_prefix(), created_at: now }
-    }
-}
-
 /// The dashboard's credentials.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Login {
@@ -90,6 +86,10 @@ pub enum AccountChange {
     Quota(Option<u64>),
     Disabled(bool),
     Key(KeyRecord),
+    AddKey(ApiKey),
+    RevokeKey(KeyId),
+    KeyUsed(KeyId, Timestamp),
+    Erase,
     WebhookKey(SigningKey),
     /// For the first owner.
     Invite(Invitation),
@@ -105,6 +105,8 @@ pub enum AccountChange {
 pub enum ChangeRefused {
     InvitationInvalid,
     TooManySeats,
+    TooManyKeys,
+    NoSuchKey,
 }
 
 impl Account {
@@ -114,7 +116,24 @@ impl Account {
             AccountChange::Plan(plan) => self.subscription.change_plan(plan, now.day()),
             AccountChange::Quota(quota) => self.subscription.change_quota(quota, now.day()),
             AccountChange::Disabled(disabled) => self.disabled = disabled,
-            AccountChange::Key(key) => self.key = key,
+            AccountChange::Key(key) => (self.key, self.is_key_revoked) = (key, false),
+            AccountChange::AddKey(_) if self.other_keys.len() >= MAX_OTHER_KEYS => {
+                return Err(ChangeRefused::TooManyKeys);
+            }
+            AccountChange::AddKey(key) => self.other_keys.push(key),
+            AccountChange::RevokeKey(id) => {
+                self.keys().find(|key| key.record.id() == id).ok_or(ChangeRefused::NoSuchKey)?;
+                self.is_key_revoked |= self.key.id() == id;
+                self.other_keys.retain(|key| key.record.id() != id);
+            }
+            AccountChange::KeyUsed(id, at) => {
+                let records =
+                    self.other_keys.iter_mut().map(|key| &mut key.record).chain([&mut self.key]);
+                records
+                    .filter(|record| record.id() == id)
+                    .for_each(|record| record.used_at = Some(at));
+            }
+            AccountChange::Erase => (self.is_erased, self.disabled) = (true, true),
             AccountChange::WebhookKey(key) => {
                 let replaced: SigningKey = std::mem::replace(&mut self.webhook_key, key);
                 self.retiring_webhook_key = Some((replaced, now + SECRET_OVERLAP));
@@ -131,8 +150,10 @@ impl Account {
             }
             AccountChange::RemoveSeat(id) => self.other_seats.retain(|seat| seat.id != id),
             AccountChange::AcceptInvitation { token_hash, login } => {
-                let invited: Seat =
-                    self.invited_seat(&token_hash, now).ok_or(ChangeRefused::InvitationInvalid)?;
+                let invited: Seat = self
+                    .invited_seat(&token_hash, now)
+                    .filter(|_| !self.disabled)
+                    .ok_or(ChangeRefused::InvitationInvalid)?;
                 match self.other_seats.iter_mut().find(|seat| seat.id == invited.id) {
                     Some(seat) => (seat.invitation, seat.login) = (None, Some(login)),
                     None => (self.invitation, self.login) = (None, Some(login)),
@@ -152,7 +173,7 @@ impl Account {
     pub fn invited_seat(&self, token_hash: &Hash, now: Timestamp) -> Option<Seat> {
         let is_it =
             |link: &Invitation| link.token_hash.matches(token_hash) && now < link.expires_at;
-        self.seats().find(|seat| !self.disabled && seat.invitation.iter().any(is_it))
+        self.seats().find(|seat| seat.invitation.iter().any(is_it))
     }
 
     /// The value of the `webhook-signature` header.

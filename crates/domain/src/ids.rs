@@ -40,12 +40,21 @@ prefixed_ulid!(ScanId, "scn_");
 prefixed_ulid!(AccountId, "acc_");
 prefixed_ulid!(DecisionId, "dec_");
 prefixed_ulid!(LoginId, "lgn_");
+prefixed_ulid!(KeyId, "key_");
+prefixed_ulid!(AuditId, "evt_");
 prefixed_ulid!(RequestId, "req_");
 prefixed_ulid!(
     /// Names an upload's file in the spool. Racing uploads to one scan each get their own.
     UploadId,
     "upl_"
 );
+
+impl ScanId {
+    /// Ids rise with time, so every scan of that moment or later has at least this one.
+    pub fn first_at(time: crate::Timestamp) -> Self {
+        Self(u128::from(time.0.min((1 << 48) - 1)) << 80)
+    }
+}
 
 /// A scan is only ever looked up together with its owner, so no account can reach another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -4,6 +4,8 @@
 //! here. The store has records of its own for the rest.
 
 mod account;
+mod api_key;
+mod audit;
 mod billing;
 mod contents;
 mod decision;
@@ -28,6 +30,8 @@ mod verdict;
 mod violation;
 
 pub use account::*;
+pub use api_key::*;
+pub use audit::*;
 pub use billing::*;
 pub use contents::*;
 pub use decision::*;

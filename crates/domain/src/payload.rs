@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
+use utoipa::openapi::{ObjectBuilder, Type};
 
 use crate::{Category, EngineKind, EngineResult, Review, Ruling, Scan, Track, Verdict, Violation};
 
@@ -62,6 +63,7 @@ impl Review {
 /// The body of the `scan.reviewed` webhook.
 #[derive(Serialize, ToSchema)]
 pub struct ReviewedBody<'a> {
+    #[schema(schema_with = reviewed_event)]
     pub(crate) event: &'static str,
     pub(crate) scan_id: String,
     pub(crate) review: ReviewSummary,
@@ -81,6 +83,7 @@ pub struct Summary {
 /// The body of the `scan.complete` webhook. With the verdict `failed`, it has no results.
 #[derive(Serialize, ToSchema)]
 pub struct WebhookBody<'a> {
+    #[schema(schema_with = complete_event)]
     event: &'static str,
     scan_id: String,
     verdict: Verdict,
@@ -104,6 +107,14 @@ pub struct WebhookBody<'a> {
     metadata: &'a RawValue,
     #[schema(format = DateTime)]
     completed_at: String,
+}
+
+fn complete_event() -> ObjectBuilder {
+    ObjectBuilder::new().schema_type(Type::String).enum_values(Some(["scan.complete"]))
+}
+
+fn reviewed_event() -> ObjectBuilder {
+    complete_event().enum_values(Some(["scan.reviewed"]))
 }
 
 /// Scores are shown to four places; further digits are noise.

@@ -43,6 +43,8 @@ impl Failure {
     }
 }
 
+pub const MAX_SUBJECT_BYTES: usize = 256;
+
 /// What a client asks for, apart from the file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScanRequest {
@@ -55,11 +57,14 @@ pub struct ScanRequest {
     /// For a file that comes without a name.
     pub file_name: Option<String>,
     pub transfers: Transfers,
+    /// Names the uploader.
+    pub subject: Option<String>,
 }
 
 impl Default for ScanRequest {
     fn default() -> Self {
-        let (webhook_url, metadata, policy, hold_secs, file_name, transfers) = Default::default();
+        let (webhook_url, metadata, policy, hold_secs, file_name, transfers, subject) =
+            Default::default();
         Self {
             types: ScanTypes::BOTH,
             webhook_url,
@@ -68,6 +73,7 @@ impl Default for ScanRequest {
             hold_secs,
             file_name,
             transfers,
+            subject,
         }
     }
 }
@@ -78,8 +84,8 @@ impl ScanRequest {
         let fields = (self.types, &self.webhook_url, self.metadata.as_json(), file);
         // Without these, the digest is the one that earlier releases stored.
         let json = match (&self.policy, self.hold_secs, &self.file_name) {
-            more if self.transfers != Transfers::default() => {
-                serde_json::to_vec(&(fields, more, &self.transfers))
+            more if self.transfers != Transfers::default() || self.subject.is_some() => {
+                serde_json::to_vec(&(fields, more, &self.transfers, &self.subject))
             }
             (None, None, None) => serde_json::to_vec(&fields),
             more => serde_json::to_vec(&(fields, more)),
@@ -223,6 +229,7 @@ pub struct Scan {
     pub forwarded: Option<bool>,
     /// Why the fetch or the forwarding failed.
     pub transfer_error: Option<String>,
+    pub subject: Option<String>,
 }
 
 impl Scan {
@@ -269,6 +276,7 @@ impl Scan {
             forwarded: request.transfers.forward_url.as_ref().map(|_| false),
             transfers: request.transfers,
             transfer_error: None,
+            subject: request.subject,
         }
     }
 

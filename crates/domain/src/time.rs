@@ -75,7 +75,8 @@ impl Day {
         Self(self.0 + day_of_month.min(month_length) - self.day_of_month())
     }
 
-    pub(crate) fn in_next_month(self) -> Self {
+    /// Its first day.
+    pub fn in_next_month(self) -> Self {
         Self(self.with_day_clamped(31).0 + 1)
     }
 

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use cordon_media::{Budget, Decoders, Sandbox};
 use cordon_memory::MemoryBudget;
 
+use crate::HttpProxy;
+
 #[derive(Clone)]
 pub struct EngineContext {
     pub data_dir: PathBuf,
@@ -15,6 +17,8 @@ pub struct EngineContext {
     pub max_upload_bytes: u64,
     /// The most calls to `scan` that run at once.
     pub workers: usize,
+    /// For the signatures and the model.
+    pub proxy: Option<HttpProxy>,
 }
 
 impl EngineContext {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use cordon_domain::Secret;
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -13,6 +14,27 @@ pub enum CaError {
     Malformed(ureq::Error),
     #[error("the CA file holds no certificate")]
     Empty,
+}
+
+/// An HTTP proxy that takes CONNECT.
+#[derive(Clone, Debug)]
+pub struct HttpProxy {
+    /// As in a URL.
+    pub host: String,
+    pub port: u16,
+    /// A user's name and password.
+    pub login: Option<(String, Secret)>,
+}
+
+impl HttpProxy {
+    pub fn for_agent(&self) -> Result<ureq::Proxy, ureq::Error> {
+        let proxy =
+            ureq::Proxy::builder(ureq::ProxyProtocol::Http).host(&self.host).port(self.port);
+        match &self.login {
+            Some((user, password)) => proxy.username(user).password(password.expose()).build(),
+            None => proxy.build(),
+        }
+    }
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with plain gcc")]

@@ -20,6 +20,6 @@ pub use cordon_memory::{MemoryBudget, Reservation};
 pub use engine::{
     Availability, CacheRule, Engine, EngineError, EngineStatus, Input, SignatureWarning,
 };
-pub use https::{CaError, crypto_provider, https_agent};
+pub use https::{CaError, HttpProxy, crypto_provider, https_agent};
 pub use nsfw::{NsfwEngine, NsfwSettings};
 pub use virus::{TestSignatures, VirusEngine, VirusSettings};

@@ -99,8 +99,7 @@ impl Store {
         }
         snapshot.for_each(&[], |key, value| {
             self.database.watching(|| records::verify(key, value))?;
-            // A restored database counts its own writes.
-            if [keys::TOTALS, keys::CHECKPOINT].contains(&key) {
+            if !keys::is_portable(key) {
                 return Ok(());
             }
             Ok(write_entry(&mut output, RECORD, key, value.len() as u64, value)?)
@@ -161,12 +160,6 @@ fn unpack(backup: impl Read, staging: &Path) -> Result<BackupSummary, StoreError
     files::create_private_dir(&staging.join(SPOOL_DIR))?;
     let database = Database::open(&staging.join(DATABASE_DIR))?;
     let mut records: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
-    let write = |records: &mut Vec<(Vec<u8>, Vec<u8>)>| {
-        database.write(|transaction| {
-            records.drain(..).for_each(|(key, value)| transaction.set(key, Some(value.into())));
-            Ok(())
-        })
-    };
     let summary: BackupSummary = read_entries(backup, |kind, name, body| {
         let text: &str = std::str::from_utf8(name).unwrap_or_default();
         match kind {
@@ -181,9 +174,9 @@ fn unpack(backup: impl Read, staging: &Path) -> Result<BackupSummary, StoreError
             }
             _ => return Err(damaged("it has an entry of an unknown kind")),
         }
-        if records.len() == RECORDS_PER_WRITE { write(&mut records) } else { Ok(()) }
+        if records.len() == RECORDS_PER_WRITE { database.load(&mut records) } else { Ok(()) }
     })?;
-    write(&mut records)?;
+    database.load(&mut records)?;
     files::sync_dir(&staging.join(SPOOL_DIR))?;
     format::migrate(&database)?;
     Ok(summary)

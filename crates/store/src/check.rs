@@ -128,7 +128,7 @@ impl Checker<'_> {
                 }
             }
             keys::FILE if keys::is_file_record(key) => {}
-            keys::FILE | keys::FACET | keys::UNFINISHED | keys::HELD => {
+            keys::FILE | keys::SUBJECT | keys::FACET | keys::UNFINISHED | keys::HELD => {
                 let scan: ScanKey = index::scan_key(key)?;
                 let mut derived =
                     self.derived_from_notification(NotificationKey::completion(scan))?;
@@ -164,10 +164,13 @@ impl Checker<'_> {
                 *self.revisions.entry(owner()?).or_default() ^=
                     decode::<BlockListState>(key, value)?.revision;
             }
-            keys::OBJECT => {
-                self.require_stored(vec![keys::of_account(keys::ACCOUNT, owner()?)], &"an object")?;
+            keys::OBJECT | keys::AUDIT_NAMES => {
+                self.require_stored(
+                    vec![keys::of_account(keys::ACCOUNT, owner()?)],
+                    &describe_key(key),
+                )?;
             }
-            keys::META => {}
+            keys::META | keys::AUDIT => {}
             _ => return Err(damaged("is of an unknown kind")),
         }
         Ok(())

@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountChange, AccountId, Attempt, ChangeRefused, Day, DayTally, Decision, DecisionId,
-    Delivery, Hash, MAX_OTHER_SEATS, Notification, NotificationKey, ObjectRecord, ObjectVersion,
-    Period, Policy, Scan, ScanId, ScanKey, SigningKey, Subscription, Timestamp, Usage,
+    Account, AccountChange, AccountId, Attempt, AuditEvent, ChangeRefused, Day, DayTally, Decision,
+    DecisionId, Delivery, Hash, MAX_OTHER_KEYS, MAX_OTHER_SEATS, Notification, NotificationKey,
+    ObjectRecord, ObjectVersion, Period, Policy, Scan, ScanId, ScanKey, SigningKey, Subscription,
+    Timestamp, Usage,
 };
 
-use crate::keys::{self, Key};
+use crate::keys::{self, Credential, Key};
 use crate::records::{IdempotentScan, decode};
 use crate::transaction::Transaction;
 use crate::view::{Order, View};
-use crate::{OutboxEntry, StoreError, cache, decisions, index, notifications};
+use crate::{OutboxEntry, StoreError, audit, cache, decisions, erasure, index, notifications};
 
 const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3600);
 const MAX_POLICIES: usize = 200;
@@ -21,6 +22,8 @@ const MAX_POLICIES: usize = 200;
 /// One change to the store.
 #[derive(Clone, Debug)]
 pub enum Commit {
+    /// The change, and with it the record of who made it.
+    Audited(Box<AuditEvent>, Box<Self>),
     SetUploadKey(SigningKey),
     CreateAccount(Box<Account>),
     ChangeAccount {
@@ -57,6 +60,8 @@ pub enum Commit {
     Review(ScanKey, Box<Decision>),
     Decide(AccountId, Box<Decision>),
     DeleteDecision(AccountId, DecisionId),
+    /// Removes some of an erased account's records, until it is refused as `NotFound`.
+    Purge(AccountId),
     /// Changes nothing. Once it is answered, every earlier commit has been settled.
     Barrier,
 }
@@ -81,6 +86,7 @@ pub enum Refusal {
     NoWebhook,
     InvitationInvalid,
     EmailTaken,
+    NoSuchKey,
     /// The account has the most of these that it may.
     Full(&'static str, u64),
     /// A record that this commit needs could not be read. The rest of its group goes ahead.
@@ -108,15 +114,38 @@ impl Commit {
             if scan.spooled_file().is_some())
     }
 
-    pub(crate) fn stage(&self, transaction: &mut Transaction<'_>) -> CommitOutcome {
+    pub(crate) fn stage(
+        &self,
+        transaction: &mut Transaction<'_>,
+        enforces_quotas: bool,
+    ) -> CommitOutcome {
         match self {
+            Self::Audited(event, change) => {
+                // Nothing new may be filed under an account that has been erased.
+                if let Some(id) =
+                    event.account.filter(|_| !matches!(**change, Self::CreateAccount(_)))
+                {
+                    load_account(transaction, id)?;
+                }
+                audit::record(transaction, event)?;
+                return change.stage(transaction, enforces_quotas);
+            }
+            Self::Purge(account) => erasure::purge(transaction, *account)?,
             Self::SetUploadKey(key) => transaction.put(keys::UPLOAD_KEY.to_vec(), key)?,
-            Self::CreateAccount(account) => save_account(transaction, None, account)?,
+            Self::CreateAccount(account) => {
+                let creation =
+                    account.created_by.map(|hash| keys::credential(Credential::Creation, &hash));
+                if creation.map(|key| transaction.view().raw(&key)).transpose()?.flatten().is_some()
+                {
+                    return Err(Refusal::IdempotencyConflict);
+                }
+                save_account(transaction, None, account)?;
+            }
             Self::ChangeAccount { id, changes, now } => {
                 change_account(transaction, *id, changes, *now)?;
             }
             Self::Admit { scan, idempotency, object } => {
-                return admit(transaction, scan, *idempotency, object.as_deref());
+                return admit(transaction, scan, *idempotency, object.as_deref(), enforces_quotas);
             }
             Self::RecordObject(version, record) => {
                 load_account(transaction, version.account)?;
@@ -168,7 +197,8 @@ impl Commit {
 }
 
 fn load_account(transaction: &Transaction<'_>, id: AccountId) -> Result<Account, Refusal> {
-    transaction.view().get(&keys::of_account(keys::ACCOUNT, id))?.ok_or(Refusal::NotFound)
+    let account: Option<Account> = transaction.view().get(&keys::of_account(keys::ACCOUNT, id))?;
+    account.filter(|it| !it.is_erased).ok_or(Refusal::NotFound)
 }
 
 pub(crate) fn save_account(
@@ -192,6 +222,8 @@ fn change_account(
     for change in changes {
         new.apply(change.clone(), now).map_err(|refused| match refused {
             ChangeRefused::InvitationInvalid => Refusal::InvitationInvalid,
+            ChangeRefused::NoSuchKey => Refusal::NoSuchKey,
+            ChangeRefused::TooManyKeys => Refusal::Full("further keys", MAX_OTHER_KEYS as u64),
             ChangeRefused::TooManySeats => Refusal::Full("further logins", MAX_OTHER_SEATS as u64),
         })?;
     }
@@ -235,6 +267,7 @@ fn admit(
     scan: &Scan,
     idempotency: Option<Idempotency>,
     object: Option<&ObjectVersion>,
+    enforces_quotas: bool,
 ) -> CommitOutcome {
     let ScanKey { account: account_id, scan: id } = scan.key;
     if transaction.view().raw(&keys::of_scan(keys::SCAN, scan.key))?.is_some() {
@@ -248,7 +281,8 @@ fn admit(
     let subscription: Subscription = load_account(transaction, account_id)?.subscription;
     let day: Day = scan.created_at.day();
     let is_free: bool = object.map(|it| open_object(transaction, it, id)).transpose()? > Some(1);
-    if !is_free
+    if enforces_quotas
+        && !is_free
         && !subscription.plan(day).allows_overage()
         && !usage(transaction.view(), account_id, subscription.period(day))?.admits_another()
     {
@@ -363,7 +397,7 @@ fn review(transaction: &mut Transaction<'_>, key: ScanKey, decision: &Decision) 
     Ok(notifications::save(transaction, None, &notification)?)
 }
 
-fn delete(transaction: &mut Transaction<'_>, key: ScanKey) -> Result<(), Refusal> {
+pub(crate) fn delete(transaction: &mut Transaction<'_>, key: ScanKey) -> Result<(), Refusal> {
     let scan: Scan = load_scan(transaction, key)?;
     notifications::delete_all(transaction, key)?;
     cache::forget(transaction, &scan)?;

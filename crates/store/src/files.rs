@@ -6,6 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use rustix::fs::{CWD, RenameFlags};
+
 use crate::StoreError;
 
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
@@ -41,6 +43,12 @@ pub(crate) fn create_private(path: &Path) -> io::Result<File> {
 
 pub(crate) fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
+}
+
+/// Swaps two folders in one step: a start that found no database would make an empty one.
+pub(crate) fn exchange(one: &Path, other: &Path) -> io::Result<()> {
+    rustix::fs::renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)?;
+    sync_dir(parent_of(one))
 }
 
 pub(crate) fn free_bytes(on_same_disk: &File) -> io::Result<u64> {

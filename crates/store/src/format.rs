@@ -53,7 +53,7 @@ fn keep_records(_: &mut Transaction<'_>) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Version 4 adds policies, decisions, held files and objects, and lists the scans that await a review.
+/// Version 4 adds kinds of records, such as policies, and lists the scans that await a review.
 fn queue_for_review(transaction: &mut Transaction<'_>) -> Result<(), StoreError> {
     let keys_under = |transaction: &Transaction<'_>, prefix: &[u8]| {
         transaction.view().range(keys::under(prefix), Order::Ascending, usize::MAX)

@@ -46,6 +46,7 @@ pub(crate) fn of_scan(scan: &Scan) -> Vec<Key> {
     let prefixes = (facets.into_iter().flatten().map(|facet| keys::facet(account, facet)))
         .chain((!scan.is_finished()).then(|| keys::of_account(keys::UNFINISHED, account)))
         .chain(scan.held_until.map(|_| keys::of_account(keys::HELD, account)))
+        .chain(scan.subject.as_ref().map(|subject| keys::subject(account, subject)))
         .chain(scan.file.as_ref().map(|file| keys::file(account, &file.hash)));
     prefixes.map(|prefix| keys::with_scan(&prefix, id)).collect()
 }
@@ -70,8 +71,10 @@ pub(crate) fn of_account(account: &Account) -> Vec<Key> {
         let link = invitation.map(|it| keys::credential(Credential::Invitation, &it.token_hash));
         [login.map(|login| email_key(&login.email)), link]
     };
-    let api_key: Key = keys::credential(Credential::ApiKey, &account.key.hash);
-    account.seats().flat_map(of_seat).flatten().chain([api_key]).collect()
+    let api_keys = account.keys().map(|key| keys::credential(Credential::ApiKey, &key.record.hash));
+    let creation = account.created_by.map(|hash| keys::credential(Credential::Creation, &hash));
+    let all = account.seats().flat_map(of_seat).flatten().chain(api_keys).chain(creation);
+    all.filter(|_| !account.is_erased).collect()
 }
 
 pub(crate) fn of_decision(account: AccountId, decision: &Decision) -> Vec<Key> {

@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use cordon_domain::{
-    AccountId, Day, DecisionId, EngineKind, Hash, NotificationKey, ObjectVersion, ScanId, ScanKey,
-    Timestamp,
+    AccountId, AuditId, Day, DecisionId, EngineKind, Hash, NotificationKey, ObjectVersion, ScanId,
+    ScanKey, Timestamp,
 };
 
 pub(crate) type Key = Vec<u8>;
@@ -55,6 +55,12 @@ pub(crate) const DECIDED: u8 = b'q';
 pub(crate) const BLOCK_LIST: u8 = b'b';
 /// account, bucket, `/`, the object's key, a zero, hash of its stamp → `ObjectRecord`
 pub(crate) const OBJECT: u8 = b'j';
+/// account, hash of the subject, scan → nothing
+pub(crate) const SUBJECT: u8 = b'g';
+/// event → `AuditEvent`, without its names
+pub(crate) const AUDIT: u8 = b'l';
+/// account, event → the whole `AuditEvent`, if it has names
+pub(crate) const AUDIT_NAMES: u8 = b'w';
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
@@ -69,6 +75,7 @@ pub(crate) enum Credential {
     ApiKey = b'k',
     Email = b'e',
     Invitation = b'i',
+    Creation = b'c',
 }
 
 fn join(parts: &[&[u8]]) -> Key {
@@ -117,6 +124,18 @@ pub(crate) fn file(account: AccountId, hash: &Hash) -> Key {
     join(&[&of_account(FILE, account), &hash.0])
 }
 
+pub(crate) fn subject(account: AccountId, subject: &str) -> Key {
+    join(&[&of_account(SUBJECT, account), &Hash::of(subject.as_bytes()).0[..16]])
+}
+
+pub(crate) fn audit(id: AuditId) -> Key {
+    join(&[&[AUDIT], &id.0.to_be_bytes()])
+}
+
+pub(crate) fn audit_names(account: AccountId, id: AuditId) -> Key {
+    join(&[&of_account(AUDIT_NAMES, account), &id.0.to_be_bytes()])
+}
+
 pub(crate) fn policy(account: AccountId, name: &str) -> Key {
     join(&[&of_account(POLICY, account), name.as_bytes()])
 }
@@ -154,6 +173,11 @@ pub(crate) fn cache(account: AccountId, hash: &Hash) -> Key {
 
 pub(crate) fn cached_result(account: AccountId, hash: &Hash, engine: EngineKind) -> Key {
     join(&[&cache(account, hash), engine.0.as_bytes()])
+}
+
+/// A copy of a database counts its own writes.
+pub(crate) fn is_portable(key: &[u8]) -> bool {
+    key != TOTALS && key != CHECKPOINT
 }
 
 pub(crate) fn is_cache(key: &[u8]) -> bool {

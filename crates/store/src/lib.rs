@@ -2,12 +2,14 @@
 //!
 //! Records change only through [`Store::commit`], and no read sees a change before it is on disk.
 
+mod audit;
 mod backup;
 mod cache;
 mod check;
 mod commit;
 mod database;
 mod decisions;
+mod erasure;
 mod error;
 mod files;
 mod format;
@@ -25,6 +27,7 @@ mod view;
 pub use backup::{BackupSummary, restore};
 pub use check::CheckReport;
 pub use commit::{Commit, CommitOutcome, Idempotency, Refusal};
+pub use erasure::compact;
 pub use error::StoreError;
 pub use files::{ADMIN_TOKEN_FILE, CERT_FILE, KEY_FILE, create_private_dir, write_private};
 pub use format::FORMAT_VERSION;

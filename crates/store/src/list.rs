@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use cordon_domain::{
-    AccountId, Hash, NotificationKey, Scan, ScanId, ScanKey, Status, Verdict, WebhookState,
+    AccountId, Hash, NotificationKey, Scan, ScanId, ScanKey, Status, Timestamp, Verdict,
+    WebhookState,
 };
 
 use crate::keys::{self, Key};
@@ -15,13 +16,20 @@ const RECORDS_PER_READ: usize = 128;
 /// A filter that almost nothing matches returns a short page and a cursor after this many.
 const MAX_EXAMINED: usize = 100_000;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ScanFilter {
     pub verdict: Option<Verdict>,
     pub status: Option<Status>,
     pub webhook: Option<WebhookState>,
     pub hash: Option<Hash>,
     pub needs_review: bool,
+    pub subject: Option<String>,
+    pub created_after: Option<Timestamp>,
+    pub created_before: Option<Timestamp>,
+    /// Part of the file's name, in lower case.
+    pub name: Option<String>,
+    /// As people read the words: `mixed` is also `infected` and `nsfw`, and both kinds of `failed` are one.
+    pub is_broad: bool,
 }
 
 /// A scan, and the state of its `scan.complete` webhook if it has one.
@@ -38,22 +46,58 @@ pub struct ScanPage {
     pub next: Option<ScanId>,
 }
 
+struct Outcome {
+    verdict: Option<Verdict>,
+    status: Option<Status>,
+}
+
 impl ScanFilter {
     fn matches(&self, ListedScan { scan, webhook }: &ListedScan) -> bool {
-        self.verdict.is_none_or(|verdict| scan.verdict() == Some(verdict))
-            && (!self.needs_review || scan.needs_review())
-            && self.status.is_none_or(|status| scan.status() == status)
+        let has_name = |part: &String| {
+            scan.file
+                .iter()
+                .flat_map(|file| &file.name)
+                .any(|name| name.to_lowercase().contains(part))
+        };
+        self.readings().iter().any(|it| {
+            it.verdict.is_none_or(|verdict| scan.verdict() == Some(verdict))
+                && it.status.is_none_or(|status| scan.status() == status)
+        }) && (!self.needs_review || scan.needs_review())
             && self.webhook.is_none_or(|state| *webhook == Some(state))
             && self.hash.is_none_or(|hash| scan.file.as_ref().is_some_and(|file| file.hash == hash))
+            && (self.subject.is_none() || self.subject == scan.subject)
+            && self.created_after.is_none_or(|time| scan.created_at > time)
+            && self.created_before.is_none_or(|time| scan.created_at < time)
+            && self.name.iter().all(has_name)
     }
 
-    /// The prefix of the narrowest set of records that holds every match.
-    fn source(&self, account: AccountId) -> Key {
+    /// A scan must match one of these.
+    fn readings(&self) -> Vec<Outcome> {
+        let outcome = |verdict, status| Outcome { verdict, status };
+        match (self.verdict, self.status) {
+            (verdict @ Some(Verdict::Infected | Verdict::Nsfw), status) if self.is_broad => {
+                vec![outcome(verdict, status), outcome(Some(Verdict::Mixed), status)]
+            }
+            (Some(Verdict::Failed), None)
+            | (None | Some(Verdict::Failed), Some(Status::Failed))
+                if self.is_broad =>
+            {
+                vec![outcome(Some(Verdict::Failed), None), outcome(None, Some(Status::Failed))]
+            }
+            (verdict, status) => vec![outcome(verdict, status)],
+        }
+    }
+
+    /// The prefix of the narrowest set of records that holds every match with this outcome.
+    fn source(&self, account: AccountId, Outcome { verdict, status }: Outcome) -> Key {
+        if let Some(subject) = &self.subject {
+            return keys::subject(account, subject);
+        }
         let facet: Option<u8> = (self.needs_review.then_some(index::REVIEW_FACET))
-            .or(self.verdict.and_then(index::verdict_facet))
-            .or(self.status.and_then(index::status_facet))
+            .or(verdict.and_then(index::verdict_facet))
+            .or(status.and_then(index::status_facet))
             .or(self.webhook.and_then(index::webhook_facet));
-        match (self.hash, facet, self.status, self.webhook) {
+        match (self.hash, facet, status, self.webhook) {
             (Some(hash), ..) => keys::file(account, &hash),
             (_, Some(facet), ..) => keys::facet(account, facet),
             (_, _, Some(Status::AwaitingUpload | Status::Pending | Status::Scanning), _) => {
@@ -75,12 +119,21 @@ impl Store {
         limit: usize,
         refresh: impl Fn(&mut Scan),
     ) -> Result<ScanPage, StoreError> {
-        let source: Key = filter.source(account);
-        let mut cursor: ScanId = before.unwrap_or(ScanId(u128::MAX));
+        let sources: Vec<Key> =
+            filter.readings().into_iter().map(|it| filter.source(account, it)).collect();
+        let oldest: ScanId = filter.created_after.map_or(ScanId(0), ScanId::first_at);
+        let ends = [before, filter.created_before.map(ScanId::first_at)];
+        let mut cursor: ScanId = ends.into_iter().flatten().min().unwrap_or(ScanId(u128::MAX));
         let mut scans: Vec<ListedScan> = Vec::new();
         for _ in 0..MAX_EXAMINED / RECORDS_PER_READ {
-            let older: Vec<ListedScan> =
-                self.database.read(|view| read_before(view, &source, cursor))?;
+            let mut older: Vec<ListedScan> = Vec::new();
+            for source in &sources {
+                older.extend(self.database.read(|view| read_before(view, source, cursor))?);
+            }
+            older.sort_by_key(|listed| Reverse(listed.scan.key.scan));
+            older.dedup_by_key(|listed| listed.scan.key);
+            older.truncate(RECORDS_PER_READ);
+            older.retain(|listed| listed.scan.key.scan >= oldest);
             if older.is_empty() {
                 return Ok(ScanPage { scans, next: None });
             }

@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use cordon_domain::{
-    Account, AccountId, Day, DayTally, Notification, NotificationKey, ObjectRecord, Policy, Scan,
-    SigningKey,
+    Account, AccountId, AuditEvent, Day, DayTally, Notification, NotificationKey, ObjectRecord,
+    Policy, Scan, SigningKey,
 };
-use rustix::fs::{CWD, RenameFlags};
 
 use crate::database::{Database, JOURNAL_FILE, Journal, WorkingCopy, catching, open_sled, quietly};
 use crate::files::{self, DATABASE_DIR};
@@ -50,10 +49,7 @@ pub fn salvage(data_dir: &Path) -> Result<Salvage, StoreError> {
     let other: PathBuf = folder.with_added_extension(format!("damaged-{millis}"));
     let (accounts, scans) = quietly(|| rebuild(&Remains::open(&copy.0)?, &Database::open(&other)?))
         .inspect_err(|_| drop(fs::remove_dir_all(&other)))?;
-    // In one step: a start that found no database would make an empty one.
-    rustix::fs::renameat_with(CWD, &folder, CWD, &other, RenameFlags::EXCHANGE)
-        .map_err(std::io::Error::from)?;
-    files::sync_dir(data_dir)?;
+    files::exchange(&folder, &other)?;
     Ok(Salvage { accounts, scans, damaged_copy: other })
 }
 
@@ -114,6 +110,14 @@ fn rebuild(remains: &Remains, new: &Database) -> Result<(u64, u64), StoreError> 
         owner(key)
             .map_or(Ok(()), |_| transaction.put(key.to_vec(), &decode::<ObjectRecord>(key, value)?))
     })?;
+    for kind in [keys::AUDIT, keys::AUDIT_NAMES] {
+        remains.copy(kind, new, |transaction, key, value| {
+            match kind == keys::AUDIT || owner(key).is_some() {
+                true => transaction.put(key.to_vec(), &decode::<AuditEvent>(key, value)?),
+                false => Ok(()),
+            }
+        })?;
+    }
     remains.copy(keys::DECISION, new, |transaction, key, value| {
         owner(key).map_or(Ok(()), |id| decisions::save(transaction, id, &decode(key, value)?))
     })?;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cordon_domain::{
     Account, AccountId, CachedResult, Day, DayTally, EngineKind, Hash, Notification,
@@ -28,8 +29,9 @@ pub struct Store {
     pub(crate) spool: Arc<Spool>,
     pub(crate) data_dir: PathBuf,
     pub(crate) block_lists: Mutex<HashMap<AccountId, Arc<Mutex<LoadedBlockList>>>>,
+    enforces_quotas: AtomicBool,
     // Dropped last, so that the next process finds the database closed.
-    _lock: File,
+    pub(crate) _lock: File,
 }
 
 impl Store {
@@ -44,6 +46,7 @@ impl Store {
             spool,
             data_dir: data_dir.to_owned(),
             block_lists: Mutex::default(),
+            enforces_quotas: true.into(),
             _lock: lock,
         })
     }
@@ -60,14 +63,21 @@ impl Store {
         &self.spool
     }
 
+    pub fn enforce_quotas(&self, is_enforced: bool) {
+        self.enforces_quotas.store(is_enforced, Ordering::Relaxed);
+    }
+
     /// Applies a group of commits in order, with one sync. An error means that none took effect.
     pub fn commit(&self, commits: &[Commit]) -> Result<Vec<CommitOutcome>, StoreError> {
         // A record must never outlive a power cut that its file's name does not.
         if commits.iter().any(Commit::relies_on_spool) {
             self.spool.sync_names()?;
         }
+        let enforces_quotas: bool = self.enforces_quotas.load(Ordering::Relaxed);
         let outcomes: Vec<CommitOutcome> = self.database.write(|transaction| {
-            let staged = |commit: &Commit| transaction.atomically(|inner| commit.stage(inner));
+            let staged = |commit: &Commit| {
+                transaction.atomically(|inner| commit.stage(inner, enforces_quotas))
+            };
             Ok(commits.iter().map(staged).collect())
         })?;
         for outcome in &outcomes {
@@ -112,6 +122,10 @@ impl Store {
 
     pub fn account_by_invitation(&self, token_hash: &Hash) -> Result<Option<Account>, StoreError> {
         self.account_by(&keys::credential(Credential::Invitation, token_hash))
+    }
+
+    pub fn account_by_creation(&self, key_hash: &Hash) -> Result<Option<Account>, StoreError> {
+        self.account_by(&keys::credential(Credential::Creation, key_hash))
     }
 
     fn account_by(&self, credential: &[u8]) -> Result<Option<Account>, StoreError> {

@@ -70,6 +70,7 @@ fn start_classifier(config: &Config, scratch: &Path) -> anyhow::Result<Arc<NsfwE
         memory: MemoryBudget::new(config.limits.memory_bytes),
         max_upload_bytes: config.upload.max_bytes,
         workers: cores(),
+        proxy: config.proxy()?,
     };
     let engine: Arc<NsfwEngine> = NsfwEngine::start(&config.nsfw, &context)?;
     loop {

@@ -24,7 +24,7 @@ use self::session::Session;
 use self::walk::Entry;
 use super::client::MAX_CONNECTIONS;
 use super::one_of;
-use super::output::{note, say, say_json};
+use super::output::{counted, note, say, say_json};
 
 const PROGRESS_TEMPLATE: &str = "{spinner} {msg} {wide_bar} {bytes}/{total_bytes} {elapsed}";
 const MAX_TIMEOUT_SECS: u64 = 7 * 24 * 3600;
@@ -41,6 +41,9 @@ pub struct ScanArgs {
     /// One of the account's policies [default: the one named "default", if there is one]
     #[arg(long, value_name = "NAME", value_parser = policy_name)]
     policy: Option<String>,
+    /// Names the uploader, for listing and erasing
+    #[arg(long)]
+    subject: Option<String>,
     /// Print one line of JSON for each file, with its whole report
     #[arg(long)]
     json: bool,
@@ -82,6 +85,13 @@ fn policy_name(text: &str) -> Result<String, &'static str> {
     Policy::is_name(text).then(|| text.to_owned()).ok_or("a name is 1 to 64 of a-z, 0-9, _ and -")
 }
 
+/// `cordon erase`.
+pub fn erase(subject: &str) -> anyhow::Result<()> {
+    let session = Session::open(&[], None, None, Duration::ZERO, ProgressBar::hidden())?;
+    let erased: u64 = session.erase(subject)?["deleted"].as_u64().unwrap_or_default();
+    say(format!("Erased {}.", counted(erased as usize, "scan")))
+}
+
 pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
     args.types.sort_unstable();
     args.types.dedup();
@@ -90,7 +100,13 @@ pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
         .with_style(ProgressStyle::with_template(PROGRESS_TEMPLATE)?)
         .with_finish(ProgressFinish::AndClear);
     let timeout = Duration::from_secs(args.timeout);
-    let session = Session::open(&args.types, args.policy.as_deref(), timeout, progress.clone())?;
+    let session = Session::open(
+        &args.types,
+        args.policy.as_deref(),
+        args.subject.as_deref(),
+        timeout,
+        progress.clone(),
+    )?;
     let entries: Vec<Entry> = walk::entries(&args.paths, !args.no_follow_links);
     progress.set_length(entries.iter().fold(0, |sum, entry| entry.size_bytes.saturating_add(sum)));
     progress.set_message(format!("0/{} files", entries.len()));

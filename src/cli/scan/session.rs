@@ -15,6 +15,7 @@ use url::Url;
 
 use super::Outcome;
 use super::form::{Form, random_token};
+use crate::cli::admin_client::encoded;
 use crate::cli::client::{CallError, Client, remote_url, require_header_text, variable};
 use crate::cli::output::{note, printable};
 use crate::config::ServerConfig;
@@ -42,6 +43,7 @@ impl Session {
     pub fn open(
         types: &[EngineKind],
         policy: Option<&str>,
+        subject: Option<&str>,
         time_per_file: Duration,
         progress: ProgressBar,
     ) -> anyhow::Result<Self> {
@@ -52,6 +54,7 @@ impl Session {
         let default = Url::parse(&format!("https://{}", ServerConfig::default().listen))?;
         let mut fields = vec![("scan_types", serde_json::to_string(types)?)];
         fields.extend(policy.map(|name| ("policy", name.to_owned())));
+        fields.extend(subject.map(|subject| ("subject", subject.to_owned())));
         let session = Self {
             client: Client::remote(&remote_url()?.unwrap_or(default))?,
             key: Secret::new(key),
@@ -62,7 +65,11 @@ impl Session {
             halted: OnceLock::new(),
         };
         match session.get("/v1/usage") {
-            Ok(_) | Err(CallError::Refused { status: StatusCode::SERVICE_UNAVAILABLE, .. }) => {
+            Ok(_)
+            | Err(CallError::Refused {
+                status: StatusCode::SERVICE_UNAVAILABLE | StatusCode::FORBIDDEN,
+                ..
+            }) => {
                 // An older server would take the field, and ignore it.
                 match policy.map(|name| (name, session.get(&format!("/v1/policies/{name}")))) {
                     Some((
@@ -113,7 +120,17 @@ impl Session {
             let poll = || self.get(&format!("/v1/scan/{id}?wait={}", wait_secs(deadline)));
             scan = self.persist(deadline, poll)?;
         }
-        self.persist(deadline, || self.get(&format!("/v1/scan/{id}/report")))
+        match self.persist(deadline, || self.get(&format!("/v1/scan/{id}/report"))) {
+            // A key that may only scan still has the verdict.
+            Err(CallError::Refused { status: StatusCode::FORBIDDEN, .. }) => Ok(scan),
+            report => report,
+        }
+    }
+
+    pub fn erase(&self, subject: &str) -> Result<Value, CallError> {
+        let request: Builder =
+            self.request("DELETE", &format!("/v1/scans?subject={}", encoded(subject)));
+        self.read(self.client.send(request.body(()))?)
     }
 
     fn submit(

@@ -2,21 +2,20 @@
 
 use std::collections::HashMap;
 use std::future::{Ready, ready};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use actix_web::dev::Payload;
 use actix_web::http::{Method, StatusCode};
 use actix_web::web::{Data, Form};
-use actix_web::{FromRequest, HttpRequest};
-use cordon_actors::Error;
+use actix_web::{FromRequest, HttpMessage, HttpRequest};
+use cordon_actors::{Editor, Error};
 use cordon_domain::{Account, Hash, Login, Role, ScanId, ScanKey, Secret};
 use futures_util::future::LocalBoxFuture;
-use ipnet::IpNet;
 
 use super::{SESSION_COOKIE, SIGN_IN_COOKIE, cookie};
 use crate::dashboard::Dashboard;
 use crate::dashboard::problem::Problem;
 use crate::http::AppState;
+use crate::http::auth::Identity;
 use crate::http::connections::vouch_for;
 use crate::http::error::ApiError;
 
@@ -45,6 +44,8 @@ pub struct SignedIn {
     pub role: Role,
     pub session_token: Secret,
     pub csrf_token: Secret,
+    /// Where a report leads back to.
+    pub scan_list: Option<String>,
 }
 
 /// A session whose request also carries its CSRF token, in a header or a form.
@@ -58,16 +59,25 @@ pub struct Fields(HashMap<String, String>);
 
 impl SignedIn {
     fn of(request: &HttpRequest) -> Result<Self, Problem> {
-        let signed_out = || {
-            let wanted = request.uri().path_and_query().filter(|_| request.method() == Method::GET);
-            Problem::SignedOut { next: wanted.map(ToString::to_string) }
+        let signed_out = || match request.method() == Method::GET {
+            true => Problem::SignedOut {
+                next: request.uri().path_and_query().map(ToString::to_string),
+                is_unsaved: false,
+            },
+            false => {
+                let next: Option<String> = page_of_form(request.path());
+                Problem::SignedOut { is_unsaved: next.is_some(), next }
+            }
         };
         let state: &Data<AppState> = request.app_data().ok_or_else(signed_out)?;
         let session_token: Secret = cookie(request, SESSION_COOKIE).ok_or_else(signed_out)?;
         let dashboard: &Data<Dashboard> = request.app_data().ok_or_else(signed_out)?;
         let sessions = &dashboard.sessions;
         let session = sessions.resume(&session_token, state.cordon.now()).ok_or_else(signed_out)?;
-        let account: Account = state.cordon.account(session.account)?;
+        let account: Account = match state.cordon.account(session.account) {
+            Err(Error::AccountNotFound) => return Err(signed_out()),
+            found => found?,
+        };
         let mut logins = account.seats().filter_map(|seat| Some((seat.login?, seat.role)));
         let own = logins.find(|(login, _)| Self::login_digest(login) == session.login_digest);
         drop(logins);
@@ -84,6 +94,7 @@ impl SignedIn {
             .into());
         }
         vouch_for(request);
+        request.extensions_mut().insert(Identity { account: account.id, key: None });
         Ok(Self {
             state: state.clone(),
             dashboard: dashboard.clone(),
@@ -92,12 +103,17 @@ impl SignedIn {
             role,
             session_token,
             csrf_token: session.csrf_token,
+            scan_list: session.scan_list,
         })
     }
 
     /// Changes whenever the password is set, even to the same one, since the salt is new.
     pub fn login_digest(login: &Login) -> Hash {
         Hash::of(login.password_hash.as_bytes())
+    }
+
+    pub fn editor(&self) -> Editor {
+        self.state.cordon.by(&self.email)
     }
 
     pub fn is_owner(&self) -> bool {
@@ -110,6 +126,18 @@ impl SignedIn {
             scan: ScanId::parse(id).ok_or(Error::ScanNotFound)?,
         })
     }
+}
+
+/// The page whose form posts to this path. Pages send no `Referer`.
+fn page_of_form(path: &str) -> Option<String> {
+    Some(match path.split('/').skip(2).collect::<Vec<&str>>()[..] {
+        [] | ["sign-out"] => return None,
+        ["settings", "people", ..] => "/dashboard/settings/people".into(),
+        ["settings", ..] => "/dashboard/settings/api-keys".into(),
+        ["scans", id, _] => format!("/dashboard/scans/{id}"),
+        ["erase"] => "/dashboard/scans".into(),
+        [section, ..] => format!("/dashboard/{section}"),
+    })
 }
 
 impl FromRequest for SignedIn {
@@ -179,23 +207,4 @@ fn check_csrf(request: &HttpRequest, expected: &Secret, offered: &[u8]) -> Resul
     let site = request.headers().get("sec-fetch-site");
     let is_foreign: bool = site.is_some_and(|site| site != "same-origin" && site != "none");
     if !is_foreign && expected.matches(offered) { Ok(()) } else { Err(Problem::Forged) }
-}
-
-/// The nearest hop that is not one of our proxies. Anything before it, the client made up.
-pub fn client_address(request: &HttpRequest, proxies: &[IpNet]) -> IpAddr {
-    let mut client: IpAddr =
-        request.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip().to_canonical());
-    let hops = (request.headers().get_all("x-forwarded-for").rev())
-        .flat_map(|header| header.as_bytes().rsplit(|byte| *byte == b','));
-    let parse = |hop: &[u8]| {
-        let hop: &str = str::from_utf8(hop).ok()?.trim();
-        hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
-    };
-    for hop in hops.map_while(parse) {
-        if !proxies.iter().any(|network| network.contains(&client)) {
-            break;
-        }
-        client = hop.to_canonical();
-    }
-    client
 }

@@ -32,6 +32,8 @@ pub struct Session {
     started_at: Timestamp,
     used_at: Timestamp,
     notice: Option<Notice>,
+    /// The list of scans as it was last seen, with its filters and page.
+    pub scan_list: Option<String>,
 }
 
 impl Session {
@@ -66,6 +68,7 @@ impl Sessions {
             started_at: now,
             used_at: now,
             notice: None,
+            scan_list: None,
         };
         sessions.insert(token.hash(), session);
         token
@@ -89,6 +92,12 @@ impl Sessions {
     pub fn leave_notice(&self, token: &Secret, notice: Notice) {
         if let Some(session) = self.0.lock().get_mut(&token.hash()) {
             session.notice = Some(notice);
+        }
+    }
+
+    pub fn note_scan_list(&self, token: &Secret, address: String) {
+        if let Some(session) = self.0.lock().get_mut(&token.hash()) {
+            session.scan_list = Some(address);
         }
     }
 

@@ -1,30 +1,34 @@
-// The accounts: their plans and usage, creating and changing them, and their one-time links.
+// The accounts: their plans and usage, creating, changing and deleting them, and their one-time links.
 
 import { badge, element, find, label } from "./common.js";
-import { Pager, call, cell, count, onRowAction, rowButton, showRows, toastError } from "./console-api.js";
+import { Pager, call, cell, confirmed, count, onRowAction, rowButton, showFault, showRows, showSecrets, toast, toastError } from "./console-api.js";
+import { openKeys } from "./console-keys.js";
 
 const ACCOUNTS_PER_PAGE = 25;
 
 const section = find("#accounts");
 const editor = find("#account");
 const form = find("form", editor);
-const issued = find("#issued");
 const pager = new Pager(section, ACCOUNTS_PER_PAGE, showAccounts);
 let accounts = [];
-/** Null while the editor is making a new account. */
-let edited = null;
+/** One for each opening of the editor. Its `account` is null for a new one. */
+let editing = null;
 
-function row({ account_id: id, name, plan, pending_plan, disabled, email, periods: [period] }) {
+function row({ account_id: id, name, plan, pending_plan, disabled, email, unbilled, periods: [period] }) {
   const title = element("strong", {}, element("bdi", {}, name));
+  const billing = [
+    cell("Plan", label(plan) + (pending_plan ? `, then ${label(pending_plan)}` : "")),
+    cell("Used", `${count(period.scans_used)} of ${count(period.scans_quota)}`),
+    cell("Overage", period.overage_cents && `$${period.overage_cost_usd.toFixed(2)}`),
+  ];
+  const buttons = Object.entries({ edit: "Edit", keys: "Keys", invite: "Login link" });
   return element(
     "tr",
     { "data-id": id },
     cell(null, [title, disabled ? badge("disabled") : "", element("code", {}, id)]),
-    cell("Plan", label(plan) + (pending_plan ? `, then ${label(pending_plan)}` : "")),
-    cell("Used", `${count(period.scans_used)} of ${count(period.scans_quota)}`),
-    cell("Overage", period.overage_cents && `$${period.overage_cost_usd.toFixed(2)}`),
+    ...(unbilled ? [] : billing),
     cell("Login", email),
-    cell(null, [rowButton("edit", "Edit", `Edit ${name}`), rowButton("invite", "Login link", `Login link for ${name}`)]),
+    cell(null, buttons.map(([action, text]) => rowButton(action, text, `${text}: ${name}`))),
   );
 }
 
@@ -42,17 +46,15 @@ export async function refreshAccounts() {
   showAccounts();
 }
 
-function showSecrets(title, note, { api_key = "", webhook_secret = "", url = "" }) {
-  const texts = { title, note, key: api_key, secret: webhook_secret, link: url };
-  for (const [part, text] of Object.entries(texts)) find(`#issued-${part}`).textContent = text;
-  issued.showModal();
-}
+const listed = (id) => accounts.find(({ account_id }) => account_id === id);
 
 async function invite(id) {
   const link = await call("POST", `/admin/accounts/${id}/invite`);
-  const { name } = accounts.find(({ account_id }) => account_id === id);
-  const note = `It works once, until ${link.expires_at.slice(0, 10)}, and replaces any earlier link. Send it privately.`;
-  showSecrets(`Login link for ${name}`, note, link);
+  const until = link.expires_at.slice(0, 10);
+  const note = link.account_disabled
+    ? `This account is disabled. The link will not work until you enable it, and lapses on ${until}.`
+    : `It works once, until ${until}, and replaces any earlier link. Send it privately.`;
+  showSecrets(`Login link for ${listed(id).name}`, note, link);
 }
 
 /** What the form shows for an account. A pending plan is the one that the operator last chose. */
@@ -63,36 +65,59 @@ const asFields = ({ name, plan, pending_plan, quota_override, disabled }) => ({
   disabled,
 });
 
+function hintAtQuota() {
+  const { plan, quota } = form.elements;
+  if (!plan) return;
+  const { text, dataset } = plan.selectedOptions[0];
+  const beyond = "overage" in dataset ? "count as overage" : "are refused";
+  Object.assign(find("#quota-hint"), {
+    hidden: quota.value === "",
+    textContent: `This quota outlasts any change of plan: scans beyond ${count(Number(quota.value))} ${beyond}. Clear it to use ${text}'s own ${count(Number(dataset.quota))}.`,
+  });
+}
+
 function openEditor(account) {
-  edited = account;
+  // The same key with each try, so that a lost reply cannot lead to a second account.
+  editing = { account, key: crypto.randomUUID() };
   form.reset();
   find("h2", editor).textContent = account ? "Edit account" : "New account";
-  find("[role=alert]", editor).hidden = true;
+  find(".primary", form).disabled = false;
+  showFault(editor, null);
   editor.querySelectorAll("[data-when-editing]").forEach((part) => (part.hidden = !account));
   for (const [name, value] of Object.entries(account ? asFields(account) : {})) {
-    form.elements[name][name === "disabled" ? "checked" : "value"] = value ?? "";
+    if (form.elements[name]) form.elements[name][name === "disabled" ? "checked" : "value"] = value ?? "";
   }
+  hintAtQuota();
   editor.showModal();
 }
 
-async function save() {
+/** Gives the new account's secrets, if there is one. */
+async function save({ account, key }) {
   const { name, plan, quota, disabled } = form.elements;
-  const fields = { name: name.value, plan: plan.value, quota: quota.value === "" ? null : Number(quota.value) };
-  if (edited) {
-    // Only what was changed is sent, so that it cannot undo another operator's change.
-    const before = asFields(edited);
-    const changes = Object.entries({ ...fields, disabled: disabled.checked }).filter(([key, value]) => value !== before[key]);
-    await call("PATCH", `/admin/accounts/${edited.account_id}`, Object.fromEntries(changes));
-    editor.close();
-  } else {
-    const created = await call("POST", "/admin/accounts", fields);
-    editor.close();
-    showSecrets(`Created ${fields.name}`, "Copy the API key now. It is shown only this once.", created);
-  }
-  refreshAccounts().catch(toastError);
+  const fields = { name: name.value, ...(plan && { plan: plan.value, quota: quota.value === "" ? null : Number(quota.value) }) };
+  if (!account) return { name: fields.name, ...(await call("POST", "/admin/accounts", fields, { moreHeaders: { "idempotency-key": key } })) };
+  // Only what was changed is sent, so that it cannot undo another operator's change.
+  const before = asFields(account);
+  const changes = Object.entries({ ...fields, disabled: disabled.checked }).filter(([key, value]) => value !== before[key]);
+  await call("PATCH", `/admin/accounts/${account.account_id}`, Object.fromEntries(changes));
 }
 
-onRowAction(section, { invite, edit: async (id) => openEditor(await call("GET", `/admin/accounts/${id}`)) });
+async function deleteAccount({ account_id, name }) {
+  if (!(await confirmed("Delete the account", `${name} is erased for good, with its scans, held files, keys, logins and usage.`))) return;
+  editor.close();
+  await call("DELETE", `/admin/accounts/${account_id}`);
+  toast(`Deleted ${name}`);
+  await refreshAccounts();
+}
+
+onRowAction(section, {
+  invite,
+  keys: (id) => openKeys(listed(id)),
+  edit: async (id) => openEditor(await call("GET", `/admin/accounts/${id}`)),
+});
+find("#delete-account").addEventListener("click", () => deleteAccount(editing.account).catch(toastError));
+form.addEventListener("input", hintAtQuota);
+form.addEventListener("change", hintAtQuota);
 find("#new-account").addEventListener("click", () => openEditor(null));
 find("#find-account").addEventListener("input", () => {
   pager.offset = 0;
@@ -100,9 +125,18 @@ find("#find-account").addEventListener("input", () => {
 });
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const button = find(".primary", form);
+  const [saved, button] = [editing, find(".primary", form)];
+  // By the time of the reply, the editor may hold another account.
+  const isStillOpen = () => editing === saved && editor.open;
   button.disabled = true;
-  await save().catch((error) => Object.assign(find("[role=alert]", editor), { hidden: false, textContent: error.message }));
-  button.disabled = false;
+  try {
+    const created = await save(saved);
+    if (isStillOpen()) editor.close();
+    if (created) showSecrets(`Created ${created.name}`, "Copy the API key now. It is shown only this once.", created);
+    refreshAccounts().catch(toastError);
+  } catch (error) {
+    if (!isStillOpen()) return toastError(error);
+    showFault(editor, error);
+    button.disabled = false;
+  }
 });
-issued.addEventListener("close", () => issued.querySelectorAll("code").forEach((secret) => secret.replaceChildren()));

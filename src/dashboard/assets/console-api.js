@@ -13,12 +13,13 @@ export const token = {
 };
 
 /** Throws an error with the API's own message, and its `status` and `body`. */
-export async function call(method, path, json) {
-  const headers = { authorization: `Bearer ${token.get()}`, "content-type": "application/json" };
+export async function call(method, path, json, { moreHeaders, asFile } = {}) {
+  const headers = { authorization: `Bearer ${token.get()}`, "content-type": "application/json", ...moreHeaders };
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   const response = await fetch(path, { method, headers, signal, body: JSON.stringify(json) }).catch(() => {
     throw new Error("The server did not answer");
   });
+  if (response.ok && asFile) return response.blob();
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;
   const { status } = response;
@@ -34,6 +35,27 @@ export function toast(message) {
 }
 
 export const toastError = (error) => toast(error.message);
+export const showFault = (dialog, error) => Object.assign(find("[role=alert]", dialog), { hidden: !error, textContent: error?.message ?? "" });
+
+/** Resolves with whether the operator agreed. */
+export function confirmed(verb, consequence) {
+  const dialog = find("#confirm");
+  for (const [part, text] of Object.entries({ h2: `${verb}?`, p: consequence, ".danger": verb })) find(part, dialog).textContent = text;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+}
+
+export function showSecrets(title, note, { api_key = "", webhook_secret = "", url = "" }) {
+  const texts = { title, note, key: api_key, secret: webhook_secret, link: url };
+  for (const [part, text] of Object.entries(texts)) find(`#issued-${part}`).textContent = text;
+  find("#issued").showModal();
+}
+
+find("#issued").addEventListener("close", ({ target }) => {
+  if (!target.open) target.querySelectorAll("code").forEach((secret) => secret.replaceChildren());
+});
+
 export const count = (number) => number.toLocaleString("en");
 
 export function duration(ms) {
@@ -41,6 +63,8 @@ export function duration(ms) {
   const [size, unit] = units.find(([size]) => ms >= size) ?? [1, "ms"];
   return `${Math.floor(ms / size)} ${unit}`;
 }
+
+export const withAge = ({ description, age_ms }) => `${duration(age_ms)} ago: ${description}`;
 
 /** `name` labels the cell on a phone, where a cell with nothing to say is left out. */
 export function cell(name, content, attributes = {}) {

@@ -3,7 +3,8 @@
 import { find, label, pause } from "./common.js";
 import { refreshAccounts } from "./console-accounts.js";
 import { refreshActors } from "./console-actors.js";
-import { call, count, duration, token } from "./console-api.js";
+import { refreshAudit } from "./console-records.js";
+import { call, count, duration, token, withAge } from "./console-api.js";
 
 const REFRESH_MS = 1000;
 /** Listing accounts reads the store, while the rest is in memory. */
@@ -52,11 +53,12 @@ function showLocked(isLocked, fault = "") {
 }
 
 async function refresh(round) {
-  const accounts = round % ROUNDS_PER_ACCOUNT_LIST === 0 && refreshAccounts();
-  const [{ unfinished, backlog }, health] = await Promise.all([refreshActors(), readiness(), accounts]);
+  const accounts = round % ROUNDS_PER_ACCOUNT_LIST === 0 && Promise.all([refreshAccounts(), refreshAudit()]);
+  const [{ unfinished, webhook }, health] = await Promise.all([refreshActors(), readiness(), accounts]);
   showEngines(health);
   showTile("unfinished", count(unfinished), "Each has an actor of its own");
-  showTile("backlog", count(backlog), "Waiting to be sent or retried");
+  const cause = webhook.queue_depth > 0 && webhook.last_error;
+  showTile("backlog", count(webhook.queue_depth), cause ? withAge(cause) : "Waiting to be sent or retried");
 }
 
 /** One round at a time, so that a slow server is not asked faster than it answers. */

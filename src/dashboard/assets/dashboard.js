@@ -1,12 +1,14 @@
 // The drop zone, and the parts of a page that refresh themselves.
 
-import { badge, element, find, pause } from "./common.js";
+import { badge, element, find, label, pause } from "./common.js";
 import "./review.js";
 
 const SHORTEST_REFRESH_MS = 500;
 const LONGEST_REFRESH_MS = 10_000;
 const PARALLEL_SCANS = 3;
 const OUTCOME_RETRIES = 10;
+/** Worst first. A file that is in none of these states is still under way. */
+const RESULTS = ["mixed", "infected", "nsfw", "blocked", "failed", "not_scanned", "unknown", "clean"];
 
 /** Resolves with status 0 if there was no answer. Unlike fetch, this reports an upload's progress,
  * and parses a page without passing it through a string. */
@@ -52,16 +54,33 @@ async function followChanges() {
   }
 }
 
+/** Puts bad results first and clean ones last, and counts them. */
+function arrangeOutcomes() {
+  const list = find("#outcomes");
+  const state = (item) => find(".badge", item).dataset.state;
+  const rank = (item) => (RESULTS.includes(state(item)) ? RESULTS.indexOf(state(item)) : RESULTS.length - 1.5);
+  const items = [...list.children].sort((one, other) => rank(one) - rank(other));
+  items.forEach((item, index) => list.children[index] === item || list.insertBefore(item, list.children[index]));
+  const counts = RESULTS.map((result) => [items.filter((item) => state(item) === result).length, label(result).toLowerCase()]);
+  counts.push([items.filter((item) => !RESULTS.includes(state(item))).length, "under way"]);
+  const parts = counts.filter(([number]) => number > 0).map((part) => part.join(" ").replace("nsfw", "NSFW"));
+  find("#outcome-summary").textContent = items.length > 1 ? `${items.length} files: ${parts.join(", ")}` : "";
+}
+
 /** A file's line under the drop zone, until the server's own takes its place. */
 function outcomeLine(file) {
   const name = element("bdi", { class: "name" }, file.name);
   let item = element("li", {}, name, badge("waiting"));
   find("#outcomes").prepend(item);
   return {
-    show: (state, ...detail) => item.replaceChildren(name, badge(state), ...detail),
+    show(state, ...detail) {
+      item.replaceChildren(name, badge(state), ...detail);
+      arrangeOutcomes();
+    },
     replace(fresh) {
       item.replaceWith(fresh);
       item = fresh;
+      arrangeOutcomes();
     },
   };
 }
@@ -118,9 +137,16 @@ function enableDropZone(zone) {
   }
   function scan(files) {
     for (const file of files) waiting.push([file, find("#drop-policy")?.value ?? "", outcomeLine(file)]);
+    arrangeOutcomes();
     while (running < PARALLEL_SCANS && waiting.length > 0) work();
   }
 
+  // Leaving the page would end the uploads.
+  addEventListener("beforeunload", (event) => running > 0 && event.preventDefault());
+  document.addEventListener("click", ({ target }) => {
+    const link = target.closest("main a");
+    if (link) link.target = running > 0 ? "_blank" : "";
+  });
   find("input", zone).addEventListener("change", ({ target }) => {
     scan([...target.files]);
     target.value = "";

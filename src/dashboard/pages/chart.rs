@@ -20,7 +20,7 @@ fn series_name(index: usize) -> &'static str {
 }
 
 fn counts(tally: &DayTally) -> Counts {
-    let rest: u64 = tally.charged.saturating_sub(tally.verdicts.values().sum());
+    let rest: u64 = (tally.charged + tally.free).saturating_sub(tally.verdicts.values().sum());
     let count = |verdict: &Verdict| tally.verdicts.get(verdict).copied().unwrap_or(0);
     std::array::from_fn(|index| Verdict::VARIANTS.get(index).map_or(rest, count))
 }

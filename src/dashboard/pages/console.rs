@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use cordon_domain::{Plan, Status};
+use cordon_domain::{Plan, Scope, Status};
 use maud::{Markup, html};
 use strum::VariantArray;
 
@@ -11,6 +11,7 @@ use crate::dashboard::layout::{brand, copyable, document, respond, table};
 use crate::http::AppState;
 
 pub async fn show(state: Data<AppState>) -> HttpResponse {
+    let has_billing: bool = state.cordon.has_billing();
     let body = html! {
         header.top {
             div.bar {
@@ -20,6 +21,8 @@ pub async fn show(state: Data<AppState>) -> HttpResponse {
                     a href="#tree" { "Supervision" }
                     a href="#scan-actors" { "Scan actors" }
                     a href="#accounts" { "Accounts" }
+                    a href="#monthly" { "Usage" }
+                    a href="#audit" { "Audit" }
                 }
                 div #session .who hidden {
                     span #link-state .badge role="status" {}
@@ -31,10 +34,10 @@ pub async fn show(state: Data<AppState>) -> HttpResponse {
             (unlock_form())
             div #console .stack hidden {
                 h1 { "Operator console" }
-                (health()) (actors()) (accounts())
+                (health()) (actors()) (accounts(has_billing)) (usage()) (audit())
             }
         }
-        (actor_dialog()) (account_dialog()) (secrets_dialog())
+        (actor_dialog()) (account_dialog(has_billing)) (keys_dialog()) (confirm_dialog()) (secrets_dialog())
         p #toast role="status" {}
     };
     let warning = state.cordon.warning();
@@ -104,8 +107,9 @@ fn actors() -> Markup {
     }
 }
 
-fn accounts() -> Markup {
-    let headings = ["Account", "Plan", "This period", "Overage", "Dashboard login", "Action"];
+fn accounts(has_billing: bool) -> Markup {
+    let billing: &[&str] = if has_billing { &["Plan", "This period", "Overage"] } else { &[] };
+    let headings: Vec<&str> = [&["Account"], billing, &["Dashboard login", "Action"]].concat();
     html! {
         section #accounts .card.flush {
             header {
@@ -119,6 +123,34 @@ fn accounts() -> Markup {
             (table("Accounts", &headings, html! {}))
             p.empty hidden { "No accounts match." }
             (pager())
+        }
+    }
+}
+
+fn usage() -> Markup {
+    html! {
+        section #monthly .card.flush {
+            header {
+                h2 { "Usage by month" }
+                form.row {
+                    input type="month" name="month" aria-label="Month" placeholder="YYYY-MM" required;
+                    button { "Download CSV" }
+                }
+            }
+        }
+    }
+}
+
+fn audit() -> Markup {
+    html! {
+        section #audit .card.flush {
+            header {
+                h2 { "Audit log" }
+                input #find-event type="search" aria-label="Only the events about this id" placeholder="An account's or scan's id" spellcheck="false";
+            }
+            (table("Audit log", &["When (UTC)", "Who", "Did", "To"], html! {}))
+            p.empty hidden { "No events." }
+            footer.pager { span {} button #newest-events .small { "Newest" } button #older-events .small { "Older" } }
         }
     }
 }
@@ -138,7 +170,7 @@ fn actor_dialog() -> Markup {
         dialog #actor aria-labelledby="actor-id" {
             div.stack {
                 header { h2 { code #actor-id {} } span #actor-state .badge {} }
-                p #actor-gone .notice hidden { "This actor has ended. This is the last that was seen of it." }
+                p #actor-gone .notice hidden { "This actor has ended." }
                 dl #actor-facts .facts {}
                 h3 { "Recent transitions" }
                 ol #actor-transitions .timeline {}
@@ -151,29 +183,70 @@ fn actor_dialog() -> Markup {
     }
 }
 
-fn account_dialog() -> Markup {
+fn account_dialog(has_billing: bool) -> Markup {
     html! {
         dialog #account aria-labelledby="account-title" {
             form.stack {
                 h2 #account-title {}
                 p.notice.bad role="alert" hidden {}
                 label { "Name" input name="name" maxlength="200" required; }
-                label {
-                    "Plan"
-                    select name="plan" {
-                        @for plan in Plan::VARIANTS { option value=(plan) { (label(plan.into_str())) } }
+                @if has_billing {
+                    label {
+                        "Plan"
+                        select name="plan" {
+                            @for plan in Plan::VARIANTS {
+                                option value=(plan) data-quota=(plan.quota()) data-overage[plan.allows_overage()] { (label(plan.into_str())) }
+                            }
+                        }
+                        span.muted.fine data-when-editing { "An upgrade applies at once, a downgrade when the period ends." }
                     }
-                    span.muted.fine data-when-editing { "An upgrade applies at once, a downgrade when the period ends." }
+                    label { "Quota" input name="quota" type="number" min="0" placeholder="The plan's own"; }
+                    p #quota-hint .notice role="status" hidden {}
                 }
-                label { "Quota" input name="quota" type="number" min="0" placeholder="The plan's own"; }
                 label.check data-when-editing {
                     input name="disabled" type="checkbox";
-                    "Disabled: its key and its login stop working"
+                    "Disabled: its keys and logins stop working"
                 }
                 div.row.end {
+                    button #delete-account type="button" data-when-editing { "Delete…" }
                     button type="button" data-closes { "Cancel" }
                     button.primary { "Save" }
                 }
+            }
+        }
+    }
+}
+
+fn keys_dialog() -> Markup {
+    html! {
+        dialog #keys aria-labelledby="keys-title" {
+            form.stack {
+                h2 #keys-title {}
+                (table("API keys", &["Key", "Scopes", "Last used", "Action"], html! {}))
+                p.notice.bad role="alert" hidden {}
+                label { "Name of a new key" input name="name" maxlength="100" required; }
+                div.row {
+                    @for scope in Scope::VARIANTS {
+                        label.check { input type="checkbox" name="scopes" value=(scope) checked; (scope) }
+                    }
+                }
+                div.row.end {
+                    button #regenerate-key type="button" { "Regenerate the first key…" }
+                    button type="button" data-closes { "Close" }
+                    button.primary { "Add key" }
+                }
+            }
+        }
+    }
+}
+
+fn confirm_dialog() -> Markup {
+    html! {
+        dialog #confirm aria-labelledby="confirm-title" {
+            form.stack method="dialog" {
+                h2 #confirm-title {}
+                p {}
+                div.row.end { button autofocus { "Cancel" } button.danger value="yes" {} }
             }
         }
     }

@@ -56,6 +56,6 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
 
 pub async fn delete(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
     let id: DecisionId = DecisionId::parse(&id).ok_or(Error::DecisionNotFound)?;
-    user.state.cordon.delete_decision(user.account.id, id).await?;
+    user.editor().delete_decision(user.account.id, id).await?;
     Ok(layout::redirect_saying(&user, PATH, "The decision was removed.".into()))
 }

@@ -1,7 +1,6 @@
 //! The API's manual, rendered from the same Markdown that the repository holds.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use actix_web::{HttpRequest, HttpResponse};
 use maud::{PreEscaped, html};
@@ -10,18 +9,20 @@ use pulldown_cmark::{Alignment, Event, HeadingLevel, Options, Parser, Tag, TagEn
 use crate::dashboard::access::SignedIn;
 use crate::dashboard::layout::{self, Section, nav_link};
 use crate::dashboard::problem::Problem;
+use crate::http::AppState;
 
 /// Each page's file name without `.md`, its title and its text.
-const SOURCES: [(&str, &str, &str); 3] = [
+const SOURCES: [(&str, &str, &str); 5] = [
     ("api", "API", include_str!("../../../docs/api.md")),
     ("policies", "Policies", include_str!("../../../docs/policies.md")),
     ("webhooks", "Webhooks", include_str!("../../../docs/webhooks.md")),
+    ("transfers", "Transfers", include_str!("../../../docs/transfers.md")),
+    ("formats", "Formats", include_str!("../../../docs/formats.md")),
 ];
 
-static MANUAL: LazyLock<[Chapter; 3]> =
-    LazyLock::new(|| SOURCES.map(|(name, title, markdown)| Chapter::render(name, title, markdown)));
+const DEFAULT_URL: &str = "https://127.0.0.1:8443";
 
-struct Chapter {
+pub struct Chapter {
     name: &'static str,
     title: &'static str,
     html: String,
@@ -31,12 +32,16 @@ struct Chapter {
 
 pub async fn show(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let name: &str = request.match_info().get("page").unwrap_or("api");
+    let render = |(name, title, markdown)| {
+        Chapter::render(name, title, &for_this_server(markdown, &user.state))
+    };
+    let manual: &[Chapter] = user.dashboard.manual.get_or_init(|| SOURCES.map(render).into());
     let shown: &Chapter =
-        MANUAL.iter().find(|chapter| chapter.name == name).ok_or_else(Problem::no_such_page)?;
+        manual.iter().find(|chapter| chapter.name == name).ok_or_else(Problem::no_such_page)?;
     let content = html! {
         div.sided {
             nav.side aria-label="Documentation" {
-                @for chapter in MANUAL.iter() {
+                @for chapter in manual {
                     (nav_link(chapter.title, &format!("/dashboard/docs/{}", chapter.name), chapter.name == name))
                     @if chapter.name == name {
                         @for (anchor, text) in &shown.sections { a.section href={ "#" (anchor) } { (text) } }
@@ -53,13 +58,30 @@ pub async fn show(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
     Ok(layout::page(&user, Section::Docs, shown.title, content))
 }
 
+/// What stands between `<!-- operator -->` and `<!-- end -->` needs the repository or the server's
+/// host, and is left out. So is a `<!-- billing -->` part, on a server without billing.
+fn for_this_server(markdown: &str, state: &AppState) -> String {
+    let mut text: String = markdown.replace(DEFAULT_URL, &state.base_url);
+    let marks = ["<!-- operator -->"]
+        .into_iter()
+        .chain((!state.cordon.has_billing()).then_some("<!-- billing -->"));
+    for mark in marks {
+        while let Some((before, rest)) = text.split_once(mark) {
+            text = format!(
+                "{before}{}",
+                rest.split_once("<!-- end -->").map_or("", |(_, after)| after)
+            );
+        }
+    }
+    text
+}
+
 impl Chapter {
     fn render(name: &'static str, title: &'static str, markdown: &str) -> Self {
         let events: Vec<Event<'_>> = Parser::new_ext(markdown, Options::ENABLE_TABLES).collect();
         let mut output: Vec<Event<'_>> = Vec::new();
         let mut sections: Vec<(String, String)> = Vec::new();
         let mut anchors: HashMap<String, usize> = HashMap::new();
-        let mut is_in_dead_link = false;
         for (index, mut event) in events.iter().cloned().enumerate() {
             match &mut event {
                 Event::Start(Tag::Heading { level, id, .. }) => {
@@ -68,14 +90,7 @@ impl Chapter {
                     *id = Some(anchor.clone().into());
                     sections.extend((*level == HeadingLevel::H2).then_some((anchor, text)));
                 }
-                Event::Start(Tag::Link { dest_url, .. }) => match served_at(dest_url) {
-                    Some(address) => *dest_url = address.into(),
-                    None => {
-                        is_in_dead_link = true;
-                        continue;
-                    }
-                },
-                Event::End(TagEnd::Link) if std::mem::take(&mut is_in_dead_link) => continue,
+                Event::Start(Tag::Link { dest_url, .. }) => *dest_url = served_at(dest_url).into(),
                 Event::Start(Tag::Table(alignments)) => {
                     // Alignment would be written as an inline style, which the CSP forbids.
                     alignments.fill(Alignment::None);
@@ -120,12 +135,10 @@ fn anchor(heading: &str, taken: &mut HashMap<String, usize>) -> String {
     }
 }
 
-/// `None` for a file of the repository that the dashboard does not serve.
-fn served_at(link: &str) -> Option<String> {
-    if link.starts_with(['#', '/']) || link.starts_with("https://") {
-        return Some(link.to_owned());
+/// A test follows every link, so one to a page that is not served fails it.
+fn served_at(link: &str) -> String {
+    match link.split_once(".md").filter(|_| !link.starts_with("https://")) {
+        Some((name, fragment)) => format!("/dashboard/docs/{name}{fragment}"),
+        None => link.to_owned(),
     }
-    let (name, fragment) = link.trim_start_matches("./").split_once(".md")?;
-    let is_served: bool = SOURCES.iter().any(|(served, ..)| *served == name);
-    is_served.then(|| format!("/dashboard/docs/{name}{fragment}"))
 }

@@ -42,6 +42,7 @@ pub fn card(user: &SignedIn, policies: &[Policy]) -> Markup {
                 span.muted.fine { "Up to " (size(max_bytes)) " each. Every file counts as one scan." }
                 noscript.bad { "This needs JavaScript." }
             }
+            p #outcome-summary role="status" {}
             ul #outcomes aria-live="polite" {}
         }
     }

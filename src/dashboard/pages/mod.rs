@@ -6,6 +6,7 @@ pub mod decisions;
 pub mod docs;
 pub mod drop_zone;
 mod findings;
+pub mod keys;
 pub mod overview;
 pub mod people;
 pub mod policies;

@@ -37,7 +37,15 @@ pub async fn show(
         cordon.list_scans(account.id, ScanFilter::default(), None, LATEST_SCANS).await?;
     let content = html! {
         h1 { "Overview" }
-        div #usage .tiles data-live { (usage(&user, &cordon.usage(account)?, now.day())) }
+        div #usage .tiles data-live {
+            @if cordon.has_billing() { (usage(&user, &cordon.usage(account)?, now.day())) }
+            @else {
+                section.card.tile.wide {
+                    h2 { "Scans in the last " (CHART_DAYS) " days" }
+                    p.figure { (count(tallies.iter().map(|(_, tally)| tally.charged).sum())) }
+                }
+            }
+        }
         div.columns {
             section #chart .card.stack data-live { (chart::scans_per_day(first, tomorrow, &tallies)) }
             (drop_zone::card(&user, &cordon.policies(account.id)?))

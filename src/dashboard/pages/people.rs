@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Path;
-use cordon_domain::{AccountChange, LoginId, Role, Seat};
+use cordon_domain::{LoginId, Role, Seat};
 use maud::{Markup, html};
 
 use super::settings;
@@ -24,7 +24,7 @@ pub async fn show(user: SignedIn) -> HttpResponse {
         section.card.stack {
             h2 { "Invite someone" }
             p.muted {
-                "A moderator sees scans and decides on them, and sees no keys, secrets or plans. "
+                "A moderator sees scans and decides on them, and sees no keys, secrets or settings. "
                 "An owner can do all that you can."
             }
             @if let Some(Notice::Invited(token)) = notice {
@@ -77,13 +77,13 @@ fn row(user: &SignedIn, Seat { id, role, login, invitation }: &Seat) -> Markup {
 pub async fn invite(Acting(user, form): Acting) -> Result<HttpResponse, Problem> {
     let role: Role =
         form.field("role").parse().map_err(|_| Problem::Invalid("Choose a role.".into()))?;
-    let (token, _) = user.state.cordon.invite(user.account.id, Some(role)).await?;
+    let (token, _) = user.editor().invite(user.account.id, Some(role)).await?;
     user.dashboard.sessions.leave_notice(&user.session_token, Notice::Invited(token));
     Ok(redirect(PATH).finish())
 }
 
 pub async fn remove(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
     let id: LoginId = LoginId::parse(&id).ok_or_else(Problem::no_such_page)?;
-    user.state.cordon.change_account(user.account.id, vec![AccountChange::RemoveSeat(id)]).await?;
+    user.editor().remove_seat(user.account.id, id).await?;
     Ok(redirect(PATH).finish())
 }

@@ -14,7 +14,7 @@ use crate::dashboard::format::{
 };
 use crate::dashboard::layout::{self, Section, csrf_field, fact, redirect};
 use crate::dashboard::problem::Problem;
-use crate::http::wire::Report;
+use crate::http::wire::{Report, without_password};
 
 pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Problem> {
     let scan: Scan = user.state.cordon.scan(user.scan_key(&id)?)?;
@@ -27,7 +27,7 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
         (layout::done(&user))
         div #report .stack data-live data-changing[will_change] {
             div.heading {
-                a.back href="/dashboard/scans" { "Scans" }
+                a.back href=(user.scan_list.as_deref().unwrap_or("/dashboard/scans")) { "Scans" }
                 h1 { bdi { (name) } }
             }
             section #outcome .card.outcome data-state=(outcome(&scan)) {
@@ -55,7 +55,7 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
 
 pub async fn redeliver(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
     let key: ScanKey = user.scan_key(&id)?;
-    user.state.cordon.redeliver(key).await?;
+    user.editor().redeliver(key).await?;
     Ok(redirect(&format!("/dashboard/scans/{}", key.scan)).finish())
 }
 
@@ -65,6 +65,11 @@ fn file(scan: &Scan) -> Markup {
             h2 { "File" }
             dl.facts.compact {
                 (fact("Scan id", html! { code { (scan.key.scan) } }))
+                @if let Some(subject) = &scan.subject {
+                    (fact("Subject", html! {
+                        a href=(layout::address("/dashboard/scans", [("subject", subject.as_str())])) { bdi { (untrusted(subject)) } }
+                    }))
+                }
                 @if let Some(file) = &scan.file {
                     (fact("Size", size(file.size_bytes)))
                     (fact("Type", &file.media_type))
@@ -144,7 +149,7 @@ fn webhook(user: &SignedIn, scan: &Scan, delivery: Option<&Delivery>) -> Markup 
             }
             @if let Some(url) = &scan.webhook_url {
                 dl.facts {
-                    (fact("URL", html! { code { (url) } }))
+                    (fact("URL", html! { code { (without_password(url)) } }))
                     @if let Some(at) = delivery.and_then(Delivery::due_at) {
                         (fact("Next attempt", moment(at)))
                     }

@@ -23,7 +23,8 @@ pub async fn queue(user: SignedIn, request: HttpRequest) -> Result<HttpResponse,
     let after: Option<ScanId> = query.parsed("after", || "a scan's id".into(), ScanId::parse)?;
     let shown: usize = query.number("finding", 0..=99)?.unwrap_or(0);
     let filter = ScanFilter { needs_review: true, ..ScanFilter::default() };
-    let all: ScanPage = cordon.list_scans(user.account.id, filter, None, MAX_COUNTED).await?;
+    let all: ScanPage =
+        cordon.list_scans(user.account.id, filter.clone(), None, MAX_COUNTED).await?;
     let next: ScanPage = cordon.list_scans(user.account.id, filter, after, 1).await?;
     let waiting =
         format!("{}{} waiting", all.scans.len(), if all.next.is_some() { "+" } else { "" });
@@ -194,7 +195,7 @@ pub async fn decide(Acting(user, form): Acting, id: Path<String>) -> Result<Http
         let sentence = format!("Nothing was changed: {by} had already chosen to {ruling} {name}.");
         return Ok(layout::redirect_saying(&user, &target, sentence));
     }
-    user.state.cordon.review(key, review).await?;
+    user.editor().review(key, review).await?;
     let verb: &str = if ruling == Ruling::Allow { "Allowed" } else { "Blocked" };
     Ok(layout::redirect_saying(&user, &target, format!("{verb} {}.", scan_name(&seen))))
 }

@@ -6,8 +6,8 @@ use cordon_store::{ListedScan, ScanFilter, ScanPage};
 use maud::{Markup, html};
 use strum::VariantArray;
 
-use crate::dashboard::access::SignedIn;
-use crate::dashboard::format::{ago, badge, label, outcome, scan_name, size};
+use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::format::{ago, badge, label, outcome, plural, scan_name, size, untrusted};
 use crate::dashboard::layout::{self, Section, address, redirect};
 use crate::dashboard::problem::Problem;
 use crate::http::query::Query;
@@ -18,7 +18,10 @@ const PAGE_SCANS: usize = 25;
 pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let (cordon, query) = (&user.state.cordon, Query::of(&request));
     let search: String = query.text("q")?.unwrap_or_default().trim().to_owned();
-    if let Some(id) = ScanId::parse(&search) {
+    let subject: String = query.text("subject")?.unwrap_or_default();
+    if let Some(id) = ScanId::parse(&search)
+        .filter(|_| user.scan_key(&search).and_then(|key| cordon.scan(key)).is_ok())
+    {
         return Ok(redirect(&format!("{PATH}/{id}")).finish());
     }
     let filter = ScanFilter {
@@ -26,15 +29,14 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         status: choice(&query, "status", |name| name.parse().ok())?,
         webhook: choice(&query, "webhook", |name| name.parse().ok())?,
         hash: Hash::parse(&search),
-        needs_review: false,
+        name: Some(search.to_lowercase()).filter(|it| !it.is_empty() && Hash::parse(it).is_none()),
+        subject: Some(subject.clone()).filter(|it| !it.is_empty()),
+        is_broad: true,
+        ..ScanFilter::default()
     };
     let cursor: Option<ScanId> = choice(&query, "cursor", ScanId::parse)?;
-    let is_bad_search: bool = !search.is_empty() && filter.hash.is_none();
-    let page: ScanPage = if is_bad_search {
-        ScanPage { scans: Vec::new(), next: None }
-    } else {
-        cordon.list_scans(user.account.id, filter, cursor, PAGE_SCANS).await?
-    };
+    let page: ScanPage =
+        cordon.list_scans(user.account.id, filter.clone(), cursor, PAGE_SCANS).await?;
 
     let menus: [(&str, Vec<&str>, &str); 3] = [
         ("verdict", names::<Verdict>(), filter.verdict.map_or("", Into::into)),
@@ -43,18 +45,25 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
     ];
     let link = |cursor: &str| {
         let chosen = menus.iter().map(|(name, _, chosen)| (*name, *chosen));
-        let pairs = chosen.chain([("q", search.as_str()), ("cursor", cursor)]);
+        let pairs = chosen.chain([
+            ("q", search.as_str()),
+            ("subject", subject.as_str()),
+            ("cursor", cursor),
+        ]);
         address(PATH, pairs.filter(|(_, value)| !value.is_empty()))
     };
     let is_filtered: bool = link("") != PATH;
+    let here: String = link(&cursor.map(|id| id.to_string()).unwrap_or_default());
+    user.dashboard.sessions.note_scan_list(&user.session_token, here);
     let content = html! {
+        (layout::done(&user))
         h1 { "Scans" }
         form.filters action=(PATH) role="search" {
             label.grow {
-                "Scan id or SHA-256"
-                input type="search" name="q" value=(search) placeholder="scn_… or sha256:…"
-                    spellcheck="false" autocomplete="off";
+                "File name, scan id or SHA-256"
+                input type="search" name="q" value=(search) spellcheck="false" autocomplete="off";
             }
+            label { "Subject" input type="search" name="subject" value=(subject) spellcheck="false" autocomplete="off"; }
             @for (name, options, chosen) in &menus { (menu(name, options, chosen)) }
             button { "Filter" }
             @if is_filtered { a.button.quiet href=(PATH) { "Clear" } }
@@ -62,8 +71,6 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         section.card.flush {
             @if !page.scans.is_empty() {
                 (table(&page.scans, cordon.now()))
-            } @else if is_bad_search {
-                p.empty { "Search for a whole scan id, or the 64 hex digits of a file's SHA-256." }
             } @else if page.next.is_some() {
                 p.empty { "No match among these scans. There may be one among the older ones." }
             } @else if is_filtered || cursor.is_some() {
@@ -71,6 +78,11 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
             } @else {
                 p.empty { "No scans yet. " a href="/dashboard" { "Scan a file" } " to see one here." }
             }
+        }
+        @if user.is_owner() && !subject.is_empty() {
+            (layout::confirmed(&user, "erase", "Erase this subject", &address("erase", [("subject", subject.as_str())]), html! {
+                "Every scan of " bdi { strong { (untrusted(&subject)) } } " and its held file is deleted for good, whatever the other filters say."
+            }))
         }
         nav.pager aria-label="Pages" {
             @if cursor.is_some() { a.button href=(link("")) { "Newest" } }
@@ -80,6 +92,12 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         }
     };
     Ok(layout::page(&user, Section::Scans, "Scans", content))
+}
+
+pub async fn erase(Acting(user, _): Acting, request: HttpRequest) -> Result<HttpResponse, Problem> {
+    let subject: String = Query::of(&request).text("subject")?.unwrap_or_default();
+    let erased: u64 = user.editor().erase_subject(user.account.id, subject).await?;
+    Ok(layout::redirect_saying(&user, PATH, format!("Erased {}.", plural(erased, "scan"))))
 }
 
 fn names<T: VariantArray + Copy + Into<&'static str>>() -> Vec<&'static str> {

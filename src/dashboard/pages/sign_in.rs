@@ -11,13 +11,14 @@ use maud::{Markup, html};
 
 use crate::dashboard::Dashboard;
 use crate::dashboard::access::{
-    Acting, MIN_PASSWORD_CHARS, SESSION_COOKIE, SIGN_IN_COOKIE, SignedIn, VisitorForm,
-    client_address, cookie, expired_cookie, password_fault, set_cookie,
+    Acting, MIN_PASSWORD_CHARS, SESSION_COOKIE, SIGN_IN_COOKIE, SignedIn, VisitorForm, cookie,
+    expired_cookie, password_fault, set_cookie,
 };
 use crate::dashboard::format::plural;
 use crate::dashboard::layout::{self, csrf_field, redirect, respond};
 use crate::dashboard::problem::Problem;
 use crate::http::AppState;
+use crate::http::auth::client_address;
 use crate::http::query::Query;
 
 const HOME: &str = "/dashboard";
@@ -35,7 +36,10 @@ pub async fn home() -> HttpResponse {
 
 pub fn show(state: &AppState, request: &HttpRequest) -> HttpResponse {
     let next: String = Query::of(request).text("next").ok().flatten().unwrap_or_default();
-    Visit { state, request }.sign_in_page(HttpResponse::Ok(), "", &next, None)
+    let unsaved = Query::of(request).text("unsaved").ok().flatten();
+    let fault = unsaved
+        .map(|_| "Nothing was changed, because your session had ended. Sign in, and try it again.");
+    Visit { state, request }.sign_in_page(HttpResponse::Ok(), "", &next, fault)
 }
 
 pub async fn sign_in(
@@ -89,7 +93,9 @@ pub async fn show_setup(
     let visit = Visit { state: &state, request: &request };
     let token: String = Query::of(&request).text("token")?.unwrap_or_default();
     let (account, seat) = match state.cordon.invited_seat(&token) {
-        Err(Error::InvitationInvalid) => return Ok(visit.spent_link_page()),
+        Err(error @ (Error::InvitationInvalid | Error::AccountDisabled)) => {
+            return Ok(visit.useless_link_page(&error));
+        }
         other => other?,
     };
     let email: &str = seat.login.as_ref().map_or("", |login| &login.email);
@@ -105,7 +111,9 @@ pub async fn set_up(
     let visit = Visit { state: &state, request: &request };
     let (token, password) = (form.field("token"), form.field("password"));
     let (account, _) = match state.cordon.invited_seat(token) {
-        Err(Error::InvitationInvalid) => return Ok(visit.spent_link_page()),
+        Err(error @ (Error::InvitationInvalid | Error::AccountDisabled)) => {
+            return Ok(visit.useless_link_page(&error));
+        }
         other => other?,
     };
     let email: String = normal_email(form.field("email"));
@@ -133,12 +141,14 @@ pub async fn set_up(
     }
     let password_hash: String = turn.hash(Secret::new(password.to_owned())).await?;
     let login = Login { email: email.clone(), password_hash };
-    match state.cordon.accept_invitation(token, login.clone()).await {
+    match state.cordon.by(&email).accept_invitation(token, login.clone()).await {
         Ok(account) => {
             dashboard.throttle.refund(&counter, client);
             Ok(visit.start_session(&dashboard, &account, &login, HOME))
         }
-        Err(Error::InvitationInvalid) => Ok(visit.spent_link_page()),
+        Err(error @ (Error::InvitationInvalid | Error::AccountDisabled)) => {
+            Ok(visit.useless_link_page(&error))
+        }
         Err(taken @ Error::EmailTaken) => refuse(HttpResponse::Conflict(), &format!("{taken}.")),
         Err(error) => Err(error.into()),
     }
@@ -156,8 +166,9 @@ fn is_email(email: &str) -> bool {
 
 /// So that a sign-in link cannot send anyone on to another site.
 fn own_page(next: &str) -> Option<&str> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/?&=_-%+:".contains(&byte);
-    (next.starts_with("/dashboard/") && next.bytes().all(is_plain)).then_some(next)
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/?&=_-%+:.*".contains(&byte);
+    (next.starts_with("/dashboard/") && !next.contains("/.") && next.bytes().all(is_plain))
+        .then_some(next)
 }
 
 impl Visit<'_> {
@@ -247,13 +258,20 @@ impl Visit<'_> {
         respond(response, layout::narrow(title, self.state.cordon.warning(), content))
     }
 
-    fn spent_link_page(&self) -> HttpResponse {
+    fn useless_link_page(&self, cause: &Error) -> HttpResponse {
+        let (title, remedy) = match cause {
+            Error::AccountDisabled => (
+                "This link cannot be used yet",
+                "It will work once this server's operator enables the account.",
+            ),
+            _ => ("This link no longer works", "Ask this server's operator for a new one."),
+        };
         let content = html! {
-            p.muted { (Error::InvitationInvalid) ". Ask this server's operator for a new one." }
+            p.muted { (cause) ". " (remedy) }
             a.button href=(HOME) { "Go to the sign-in page" }
         };
         let warning = self.state.cordon.warning();
-        let page = layout::narrow("This link no longer works", warning, content);
+        let page = layout::narrow(title, warning, content);
         respond(HttpResponse::Forbidden(), page)
     }
 }

@@ -12,6 +12,7 @@ use crate::http::AppState;
 use crate::http::auth::Operator;
 use crate::http::body::{json_body, parse_json, read_json_text};
 use crate::http::error::ApiError;
+use crate::http::submit::idempotency_key;
 use crate::http::wire::UsageBody;
 
 const MAX_NAME_CHARS: usize = 200;
@@ -23,8 +24,9 @@ const MAX_QUOTA: u64 = (1 << 53) - 1;
 pub(in crate::http) struct CreateAccount {
     #[schema(min_length = 1, max_length = 200, pattern = r"^[^\x00-\x1f\x7f-\x9f]*$")]
     name: String,
-    #[schema(value_type = Plan)]
-    plan: String,
+    /// Required unless `billing.enabled` is false.
+    #[schema(value_type = Plan, required)]
+    plan: Option<String>,
     /// Scans a period, in place of the plan's.
     #[schema(value_type = Option<u64>, maximum = 9007199254740991_u64)]
     quota: Option<f64>,
@@ -85,6 +87,9 @@ pub(in crate::http) struct AccountBody {
     email: Option<String>,
     /// Newest first. The list of accounts gives only the current one.
     periods: Vec<PeriodBody>,
+    /// Present, and true, only if `billing.enabled` is false. Plans and overage then mean nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unbilled: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -121,6 +126,15 @@ pub(in crate::http) struct InvitationLink {
     url: String,
     #[schema(format = DateTime)]
     expires_at: String,
+    /// Present, and true, if the link will not work until the account is enabled.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    account_disabled: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(in crate::http) struct DeletedAccount {
+    account_id: String,
+    deleted: bool,
 }
 
 impl AccountBody {
@@ -144,6 +158,7 @@ impl AccountBody {
             key_prefix: account.key.prefix,
             key_created_at: account.key.created_at.to_string(),
             email: account.login.map(|login| login.email),
+            unbilled: !cordon.has_billing(),
             periods: periods.iter().map(period).collect(),
         }
     }
@@ -154,7 +169,7 @@ impl AccountBody {
     }
 }
 
-fn account_id(text: &str) -> Result<AccountId, Error> {
+pub(super) fn account_id(text: &str) -> Result<AccountId, Error> {
     AccountId::parse(text).ok_or(Error::AccountNotFound)
 }
 
@@ -191,20 +206,29 @@ fn checked_quota(quota: Option<f64>) -> Result<Option<u64>, ApiError> {
 /// Create an account
 #[utoipa::path(
     post, path = "/admin/accounts", tag = "Admin", operation_id = "createAccount", security(("admin_token" = [])),
+    params(("Idempotency-Key" = Option<String>, Header, min_length = 1, max_length = 255, nullable = false,
+        description = "A repeat gives the same account, with a new API key if the first is unused")),
     request_body = CreateAccount,
-    responses((status = 201, description = "The account and its secrets", body = CreatedAccount)),
+    responses(
+        (status = 201, description = "The account and its secrets", body = CreatedAccount),
+        (status = 409, description = "The Idempotency-Key belongs to another request", body = ApiError),
+    ),
 )]
 pub(in crate::http) async fn create(
-    _: Operator,
+    operator: Operator,
     state: Data<AppState>,
     request: HttpRequest,
     payload: web::Payload,
 ) -> Result<HttpResponse, ApiError> {
     let CreateAccount { name, plan, quota } = json_body(&request, payload).await?;
-    let NewAccount { account, api_key } = state
-        .cordon
-        .create_account(checked_name(name)?, checked_plan(plan)?, checked_quota(quota)?)
-        .await?;
+    let plan: Plan = match plan {
+        None if !state.cordon.has_billing() => Plan::Pro,
+        plan => checked_plan(plan.unwrap_or_default())?,
+    };
+    let (name, quota, key) =
+        (checked_name(name)?, checked_quota(quota)?, idempotency_key(&request)?);
+    let NewAccount { account, api_key } =
+        operator.editor().create_account(name, plan, quota, key.as_deref()).await?;
     let webhook_secret: Secret = account.webhook_key.webhook_secret();
     Ok(HttpResponse::Created().json(CreatedAccount {
         account_id: account.id.to_string(),
@@ -253,7 +277,7 @@ pub(in crate::http) async fn get(
     responses((status = 200, description = "The account as it now is", body = AccountBody)),
 )]
 pub(in crate::http) async fn change(
-    _: Operator,
+    operator: Operator,
     state: Data<AppState>,
     id: Path<String>,
     request: HttpRequest,
@@ -266,29 +290,43 @@ pub(in crate::http) async fn change(
         quota.map(checked_quota).transpose()?.map(AccountChange::Quota),
         disabled.map(AccountChange::Disabled),
     ];
-    let changed =
-        state.cordon.change_account(account_id(&id)?, changes.into_iter().flatten().collect());
-    let account: Account = changed.await?;
+    let account: Account = operator
+        .editor()
+        .change_account(account_id(&id)?, changes.into_iter().flatten().collect())
+        .await?;
     if account.disabled {
         (state.on_account_disabled)(account.id);
     }
     AccountBody::with_history(&state.cordon, account)
 }
 
-/// Replace an account's API key
+/// Erase an account and all that it has
+#[utoipa::path(
+    delete, path = "/admin/accounts/{id}", tag = "Admin", operation_id = "deleteAccount", security(("admin_token" = [])),
+    params(("id" = String, Path, description = "The account's id")),
+    responses((status = 200, description = "It is gone", body = DeletedAccount)),
+)]
+pub(in crate::http) async fn delete(
+    operator: Operator,
+    id: Path<String>,
+) -> Result<Json<DeletedAccount>, ApiError> {
+    operator.editor().erase_account(account_id(&id)?).await?;
+    Ok(Json(DeletedAccount { account_id: id.into_inner(), deleted: true }))
+}
+
+/// Replace an account's first API key
 ///
-/// The old key stops working at once.
+/// The old key stops working at once. Other keys go on.
 #[utoipa::path(
     post, path = "/admin/accounts/{id}/regenerate-key", tag = "Admin", operation_id = "regenerateKey",
     security(("admin_token" = [])), params(("id" = String, Path, description = "The account's id")),
     responses((status = 200, description = "The new key, shown only here", body = NewKey)),
 )]
 pub(in crate::http) async fn regenerate_key(
-    _: Operator,
-    state: Data<AppState>,
+    operator: Operator,
     id: Path<String>,
 ) -> Result<Json<NewKey>, ApiError> {
-    Ok(Json(NewKey { api_key: state.cordon.regenerate_key(account_id(&id)?).await? }))
+    Ok(Json(NewKey { api_key: operator.editor().regenerate_key(account_id(&id)?).await? }))
 }
 
 /// Replace an account's webhook secret
@@ -300,12 +338,11 @@ pub(in crate::http) async fn regenerate_key(
     responses((status = 200, description = "The new secret", body = NewWebhookSecret)),
 )]
 pub(in crate::http) async fn rotate_webhook_secret(
-    _: Operator,
-    state: Data<AppState>,
+    operator: Operator,
     id: Path<String>,
 ) -> Result<Json<NewWebhookSecret>, ApiError> {
     Ok(Json(NewWebhookSecret {
-        webhook_secret: state.cordon.rotate_webhook_secret(account_id(&id)?).await?,
+        webhook_secret: operator.editor().rotate_webhook_secret(account_id(&id)?).await?,
     }))
 }
 
@@ -322,7 +359,7 @@ pub(in crate::http) async fn rotate_webhook_secret(
     ),
 )]
 pub(in crate::http) async fn invite(
-    _: Operator,
+    operator: Operator,
     state: Data<AppState>,
     id: Path<String>,
     payload: web::Payload,
@@ -330,9 +367,10 @@ pub(in crate::http) async fn invite(
     let body: String = read_json_text(payload).await?;
     let Invite { role } =
         if body.trim().is_empty() { Invite::default() } else { parse_json(&body)? };
-    let (token, expires_at) = state.cordon.invite(account_id(&id)?, role).await?;
+    let (token, expires_at) = operator.editor().invite(account_id(&id)?, role).await?;
     Ok(Json(InvitationLink {
         url: state.invitation_url(&token),
         expires_at: expires_at.to_string(),
+        account_disabled: state.cordon.account(account_id(&id)?)?.disabled,
     }))
 }

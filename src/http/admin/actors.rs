@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Json, Path};
-use cordon_actors::{ActorFilter, ActorKind, ActorPage, ActorView, Moment};
-use cordon_domain::{EngineKind, Timestamp};
+use cordon_actors::{ActorFilter, ActorKind, ActorPage, ActorView, Error, Moment};
+use cordon_domain::{EngineKind, Failure, Phase, ScanId, Status, Timestamp, Verdict};
 use serde::Serialize;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
@@ -165,9 +165,44 @@ pub(in crate::http) async fn get(
     responses((status = 200, description = "The actor, once rebuilt", body = ActorBody)),
 )]
 pub(in crate::http) async fn restart(
-    _: Operator,
+    operator: Operator,
     state: Data<AppState>,
     id: Path<String>,
 ) -> Result<Json<ActorBody>, ApiError> {
-    Ok(Json(ActorBody::of(state.cordon.restart_actor(&id).await?, state.cordon.now(), true)))
+    Ok(Json(ActorBody::of(operator.editor().restart_actor(&id).await?, state.cordon.now(), true)))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(in crate::http) struct ScanOwner {
+    account_id: String,
+    account_name: String,
+    status: Status,
+    verdict: Option<Verdict>,
+    failure: Option<Failure>,
+    #[schema(format = DateTime)]
+    finished_at: Option<String>,
+}
+
+/// Find whose a scan is, and how it ended
+///
+/// A scan has an actor only until it finishes.
+#[utoipa::path(
+    get, path = "/admin/scans/{id}", tag = "Admin", operation_id = "findScan", security(("admin_token" = [])),
+    params(("id" = String, Path, description = "The scan's id")),
+    responses((status = 200, description = "Its account and outcome", body = ScanOwner)),
+)]
+pub(in crate::http) async fn scan(
+    _: Operator,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<Json<ScanOwner>, ApiError> {
+    let (account, scan) = state.cordon.find_scan(ScanId::parse(&id).ok_or(Error::ScanNotFound)?)?;
+    Ok(Json(ScanOwner {
+        account_id: account.id.to_string(),
+        account_name: account.name,
+        status: scan.status(),
+        verdict: scan.verdict(),
+        failure: if let Phase::Failed { failure, .. } = scan.phase { Some(failure) } else { None },
+        finished_at: scan.finished_at().map(|at| at.to_string()),
+    }))
 }

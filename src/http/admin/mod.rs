@@ -2,14 +2,27 @@
 
 pub mod accounts;
 pub mod actors;
+pub(super) mod audit;
 pub(super) mod data;
+pub(super) mod keys;
+pub(super) mod usage;
 
 use actix_web::web::{ServiceConfig, resource};
 
 pub(super) fn routes(config: &mut ServiceConfig) {
     config
         .service(resource("/admin/accounts").post(accounts::create).get(accounts::list))
-        .service(resource("/admin/accounts/{id}").get(accounts::get).patch(accounts::change))
+        .service(
+            resource("/admin/accounts/{id}")
+                .get(accounts::get)
+                .patch(accounts::change)
+                .delete(accounts::delete),
+        )
+        .service(resource("/admin/accounts/{id}/keys").get(keys::list).post(keys::create))
+        .service(resource("/admin/accounts/{id}/keys/{key_id}").delete(keys::revoke))
+        .service(resource("/admin/audit").get(audit::list))
+        .service(resource("/admin/usage").get(usage::month))
+        .service(resource("/admin/scans/{id}").get(actors::scan))
         .service(resource("/admin/accounts/{id}/regenerate-key").post(accounts::regenerate_key))
         .service(
             resource("/admin/accounts/{id}/rotate-webhook-secret")

@@ -24,9 +24,12 @@ impl PartHead {
         };
         let disposition: &[u8] = header("content-disposition").unwrap_or_default();
         let name: Vec<u8> = parameter(disposition, "name").ok_or("a part has no name")?;
+        // Browsers write a quote as %22.
         let file_name: Option<String> = (parameter(disposition, "filename*")
             .and_then(|value| extended(&value)))
-        .or_else(|| parameter(disposition, "filename").map(|value| guess_text(&value)));
+        .or_else(|| {
+            parameter(disposition, "filename").map(|value| guess_text(&value).replace("%22", "\""))
+        });
         let length = |value: &[u8]| {
             guess_text(value).parse().map_err(|_| "a part's Content-Length is not a number")
         };

@@ -24,6 +24,8 @@ pub struct Report {
     pub file: Option<FileReport>,
     #[schema(value_type = Object)]
     pub metadata: Box<RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
     pub timeline: Vec<TimelineEntry>,
     /// `null` if the engine was not asked, or has given no result.
     pub virus: Option<VirusReport>,
@@ -147,6 +149,7 @@ pub struct GapReport {
 
 #[derive(Serialize, ToSchema)]
 pub struct WebhookReport {
+    /// With `***` for a password.
     pub url: String,
     /// `null` until the scan has finished.
     pub state: Option<WebhookState>,
@@ -215,7 +218,11 @@ impl Report {
                     .map(|it| it.unlisted_gaps)
                     .sum::<u32>(),
             notes: notes(scan),
-            webhook: scan.webhook_url.clone().map(|url| webhook(delivery, url)),
+            subject: scan.subject.clone(),
+            webhook: scan
+                .webhook_url
+                .as_deref()
+                .map(|url| webhook(delivery, without_password(url))),
         }
     }
 }
@@ -350,4 +357,15 @@ fn webhook(delivery: Option<&Delivery>, url: String) -> WebhookReport {
             .map(attempt)
             .collect(),
     }
+}
+
+/// A user's name that stands alone is usually a token.
+pub fn without_password(text: &str) -> String {
+    let Ok(mut url) = url::Url::parse(text) else { return text.to_owned() };
+    let _ = match (url.password(), url.username()) {
+        (Some(_), _) => url.set_password(Some("***")),
+        (None, "") => return text.to_owned(),
+        (None, _) => url.set_username("***"),
+    };
+    url.into()
 }

@@ -126,6 +126,8 @@ struct ListedScan {
     #[schema(format = DateTime)]
     created_at: String,
     file_name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<String>,
     /// `null` until the scan has finished, and for a scan with no webhook.
     webhook_state: Option<WebhookState>,
 }
@@ -137,6 +139,7 @@ impl ScanList {
                 scan: ScanBody::of(scan),
                 created_at: scan.created_at.to_string(),
                 file_name: scan.file.as_ref().and_then(|file| file.name.clone()),
+                subject: scan.subject.clone(),
                 webhook_state: *webhook,
             };
         Self {
@@ -150,6 +153,12 @@ impl ScanList {
 pub struct Deleted {
     pub scan_id: String,
     pub deleted: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Erased {
+    /// How many scans.
+    pub deleted: u64,
 }
 
 #[derive(Serialize, ToSchema)]

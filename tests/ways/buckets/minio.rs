@@ -68,3 +68,32 @@ fn the_shipped_policy_serves_only_clean_objects_and_lets_no_uploader_set_the_tag
     assert_eq!(served(), [200, 403]);
     assert_eq!((put(&stranger, "good", &eicar()), served()), (200, [403, 403]));
 }
+
+#[test]
+#[ignore = "scripts/test-stores installs MinIO and runs this"]
+fn a_copy_keeps_untidy_headers_and_its_own_tags_where_cordon_sets_none() {
+    let mut watch = Watch::prepare(
+        ObjectStore::launch("minio", false, &[]),
+        &[("clean_to", "served"), ("tag", "false")],
+    );
+    let open = json!({"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": "arn:aws:s3:::uploads/*"});
+    let policy = json!({"Version": "2012-10-17", "Statement": [open]}).to_string();
+    watch.store.call("put_bucket_policy", json!({"Bucket": "uploads", "Policy": policy}));
+    let headers = [
+        ("content-disposition", "attachment; filename=\"résumé\""),
+        ("x-amz-meta-a", "x  y"),
+        ("x-amz-meta-b", "é"),
+        ("x-amz-tagging", "owner=7"),
+    ];
+    let stranger = Client::new(&watch.store.url, RECEIVER_CERT.cert.pem().as_bytes());
+    let uploader =
+        headers.iter().fold(stranger, |client, (name, value)| client.with_header(name, value));
+    assert_eq!(uploader.send("PUT", "/uploads/a", b"a note").status, 200);
+    watch.server.launch();
+    wait_until("the move", || watch.store.keys("uploads").is_empty());
+    let copy = watch.store.call("head_object", json!({"Bucket": "served", "Key": "a"}));
+    // Python reads headers as Latin-1.
+    assert_eq!(copy["ContentDisposition"], "attachment; filename=\"rÃ©sumÃ©\"");
+    assert_eq!(copy["Metadata"], json!({"a": "x  y", "b": "=?UTF-8?B?w6k=?="}));
+    assert_eq!(watch.store.tags("served", "a"), [("owner".into(), "7".into())].into());
+}

@@ -213,7 +213,7 @@ fn a_bad_setting_is_named_and_no_secret_is_shown() {
     let (is_valid, shown) =
         run(&with_keys("events_token = 'hush'\nwebhook_url = 'https://example.com/hush'"));
     assert!(is_valid && shown.contains("sweep_secs = 300") && !shown.contains("hush"), "{shown}");
-    let second = "[buckets.other]\nbucket = 'b'\ncredentials = 'aws'";
+    let second = "[buckets.other]\nbucket = 'b'\ncredentials = 'aws'\nendpoint = 'https://s3.us-east-1.amazonaws.com/'";
     let cases = [
         ("sweeps = 1", "sweeps"),
         ("sweep_secs = 0", "sweep_secs"),
@@ -227,6 +227,7 @@ fn a_bad_setting_is_named_and_no_secret_is_shown() {
         ("events_token = 12345", "events_token"),
         ("policy = 'A B'", "policy"),
         (second, "prefix"),
+        ("clean_to = 'c'\n[buckets.other]\nbucket = 'c'\ncredentials = 'aws'", "clean_to"),
     ];
     for (section, key) in cases
         .map(|(line, key)| (with_keys(line), key))

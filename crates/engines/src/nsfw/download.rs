@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::HttpProxy;
 use crate::background::Signal;
 use crate::fingerprint::sha256_hex;
 
@@ -24,14 +25,20 @@ pub(super) fn host_of(url: &str) -> Option<String> {
         .map(str::to_owned)
 }
 
-pub(super) fn download(url: &str, sha256: &str, target: &Path, signal: &Signal) -> io::Result<()> {
+pub(super) fn download(
+    url: &str,
+    sha256: &str,
+    target: &Path,
+    proxy: Option<&HttpProxy>,
+    signal: &Signal,
+) -> io::Result<()> {
     let folder = target.parent().unwrap_or(Path::new("."));
     let in_folder = |error: io::Error| {
         io::Error::other(format!("cannot write in {}: {error}", folder.display()))
     };
     fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).map_err(in_folder)?;
     // Held in memory, as loading it needs anyway, so that a crash leaves no partial file.
-    let model = fetch(url, signal)?;
+    let model = fetch(url, proxy, signal)?;
     let found = sha256_hex(&model);
     if found != sha256 {
         return Err(io::Error::other(format!(
@@ -41,10 +48,13 @@ pub(super) fn download(url: &str, sha256: &str, target: &Path, signal: &Signal) 
     store(&model, folder, target).map_err(in_folder)
 }
 
-fn fetch(url: &str, signal: &Signal) -> io::Result<Vec<u8>> {
+fn fetch(url: &str, proxy: Option<&HttpProxy>, signal: &Signal) -> io::Result<Vec<u8>> {
     let agent = crate::https_agent(None).map_err(io::Error::other)?;
-    let request = agent.get(url).config().timeout_per_read(Some(STALL_TIMEOUT)).build();
-    let response = request.call().map_err(io::Error::other)?;
+    let mut request = agent.get(url).config().timeout_per_read(Some(STALL_TIMEOUT));
+    if let Some(proxy) = proxy {
+        request = request.proxy(Some(proxy.for_agent().map_err(io::Error::other)?));
+    }
+    let response = request.build().call().map_err(io::Error::other)?;
     if response.status() != 200 {
         return Err(io::Error::other(format!("it answered {}", response.status())));
     }

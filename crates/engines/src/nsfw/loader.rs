@@ -100,7 +100,7 @@ impl ModelSource {
     }
 }
 
-pub(super) fn run(source: &ModelSource, shared: &Shared) {
+pub(super) fn run(source: &ModelSource, proxy: Option<&crate::HttpProxy>, shared: &Shared) {
     let (mut down_since, mut refused_file) = (None, None);
     let (mut failed_downloads, mut next_download) = (0, Instant::now());
     let mut last_problem = String::new();
@@ -139,7 +139,7 @@ pub(super) fn run(source: &ModelSource, shared: &Shared) {
                     shared.publish(State::Starting("the model is being downloaded"));
                 }
                 let Err(error) =
-                    download(url, &source.manifest.sha256, &source.path, &shared.signal)
+                    download(url, &source.manifest.sha256, &source.path, proxy, &shared.signal)
                 else {
                     continue;
                 };

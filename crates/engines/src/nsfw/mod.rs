@@ -68,7 +68,8 @@ impl NsfwEngine {
             fingerprint: fingerprint(&[&manifest.sha256, &rules]),
         };
         // Never joined: neither tract nor a stalled download can be interrupted.
-        background::spawn("model-loader", move || loader::run(&source, &shared))?;
+        let proxy = context.proxy.clone();
+        background::spawn("model-loader", move || loader::run(&source, proxy.as_ref(), &shared))?;
         Ok(Arc::new(engine))
     }
 

@@ -19,6 +19,7 @@ use super::process::{FRESHCLAM, Process};
 use super::scratch::Scratch;
 use super::settings::{PUBLIC_MIRROR_MIN_INTERVAL_SECS, TestSignatures, VirusSettings};
 use super::signatures::{self, Selection, SignatureFile};
+use crate::HttpProxy;
 use crate::background::backoff;
 use crate::fingerprint::sha256_hex;
 
@@ -44,6 +45,7 @@ pub(super) struct Updater {
     pub pool: Arc<Pool>,
     pub memory: Arc<MemoryBudget>,
     pub settings: VirusSettings,
+    pub proxy: Option<HttpProxy>,
     pub database_dir: PathBuf,
     pub state: Arc<Mutex<UpdateState>>,
 }
@@ -174,10 +176,19 @@ impl Updater {
     }
 
     fn config(&self, folder: &Scratch) -> String {
-        let source = match &self.settings.mirror {
+        let mut source = match &self.settings.mirror {
             Some(url) => format!("PrivateMirror {}", url.trim_end_matches('/')),
             None => "DatabaseMirror database.clamav.net".into(),
         };
+        if let Some(HttpProxy { host, port, login }) = &self.proxy {
+            source += &format!("\nHTTPProxyServer http://{host}\nHTTPProxyPort {port}");
+            source.extend(login.iter().map(|(user, password)| {
+                format!(
+                    "\nHTTPProxyUsername \"{user}\"\nHTTPProxyPassword \"{}\"",
+                    password.expose()
+                )
+            }));
+        }
         // Its own trial load would take as much memory as a clamd. The next clamd is the trial.
         // With one attempt, it would not catch up after a mirror's stale copy.
         // freshclam heeds DatabaseOwner only as root, which it is only where no other user can be had.

@@ -112,6 +112,7 @@ impl VirusEngine {
             *state.lock() = UpdateState::FirstRun;
             let (pool, settings) = (pool.clone(), settings.clone());
             let updater = Updater {
+                proxy: context.proxy.clone(),
                 memory: context.memory.clone(),
                 pool,
                 settings,

@@ -20,6 +20,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let command = WorkerCommand { program: std::env::current_exe()?, args: Vec::new() };
     let decoders = Arc::new(Decoders::new(command, data_dir.join("decoding"), budget.clone()));
     let context = EngineContext {
+        proxy: None,
         data_dir,
         decoders,
         budget,

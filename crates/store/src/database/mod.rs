@@ -176,6 +176,14 @@ impl Database {
         Ok(staged)
     }
 
+    /// Moves another database's records into this one, as they are.
+    pub(crate) fn load(&self, records: &mut Vec<(keys::Key, Vec<u8>)>) -> Result<(), StoreError> {
+        self.write(|transaction| {
+            records.drain(..).for_each(|(key, value)| transaction.set(key, Some(value.into())));
+            Ok(())
+        })
+    }
+
     /// Whether a fault is left over, for the next write to mend.
     pub(crate) fn needs_repair(&self) -> bool {
         self.writer.lock().needs_repair

@@ -4,8 +4,9 @@
 use std::collections::BTreeMap;
 
 use cordon_domain::{
-    AccountId, Category, Day, DecisionId, Failure, Fingerprint, GapReason, Hash, LoginId, Metadata,
-    Pdq, Plan, Policy, Role, Rule, Ruling, ScanId, SigningKey, Timestamp, UploadId, Verdict,
+    AccountId, AuditId, Category, Day, DecisionId, Failure, Fingerprint, GapReason, Hash, LoginId,
+    Metadata, Pdq, Plan, Policy, Role, Rule, Ruling, ScanId, Scope, SigningKey, Timestamp,
+    UploadId, Verdict,
 };
 
 /// The stored form of a `T`.
@@ -78,7 +79,7 @@ stored_as_they_are! {
     (), bool, u16, u32, u64, f32, f64, String, AccountId, ScanId, UploadId, Hash, Day, Timestamp,
     Fingerprint, Metadata, SigningKey, Plan, Verdict, Failure, Category, GapReason,
     (SigningKey, Timestamp), (String, String), BTreeMap<Verdict, u64>, BTreeMap<u8, u32>, BTreeMap<String, u32>,
-    DecisionId, LoginId, Pdq, Policy, Role, Rule, Ruling
+    DecisionId, LoginId, Pdq, Policy, Role, Rule, Ruling, AuditId, Scope
 }
 
 impl<T, R: Mirror<T>> Mirror<Option<T>> for Option<R> {

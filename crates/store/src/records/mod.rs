@@ -13,8 +13,8 @@ pub(crate) mod v2;
 mod v3;
 
 use cordon_domain::{
-    Account, AccountId, CachedResult, DayTally, Decision, Hash, Notification, ObjectRecord, Policy,
-    Scan, ScanId, SigningKey, Timestamp,
+    Account, AccountId, AuditEvent, CachedResult, DayTally, Decision, Hash, Notification,
+    ObjectRecord, Policy, Scan, ScanId, SigningKey, Timestamp,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -76,6 +76,7 @@ stored! {
     Decision: v3::Decision, v2::Absent;
     BlockListState: v3::BlockListState, v2::Absent;
     ObjectRecord: v3::ObjectRecord, v2::Absent;
+    AuditEvent: v3::AuditEvent, v2::Absent;
     Totals: v3::Totals, v2::Absent;
     AccountId: AccountId, AccountId;
     SigningKey: SigningKey, SigningKey;
@@ -118,6 +119,7 @@ pub(crate) fn verify(key: &[u8], bytes: &[u8]) -> Result<(), StoreError> {
         keys::NOTIFICATION => decode::<Notification>(key, bytes).map(drop),
         keys::POLICY => decode::<Policy>(key, bytes).map(drop),
         keys::DECISION => decode::<Decision>(key, bytes).map(drop),
+        keys::AUDIT | keys::AUDIT_NAMES => decode::<AuditEvent>(key, bytes).map(drop),
         keys::OBJECT => decode::<ObjectRecord>(key, bytes).map(drop),
         keys::IDEMPOTENCY => decode::<IdempotentScan>(key, bytes).map(drop),
         _ => unseal(key, bytes).map(drop),

@@ -24,10 +24,18 @@ mirror! {
         invitation: Option<Invitation>,
         #[serde(skip)]
         other_seats: Vec<super::v3::Seat>,
+        #[serde(skip)]
+        is_key_revoked: bool,
+        #[serde(skip)]
+        other_keys: Vec<super::v3::ApiKey>,
+        #[serde(skip)]
+        created_by: Option<Hash>,
+        #[serde(skip)]
+        is_erased: bool,
     }
     struct Subscription = domain::Subscription { first: Term, later: Vec<Term> }
     struct Term = domain::Term { from: Day, plan: Plan, quota_override: Option<u64>, cycle_start: Day }
-    struct KeyRecord = domain::KeyRecord { hash: Hash, prefix: String, created_at: Timestamp }
+    struct KeyRecord = domain::KeyRecord { hash: Hash, prefix: String, created_at: Timestamp, #[serde(skip)] used_at: Option<Timestamp> }
     struct Login = domain::Login { email: String, password_hash: String }
     struct Invitation = domain::Invitation { token_hash: Hash, expires_at: Timestamp }
     struct IdempotentScan = super::IdempotentScan { scan: ScanId, request: Hash, at: Timestamp }
@@ -182,6 +190,7 @@ absent!(
     domain::Policy,
     domain::Decision,
     domain::ObjectRecord,
+    domain::AuditEvent,
     BlockListState,
     Totals
 );
@@ -248,6 +257,7 @@ impl From<Scan> for domain::Scan {
             transfers: Default::default(),
             forwarded: None,
             transfer_error: None,
+            subject: None,
         }
     }
 }

@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cordon_domain::{
-    self as domain, AccountId, Category, Day, DecisionId, EngineKind, Failure, Fingerprint,
-    GapReason, Hash, LoginId, Metadata, Pdq, PerEngine, Plan, Policy, Role, Rule, Ruling, ScanId,
-    SigningKey, Timestamp, UploadId, Verdict,
+    self as domain, AccountId, AuditId, Category, Day, DecisionId, EngineKind, Failure,
+    Fingerprint, GapReason, Hash, LoginId, Metadata, Pdq, PerEngine, Plan, Policy, Role, Rule,
+    Ruling, ScanId, Scope, SigningKey, Timestamp, UploadId, Verdict,
 };
 use parking_lot::Mutex;
 
@@ -28,11 +28,35 @@ mirror! {
         invitation: Option<Invitation>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         other_seats: Vec<Seat>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_key_revoked: bool,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        other_keys: Vec<ApiKey>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        created_by: Option<Hash>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_erased: bool,
+    }
+    struct ApiKey = domain::ApiKey { name: String, scopes: Vec<Scope>, record: KeyRecord }
+    struct AuditEvent = domain::AuditEvent {
+        id: AuditId,
+        at: Timestamp,
+        actor: String,
+        action: String,
+        target: String,
+        account: Option<AccountId>,
+        detail: Option<String>,
     }
     struct Seat = domain::Seat { id: LoginId, role: Role, login: Option<Login>, invitation: Option<Invitation> }
     struct Subscription = domain::Subscription { first: Term, later: Vec<Term> }
     struct Term = domain::Term { from: Day, plan: Plan, quota_override: Option<u64>, cycle_start: Day }
-    struct KeyRecord = domain::KeyRecord { hash: Hash, prefix: String, created_at: Timestamp }
+    struct KeyRecord = domain::KeyRecord {
+        hash: Hash,
+        prefix: String,
+        created_at: Timestamp,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        used_at: Option<Timestamp>,
+    }
     struct Login = domain::Login { email: String, password_hash: String }
     struct Invitation = domain::Invitation { token_hash: Hash, expires_at: Timestamp }
     struct IdempotentScan = super::IdempotentScan { scan: ScanId, request: Hash, at: Timestamp }
@@ -84,6 +108,8 @@ mirror! {
         forwarded: Option<bool>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         transfer_error: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        subject: Option<String>,
     }
     #[derive(Default, PartialEq)]
     struct Transfers = domain::Transfers {

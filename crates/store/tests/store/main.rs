@@ -19,6 +19,10 @@ const NOW: Timestamp = Timestamp(1_800_000_000_000);
 
 fn store_with_account(dir: &Path, plan: Plan) -> Store {
     let account = Account {
+        is_key_revoked: false,
+        other_keys: Vec::new(),
+        created_by: None,
+        is_erased: false,
         id: ACCOUNT,
         name: "test".into(),
         created_at: NOW,

@@ -134,7 +134,7 @@ pub async fn save(Acting(user, form): Acting) -> Result<HttpResponse, Problem> {
         if is_new && cordon.policy(account, &name).is_ok() {
             return Err(Error::Invalid(format!("name: there is already a policy named {name}")));
         }
-        cordon.set_policy(account, policy).await.map(|()| name)
+        user.editor().set_policy(account, policy).await.map(|()| name)
     }
     .await;
     match saved {
@@ -153,7 +153,7 @@ pub async fn save(Acting(user, form): Acting) -> Result<HttpResponse, Problem> {
 }
 
 pub async fn delete(Acting(user, _): Acting, name: Path<String>) -> Result<HttpResponse, Problem> {
-    user.state.cordon.delete_policy(user.account.id, &name).await?;
+    user.editor().delete_policy(user.account.id, &name).await?;
     Ok(layout::redirect_saying(&user, PATH, format!("Deleted {name}.")))
 }
 

@@ -68,6 +68,7 @@ impl Site {
         fs::create_dir_all(self.path("decoding")).unwrap();
         let decoders = Arc::new(Decoders::new(command, self.path("decoding"), budget.clone()));
         EngineContext {
+            proxy: None,
             data_dir: self.data_dir(),
             decoders,
             memory: MemoryBudget::new(budget.memory_bytes),

@@ -1,0 +1,118 @@
+//! API keys: checking them, issuing and revoking them, and noting their use.
+
+use std::time::Duration;
+
+use cordon_domain::{
+    Account, AccountChange, AccountId, ApiKey, Hash, KeyId, KeyRecord, Scope, Secret, Timestamp,
+};
+use cordon_store::Commit;
+
+use super::editor::Deed;
+use super::{Cordon, Editor};
+use crate::{Error, random_bytes};
+
+const MAX_NAME_CHARS: usize = 100;
+/// A key's last use is stored this seldom, so that a poll costs no write.
+const USE_PRECISION: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy)]
+pub(super) struct KeyUse {
+    pub(super) account: AccountId,
+    at: Timestamp,
+    is_unsaved: bool,
+}
+
+impl Cordon {
+    /// The enabled account that has this key. Only hashes are compared, so timing tells
+    /// nothing about any key.
+    pub fn authenticate(&self, api_key: &[u8]) -> Result<Option<(Account, ApiKey)>, Error> {
+        let (hash, at) = (Hash::of(api_key), self.now());
+        let account: Option<Account> =
+            self.0.store.account_by_key(&hash)?.filter(|it| !it.disabled);
+        let key = account.iter().flat_map(Account::keys).find(|key| key.record.hash.matches(&hash));
+        Ok(account.zip(key).inspect(|(account, ApiKey { record, .. })| {
+            let is_unsaved: bool =
+                record.used_at.is_none_or(|saved| at.since(saved) >= USE_PRECISION);
+            self.0
+                .key_uses
+                .lock()
+                .insert(record.id(), KeyUse { account: account.id, at, is_unsaved });
+        }))
+    }
+
+    /// With their very last uses.
+    pub fn keys(&self, account: &Account) -> Vec<ApiKey> {
+        let (uses, mut keys) = (self.0.key_uses.lock(), Vec::from_iter(account.keys()));
+        for ApiKey { record, .. } in &mut keys {
+            record.used_at = uses.get(&record.id()).map(|used| used.at).or(record.used_at);
+        }
+        keys
+    }
+
+    pub(crate) async fn save_key_uses(&self) {
+        let commit = |(key, used): (&KeyId, &mut KeyUse)| {
+            let changes = vec![AccountChange::KeyUsed(*key, used.at)];
+            std::mem::take(&mut used.is_unsaved).then_some(Commit::ChangeAccount {
+                id: used.account,
+                changes,
+                now: used.at,
+            })
+        };
+        let commits: Vec<Commit> = self.0.key_uses.lock().iter_mut().filter_map(commit).collect();
+        futures_util::future::join_all(commits.into_iter().map(|it| self.0.writer.commit(it)))
+            .await;
+    }
+}
+
+impl Editor {
+    pub async fn create_key(
+        &self,
+        id: AccountId,
+        name: &str,
+        mut scopes: Vec<Scope>,
+    ) -> Result<(KeyId, Secret), Error> {
+        if name.trim().is_empty()
+            || name.chars().count() > MAX_NAME_CHARS
+            || name.contains(char::is_control)
+        {
+            return Err(Error::Invalid(format!(
+                "name must be 1 to {MAX_NAME_CHARS} printable characters"
+            )));
+        }
+        if scopes.is_empty() {
+            return Err(Error::Invalid(
+                "scopes must have at least one of scan, read and manage".into(),
+            ));
+        }
+        scopes.sort();
+        scopes.dedup();
+        let secret = Secret::api_key(random_bytes());
+        let key =
+            ApiKey { name: name.to_owned(), scopes, record: KeyRecord::new(&secret, self.now()) };
+        let (key_id, scopes) =
+            (key.record.id(), Vec::from_iter(key.scopes.iter().map(Scope::to_string)));
+        let deed = Deed { detail: Some(scopes.join(" ")), ..Deed::new("key.create", id, key_id) };
+        self.change(deed, id, vec![AccountChange::AddKey(key)]).await.map(|()| (key_id, secret))
+    }
+
+    pub async fn revoke_key(&self, id: AccountId, key: KeyId) -> Result<(), Error> {
+        self.change(Deed::new("key.revoke", id, key), id, vec![AccountChange::RevokeKey(key)])
+            .await?;
+        self.0.key_uses.lock().remove(&key);
+        Ok(())
+    }
+
+    /// Replaces the first key. The old one stops working in the same commit.
+    pub async fn regenerate_key(&self, id: AccountId) -> Result<Secret, Error> {
+        let key = Secret::api_key(random_bytes());
+        let record = KeyRecord::new(&key, self.now());
+        self.change(
+            Deed::new("key.regenerate", id, record.id()),
+            id,
+            vec![AccountChange::Key(record)],
+        )
+        .await?;
+        tracing::info!(account_id = %id, "API key regenerated");
+        Ok(key)
+    }
+}

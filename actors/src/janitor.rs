@@ -1,0 +1,69 @@
+//! Deletes scans past their retention, finishes erasing accounts, and stores when keys were used.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Context, WrapFuture};
+use cordon_domain::Timestamp;
+use tokio::time::sleep;
+
+use crate::support::status::ActorStatus;
+use crate::{Cordon, Error};
+
+const ROUND_PAUSE: Duration = Duration::from_secs(3600);
+const KEY_USES_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub(crate) struct Janitor {
+    pub(crate) cordon: Cordon,
+    pub(crate) status: Arc<ActorStatus>,
+    pub(crate) retention: Option<Duration>,
+}
+
+impl Actor for Janitor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let janitor: Self = self.clone();
+        let work =
+            async move { _ = tokio::join!(janitor.keep_erasing(), janitor.keep_saving_key_uses()) };
+        context.spawn(work.into_actor(self));
+    }
+}
+
+impl Janitor {
+    async fn keep_saving_key_uses(&self) {
+        loop {
+            sleep(KEY_USES_PAUSE).await;
+            self.cordon.save_key_uses().await;
+        }
+    }
+
+    async fn keep_erasing(&self) {
+        loop {
+            self.status.set_state("erasing");
+            if let Err(error) = self.erase().await {
+                tracing::error!(%error, "could not erase what is due");
+                self.status.set_error(error.to_string());
+            }
+            self.status.set_state("idle");
+            sleep(ROUND_PAUSE).await;
+        }
+    }
+
+    async fn erase(&self) -> Result<(), Error> {
+        let now: Timestamp = self.cordon.now();
+        let cutoff =
+            self.retention.map(|age| Timestamp(now.0.saturating_sub(age.as_millis() as u64)));
+        for account in self.cordon.store().accounts()? {
+            if account.is_erased {
+                self.cordon.purge(account.id).await?;
+            } else if let Some(cutoff) = cutoff
+                && let scans @ 1.. = self.cordon.by_system().expire(account.id, cutoff).await?
+            {
+                tracing::info!(account_id = %account.id, scans, "deleted scans past scan.retention_days");
+            }
+        }
+        Ok(())
+    }
+}

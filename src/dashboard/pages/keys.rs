@@ -1,0 +1,143 @@
+//! Settings: the API keys and the webhook secret.
+
+use actix_web::HttpResponse;
+use actix_web::web::Path;
+use cordon_domain::{ApiKey, KeyId, SECRET_OVERLAP, Scope, Secret, Timestamp};
+use maud::{Markup, html};
+use strum::VariantArray;
+
+use super::settings;
+use crate::dashboard::access::{Acting, Notice, SignedIn};
+use crate::dashboard::format::{ago, moment, plural, untrusted};
+use crate::dashboard::layout::{self, confirmed, copyable, csrf_field, redirect};
+use crate::dashboard::problem::Problem;
+
+const API_KEYS: &str = "/dashboard/settings/api-keys";
+
+pub async fn show(user: SignedIn) -> HttpResponse {
+    let notice: Option<Notice> = user.dashboard.sessions.take_notice(&user.session_token);
+    let keys: Vec<ApiKey> = user.state.cordon.keys(&user.account);
+    let content = html! {
+        // Someone else may have revoked it since.
+        @if let Some(Notice::NewKey(key)) = &notice && keys.iter().any(|it| it.record.hash == key.hash()) {
+            div.notice.good.stack role="status" data-shown-once {
+                strong { "Copy your new key now. It is shown only this once." }
+                (copyable("new-key", key.expose()))
+            }
+        }
+        section #keys .card.flush {
+            header { h2 { "API keys" } }
+            (layout::table("API keys", &["Key", "Scopes", "Created", "Last used", ""], html! { @for key in &keys { (row(&user, key)) } }))
+        }
+        (new_key(&user))
+        (webhook_secret(&user, matches!(notice, Some(Notice::SecretRotated))))
+    };
+    settings::page(&user, "API Keys", content)
+}
+
+pub async fn create(Acting(user, form): Acting) -> Result<HttpResponse, Problem> {
+    let scopes =
+        Scope::VARIANTS.iter().copied().filter(|scope| !form.field(scope.into_str()).is_empty());
+    let (_, key) =
+        user.editor().create_key(user.account.id, form.field("name"), scopes.collect()).await?;
+    Ok(show_once(&user, key))
+}
+
+pub async fn regenerate(Acting(user, _): Acting) -> Result<HttpResponse, Problem> {
+    Ok(show_once(&user, user.editor().regenerate_key(user.account.id).await?))
+}
+
+fn show_once(user: &SignedIn, key: Secret) -> HttpResponse {
+    user.dashboard.sessions.leave_notice(&user.session_token, Notice::NewKey(key));
+    redirect(API_KEYS).finish()
+}
+
+pub async fn revoke(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
+    user.editor()
+        .revoke_key(user.account.id, KeyId::parse(&id).ok_or_else(Problem::no_such_page)?)
+        .await?;
+    Ok(redirect(API_KEYS).finish())
+}
+
+pub async fn rotate_secret(Acting(user, _): Acting) -> Result<HttpResponse, Problem> {
+    user.editor().rotate_webhook_secret(user.account.id).await?;
+    user.dashboard.sessions.leave_notice(&user.session_token, Notice::SecretRotated);
+    Ok(redirect(API_KEYS).finish())
+}
+
+fn row(user: &SignedIn, ApiKey { name, scopes, record }: &ApiKey) -> Markup {
+    let (id, now): (KeyId, Timestamp) = (record.id(), user.state.cordon.now());
+    let is_first: bool = id == user.account.key.id();
+    let consequence = |remedy: &str| {
+        html! {
+            "The key " code { (record.prefix) "…" } " stops working at once. Every program that uses it is refused until you give it " (remedy) "."
+        }
+    };
+    html! {
+        tr {
+            td.wrap title=(id) { bdi { (untrusted(name)) } br; code.nowrap id=[is_first.then_some("key-prefix")] { (record.prefix) "…" } }
+            td { (Vec::from_iter(scopes.iter().map(Scope::to_string)).join(", ")) }
+            td.muted.nowrap { (ago(record.created_at, now)) }
+            td.nowrap { @if let Some(at) = record.used_at { (ago(at, now)) } @else { span.muted { "Never" } } }
+            td {
+                div.row.end {
+                    @if is_first {
+                        (confirmed(user, "regenerate", "Regenerate key", "settings/api-keys/regenerate", consequence("the new one")))
+                    }
+                    (confirmed(user, &id.to_string(), "Revoke", &format!("settings/api-keys/{id}/revoke"), consequence("another")))
+                }
+            }
+        }
+    }
+}
+
+fn new_key(user: &SignedIn) -> Markup {
+    let meaning = |scope: &Scope| match scope {
+        Scope::Scan => "submit files, and poll their scans",
+        Scope::Read => "reports, lists, usage and held files",
+        Scope::Manage => "policies, decisions, redelivering and deleting",
+    };
+    html! {
+        form #add-key .card.stack method="post" action=(API_KEYS) {
+            h2 { "Add a key" }
+            p.muted {
+                "A program sends it in the " code { "x-api-key" } " header. To replace a key without an outage, "
+                "add one, move your programs to it, and revoke the old one once it is no longer used."
+            }
+            (csrf_field(&user.csrf_token))
+            label { "Name" input name="name" maxlength="100" required; }
+            @for scope in Scope::VARIANTS {
+                label.check {
+                    input type="checkbox" name=(scope) checked[*scope == Scope::Scan];
+                    span { code { (scope) } ": " (meaning(scope)) }
+                }
+            }
+            div.row { button.primary { "Add key" } }
+        }
+    }
+}
+
+fn webhook_secret(user: &SignedIn, was_rotated: bool) -> Markup {
+    let now: Timestamp = user.state.cordon.now();
+    let retiring = user.account.retiring_webhook_key.as_ref().filter(|(_, until)| now < *until);
+    html! {
+        section.card.stack {
+            h2 { "Webhook secret" }
+            p.muted {
+                "Your receiver uses it to check that a webhook came from Cordon. See "
+                a href="/dashboard/docs/webhooks" { "Webhooks" } "."
+            }
+            details open[was_rotated] {
+                summary { "Show the secret" }
+                (copyable("webhook-secret", user.account.webhook_key.webhook_secret().expose()))
+            }
+            @if let Some((_, until)) = retiring {
+                p.notice role="status" { "The previous secret also signs until " (moment(*until)) "." }
+            }
+            (confirmed(user, "rotate", "Rotate secret", "settings/webhook-secret/rotate", html! {
+                "For " (plural(SECRET_OVERLAP.as_secs() / 3600, "hour")) ", webhooks are signed with "
+                "both the current secret and the new one. After that, only the new one verifies."
+            }))
+        }
+    }
+}

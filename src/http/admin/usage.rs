@@ -1,0 +1,102 @@
+//! Every account's scans in one calendar month.
+
+use std::collections::BTreeMap;
+
+use actix_web::http::header::CONTENT_DISPOSITION;
+use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse};
+use cordon_domain::{Account, Day, DayTally, Verdict};
+use serde::Serialize;
+use strum::VariantArray;
+use utoipa::ToSchema;
+
+use crate::http::AppState;
+use crate::http::auth::Operator;
+use crate::http::error::ApiError;
+use crate::http::query::Query;
+
+#[derive(Serialize, ToSchema)]
+pub(in crate::http) struct MonthlyUsage {
+    month: String,
+    accounts: Vec<AccountUsage>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct AccountUsage {
+    account_id: String,
+    name: String,
+    /// Those that were charged, deleted ones included.
+    scans: u64,
+    verdicts: BTreeMap<Verdict, u64>,
+}
+
+/// Count scans by account and verdict, in a calendar month of UTC
+#[utoipa::path(
+    get, path = "/admin/usage", tag = "Admin", operation_id = "monthlyUsage", security(("admin_token" = [])),
+    params(
+        ("month" = Option<String>, Query, nullable = false, pattern = "^2[0-9]{3}-(0[1-9]|1[0-2])$", description = "The current one if absent"),
+        ("format" = Option<String>, Query, nullable = false, pattern = "^(json|csv)$"),
+    ),
+    responses((status = 200, description = "Every account", content((MonthlyUsage = "application/json"), (String = "text/csv")))),
+)]
+pub(in crate::http) async fn month(
+    _: Operator,
+    state: Data<AppState>,
+    request: HttpRequest,
+) -> Result<HttpResponse, ApiError> {
+    let (cordon, query) = (&state.cordon, Query::of(&request).only(&["month", "format"])?);
+    let month: String =
+        query.text("month")?.unwrap_or_else(|| format!("{:.7}", cordon.now().day().to_string()));
+    let first: Day =
+        first_day(&month).ok_or(ApiError::invalid("month must be written like 2026-12"))?;
+    let count = |Account { id, name, .. }: Account| {
+        let days: Vec<(Day, DayTally)> = cordon.daily_tallies(id, first, first.in_next_month())?;
+        let of = |verdict: &Verdict| {
+            (*verdict, days.iter().filter_map(|(_, day)| day.verdicts.get(verdict)).sum())
+        };
+        let scans: u64 = days.iter().map(|(_, day)| day.charged).sum();
+        Ok(AccountUsage {
+            account_id: id.to_string(),
+            name,
+            scans,
+            verdicts: Verdict::VARIANTS.iter().map(of).collect(),
+        })
+    };
+    let accounts: Vec<AccountUsage> =
+        cordon.accounts()?.into_iter().map(count).collect::<Result<_, ApiError>>()?;
+    Ok(match query.one_of("format", &["json", "csv"])? {
+        Some("csv") => HttpResponse::Ok()
+            .content_type("text/csv; charset=utf-8")
+            .insert_header((
+                CONTENT_DISPOSITION,
+                format!("attachment; filename=\"cordon-usage-{month}.csv\""),
+            ))
+            .body(csv(&accounts)),
+        _ => HttpResponse::Ok().json(MonthlyUsage { month, accounts }),
+    })
+}
+
+fn first_day(month: &str) -> Option<Day> {
+    let (year, number) = month.split_once('-')?;
+    Day::from_ymd(year.parse().ok()?, number.parse().ok()?, 1)
+        .filter(|day| day.to_string() == format!("{month}-01"))
+}
+
+fn csv(accounts: &[AccountUsage]) -> String {
+    let verdicts: String = Verdict::VARIANTS.iter().map(|verdict| format!(",{verdict}")).collect();
+    let mut text = format!("account_id,name,scans{verdicts}\r\n");
+    for AccountUsage { account_id, name, scans, verdicts } in accounts {
+        // A spreadsheet would run these as formulas.
+        let guard: &str =
+            if name.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
+                "'"
+            } else {
+                ""
+            };
+        let counts: String = verdicts.values().map(|count| format!(",{count}")).collect();
+        text +=
+            &format!("{account_id},\"{guard}{}\",{scans}{counts}\r\n", name.replace('"', "\"\""));
+    }
+    // Without the mark, Excel reads it in a legacy encoding.
+    if text.is_ascii() { text } else { format!("\u{feff}{text}") }
+}
