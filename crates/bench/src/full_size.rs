@@ -12,7 +12,7 @@ use futures_util::future::{try_join, try_join_all, try_join4};
 use serde_json::Value;
 use tokio::time::sleep;
 
-use crate::files::{Template, stamp};
+use crate::files::{Template, output_of, stamp};
 use crate::http::{Connection, Endpoint};
 use crate::server::Server;
 use crate::{Setup, signatures};
@@ -86,7 +86,7 @@ fn loads() -> anyhow::Result<Vec<Load>> {
     Ok(loads)
 }
 
-pub fn noisy_photo(size: &str) -> anyhow::Result<Vec<u8>> {
+fn noisy_photo(size: &str) -> anyhow::Result<Vec<u8>> {
     ffmpeg(
         &format!("testsrc2=size={size},noise=alls=12"),
         "-frames:v 1 -q:v 4 -c:v mjpeg -f image2pipe",
@@ -94,13 +94,9 @@ pub fn noisy_photo(size: &str) -> anyhow::Result<Vec<u8>> {
 }
 
 fn ffmpeg(source: &str, output: &str) -> anyhow::Result<Vec<u8>> {
-    let made = Command::new("ffmpeg")
-        .args(["-v", "error", "-f", "lavfi", "-i", source])
-        .args(output.split(' '))
-        .arg("-")
-        .output()?;
-    ensure!(made.status.success(), "ffmpeg: {}", String::from_utf8_lossy(&made.stderr));
-    Ok(made.stdout)
+    let mut ffmpeg = Command::new("ffmpeg");
+    ffmpeg.args(["-v", "error", "-f", "lavfi", "-i", source]).args(output.split(' '));
+    output_of(ffmpeg.arg("-"))
 }
 
 fn mail() -> Vec<u8> {
@@ -125,17 +121,8 @@ impl Load {
     }
 }
 
-async fn verdict(connection: &mut Connection, file: &[&[u8]]) -> anyhow::Result<Value> {
-    let mut scan: Value = connection.submit("?wait=60", &[], file).await?.json()?;
-    while scan["verdict"].is_null() {
-        let id: &str = scan["scan_id"].as_str().unwrap_or_default();
-        scan = connection.get(&format!("/v1/scan/{id}?wait=60")).await?.json()?;
-    }
-    Ok(scan)
-}
-
 async fn require_clean(connection: &mut Connection, file: &[u8]) -> anyhow::Result<()> {
-    let scan: Value = verdict(connection, &[file, &stamp()]).await?;
+    let scan: Value = connection.scan(&[], &[file, &stamp()]).await?;
     if scan["verdict"] != "clean" {
         let report = connection
             .get(&format!("/v1/scan/{}/report", scan["scan_id"].as_str().unwrap_or_default()))
@@ -159,7 +146,7 @@ async fn update(server: &Server) -> anyhow::Result<()> {
         fs::write(&path, signature + "\n")?;
         while !match is_malformed {
             true => connection.get("/readyz").await?.contains("update.ndb"),
-            false => verdict(&mut connection, &[&marker]).await?["verdict"] == "infected",
+            false => connection.scan(&[], &[&marker]).await?["verdict"] == "infected",
         } {
             sleep(PROBE_INTERVAL).await;
         }

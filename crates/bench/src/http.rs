@@ -13,8 +13,6 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::files::{Template, stamp};
-
 const BOUNDARY: &str = "cordon-bench-9d41c7e2b85f03a6";
 
 #[allow(deprecated, reason = "the same provider as the server")]
@@ -116,11 +114,14 @@ impl Connection {
         self.send("POST", &format!("/v1/scan{query}"), &content_type, &body).await
     }
 
-    /// Sends the submission with a new stamp.
-    pub async fn submit_unique(&mut self, framed: &Framed) -> anyhow::Result<Reply> {
-        let (start, end) = framed.bytes.split_at(framed.stamp_at);
-        let stamp: [u8; 16] = stamp();
-        self.exchange(&[start, &stamp, &end[stamp.len()..]]).await
+    /// Submits, and polls until there is a verdict.
+    pub async fn scan(&mut self, fields: &[(&str, &str)], file: &[&[u8]]) -> anyhow::Result<Value> {
+        let mut scan: Value = self.submit("?wait=60", fields, file).await?.json()?;
+        while scan["verdict"].is_null() {
+            let id: &str = scan["scan_id"].as_str().unwrap_or_default();
+            scan = self.get(&format!("/v1/scan/{id}?wait=60")).await?.json()?;
+        }
+        Ok(scan)
     }
 
     pub async fn send(
@@ -145,22 +146,6 @@ impl Connection {
         self.stream.flush().await?;
         let (first_line, body) = read_message(&mut self.stream, &mut self.buffer).await?;
         Ok(Reply { status: first_line.split(' ').nth(1).context("no status")?.parse()?, body })
-    }
-}
-
-/// A waiting submission, framed ahead of time as the baseline's INSTREAM is.
-pub struct Framed {
-    bytes: Vec<u8>,
-    stamp_at: usize,
-}
-
-impl Framed {
-    pub fn new(account: &Endpoint, fields: &[(&str, &str)], file: &Template) -> Self {
-        let (content_type, before, after) = form_around_file(fields);
-        let body: [&[u8]; 4] = [before.as_bytes(), &file.0, &stamp(), after.as_bytes()];
-        let head: String = head("POST", "/v1/scan?wait=60", &account.headers, &content_type, &body);
-        let stamp_at: usize = head.len() + before.len() + file.0.len();
-        Self { bytes: [&[head.as_bytes()], &body[..]].concat().concat(), stamp_at }
     }
 }
 

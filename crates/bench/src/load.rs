@@ -1,5 +1,6 @@
 //! Closed-loop load, and its statistics.
 
+use std::cell::Cell;
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -21,6 +22,23 @@ pub async fn rate<Client>(
     let counts: Vec<u32> =
         futures_util::future::try_join_all(clients.into_iter().map(repeat)).await?;
     Ok(f64::from(counts.iter().sum::<u32>()) / started.elapsed().as_secs_f64())
+}
+
+/// The seconds that the clients take to do `work` once for each item.
+pub async fn seconds_for<Client, Item>(
+    clients: Vec<Client>,
+    items: &[Item],
+    work: impl AsyncFn(&mut Client, &Item) -> anyhow::Result<()>,
+) -> anyhow::Result<f64> {
+    let (started, taken, work) = (Instant::now(), &Cell::new(0), &work);
+    let take_turns = |mut client: Client| async move {
+        while let Some(item) = items.get(taken.replace(taken.get() + 1)) {
+            work(&mut client, item).await?;
+        }
+        anyhow::Ok(())
+    };
+    futures_util::future::try_join_all(clients.into_iter().map(take_turns)).await?;
+    Ok(started.elapsed().as_secs_f64())
 }
 
 /// The median milliseconds of `work`, done `count` times with `pause` before each.

@@ -34,6 +34,9 @@ struct Setup {
     /// The folder that holds the model
     #[arg(long)]
     models: PathBuf,
+    /// Where files that are made from the seed are kept
+    #[arg(long)]
+    files: PathBuf,
     /// A Python that has Pillow and onnxruntime
     #[arg(long, default_value = "python3")]
     python: PathBuf,

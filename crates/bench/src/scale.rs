@@ -13,10 +13,10 @@ use rustix::process::Signal;
 
 use crate::Setup;
 use crate::files::{Template, stamp};
-use crate::http::{Connection, Endpoint, Framed};
+use crate::http::{Connection, Endpoint};
 use crate::load::{Samples, median_ms, rate};
 use crate::server::Server;
-use crate::speed::{CLEAN, VIRUS, scan_unique};
+use crate::speed::{CLEAN, VIRUS};
 
 const FEW: u32 = 1000;
 const GROUP: u32 = 64;
@@ -156,8 +156,10 @@ impl Filled {
     }
 
     async fn submission_rate(&self) -> anyhow::Result<f64> {
-        let unique = Framed::new(&self.account, &[VIRUS], &Template::random(4096));
-        let scan = async |connection: &mut Connection| scan_unique(connection, &unique).await;
+        let file = Template::random(4096);
+        let scan = async |connection: &mut Connection| {
+            connection.submit("?wait=60", &[VIRUS], &[&file.0, &stamp()]).await?.require(CLEAN)
+        };
         rate(self.account.connect_many(32).await?, LOAD_TIME, scan).await
     }
 }

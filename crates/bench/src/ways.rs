@@ -12,26 +12,20 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::baselines::RawClamd;
-use crate::files::{Template, stamp};
-use crate::full_size::noisy_photo;
-use crate::http::{Connection, Endpoint, Framed};
-use crate::load::{Samples, rate};
+use crate::files::{Template, seeded, stamp};
+use crate::http::Endpoint;
+use crate::load::Samples;
 use crate::server::Server;
-use crate::speed::scan_unique;
+use crate::speed::{BOTH, clamd_seconds, upload_seconds};
 use crate::stores::{self, Minio};
 use crate::{Setup, signatures};
 
-const IN_FLIGHT: usize = 16;
 const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
 pub struct Options {
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// Of each side of each round
-    #[arg(long, default_value_t = 5.0)]
-    seconds: f64,
     /// In the bucket whose sweep finds nothing new
     #[arg(long, default_value_t = 1_000_000)]
     objects: usize,
@@ -43,7 +37,7 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
 }
 
 async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
-    let (mut server, time) = (Server::prepare(setup)?, Duration::from_secs_f64(options.seconds));
+    let mut server = Server::prepare(setup)?;
     let (minio, socket): (Minio, PathBuf) =
         (Minio::start(&mut server)?, server.dir.path().join("listener"));
     stores::watch(&mut server, &minio.url);
@@ -58,30 +52,26 @@ async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
         "\n| Files | Direct uploads a second | The listener | A bucket's backlog |\n|---|---|---|---|"
     );
     let mut objects: usize = 0;
-    let files = [
-        ("4 KB", Template::random(4096)),
-        ("2-megapixel photos", Template(noisy_photo("1600x1200")?)),
-    ];
-    for (title, file) in &files {
-        let (request, listener) = (Framed::new(&account, &[], file), RawClamd::new(&socket, file));
+    for (title, kind) in [("4 KB", "notes"), ("12-megapixel photos", "photos")] {
+        let paths: Vec<PathBuf> = seeded(setup, kind)?;
+        // Each way keeps its account, and so its cache of verdicts.
+        let new_files = || -> std::io::Result<Vec<Vec<u8>>> {
+            paths.iter().map(|path| Ok([&std::fs::read(path)?, &stamp()[..]].concat())).collect()
+        };
         let [mut direct, mut listened, mut swept]: [Samples; 3] = Default::default();
+        let count = paths.len() as f64;
         for _ in 0..options.rounds {
-            let upload =
-                async |connection: &mut Connection| scan_unique(connection, &request).await;
-            let direct_rate: f64 =
-                rate(account.connect_many(IN_FLIGHT).await?, time, upload).await?;
-            direct.0.push(direct_rate);
-            listened.0.push(listener.rate(IN_FLIGHT, time).await?);
-            let (count, mut store) =
-                ((direct_rate * options.seconds) as usize, minio.endpoint.connect().await?);
-            for number in objects..objects + count {
-                let target: String = format!("/uploads/{}", stores::listed_key(number));
-                store.send("PUT", &target, "image/jpeg", &[&file.0, &stamp()]).await?.ok()?;
+            direct.0.push(count / upload_seconds(&account, BOTH, &new_files()?).await?);
+            listened.0.push(count / clamd_seconds(&socket, &new_files()?).await?);
+            let mut store = minio.endpoint.connect().await?;
+            for file in new_files()? {
+                let target: String = format!("/uploads/{}", stores::listed_key(objects));
+                store.send("PUT", &target, "image/jpeg", &[&file]).await?.ok()?;
+                objects += 1;
             }
             // An object is not read in the second of its upload.
             sleep(Duration::from_secs(1)).await;
-            swept.0.push(count as f64 / sweep(&server).await?.as_secs_f64());
-            objects += count;
+            swept.0.push(count / sweep(&server).await?.as_secs_f64());
         }
         println!("| {title} | {direct} | {} | {} |", listened.over(&direct), swept.over(&direct));
     }

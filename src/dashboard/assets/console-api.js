@@ -97,7 +97,7 @@ export function onRowAction(section, actions) {
 }
 
 export const rowButton = (action, text, description) =>
-  element("button", { class: "small", "data-action": action, "aria-label": description }, text);
+  element("button", { type: "button", class: "small", "data-action": action, "aria-label": description }, text);
 
 export class Pager {
   offset = 0;

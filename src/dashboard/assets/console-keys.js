@@ -14,7 +14,7 @@ function row({ key_id: id, name, prefix, scopes, last_used_at }) {
     { "data-id": id },
     cell(null, [element("bdi", {}, name), element("br", {}), element("code", { title: id }, `${prefix}…`)]),
     cell(null, scopes.join(", ")),
-    cell(null, last_used_at ? `${last_used_at.slice(0, 16).replace("T", " ")} UTC` : "Never"),
+    cell(null, last_used_at ? `${last_used_at.slice(0, 16).replace("T", " ")} UTC` : "Never used"),
     cell(null, rowButton("revoke", "Revoke…", `Revoke ${name}`)),
   );
 }

@@ -5,7 +5,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 const PREFIX: &str = "cordon-av-";
@@ -75,7 +75,9 @@ impl Scratch {
 
     /// Never follows a link, which the folder's less trusted owner could have laid.
     pub fn create_file(&self, name: impl AsRef<Path>) -> io::Result<File> {
-        let file = File::create_new(self.path.join(name))?;
+        // freshclam refuses a proxy's password in a file that others could read.
+        let file =
+            File::options().write(true).create_new(true).mode(0o600).open(self.path.join(name))?;
         if let Some(user) = self.owner {
             fchown(&file, Some(user.uid), Some(user.gid))?;
         }
