@@ -199,7 +199,13 @@ fn show_account(account: &Value) -> anyhow::Result<()> {
         ("State", state(account)),
         ("Plan", plan),
         ("Quota", format!("{} ({source})", field("quota"))),
-        ("API key", format!("{}..., made {}", field("key_prefix"), field("key_created_at"))),
+        (
+            "API key",
+            match account["key_revoked"] == true {
+                true => "The first is revoked: see `cordon key list`".into(),
+                false => format!("{}..., made {}", field("key_prefix"), field("key_created_at")),
+            },
+        ),
         ("Login", field("email")),
         ("Created", field("created_at")),
     ];

@@ -29,7 +29,7 @@ pub enum KeyCommand {
     Revoke {
         #[command(flatten)]
         which: Which,
-        /// As `cordon key list` shows it
+        /// Its id, `key_...`, as `cordon key list` shows it
         key_id: String,
     },
 }

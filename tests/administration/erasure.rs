@@ -79,13 +79,12 @@ fn a_subject_is_erased_in_one_call_and_compacting_leaves_no_trace() {
 
 #[test]
 fn an_account_is_erased_with_all_that_it_has_and_its_webhooks_end() {
-    let (mut server, receiver) = (
-        Server::with(&[("webhook.retry_delays_secs", "[2, 2, 2, 2, 2, 2]")]),
-        Receiver::answering(|_| 500),
-    );
+    let (mut server, receiver) =
+        (Server::with(&[("webhook.retry_delays_secs", "[1, 3600]")]), Receiver::answering(|_| 500));
     let (account, other, admin) = (server.account("pro"), server.account("pro"), server.admin());
     let path = format!("/admin/accounts/{}", account.id);
     admin.send_json("PATCH", &path, &json!({"name": "tenant-7"})).ok();
+    command(&server, &["key", "create", &account.id, "tenant-7"]);
     set_policy(&account, "tenant-7", json!({}));
     account
         .send_json(
@@ -102,6 +101,8 @@ fn an_account_is_erased_with_all_that_it_has_and_its_webhooks_end() {
     );
     leave_traces(&account, "tenant-7", &receiver);
     other.scan(b"a note");
+    receiver.wait_for(100);
+    assert!(admin.get("/admin/audit").body.contains("tenant-7: scan read manage"));
 
     command(&server, &["account", "delete", &account.id, "--yes"]);
     assert_eq!(
@@ -122,7 +123,7 @@ fn an_account_is_erased_with_all_that_it_has_and_its_webhooks_end() {
         [&json!([]), &json!(1), &json!(2)]
     );
     let history = events(&server, &format!("account_id={}", account.id));
-    assert_eq!((&history[0]["action"], history.len()), (&json!("account.delete"), 7));
+    assert_eq!((&history[0]["action"], history.len()), (&json!("account.delete"), 8));
     server.kill();
     command(&server, &["compact"]);
     assert_eq!(files_holding(&server, "tenant-7"), 0);

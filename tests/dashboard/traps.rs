@@ -232,6 +232,11 @@ fn a_form_sent_after_a_restart_says_that_nothing_changed_and_leads_back() {
     let redirect = Visitor::new(&server).post("/dashboard/scans/ID/redeliver", &[]);
     assert_eq!(redirect.header("location"), "/dashboard?next=%2Fdashboard%2Fscans%2FID&unsaved=1");
 
+    for is_valid in [false, true] {
+        browser.click("#add-key [name=scan]");
+        let validity = "return document.querySelector('#add-key [name=scan]').validity.valid";
+        assert_eq!(browser.run(validity, json!([])), is_valid);
+    }
     browser.type_into("#add-key [name=name]", &format!("{MARKUP}{ENTER}"));
     let added = server.anonymous().with_key(&browser.sees("#new-key", "cordon_live_"));
     assert_eq!(added.get("/v1/usage").status, 403);

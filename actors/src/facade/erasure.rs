@@ -8,6 +8,7 @@ use super::editor::Deed;
 use super::{Cordon, Editor};
 use crate::Error;
 use crate::registry::Reconcile;
+use crate::webhook::Erased;
 
 /// Few enough that the commits in the same group hardly wait.
 const SCANS_PER_BATCH: usize = 64;
@@ -118,6 +119,7 @@ impl Cordon {
         for key in self.0.live.held.of_account(account) {
             self.let_go(key).await;
         }
+        self.0.webhook.tell(Erased(account));
         self.0.key_uses.lock().retain(|_, used| used.account != account);
         tracing::info!(account_id = %account, "account erased");
         Ok(())

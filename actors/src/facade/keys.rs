@@ -91,7 +91,8 @@ impl Editor {
             ApiKey { name: name.to_owned(), scopes, record: KeyRecord::new(&secret, self.now()) };
         let (key_id, scopes) =
             (key.record.id(), Vec::from_iter(key.scopes.iter().map(Scope::to_string)));
-        let deed = Deed { detail: Some(scopes.join(" ")), ..Deed::new("key.create", id, key_id) };
+        let detail: Option<String> = Some(format!("{name}: {}", scopes.join(" ")));
+        let deed = Deed { detail, ..Deed::new("key.create", id, key_id) };
         self.change(deed, id, vec![AccountChange::AddKey(key)]).await.map(|()| (key_id, secret))
     }
 

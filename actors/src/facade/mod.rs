@@ -39,6 +39,7 @@ use crate::support::status::ActorStatus;
 use crate::support::storage::Storage;
 use crate::support::supervision::{Child, Link, Supervisor};
 use crate::support::watched::Watched;
+use crate::webhook::WebhookActor;
 use crate::writer::Writer;
 use crate::{Clock, Metrics, Settings};
 
@@ -69,6 +70,7 @@ struct Facade {
     actors: Mutex<Vec<Child>>,
     writer: Link<Writer>,
     registry: Link<Registry>,
+    webhook: Link<WebhookActor>,
     pools: PerEngine<PoolClient>,
     background: OnceLock<Background>,
     registry_status: Arc<ActorStatus>,

@@ -75,10 +75,11 @@ impl Cordon {
             clock,
             memory,
             supervisor,
+            webhook: Link::default(),
             pools,
         };
         facade.recover()?;
-        let webhook: Link<WebhookActor> = Link::default();
+        let webhook: Link<WebhookActor> = facade.webhook.clone();
         let mut actors: Vec<Child> = vec![facade.start_writer(disk, webhook.clone())];
         actors.extend(facade.pools.values().map(|pool| facade.start_pool(pool)));
         actors.extend([facade.start_webhook(transport, webhook), facade.start_registry(courier)]);

@@ -8,7 +8,9 @@ use actix::{
     Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, StreamHandler,
     WrapFuture,
 };
-use cordon_domain::{Account, Attempt, Notification, NotificationKey, RetrySchedule, Timestamp};
+use cordon_domain::{
+    Account, AccountId, Attempt, Notification, NotificationKey, RetrySchedule, Timestamp,
+};
 use cordon_store::{Commit, OutboxEntry, Refusal, Store};
 use futures_util::StreamExt;
 use tokio::sync::mpsc;
@@ -38,6 +40,11 @@ pub(crate) struct WebhookPorts {
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(crate) struct Due(pub(crate) OutboxEntry);
+
+/// The outbox no longer has anything of this account.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub(crate) struct Erased(pub(crate) AccountId);
 
 /// A turn at a notification is over; `next` is what the outbox holds for it now.
 struct Handled {
@@ -122,6 +129,15 @@ impl Handler<Due> for WebhookActor {
 
     fn handle(&mut self, Due(entry): Due, context: &mut Context<Self>) {
         self.schedule(entry);
+        self.pump(context);
+    }
+}
+
+impl Handler<Erased> for WebhookActor {
+    type Result = ();
+
+    fn handle(&mut self, Erased(account): Erased, context: &mut Context<Self>) {
+        self.queue.forget(account);
         self.pump(context);
     }
 }

@@ -106,6 +106,13 @@ impl DeliveryQueue {
         self.timed.insert((due, entry.key));
     }
 
+    /// Drops the account's entries that wait for their time. The rest end by themselves.
+    pub(super) fn forget(&mut self, account: AccountId) {
+        for (_, key) in self.timed.extract_if(.., |(_, key)| key.scan.account == account) {
+            self.pending.remove(&key);
+        }
+    }
+
     /// An entry to send now. Give it back with [`Self::finish`].
     pub(super) fn next(&mut self, now: Instant) -> Option<OutboxEntry> {
         while self.earliest().is_some_and(|due| due <= now) {

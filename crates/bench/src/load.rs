@@ -84,7 +84,7 @@ impl Samples {
 impl fmt::Display for Samples {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (median, least, most) = (self.median(), self.percentile(0.0), self.percentile(1.0));
-        let places: usize = [100.0, 10.0].iter().filter(|bound| median < **bound).count();
+        let places: usize = [100.0, 10.0, 0.1].iter().filter(|bound| median < **bound).count();
         write!(formatter, "{median:.places$} ({least:.places$}–{most:.places$})")
     }
 }

@@ -113,7 +113,8 @@ async fn clean_files(server: &Server, folder: &Path) -> anyhow::Result<Vec<PathB
         }
         Ok(())
     };
-    seconds_for(server.new_account().await?.connect_many(IN_FLIGHT).await?, &distinct, check).await?;
+    seconds_for(server.new_account().await?.connect_many(IN_FLIGHT).await?, &distinct, check)
+        .await?;
     let mut clean: Vec<PathBuf> = clean.into_inner();
     clean.sort();
     println!(

@@ -13,7 +13,7 @@ pub struct AuditEvent {
     /// An id, or a policy's name.
     pub target: String,
     pub account: Option<AccountId>,
-    /// It holds no user's text.
+    /// It holds no user's text, but for a new key's name.
     pub detail: Option<String>,
 }
 
@@ -24,6 +24,7 @@ impl AuditEvent {
         Self {
             actor: unless(self.actor.contains('@'), &self.actor),
             target: unless(self.action.starts_with("policy."), &self.target),
+            detail: self.detail.clone().filter(|_| self.action != "key.create"),
             ..self.clone()
         }
     }

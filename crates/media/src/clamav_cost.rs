@@ -16,6 +16,9 @@ const MAIL_BYTES_PER_LINE: u64 = 96;
 /// libclamav refuses any one allocation above this.
 pub(crate) const MAX_ALLOCATION_BYTES: u64 = 1 << 30;
 
+/// libclamav reads no file of 2 GiB.
+pub(crate) const MAX_FILE_BYTES: u64 = 2047 << 20;
+
 /// What a [`Scope::Survey`](crate::Scope::Survey) foresees of clamd's scan.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClamavCost {
@@ -25,6 +28,10 @@ pub struct ClamavCost {
     pub inner_bytes: u64,
     /// Whether [`Scope::Hidden`](crate::Scope::Hidden) has anything to hand over.
     pub has_hidden_parts: bool,
+    /// Whether it expands past the budget.
+    pub is_past_budget: bool,
+    /// Whether a member is more than any clamd takes, and cannot be divided.
+    pub has_oversized_member: bool,
 }
 
 pub(crate) fn is_decoded_by_clamav(format: Format) -> bool {

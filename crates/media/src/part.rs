@@ -13,6 +13,9 @@ pub enum Scope {
     Hidden,
     /// Every member at every depth, for an archive that ClamAV cannot take in one scan.
     EveryMember,
+    /// As much of a bomb as is cheap to scan: its ordinary members, and the start of the others.
+    /// No container that holds one of the latter is handed over.
+    Defused,
 }
 
 /// How much of a file [`Scope::EveryMember`] hands over in smaller parts.

@@ -173,3 +173,7 @@ addEventListener("pagehide", () => find("[data-shown-once]")?.remove());
 
 if (find("#drop-zone")) enableDropZone(find("#drop-zone"));
 followChanges();
+
+document.querySelector("#add-key")?.addEventListener("change", ({ currentTarget: form }) => {
+  form.elements.scan.setCustomValidity(form.querySelector(":checked") ? "" : "Choose at least one scope");
+});

@@ -77,8 +77,8 @@ fn row(user: &SignedIn, ApiKey { name, scopes, record }: &ApiKey) -> Markup {
         tr {
             td.wrap title=(id) { bdi { (untrusted(name)) } br; code.nowrap id=[is_first.then_some("key-prefix")] { (record.prefix) "…" } }
             td { (Vec::from_iter(scopes.iter().map(Scope::to_string)).join(", ")) }
-            td.muted.nowrap { (ago(record.created_at, now)) }
-            td.nowrap { @if let Some(at) = record.used_at { (ago(at, now)) } @else { span.muted { "Never" } } }
+            td.muted.nowrap data-label="Created" { (ago(record.created_at, now)) }
+            td.nowrap data-label="Last used" { @if let Some(at) = record.used_at { (ago(at, now)) } @else { span.muted { "Never" } } }
             td {
                 div.row.end {
                     @if is_first {

@@ -83,6 +83,9 @@ pub(in crate::http) struct AccountBody {
     key_prefix: String,
     #[schema(format = DateTime)]
     key_created_at: String,
+    /// Present, and true, only if that first key has been revoked.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    key_revoked: bool,
     /// The first owner's dashboard login, once one is set.
     email: Option<String>,
     /// Newest first. The list of accounts gives only the current one.
@@ -155,6 +158,7 @@ impl AccountBody {
             name: account.name,
             disabled: account.disabled,
             created_at: account.created_at.to_string(),
+            key_revoked: account.is_key_revoked,
             key_prefix: account.key.prefix,
             key_created_at: account.key.created_at.to_string(),
             email: account.login.map(|login| login.email),

@@ -1,22 +1,29 @@
 //! One thread per core, classifying pictures in the order in which they were handed in.
 
 use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use lru::LruCache;
 use parking_lot::{Condvar, Mutex};
+use sha2::{Digest, Sha256};
 
-use super::model::Model;
 use crate::{EngineError, background};
 
 const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+/// About 2 MB.
+const REMEMBERED_PICTURES: NonZeroUsize = NonZeroUsize::new(16_384).unwrap();
 
+/// Covers the account too, so that the time of a scan tells nothing of another's pictures.
+type PictureKey = [u8; 32];
 type Scores = Result<Vec<f32>, EngineError>;
 
 struct Job {
+    key: PictureKey,
     rgb: Vec<u8>,
     reply: SyncSender<Scores>,
     /// Dead once the scan has given up.
@@ -28,6 +35,8 @@ pub(super) struct Inference {
     queue: Mutex<Option<VecDeque<Job>>>,
     job_added: Condvar,
     threads: usize,
+    /// Logos and letterheads recur from one file to the next.
+    recent: Mutex<LruCache<PictureKey, Vec<f32>>>,
 }
 
 /// A picture whose scores are on their way.
@@ -37,17 +46,20 @@ pub(super) struct Ticket {
 }
 
 impl Inference {
-    pub fn start(model: Model) -> std::io::Result<Arc<Self>> {
+    pub fn start(
+        classify: impl Fn(&[u8]) -> Result<Vec<f32>, String> + Send + Sync + 'static,
+    ) -> std::io::Result<Arc<Self>> {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let inference = Arc::new(Self {
             queue: Mutex::new(Some(VecDeque::new())),
             job_added: Condvar::new(),
             threads,
+            recent: Mutex::new(LruCache::new(REMEMBERED_PICTURES)),
         });
-        let model = Arc::new(model);
+        let classify = Arc::new(classify);
         for _ in 0..threads {
-            let (shared, model) = (inference.clone(), model.clone());
-            background::spawn("classifier", move || shared.work(&model))
+            let (shared, classify) = (inference.clone(), classify.clone());
+            background::spawn("classifier", move || shared.work(&*classify))
                 .inspect_err(|_| inference.stop())?;
         }
         Ok(inference)
@@ -59,10 +71,15 @@ impl Inference {
         self.threads
     }
 
-    pub fn submit(&self, rgb: Vec<u8>) -> Ticket {
+    pub fn submit(&self, account: u128, rgb: Vec<u8>) -> Ticket {
         let ((reply, receiver), wanted) = (sync_channel(1), Arc::new(()));
-        if let Some(queue) = &mut *self.queue.lock() {
-            queue.push_back(Job { rgb, reply, ticket: Arc::downgrade(&wanted) });
+        let key: PictureKey =
+            Sha256::new_with_prefix(account.to_le_bytes()).chain_update(&rgb).finalize().into();
+        let known: Option<Vec<f32>> = self.recent.lock().get(&key).cloned();
+        if let Some(scores) = known {
+            let _ = reply.send(Ok(scores));
+        } else if let Some(queue) = &mut *self.queue.lock() {
+            queue.push_back(Job { key, rgb, reply, ticket: Arc::downgrade(&wanted) });
             self.job_added.notify_one();
         }
         Ticket { reply: receiver, _wanted: wanted }
@@ -73,12 +90,15 @@ impl Inference {
         self.job_added.notify_all();
     }
 
-    fn work(&self, model: &Model) {
+    fn work(&self, classify: &impl Fn(&[u8]) -> Result<Vec<f32>, String>) {
         while let Some(job) = self.next_job() {
-            let scores = match catch_unwind(AssertUnwindSafe(|| model.classify(&job.rgb))) {
-                Ok(scores) => scores.map_err(|error| format!("the classifier failed: {error:#}")),
+            let scores = match catch_unwind(AssertUnwindSafe(|| classify(&job.rgb))) {
+                Ok(scores) => scores.map_err(|error| format!("the classifier failed: {error}")),
                 Err(_) => Err("the classifier crashed".into()),
             };
+            if let Ok(scores) = &scores {
+                self.recent.lock().put(job.key, scores.clone());
+            }
             let _ = job.reply.send(scores.map_err(EngineError::Failed));
         }
     }
@@ -107,5 +127,25 @@ impl Ticket {
             }
         }
         Err(EngineError::Cancelled)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU32;
+
+    use super::*;
+
+    #[test]
+    fn a_picture_is_classified_once_for_each_account() {
+        let calls = AtomicU32::new(0);
+        let count = move |_: &[u8]| Ok(vec![calls.fetch_add(1, Ordering::Relaxed) as f32]);
+        let inference = Inference::start(count).unwrap();
+        let call_that_scored = |(account, pixel)| {
+            inference.submit(account, vec![pixel]).wait(&AtomicBool::new(false)).unwrap()[0]
+        };
+        let pictures = [(1, 7), (1, 8), (1, 7), (2, 7), (2, 7)];
+        assert_eq!(pictures.map(call_that_scored), [0.0, 1.0, 0.0, 2.0, 2.0]);
+        inference.stop();
     }
 }

@@ -114,10 +114,12 @@ pub(super) fn run(source: &ModelSource, proxy: Option<&crate::HttpProxy>, shared
             (Some(_), _) if file == refused_file => None,
             (Some(_), _) => {
                 shared.publish(State::Starting("the model is loading"));
-                match source
-                    .load()
-                    .and_then(|model| Inference::start(model).map_err(|error| error.to_string()))
-                {
+                let started = source.load().and_then(|model| {
+                    let classify =
+                        move |rgb: &[u8]| model.classify(rgb).map_err(|it| format!("{it:#}"));
+                    Inference::start(classify).map_err(|error| error.to_string())
+                });
+                match started {
                     Ok(inference) => {
                         tracing::info!(
                             version = source.manifest.version(),

@@ -146,7 +146,7 @@ impl NsfwEngine {
                 {
                     tally.score(self.unsafe_labels(&ticket.wait(caller.cancel)?));
                 }
-                pending.push_back(inference.submit(rgb));
+                pending.push_back(inference.submit(caller.account, rgb));
             }
             // While the classifier has the picture.
             decoding::add_if_blocked(&mut contents, &sighting, blocked);

@@ -27,6 +27,7 @@ pub(super) struct Launcher {
     pub temp_dir: PathBuf,
     pub workers: usize,
     pub hang_timeout: Duration,
+    pub fuzzy_hash: bool,
     /// Everything on Cordon's side that shapes a result.
     pub policy: String,
     pub memory: Arc<MemoryBudget>,
@@ -76,7 +77,7 @@ impl Launcher {
             },
         )?;
         let fingerprint =
-            fingerprint(&[&self.policy, SCAN_SETTINGS, &snapshot.digest, &version.text]);
+            fingerprint(&[&self.policy, &self.scan_settings(), &snapshot.digest, &version.text]);
         let warning: Option<SignatureWarning> = if snapshot.selection.with_test_signatures {
             version.text.push_str(" (test signatures)");
             Some(SignatureWarning::TestSignatures)
@@ -94,6 +95,11 @@ impl Launcher {
         })
     }
 
+    /// ClamAV before 1.4 refuses the option, so it is written only to turn the hash off.
+    fn scan_settings(&self) -> String {
+        [SCAN_SETTINGS, if self.fuzzy_hash { "" } else { "ScanImageFuzzyHash no\n" }].concat()
+    }
+
     fn config(&self, folder: &Scratch, snapshot: &Snapshot) -> String {
         let (folder, database) = (folder.path().display(), snapshot.folder.path().display());
         // clamd finishes a cancelled scan all the same, so it needs threads to spare.
@@ -103,7 +109,8 @@ impl Launcher {
         format!(
             "Foreground yes\nLocalSocket {folder}/socket\nLocalSocketMode 600\nTemporaryDirectory {folder}\n\
              DatabaseDirectory {database}\nSelfCheck 0\nIdleTimeout 1\nMaxThreads {threads}\nMaxQueue {queue}\n\
-             {SCAN_SETTINGS}"
+             {}",
+            self.scan_settings()
         )
     }
 

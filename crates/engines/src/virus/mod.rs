@@ -126,6 +126,7 @@ impl VirusEngine {
             temp_dir,
             workers: context.workers,
             hang_timeout,
+            fuzzy_hash: settings.fuzzy_hash,
             policy,
             memory: context.memory.clone(),
         };

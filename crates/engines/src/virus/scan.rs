@@ -21,6 +21,8 @@ use crate::{Availability, EngineError, Input, decoding};
 
 /// What clamd takes for any scan.
 const BASE_COST_BYTES: u64 = 8 * MIB;
+/// A larger file that unpacks past the limits may be an ordinary archive.
+const MAX_BOMB_BYTES: u64 = 32 * MIB;
 /// The search for an infected member stops after this, since it cannot change the verdict.
 const LOCATING_TIME: Duration = Duration::from_secs(20);
 
@@ -159,6 +161,9 @@ impl Attempt<'_> {
             false => Reading::default(),
         };
         decoding::add_contents(&mut self.contents, &survey);
+        if self.is_bomb(&whole, &survey) {
+            return self.scan_bomb(input, survey);
+        }
         let in_temp_dir = |bytes: u64| if self.scanner.is_temp_dir_in_memory { bytes } else { 0 };
         let part_cost: u64 =
             survey.clamav_cost.inner_bytes + in_temp_dir(2 * survey.largest_left_bytes);
@@ -192,6 +197,27 @@ impl Attempt<'_> {
                 .map(|reading| self.add_gaps(reading));
         }
         std::mem::take(&mut self.overflows).into_iter().for_each(|gap| self.add_gap(gap));
+        Ok(())
+    }
+
+    /// Whether a small file unpacks to so much that it cannot be clean. Under a small budget, clamd
+    /// is left to read on.
+    fn is_bomb(&self, whole: &Part, survey: &Reading) -> bool {
+        let budget: u64 = self.scanner.decoders.budget().max_expanded_bytes;
+        let cost = survey.clamav_cost;
+        whole.bytes <= MAX_BOMB_BYTES
+            && (cost.has_oversized_member || (cost.is_past_budget && budget >= 1024 * MIB))
+    }
+
+    /// clamd would unpack 2 GiB of it. An infection outranks the gap, so it still gets the parts.
+    fn scan_bomb(&mut self, input: Input<'_>, survey: Reading) -> Result<(), EngineError> {
+        self.reserve(survey.clamav_cost.inner_bytes)?;
+        self.add_gaps(survey);
+        self.scan_parts(input, Scope::Defused)?;
+        // clamd has not seen the file, so it must never be left without a gap.
+        if !self.gaps.iter().any(|gap| gap.reason == GapReason::LimitExceeded) {
+            self.add_gap(over_limit("MaxFileSize", &Place::default()));
+        }
         Ok(())
     }
 

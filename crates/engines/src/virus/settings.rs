@@ -46,6 +46,8 @@ pub struct VirusSettings {
     pub external_cache_secs: u64,
     /// A clamd that answers neither a health check nor a scan for this long counts as hung.
     pub hang_timeout_secs: u64,
+    /// Whether Cordon's own clamd decodes each picture, for the signatures that match how one looks.
+    pub fuzzy_hash: bool,
 }
 
 impl Default for VirusSettings {
@@ -60,6 +62,7 @@ impl Default for VirusSettings {
             temp_dir: "/tmp".into(),
             external_cache_secs: 3600,
             hang_timeout_secs: 20,
+            fuzzy_hash: true,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod bombs;
 mod classifier;
 mod diagnosis;
 mod external_clamd;

@@ -162,3 +162,27 @@ fn it_works_as_an_ordinary_user_with_a_long_relative_data_dir() {
     host.stop();
     assert_eq!(names_in(&site.temp_dir()), [""; 0]);
 }
+
+#[test]
+fn without_the_fuzzy_hash_only_its_signatures_are_lost() {
+    let (site, picture) = (Site::new(), sample("benign.jpg"));
+    let hashed = std::process::Command::new("sigtool")
+        .arg("--fuzzy-img")
+        .arg(site.write("a.jpg", &picture))
+        .output();
+    let hashed = String::from_utf8(hashed.unwrap().stdout).unwrap();
+    let hash = hashed.split_whitespace().last().unwrap();
+    site.add_signatures(
+        "looks.ldb",
+        format!("Test.Looks;Engine:150-255,Target:0;0;fuzzy_img#{hash}#0\n"),
+    );
+    let rules =
+        [(true, Verdict::Infected), (false, Verdict::Clean)].map(|(fuzzy_hash, expected)| {
+            let engine =
+                site.ready(&cordon_engines::VirusSettings { fuzzy_hash, ..site.test_settings() });
+            assert_eq!(verdict(&*engine, &picture), expected);
+            assert_eq!(verdict(&*engine, &[picture.clone(), eicar()].concat()), Verdict::Infected);
+            engine.cache_rule()
+        });
+    assert_ne!(rules[0], rules[1]);
+}

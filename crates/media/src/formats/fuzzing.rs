@@ -45,6 +45,7 @@ pub fn fuzz(parser: &str, bytes: &[u8]) -> bool {
         Goal::Pictures(Search { tiles: true, ..(&shape).into() }),
         Goal::Parts(Scope::Survey),
         Goal::Parts(Scope::EveryMember),
+        Goal::Parts(Scope::Defused),
     ]
     .into_iter()
     .all(walk)
@@ -76,6 +77,7 @@ fn parse(walker: &mut Walker, parser: &str, mut bytes: &[u8]) -> Option<Outcome>
         "ar" => Format::Ar,
         "rar" => Format::Rar,
         "gzip" => Format::Compressed(Compression::Gzip),
+        "xz" => Format::Compressed(Compression::Xz),
         "jpeg" => Format::Jpeg,
         "photoshop" => Format::Photoshop,
         "png" => Format::Png,

@@ -11,6 +11,8 @@ use crate::sniff::{self, embedded, text};
 use crate::{Divisible, FileType, Part, formats};
 
 const CHUNK_BYTES: u64 = 256 << 10;
+/// All that is unpacked of a bomb.
+const DEFUSED_BYTES: u64 = 128 << 20;
 
 /// Whether ClamAV, given a container, is known to scan this member of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +54,11 @@ impl Walker<'_> {
 
     /// Reads the content of the member that was entered.
     pub fn read_content(&mut self, reach: Reach, content: Blob<'_>) -> Outcome {
+        if self.is_defusing() {
+            let before: u32 = self.excesses;
+            formats::read(self, content)?;
+            return if self.excesses == before { self.hand_over(content.bytes) } else { Ok(()) };
+        }
         if self.hands_over(reach) {
             let file_type: FileType = sniff::sniff(content.bytes);
             let divisible: Divisible = file_type.divisible();
@@ -95,6 +102,12 @@ impl Walker<'_> {
     /// Like [`Self::read_content`], for what a decompressor gives. If the stream breaks, the part
     /// before the break is still read.
     pub fn read_stream(&mut self, reach: Reach, stream: &mut dyn Read) -> Outcome {
+        if self.is_defusing() {
+            let mut start = stream.take(self.longest_defused_bytes());
+            let content: Content = self.collect(&mut start)?;
+            self.read_content(reach, content.blob())?;
+            return if start.limit() == 0 { self.note_excess() } else { Ok(()) };
+        }
         let mut stream = Expansion { stream, bytes: 0, error: None };
         let mut window = Vec::new();
         if stream.read_into(self, &mut window, IN_MEMORY_BYTES)? < IN_MEMORY_BYTES {
@@ -121,6 +134,7 @@ impl Walker<'_> {
             window.drain(..window.len().saturating_sub(embedded::OVERLAP_BYTES));
             if stream.read_into(self, &mut window, CHUNK_BYTES)? == 0 {
                 self.leave_to_clamav(stream.bytes);
+                self.note_indivisible(stream.bytes)?;
                 return stream.finish();
             }
         }
@@ -143,9 +157,11 @@ impl Walker<'_> {
     }
 
     /// Refuses a member by its stated size, before any time goes into it.
-    pub fn check_stated_size(&self, bytes: u64) -> Outcome {
+    pub fn check_stated_size(&mut self, bytes: u64) -> Outcome {
         let limit = self.budget.max_expanded_bytes;
-        if bytes > limit.saturating_sub(self.expanded_bytes) {
+        let left: u64 = limit.saturating_sub(self.expanded_bytes);
+        if bytes > if self.is_defusing() { self.longest_defused_bytes() } else { left } {
+            self.note_excess()?;
             let cause =
                 format!("its {bytes} bytes take the file past {limit} (max_expanded_bytes)");
             return Err(Fault::over_limit(cause));
@@ -156,11 +172,17 @@ impl Walker<'_> {
     pub fn spend_expanded(&mut self, bytes: u64) -> Outcome {
         self.expanded_bytes = self.expanded_bytes.saturating_add(bytes);
         let limit = self.budget.max_expanded_bytes;
-        if self.expanded_bytes > limit {
+        if self.expanded_bytes > if self.is_defusing() { DEFUSED_BYTES } else { limit } {
+            self.note_excess()?;
             let cause = format!("it expands to over {limit} bytes (max_expanded_bytes)");
             return Err(Fault::Exhausted(cause));
         }
         Ok(())
+    }
+
+    /// Halved by each member that had more, so that many of those leave room for the rest.
+    fn longest_defused_bytes(&self) -> u64 {
+        (DEFUSED_BYTES / 4) >> self.excesses.min(9)
     }
 
     fn hands_over(&self, reach: Reach) -> bool {

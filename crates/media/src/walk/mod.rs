@@ -51,6 +51,8 @@ pub(crate) struct Walker<'a> {
     path: Vec<String>,
     members: u32,
     expanded_bytes: u64,
+    /// How often something was refused or cut short for its unpacked size.
+    excesses: u32,
     /// The length of `path` at which content is only guessed to be what it looks like.
     guess_depth: Option<usize>,
     delivery: Delivery,
@@ -72,6 +74,7 @@ impl<'a> Walker<'a> {
             path: Vec::new(),
             members: 0,
             expanded_bytes: 0,
+            excesses: 0,
             guess_depth: None,
             delivery: Delivery::default(),
             noted: HashSet::new(),
@@ -96,7 +99,11 @@ impl<'a> Walker<'a> {
     }
 
     pub fn wants_every_member(&self) -> bool {
-        matches!(self.goal, Goal::Parts(Scope::EveryMember))
+        matches!(self.goal, Goal::Parts(Scope::EveryMember | Scope::Defused))
+    }
+
+    pub fn is_defusing(&self) -> bool {
+        matches!(self.goal, Goal::Parts(Scope::Defused))
     }
 
     /// Runs `read`, and reports a gap in it. Only faults that end the whole walk come back.

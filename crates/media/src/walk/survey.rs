@@ -1,6 +1,7 @@
 //! Adding up what clamd will hold in memory, on a walk that hands nothing over.
 
 use super::{Outcome, Walker};
+use crate::clamav_cost::MAX_FILE_BYTES;
 use crate::protocol::{Event, Goal};
 use crate::{ClamavCost, Scope};
 
@@ -31,6 +32,16 @@ impl Walker<'_> {
 
     pub(super) fn note_hidden_part(&mut self) -> Outcome {
         self.revise(ClamavCost { has_hidden_parts: true, ..self.cost })
+    }
+
+    pub(super) fn note_excess(&mut self) -> Outcome {
+        self.excesses = self.excesses.saturating_add(1);
+        self.revise(ClamavCost { is_past_budget: true, ..self.cost })
+    }
+
+    pub(super) fn note_indivisible(&mut self, bytes: u64) -> Outcome {
+        let has_oversized_member: bool = self.cost.has_oversized_member || bytes > MAX_FILE_BYTES;
+        self.revise(ClamavCost { has_oversized_member, ..self.cost })
     }
 
     fn revise(&mut self, cost: ClamavCost) -> Outcome {

@@ -82,6 +82,15 @@ fn nesting_is_read_to_the_limit_and_a_gap_beyond() {
 }
 
 #[test]
+fn an_xz_bomb_is_refused_by_its_index() {
+    let xz = forms::run("xz -0 --block-size=1MiB in", &[("in", &vec![0; 3_000_000])], "in.xz");
+    let within =
+        |max_expanded_bytes| see_within(Budget { max_expanded_bytes, ..Budget::default() }, &xz);
+    assert_gap(&within(2_999_999).reading, LimitExceeded, "its 3000000 bytes");
+    assert_eq!(within(3_000_000).reading.gaps, []);
+}
+
+#[test]
 fn bombs_end_at_the_expansion_limit() {
     let decoders = decoders(Budget { max_expanded_bytes: 8 << 20, ..Budget::default() });
     let zeros = vec![0; 9 << 20];

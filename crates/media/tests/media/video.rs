@@ -23,6 +23,26 @@ fn a_frame_is_taken_each_second_and_at_the_end() {
 }
 
 #[test]
+fn a_large_video_hides_no_flash_in_frames_that_nothing_refers_to() {
+    // With 16 such frames in a row, the flash lies wholly among them.
+    for frames in ["bframes=3", "bframes=16:b-pyramid=none"] {
+        let overlay = "[1]scale=1280:720[p];[0][p]overlay=enable='between(n,104,112)'";
+        let video = forms::run(
+            &format!(
+                "ffmpeg -v error -f lavfi -i testsrc2=s=1280x720:r=30:d=7 -i in -filter_complex {overlay} \
+                 -c:v libx264 -preset superfast -x264-params {frames}:b-adapt=0:scenecut=0 out.mp4"
+            ),
+            &[("in", &FLAGGED)],
+            "out.mp4",
+        );
+        let seen = see(&video);
+        let (flash, seconds) = (seen.shows(&FLAGGED).second.unwrap(), seconds(&seen));
+        assert!((3.4..3.8).contains(&flash) && seconds.is_sorted_by(|a, b| a < b), "{seconds:?}");
+        assert_eq!(seconds.last(), Some(&6.967));
+    }
+}
+
+#[test]
 fn a_flash_between_two_samples_is_seen_in_a_calm_video_and_in_a_busy_one() {
     for source in ["color=c=gray:", "testsrc2="] {
         for start in [3.04, 3.16, 3.28] {

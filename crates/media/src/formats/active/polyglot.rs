@@ -1,9 +1,10 @@
 //! A picture, video or PDF that another program would take for something else.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 use flate2::bufread::GzDecoder;
 use memchr::memmem;
 
@@ -49,8 +50,23 @@ const PHP_CALLS: [&str; 6] = ["$_get", "$_post", "$_request", "system(", "exec("
 /// The most that is inflated, over the whole file, to tell gzip streams from chance.
 const MAX_INFLATED_BYTES: u64 = 64 << 20;
 
-static FINDER: LazyLock<Option<AhoCorasick>> =
-    LazyLock::new(|| AhoCorasick::builder().ascii_case_insensitive(true).build(SIGNS).ok());
+/// Finds the signs' first two bytes in either case, since a search that ignores case cannot use SIMD.
+static FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+    let cases = |byte: u8| [byte.to_ascii_lowercase(), byte.to_ascii_uppercase()];
+    let starts =
+        SIGNS.iter().flat_map(|sign| cases(sign[0]).map(|a| cases(sign[1]).map(|b| [a, b])));
+    let starts: BTreeSet<[u8; 2]> = starts.flatten().collect();
+    AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(starts).ok()
+});
+
+/// Each sign, and where it begins.
+fn signs(bytes: &[u8]) -> impl Iterator<Item = (usize, &'static [u8])> {
+    let next = |from: usize| Some(from + FINDER.as_ref()?.find(bytes.after(from))?.start());
+    std::iter::successors(next(0), move |at| next(at + 1)).filter_map(|at| {
+        let is_here = |sign: &&[u8]| bytes.after(at).up_to(sign.len()).eq_ignore_ascii_case(sign);
+        Some((at, SIGNS.into_iter().find(is_here)?))
+    })
+}
 
 pub(in crate::formats) fn inspect(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
     let others: Vec<Format> = sniff::formats(bytes).1;
@@ -70,15 +86,15 @@ pub(in crate::formats) fn inspect(walker: &mut Walker, format: Format, bytes: &[
         walker.note(Polyglot, ARCHIVE)?;
     }
     // A PDF's forms and a video's subtitles are written in XHTML, and an SVG's scripts have their own rule.
-    let body_end: usize = memmem::rfind(bytes, b"%%EOF").unwrap_or(bytes.len());
-    let body = memmem::find(bytes, b"obj").unwrap_or(0)..body_end;
-    let has_forms: bool = format == Format::Pdf && bytes.holds(b"/XFA");
+    let pdf: &[u8] = if format == Format::Pdf { bytes } else { &[] };
+    let body =
+        memmem::find(pdf, b"obj").unwrap_or(0)..memmem::rfind(pdf, b"%%EOF").unwrap_or(pdf.len());
+    let has_forms: bool = pdf.holds(b"/XFA");
     let mut inflatable: u64 = MAX_INFLATED_BYTES;
-    for sign in FINDER.iter().flat_map(|finder| finder.find_iter(bytes)) {
-        let (at, mark) = (sign.start(), SIGNS[sign.pattern()]);
+    for (at, mark) in signs(bytes) {
         let is_own_markup: bool = format == Format::Svg
             || (mark == b"<body" && matches!(format, Format::Video(_)))
-            || (format == Format::Pdf && body.contains(&at) && (mark != b"<script" || has_forms));
+            || (body.contains(&at) && (mark != b"<script" || has_forms));
         match meaning(bytes, at, mark, &mut inflatable) {
             Some(PAGE) if is_own_markup => {}
             // These compress their own pixels so.

@@ -40,10 +40,25 @@ pub(in crate::formats) fn read(walker: &mut Walker, method: Compression, content
     if method == Compression::Zlib && !inflates() {
         return Ok(());
     }
+    // xz takes ten seconds over a bomb's zeros.
+    if method == Compression::Xz && !walker.is_defusing() {
+        walker.check_stated_size(last_xz_stream_bytes(content.bytes).unwrap_or(0))?;
+    }
     let first = Decoder::new(method, content.bytes).map_err(Fault::broken("packed data"))?;
     let mut streams = Streams { method, current: first, trailing: None };
     walker.enter("", |walker| walker.read_stream(reach, &mut streams))?;
     read_trailing(walker, streams.trailing.unwrap_or_default())
+}
+
+/// The unpacked size, by the index: a zero, a count, and each block's packed and unpacked size.
+fn last_xz_stream_bytes(xz: &[u8]) -> Option<u64> {
+    let footer: usize = xz.len().checked_sub(12).filter(|_| xz.ends_with(b"YZ"))?;
+    let index: &[u8] = xz.get(footer.checked_sub(4 * (xz.le32(footer + 4)? + 1))?..footer)?;
+    let mut numbers = index.strip_prefix(&[0])?.split_inclusive(|byte| *byte < 0x80).map(|bytes| {
+        bytes.iter().rfold(0, |number: u64, byte| number << 7 | u64::from(byte & 0x7f))
+    });
+    let blocks: usize = numbers.next()?.try_into().ok()?;
+    Some(numbers.skip(1).step_by(2).take(blocks).fold(0, u64::saturating_add))
 }
 
 /// Streams written one after the other, as parallel compressors do, read as one.

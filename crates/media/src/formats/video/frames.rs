@@ -14,7 +14,9 @@ use crate::{PictureShape, Resize, Search};
 const LOG_TIMES: &str = r"metadata=add:key=taken:value=1,metadata=print:file='pipe\:2':direct=1";
 
 /// The seconds between two looks for a change of scene.
-const GLANCE: f64 = 0.25;
+pub(super) const GLANCE: f64 = 0.25;
+/// Shorter, since the frame that is due may be one that is left out.
+const HURRIED_GLANCE: f64 = 0.2;
 /// Keeps rounding from moving a frame into the interval before.
 const MARGIN: f64 = 0.000_001;
 
@@ -22,12 +24,14 @@ const MARGIN: f64 = 0.000_001;
 static IS_OLD: AtomicBool = AtomicBool::new(false);
 
 /// Gets each frame and its time.
-type OnFrame<'a> = dyn FnMut(&mut Walker, Vec<u8>, Option<f64>) -> Outcome + 'a;
+pub(super) type OnFrame<'a> = dyn FnMut(&mut Walker, Vec<u8>, Option<f64>) -> Outcome + 'a;
 
 pub(super) struct Request<'a> {
     pub demuxer: &'a str,
     pub stream: u64,
-    pub selection: Selection,
+    pub selection: &'a Selection,
+    /// Leaves out the frames that no other refers to, and the loop filter.
+    pub is_hurried: bool,
 }
 
 pub(super) enum Selection {
@@ -92,11 +96,8 @@ fn run(
     on_frame: &mut OnFrame,
 ) -> Outcome {
     let Search { shape, is_preview, .. } = walker.search()?;
-    let filters = format!(
-        "{},{LOG_TIMES},{}",
-        select_filter(&request.selection),
-        fit_filter(&shape, is_preview)
-    );
+    let filters =
+        format!("{},{LOG_TIMES},{}", select_filter(request), fit_filter(&shape, is_preview));
     let mut ffmpeg = walker.run_with(
         Helper::Ffmpeg,
         file.try_clone().map_err(Fault::scratch)?.into(),
@@ -105,6 +106,8 @@ fn run(
             command.args(input_options(walker, request.demuxer));
             if matches!(request.selection, Selection::Timed { key_frames_only: true, .. }) {
                 command.args(["-skip_frame", "nokey"]);
+            } else if request.is_hurried {
+                command.args(["-skip_frame", "noref", "-skip_loop_filter", "all"]);
             }
             command.args([
                 "-i",
@@ -136,12 +139,13 @@ fn frame_time(line: &str) -> Option<Option<f64>> {
     Some(time.trim().parse().ok().filter(|time: &f64| time.abs() < MAX_SECONDS))
 }
 
-fn select_filter(selection: &Selection) -> String {
-    match selection {
+fn select_filter(request: &Request) -> String {
+    match request.selection {
         Selection::All => "null".into(),
         Selection::EveryNth(step) => format!("select='not(mod(n,{step}))'"),
         Selection::Timed { start, interval, also, .. } => {
-            let step: f64 = interval / (interval / GLANCE).ceil();
+            let glance: f64 = if request.is_hurried { HURRIED_GLANCE } else { GLANCE };
+            let step: f64 = interval / (interval / glance).ceil();
             let slot = |time| format!("floor(({time}-({start})+{MARGIN})/{step})");
             format!(
                 "select='not(eq({},{}))+{}'",

@@ -8,7 +8,7 @@ mod scenes;
 use std::fs::File;
 
 pub(super) use self::frames::input_options;
-use self::frames::{Request, Selection};
+use self::frames::{GLANCE, OnFrame, Request, Selection};
 use self::probe::Stream;
 use self::scenes::{Frame, Scenes};
 use crate::Doubt;
@@ -23,6 +23,8 @@ const MAX_LINGERING: usize = 2000;
 const LEAST_FRAMES: f64 = 4.0;
 /// Among this many frames, one that stands out alone is likelier chance than a finding.
 const MANY_FRAMES: u64 = 200;
+/// From here on, scaling hides what the loop filter would have smoothed.
+const HURRIED_SIDE: u64 = 720;
 
 pub(super) fn read(walker: &mut Walker, content: Blob<'_>, demuxer: &str) -> Outcome {
     if !walker.wants_pictures() {
@@ -91,14 +93,13 @@ fn read_stream(
         walker.note_sampling()?;
         sampling(stream, walker.budget.max_video_frames.into())
     };
-    let request = Request { demuxer, stream: stream.index, selection };
     let doubt = if stream.packets >= MANY_FRAMES && !is_whole { Doubt::Alone } else { Doubt::None };
     let mut scenes = Scenes::new(doubt, walker.budget.max_video_frames);
     let (mut decoded, mut previous): (u32, Option<f64>) = (0, None);
-    frames::decode(walker, &file, &request, &mut |walker, rgb, time| {
-        let is_sample: bool = request.selection.is_sample(previous, time);
+    let mut take = |walker: &mut Walker, rgb: Vec<u8>, time: Option<f64>| {
+        let is_sample: bool = selection.is_sample(previous, time);
         (decoded, previous) = (decoded + u32::from(is_sample), time);
-        let spot = match (&request.selection, time) {
+        let spot = match (&selection, time) {
             _ if stream.packets == 1 => Spot::default(),
             (Selection::All, _) => Spot::frame(decoded),
             (Selection::EveryNth(step), _) => {
@@ -110,8 +111,10 @@ fn read_stream(
             }
         };
         scenes.add(walker, Frame { rgb, spot, is_sample })
-    })
-    .and(scenes.finish(walker))?;
+    };
+    let request =
+        Request { demuxer, stream: stream.index, selection: &selection, is_hurried: false };
+    decode_least(walker, &file, request, stream, &mut take).and(scenes.finish(walker))?;
     // ffmpeg passes over frames that it cannot decode, and still reports success. A few go
     // missing in sound files too, such as those before the first key frame of a recording.
     if decoded == 0 || u64::from(decoded) + 2 + expected / 10 < expected {
@@ -119,6 +122,40 @@ fn read_stream(
         return Err(Fault::undecodable(cause));
     }
     Ok(())
+}
+
+/// Hurries through a large video for as long as that leaves no longer stretch unseen than a glance,
+/// and decodes the rest in full.
+fn decode_least(
+    walker: &mut Walker,
+    file: &File,
+    request: Request,
+    stream: &Stream,
+    on_frame: &mut OnFrame,
+) -> Outcome {
+    let mut reached: Option<f64> = None;
+    if stream.marks_references
+        && stream.packets >= MANY_FRAMES
+        && stream.width.min(stream.height) >= HURRIED_SIDE
+        && matches!(request.selection, Selection::Timed { key_frames_only: false, .. })
+    {
+        let hurried = Request { is_hurried: true, ..request };
+        let outcome = frames::decode(walker, file, &hurried, &mut |walker, rgb, time| {
+            let last: f64 = reached.unwrap_or(stream.start());
+            let is_near = |time: &f64| (-0.001..GLANCE + 0.001).contains(&(time - last));
+            reached = Some(time.filter(is_near).ok_or(Fault::undecodable("frames are missing"))?);
+            on_frame(walker, rgb, time)
+        });
+        match outcome {
+            Ok(()) if reached.is_some_and(|it| it > stream.end() - 0.001) => return Ok(()),
+            Ok(()) | Err(Fault::Gap(..)) => {}
+            Err(fault) => return Err(fault),
+        }
+    }
+    frames::decode(walker, file, &request, &mut |walker, rgb, time| {
+        reached = reached.filter(|reached| time.is_some_and(|time| time <= *reached));
+        if reached.is_some() { Ok(()) } else { on_frame(walker, rgb, time) }
+    })
 }
 
 /// Works out the samples for what ffprobe printed, without taking them.

@@ -18,6 +18,8 @@ pub(super) struct Stream {
     pub height: u64,
     pub packets: u64,
     pub is_encrypted: bool,
+    /// Whether its codec says exactly which frames no other refers to. HEVC does so only within a layer.
+    pub marks_references: bool,
     /// The whole seconds in which a frame, or a key frame, begins. In order.
     pub seconds: Vec<i64>,
     pub key_seconds: Vec<i64>,
@@ -54,7 +56,7 @@ struct Tally {
 /// Cover art counts as a stream of one frame.
 pub(super) fn video_streams(walker: &Walker, file: File, demuxer: &str) -> Outcome<Vec<Stream>> {
     // The whole packet, since ffprobe 4.4 has no name for its side data alone.
-    const ENTRIES: &str = "packet:stream=index,width,height";
+    const ENTRIES: &str = "packet:stream=index,codec_name,width,height";
     let mut ffprobe = walker.run_with(Helper::Ffprobe, file.into(), |command| {
         command.args(input_options(walker, demuxer));
         // The attachments of an MKV have been read as files.
@@ -100,6 +102,7 @@ fn note(tallies: &mut BTreeMap<u64, Tally>, line: &str) -> Option<()> {
     let Some(index) = number("stream_index") else {
         let stream = &mut tallies.entry(number("index")?).or_default().stream;
         (stream.width, stream.height) = (number("width")?, number("height")?);
+        stream.marks_references = matches!(field("codec_name"), Some("h264" | "av1"));
         return Some(());
     };
     let tally = tallies.entry(index).or_default();

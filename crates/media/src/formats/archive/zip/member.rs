@@ -37,7 +37,10 @@ pub(super) fn read(walker: &mut Walker, header: &Header, rest: &[u8], reach: Rea
         } else if header.method == STORED {
             read_stored(walker, header, packed, reach)?
         } else {
-            walker.check_stated_size(header.size as u64)?;
+            // A zip's member can be left halfway at no cost.
+            if !walker.is_defusing() {
+                walker.check_stated_size(header.size as u64)?;
+            }
             unpack(walker, header, packed, reach)?
         };
         if packed.len() < header.packed_size {

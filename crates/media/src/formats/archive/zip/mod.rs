@@ -52,7 +52,10 @@ pub(super) fn read_embedded(walker: &mut Walker, bytes: &[u8]) -> Outcome {
 
 /// Whether unzip would find a member in a file of another type.
 pub(in crate::formats) fn is_inside(bytes: &[u8]) -> bool {
-    directories(bytes).any(|it| it.members.iter().any(|(at, _)| local_header(bytes, *at).is_some()))
+    // The search for directories goes backwards, which is several times slower.
+    bytes.holds(b"PK\x05\x06")
+        && directories(bytes)
+            .any(|it| it.members.iter().any(|(at, _)| local_header(bytes, *at).is_some()))
 }
 
 /// Reads a zip that ends where the file does, as unzip would.
