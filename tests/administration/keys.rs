@@ -100,3 +100,13 @@ fn a_repeated_creation_gives_one_account_even_after_a_restart() {
     server.anonymous().with_key(&text(&second["api_key"])).get("/v1/usage").ok();
     assert_eq!(create("a").status, 409, "a key in use must not be replaced");
 }
+
+#[test]
+fn an_invitation_takes_every_body_that_its_schema_allows() {
+    let server = Server::start();
+    let path = format!("/admin/accounts/{}/invite", server.account("free").id);
+    for body in [json!(null), json!({}), json!({"role": null})] {
+        let link = server.admin().send_json("POST", &path, &body).ok();
+        assert!(text(&link["url"]).contains("/dashboard/setup?token="), "{body}");
+    }
+}

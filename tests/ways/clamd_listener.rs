@@ -105,7 +105,7 @@ fn only_a_clean_file_is_ok() {
     assert_eq!(ask(port, &cut_short[..cut_short.len() - 4]), "");
     assert_eq!((account.scans_used(), server.spooled_files().len()), (4, 0));
     server.admin().send_json("PATCH", &path, &json!({"disabled": true})).ok();
-    assert_eq!(ask(port, &instream(b"a note")), "The listener's account is disabled. ERROR\0");
+    assert_eq!(ask(port, &instream(b"a note")), "This account is disabled. ERROR\0");
 }
 
 #[test]

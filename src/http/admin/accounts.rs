@@ -370,7 +370,7 @@ pub(in crate::http) async fn invite(
 ) -> Result<Json<InvitationLink>, ApiError> {
     let body: String = read_json_text(payload).await?;
     let Invite { role } =
-        if body.trim().is_empty() { Invite::default() } else { parse_json(&body)? };
+        if matches!(body.trim(), "" | "null") { Invite::default() } else { parse_json(&body)? };
     let (token, expires_at) = operator.editor().invite(account_id(&id)?, role).await?;
     Ok(Json(InvitationLink {
         url: state.invitation_url(&token),
