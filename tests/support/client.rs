@@ -105,7 +105,7 @@ impl Client {
         };
         let mut request = Request::builder().method(method).uri(url);
         for (name, value) in &self.headers {
-            request = request.header(name, value);
+            request = request.header(name, value.as_bytes());
         }
         let response = match method {
             "POST" | "PUT" | "PATCH" => self.agent.run(request.body(body)?)?,

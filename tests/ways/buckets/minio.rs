@@ -47,7 +47,9 @@ fn the_shipped_policy_serves_only_clean_objects_and_lets_no_uploader_set_the_tag
     watch
         .store
         .call("put_bucket_policy", json!({"Bucket": "uploads", "Policy": policy.to_string()}));
-    let stranger = Client::new(&watch.store.url, RECEIVER_CERT.cert.pem().as_bytes());
+    // MinIO may drop a connection after a refusal, so none is used twice.
+    let stranger = Client::new(&watch.store.url, RECEIVER_CERT.cert.pem().as_bytes())
+        .with_header("connection", "close");
     let put = |client: &Client, target: &str, body: &[u8]| {
         client.send("PUT", &format!("/uploads/{target}"), body).status
     };
