@@ -84,10 +84,14 @@ fn nesting_is_read_to_the_limit_and_a_gap_beyond() {
 #[test]
 fn an_xz_bomb_is_refused_by_its_index() {
     let xz = forms::run("xz -0 --block-size=1MiB in", &[("in", &vec![0; 3_000_000])], "in.xz");
-    let within =
-        |max_expanded_bytes| see_within(Budget { max_expanded_bytes, ..Budget::default() }, &xz);
-    assert_gap(&within(2_999_999).reading, LimitExceeded, "its 3000000 bytes");
-    assert_eq!(within(3_000_000).reading.gaps, []);
+    let streams = [&xz[..], &xz, &[0; 8], &xz, &[0; 4]].concat();
+    for (file, size) in [(xz, 3_000_000), (streams, 9_000_000)] {
+        let within = |max_expanded_bytes| {
+            see_within(Budget { max_expanded_bytes, ..Budget::default() }, &file).reading
+        };
+        assert_gap(&within(size - 1), LimitExceeded, &format!("its {size} bytes"));
+        assert_eq!(within(size).gaps, []);
+    }
 }
 
 #[test]

@@ -43,6 +43,20 @@ fn a_large_video_hides_no_flash_in_frames_that_nothing_refers_to() {
 }
 
 #[test]
+fn a_large_videos_frames_are_the_same_as_when_decoded_in_full() {
+    let encoding = "-c:v libx264 -preset superfast -crf 45 -bf 0";
+    let long = test_pattern("testsrc2=s=1280x720:r=30:d=7", encoding, "mp4");
+    // Too short for any frame to be left out.
+    let short =
+        forms::run("ffmpeg -v error -i in -t 5 -c copy out.mp4", &[("in", &long)], "out.mp4");
+    let [hurried, full] = [long, short].map(|video| {
+        let seen = see(&video);
+        seen.pictures[seconds(&seen).iter().position(|it| *it == 4.0).unwrap()].rgb.clone()
+    });
+    assert!(!full.is_empty() && hurried == full);
+}
+
+#[test]
 fn a_flash_between_two_samples_is_seen_in_a_calm_video_and_in_a_busy_one() {
     for source in ["color=c=gray:", "testsrc2="] {
         for start in [3.04, 3.16, 3.28] {

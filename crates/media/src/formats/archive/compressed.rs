@@ -42,7 +42,7 @@ pub(in crate::formats) fn read(walker: &mut Walker, method: Compression, content
     }
     // xz takes ten seconds over a bomb's zeros.
     if method == Compression::Xz && !walker.is_defusing() {
-        walker.check_stated_size(last_xz_stream_bytes(content.bytes).unwrap_or(0))?;
+        walker.check_stated_size(stated_xz_bytes(content.bytes))?;
     }
     let first = Decoder::new(method, content.bytes).map_err(Fault::broken("packed data"))?;
     let mut streams = Streams { method, current: first, trailing: None };
@@ -50,15 +50,33 @@ pub(in crate::formats) fn read(walker: &mut Walker, method: Compression, content
     read_trailing(walker, streams.trailing.unwrap_or_default())
 }
 
-/// The unpacked size, by the index: a zero, a count, and each block's packed and unpacked size.
-fn last_xz_stream_bytes(xz: &[u8]) -> Option<u64> {
-    let footer: usize = xz.len().checked_sub(12).filter(|_| xz.ends_with(b"YZ"))?;
-    let index: &[u8] = xz.get(footer.checked_sub(4 * (xz.le32(footer + 4)? + 1))?..footer)?;
-    let mut numbers = index.strip_prefix(&[0])?.split_inclusive(|byte| *byte < 0x80).map(|bytes| {
+/// The unpacked size of the streams that can be followed back from the end.
+fn stated_xz_bytes(mut xz: &[u8]) -> u64 {
+    let mut total: u64 = 0;
+    while let Some((before, unpacked)) = split_last_xz_stream(xz) {
+        (xz, total) = (before, total.saturating_add(unpacked));
+    }
+    total
+}
+
+/// What precedes the stream, and its unpacked size. Its index holds a zero, a count, and each
+/// block's packed and unpacked size.
+fn split_last_xz_stream(padded: &[u8]) -> Option<(&[u8], u64)> {
+    const HEADER_OR_FOOTER: usize = 12;
+    let xz: &[u8] = padded.up_to(padded.iter().rposition(|byte| *byte != 0)? + 1);
+    let footer: usize = xz.len().checked_sub(HEADER_OR_FOOTER).filter(|_| xz.ends_with(b"YZ"))?;
+    let index_at: usize = footer.checked_sub(4 * (xz.le32(footer + 4)? + 1))?;
+    let index: &[u8] = xz.get(index_at..footer)?.strip_prefix(&[0])?;
+    let mut numbers = index.split_inclusive(|byte| *byte < 0x80).map(|bytes| {
         bytes.iter().rfold(0, |number: u64, byte| number << 7 | u64::from(byte & 0x7f))
     });
-    let blocks: usize = numbers.next()?.try_into().ok()?;
-    Some(numbers.skip(1).step_by(2).take(blocks).fold(0, u64::saturating_add))
+    let (mut start, mut unpacked): (usize, u64) = (index_at.checked_sub(HEADER_OR_FOOTER)?, 0);
+    for _ in 0..numbers.next()? {
+        let packed: u64 = numbers.next()?.checked_next_multiple_of(4)?;
+        start = start.checked_sub(packed.try_into().ok()?)?;
+        unpacked = unpacked.saturating_add(numbers.next()?);
+    }
+    Some((xz.up_to(start), unpacked))
 }
 
 /// Streams written one after the other, as parallel compressors do, read as one.

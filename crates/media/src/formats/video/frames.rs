@@ -30,7 +30,7 @@ pub(super) struct Request<'a> {
     pub demuxer: &'a str,
     pub stream: u64,
     pub selection: &'a Selection,
-    /// Leaves out the frames that no other refers to, and the loop filter.
+    /// Leaves out the frames that no other refers to.
     pub is_hurried: bool,
 }
 
@@ -107,7 +107,8 @@ fn run(
             if matches!(request.selection, Selection::Timed { key_frames_only: true, .. }) {
                 command.args(["-skip_frame", "nokey"]);
             } else if request.is_hurried {
-                command.args(["-skip_frame", "noref", "-skip_loop_filter", "all"]);
+                // The loop filter stays: without it errors pile up, and scores fall by half.
+                command.args(["-skip_frame", "noref"]);
             }
             command.args([
                 "-i",

@@ -23,7 +23,7 @@ const MAX_LINGERING: usize = 2000;
 const LEAST_FRAMES: f64 = 4.0;
 /// Among this many frames, one that stands out alone is likelier chance than a finding.
 const MANY_FRAMES: u64 = 200;
-/// From here on, scaling hides what the loop filter would have smoothed.
+/// Smaller frames cost too little to be worth a second run of ffmpeg.
 const HURRIED_SIDE: u64 = 720;
 
 pub(super) fn read(walker: &mut Walker, content: Blob<'_>, demuxer: &str) -> Outcome {
