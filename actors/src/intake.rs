@@ -3,8 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
-use cordon_domain::{AccountId, FileInfo, Hash, PerEngine, Scan, Standing, Timestamp, UploadId};
-use cordon_engines::{FileType, SNIFF_BYTES, Source, identify, sniff};
+use cordon_domain::{
+    AccountId, BlockList, FileInfo, Hash, PerEngine, Rules, Scan, Timestamp, UploadId,
+};
+use cordon_engines::{Source, identify};
 use cordon_memory::MemoryBudget;
 use cordon_store::{Content, SpoolWriter, Store};
 
@@ -23,6 +25,7 @@ const MAX_FILE_NAME_CHARS: usize = 255;
 pub(crate) struct Intake {
     pub(crate) max_bytes: u64,
     pub(crate) min_free_disk_bytes: u64,
+    pub(crate) rules: Rules,
     pub(crate) store: Arc<Store>,
     pub(crate) storage: Storage,
     pub(crate) clock: Arc<dyn Clock>,
@@ -41,7 +44,6 @@ pub struct UploadSink {
     /// `None` after an error.
     writer: Option<SpoolWriter>,
     block: Vec<u8>,
-    file_type: Option<FileType>,
     spool_bytes: Permit,
     started_at: Timestamp,
 }
@@ -51,7 +53,6 @@ pub struct Upload {
     content: Content,
     hash: Hash,
     name: Option<String>,
-    file_type: FileType,
     media_type: &'static str,
     spool_bytes: Permit,
 }
@@ -73,7 +74,6 @@ impl Intake {
             max_bytes,
             writer: Some(self.store.spool().writer(UploadId(self.ids.next(started_at)))),
             block: Vec::new(),
-            file_type: None,
             spool_bytes: self.capacity.take(account, Resource::SpoolBytes, 0)?,
             started_at,
         };
@@ -108,15 +108,17 @@ impl Intake {
             media_type: media_type.to_owned(),
             received_at: now,
         };
-        let standing: Standing = self.store.standing(account, &hash)?;
+        let (decision, revision) = self.store.decisions_at_arrival(account, &hash)?;
+        // A look into the cache needs only the list's revision.
+        let block_list = BlockList { revision, ..BlockList::default() };
         let cached = (self.pools.iter()).filter_map(|(engine, pool)| {
-            let inquiry = scan.inquiry(engine, &standing);
-            Some((engine, pool.cached(&self.store, account, &hash, inquiry, now)?))
+            let options = scan.check_options(engine, &self.rules, block_list.clone());
+            Some((engine, pool.cached(&self.store, account, &hash, &options, now)?))
         });
         let _file: Permit = self.capacity.force(account, Resource::Files, 1);
         let upload = Arc::new(SpooledUpload { content: Arc::new(content), spool_bytes, _file });
         let cached = cached.collect();
-        Ok(Arrival { file, standing, cached, upload })
+        Ok(Arrival { file, decision, cached, upload })
     }
 
     /// The bytes must be on disk before the record that names them.
@@ -139,7 +141,7 @@ impl UploadSink {
         self.spool_bytes.grow(chunk.len() as u64)?;
         self.block.extend_from_slice(chunk);
         if self.block.len() >= BLOCK_BYTES {
-            self.writer = Some(self.write_block(Ok).await?.0);
+            self.writer = Some(self.write_block(Ok).await?);
         }
         Ok(())
     }
@@ -149,26 +151,24 @@ impl UploadSink {
             let (content, hash) = writer.finish();
             Ok((identify(Source::File(content.path()))?, content, hash))
         };
-        let ((media_type, content, hash), file_type) = self.write_block(finish).await?;
+        let (media_type, content, hash) = self.write_block(finish).await?;
         self.intake.metrics.observe_stage("upload", self.intake.clock.now().since(self.started_at));
         let name: Option<String> = name.and_then(kept_name);
-        Ok(Upload { content, hash, name, file_type, media_type, spool_bytes: self.spool_bytes })
+        Ok(Upload { content, hash, name, media_type, spool_bytes: self.spool_bytes })
     }
 
     /// `then` runs on the disk's thread too.
     async fn write_block<T: Send + 'static>(
         &mut self,
         then: fn(SpoolWriter) -> io::Result<T>,
-    ) -> Result<(T, FileType), Error> {
-        let head: &[u8] = &self.block[..self.block.len().min(SNIFF_BYTES)];
-        let file_type: FileType = *self.file_type.get_or_insert_with(|| sniff(head));
+    ) -> Result<T, Error> {
         let failed = || Error::Storage("the upload already failed".to_owned());
         let (mut writer, block) =
             (self.writer.take().ok_or_else(failed)?, std::mem::take(&mut self.block));
         self.intake.require_disk_space(self.account)?;
         let appended =
             self.intake.storage.offload(move |_| writer.append(&block).and_then(|()| then(writer)));
-        Ok((appended.await?, file_type))
+        Ok(appended.await?)
     }
 }
 
@@ -183,11 +183,6 @@ impl Upload {
 
     pub(crate) fn media_type(&self) -> &'static str {
         self.media_type
-    }
-
-    /// As far as the file's beginning tells.
-    pub(crate) fn file_type(&self) -> FileType {
-        self.file_type
     }
 }
 

@@ -6,10 +6,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use cordon_domain::{
-    AccountId, Brief, DestinationError, EngineResult, Hash, Location, PerEngine, RetrySchedule,
-    Timestamp,
+    AccountId, CheckOptions, DestinationError, EngineResult, Hash, Location, PerEngine,
+    RetrySchedule, Timestamp,
 };
-use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus, FileType};
+use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus};
 use cordon_memory::{MemoryBudget, Reservation};
 use cordon_store::{Commit, CommitOutcome, Content, Store, StoreError};
 use futures_util::future::LocalBoxFuture;
@@ -77,11 +77,14 @@ pub trait Scanner: Send + Sync {
 
     fn cache_rule(&self) -> Option<CacheRule>;
 
-    fn is_needed_for(&self, file_type: FileType) -> bool;
+    /// Whether a file of this type can have no result while the engine is down.
+    fn is_needed_for(&self, media_type: &str) -> bool;
 
-    fn answer_from_type(
+    /// The result for a file that needs no work of the engine's, and so need not wait for a worker.
+    fn scan_if_trivial(
         &self,
         content: Weak<Content>,
+        options: CheckOptions,
     ) -> LocalBoxFuture<'static, Option<EngineResult>>;
 
     /// Dropping the future cancels the scan.
@@ -89,7 +92,7 @@ pub trait Scanner: Send + Sync {
         &self,
         account: AccountId,
         content: Arc<Content>,
-        brief: Brief,
+        options: CheckOptions,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>>;
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 use cordon_actors::{Limits, Settings};
 use cordon_domain::{DestinationGuard, Policy, RetrySchedule, Rules, Secret, UnreadablePolicy};
-use cordon_engines::{Budget, HttpProxy, NsfwSettings, VirusSettings};
+use cordon_engines::{HttpProxy, NsfwSettings, VirusSettings, WalkLimits};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -37,7 +37,7 @@ pub struct Config {
     pub scan: ScanConfig,
     pub virus: VirusSettings,
     pub nsfw: NsfwSettings,
-    pub limits: Budget,
+    pub limits: WalkLimits,
     pub webhook: WebhookConfig,
     pub transfer: TransferConfig,
     pub clamd_listener: ClamdListenerConfig,
@@ -152,7 +152,7 @@ impl Default for Config {
             scan: ScanConfig::default(),
             virus: VirusSettings::default(),
             nsfw: NsfwSettings::default(),
-            limits: Budget::default(),
+            limits: WalkLimits::default(),
             webhook: WebhookConfig::default(),
             transfer: TransferConfig::default(),
             clamd_listener: ClamdListenerConfig::default(),

@@ -162,9 +162,7 @@ pub(super) async fn list(
         "verdict",
         "status",
         "webhook_state",
-        "webhook",
         "file_hash",
-        "hash",
         "review",
         "forwarded",
         "subject",
@@ -172,13 +170,11 @@ pub(super) async fn list(
         "created_before",
     ];
     let query: Query<'_> = Query::of(&request).only(&known)?;
-    let hash = |name| query.parsed(name, || "a SHA-256 hash in hex".to_owned(), Hash::parse);
-    let webhook = |name| query.one_of(name, WebhookState::VARIANTS);
     let filter = ScanFilter {
         verdict: query.one_of("verdict", Verdict::VARIANTS)?,
         status: query.one_of("status", Status::VARIANTS)?,
-        webhook: webhook("webhook_state")?.or(webhook("webhook")?),
-        hash: hash("file_hash")?.or(hash("hash")?),
+        webhook: query.one_of("webhook_state", WebhookState::VARIANTS)?,
+        hash: query.parsed("file_hash", || "a SHA-256 hash in hex".to_owned(), Hash::parse)?,
         needs_review: query.one_of("review", &["needed"])?.is_some(),
         forwarded: query.one_of("forwarded", &[true, false])?,
         subject: subject(&query)?,

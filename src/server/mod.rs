@@ -20,9 +20,10 @@ use cordon_actors::{
     BlockingScanner, Cordon, EnginePort, GuardedConnector, HttpsCourier, HttpsTransport, Ports,
     RealDisk, SystemClock,
 };
-use cordon_domain::{AccountId, EngineKind, PerEngine};
+use cordon_domain::{AccountId, EngineKind};
 use cordon_engines::{
-    Budget, Decoders, Engine, EngineContext, NsfwEngine, Sandbox, VirusEngine, WorkerCommand,
+    CheckRunner, Decoders, Engine, EngineContext, NsfwEngine, Sandbox, VirusEngine, WalkLimits,
+    WorkerCommand,
 };
 use cordon_memory::MemoryBudget;
 use cordon_store::Store;
@@ -39,6 +40,8 @@ pub const SCRATCH_DIR: &str = "scratch";
 /// After the drain, how long requests get to send their last bytes.
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
+type StartedEngine = (EngineKind, Arc<dyn Engine>, EnginePort);
+
 pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
     crate::telemetry::init(&config.log)?;
     config.data_dir = std::path::absolute(&config.data_dir)?;
@@ -50,12 +53,12 @@ pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
     let store = Arc::new(store);
     let socket: TcpListener = listener::bind(config.server.listen)
         .with_context(|| format!("server.listen: could not listen on {}", config.server.listen))?;
-    let engines: PerEngine<Arc<dyn Engine>> = start_engines(&config, &memory)?;
+    let engines = start_engines(&config, &memory)?;
 
     let system = actix_web::rt::System::new();
     let outcome =
         system.block_on(run(&config, trial, socket, store, &engines, memory, max_webhooks));
-    engines.iter().for_each(|(_, engine)| engine.shut_down());
+    engines.iter().for_each(|(_, engine, _)| engine.shut_down());
     // Dropping the runtime would wait for any thread that is stuck in an engine or on the disk.
     // Nothing is lost by not waiting: whatever was reported is on disk.
     std::mem::forget(system);
@@ -67,7 +70,7 @@ async fn run(
     trial: bool,
     socket: TcpListener,
     store: Arc<Store>,
-    engines: &PerEngine<Arc<dyn Engine>>,
+    engines: &[StartedEngine],
     memory: Arc<MemoryBudget>,
     max_webhooks: usize,
 ) -> anyhow::Result<()> {
@@ -92,7 +95,7 @@ async fn run(
         store,
         clock: Arc::new(SystemClock),
         disk: Arc::new(RealDisk),
-        engines: engines.map(|kind, engine| engine_port(config, kind, engine)),
+        engines: engines.iter().map(|(kind, _, port)| (*kind, port.clone())).collect(),
         memory,
         transport: Arc::new(transport),
         courier: Arc::new(courier),
@@ -162,7 +165,7 @@ pub fn find_account(cordon: &Cordon, wanted: &str) -> anyhow::Result<AccountId> 
 }
 
 /// Decoder processes that run this same program.
-pub fn decoders(limits: &Budget, scratch_dir: PathBuf) -> std::io::Result<Decoders> {
+pub fn decoders(limits: &WalkLimits, scratch_dir: PathBuf) -> std::io::Result<Decoders> {
     // This names the running binary even after an upgrade has replaced its file.
     let own_binary = PathBuf::from("/proc/self/exe");
     let program: PathBuf = if own_binary.exists() { own_binary } else { std::env::current_exe()? };
@@ -171,7 +174,7 @@ pub fn decoders(limits: &Budget, scratch_dir: PathBuf) -> std::io::Result<Decode
 }
 
 fn check_sandbox(decoders: &Decoders) -> anyhow::Result<()> {
-    match (decoders.budget().sandbox, decoders.confinement().map(|it| it.lacks())) {
+    match (decoders.limits().sandbox, decoders.confinement().map(|it| it.lacks())) {
         (Sandbox::Required, Err(error)) => return Err(error.into()),
         (Sandbox::Off, _) => {
             tracing::warn!("limits.sandbox is \"off\": decoders have all of the server's rights")
@@ -182,37 +185,32 @@ fn check_sandbox(decoders: &Decoders) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The list of checks. Each has an engine, and a pool of workers.
 fn start_engines(
     config: &Config,
     memory: &Arc<MemoryBudget>,
-) -> anyhow::Result<PerEngine<Arc<dyn Engine>>> {
-    let decoders = Arc::new(decoders(&config.limits, config.data_dir.join(SCRATCH_DIR))?);
+) -> anyhow::Result<Vec<StartedEngine>> {
+    let decoders = decoders(&config.limits, config.data_dir.join(SCRATCH_DIR))?;
     check_sandbox(&decoders)?;
-    let proxy = config.proxy()?;
-    let context = |workers: usize| EngineContext {
+    let context = EngineContext {
         data_dir: config.data_dir.clone(),
-        decoders: Arc::clone(&decoders),
-        budget: config.limits.clone(),
+        decoders: Arc::new(decoders),
         memory: Arc::clone(memory),
         max_upload_bytes: config.upload.max_bytes,
-        workers,
-        proxy: proxy.clone(),
+        proxy: config.proxy()?,
     };
-    let nsfw: Arc<dyn Engine> = NsfwEngine::start(&config.nsfw, &context(config.nsfw_workers()))?;
-    let virus: Arc<dyn Engine> =
-        VirusEngine::start(&config.virus, &context(config.virus_workers()))?;
-    Ok(PerEngine::from_iter([(EngineKind::VIRUS, virus), (EngineKind::NSFW, nsfw)]))
-}
-
-fn engine_port(config: &Config, kind: EngineKind, engine: &Arc<dyn Engine>) -> EnginePort {
-    let is_virus: bool = kind == EngineKind::VIRUS;
-    let workers: usize = if is_virus { config.virus_workers() } else { config.nsfw_workers() };
+    let listed = |kind, engine: Arc<dyn Engine>, workers, saturating_jobs| {
+        let scanner =
+            Arc::new(BlockingScanner::new(CheckRunner::new(Arc::clone(&engine), &context)));
+        (kind, engine, EnginePort { scanner, workers, saturating_jobs })
+    };
+    let (virus_workers, local_jobs) = (config.virus_workers(), 2 * cores());
     // External clamds have processors of their own.
-    let is_elsewhere: bool = is_virus && !config.virus.clamd.is_empty();
-    let saturating_jobs: usize = if is_elsewhere { workers } else { 2 * cores() };
-    EnginePort {
-        scanner: Arc::new(BlockingScanner::new(Arc::clone(engine))),
-        workers,
-        saturating_jobs,
-    }
+    let virus_jobs = if config.virus.clamd.is_empty() { local_jobs } else { virus_workers };
+    let nsfw = NsfwEngine::start(&config.nsfw, &context)?;
+    let virus = VirusEngine::start(&config.virus, &context, virus_workers)?;
+    Ok(vec![
+        listed(EngineKind::VIRUS, virus, virus_workers, virus_jobs),
+        listed(EngineKind::NSFW, nsfw, config.nsfw_workers(), local_jobs),
+    ])
 }

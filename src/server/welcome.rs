@@ -40,8 +40,9 @@ pub(super) async fn greet(
         }
         Some(account) if trial => {
             let kept: Option<Secret> = std::fs::read_to_string(key_file).ok().map(Secret::new);
-            let still_valid =
-                kept.filter(|key| key.hash().matches(&account.key.hash) && !account.is_key_revoked);
+            let still_valid = kept.filter(|key| {
+                account.keys.iter().any(|valid| valid.record.hash.matches(&key.hash()))
+            });
             (account, still_valid)
         }
         Some(_) => return Ok(()),
@@ -91,7 +92,7 @@ async fn banner(
             config.data_dir.join(ADMIN_TOKEN_FILE).display()
         )?;
     }
-    if account.login.is_some() {
+    if account.first_owner().is_some() {
         writeln!(text, "  Dashboard       {base_url}/dashboard")?;
     } else {
         let (token, _) = state.cordon.by_system().invite(account.id, None).await?;

@@ -6,8 +6,10 @@ mod external_clamd;
 pub mod forms;
 mod kinds;
 mod limits;
+mod parts;
 mod pictures;
 mod reports;
+mod toy_check;
 mod viruses;
 
 use std::io::{Cursor, Write};

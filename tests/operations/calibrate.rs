@@ -27,7 +27,7 @@ fn its_rates_are_the_folders_and_its_policy_works_as_printed() {
         run(&mut scan(&server, &account.key, &["--policy", "tuned", "safe", "unsafe"])).exits(1);
     assert_has(&scanned.err, "4 files: 2 clean, 1 nsfw, 1 blocked.");
     assert_has(&scanned.out, "allow_types: The type text/plain is not allowed");
-    run(&mut scan(&server, &account.key, &["--policy", "absent", "safe"]))
-        .fails_with("--policy absent");
+    let refused = run(&mut scan(&server, &account.key, &["--policy", "absent", "safe"])).exits(2);
+    assert_has(&refused.out, "absent");
     run(&mut server.command(&["calibrate", "absent"])).fails_with("absent is not a folder");
 }

@@ -168,3 +168,24 @@ fn a_scan_from_an_older_release_joins_the_queue_and_keeps_its_webhook_when_revie
     assert_ne!(account.get(&path_of(&left, "/report")).ok()["webhook"]["attempts"], json!([]));
     assert_eq!(server.admin().get("/admin/check").ok()["problems"], json!([]));
 }
+
+#[test]
+fn a_match_is_cached_only_for_the_list_that_it_was_made_against() {
+    let mut server = Server::start();
+    let (account, photo) = (server.account("pro"), fixture("landscape.jpg"));
+    let virus_only = [("scan_types", r#"["virus"]"#)];
+    let pdq = "aa612955e9350d14f036d66c60db79d30ed3b4f2d6cca32dc90f325a9e7a48a3";
+    decide(&account, json!({"decision": "block", "pdq": "0".repeat(64)})).expect(201);
+
+    // The picture is blocked after its file has arrived, and before the scan that counts.
+    let paused = server.pause_clamd();
+    let id = account.start_scan(&photo, &virus_only);
+    let added = decide(&account, json!({"decision": "block", "pdq": pdq})).expect(201);
+    server.kill();
+    drop(paused);
+    server.launch();
+    assert_eq!(outcome(&account.finished(&id)), "blocked block_list");
+
+    account.send("DELETE", &format!("/v1/decisions/{}", text(&added["decision_id"])), b"").ok();
+    assert_eq!(outcome(&scan_named(&account, "a", &photo, &virus_only)), "clean");
+}

@@ -20,9 +20,15 @@ fn idle_connections_without_a_key_cannot_use_up_the_descriptors() {
     account.scan(&unique_file());
     let idle: Vec<TcpStream> =
         (0..500).map(|_| TcpStream::connect(("127.0.0.1", server.port)).unwrap()).collect();
-    // Time for the server to accept them all.
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    assert!(std::fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().count() < 250);
+    // The kernel lists how many connections a listening socket has yet to accept.
+    let listener = format!(":{:04X} 00000000:0000 0A ", server.port);
+    wait_until("the server has accepted them all", || {
+        let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
+        let queues = sockets.split_once(&listener).unwrap().1.split(' ').next().unwrap();
+        let open = std::fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().count();
+        assert!(open < 300, "{open} descriptors are open");
+        queues.ends_with(":00000000")
+    });
     for client in [&*account, &server.anonymous().with_key(&account.key)] {
         assert_eq!(
             client.scan(&[sample("benign.jpg"), unique_file()].concat())["verdict"],

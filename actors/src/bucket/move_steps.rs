@@ -215,8 +215,8 @@ fn served_type(job: &Job<'_>, object: &Object, upload: &Upload) -> String {
     if object.encodings.is_empty() {
         return upload.media_type().to_owned();
     }
-    let inside = job.scan.as_ref().map(|scan| scan.contents().member_types).unwrap_or_default();
-    match Vec::from_iter(inside).as_slice() {
+    let contents = job.scan.iter().filter_map(|scan| scan.contents());
+    match Vec::from_iter(contents.flat_map(|contents| &contents.member_types))[..] {
         [(only, 1)] => only.clone(),
         _ => "application/octet-stream".to_owned(),
     }

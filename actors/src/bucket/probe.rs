@@ -1,6 +1,6 @@
 //! What `cordon doctor` asks of a bucket. It changes no object.
 
-use cordon_engines::Check;
+use cordon_engines::Diagnosis;
 use serde_json::json;
 
 use super::BucketAddress;
@@ -14,10 +14,10 @@ pub async fn probe_bucket(
     address: &BucketAddress,
     tag: Option<bool>,
     network: &AwsNetwork,
-) -> Vec<Check> {
+) -> Vec<Diagnosis> {
     let (s3, subject) = (S3::new(network, address), format!("buckets.{name}"));
     let fault = |what: &str, error: TransferError, fix: &str| {
-        Check::fault(&subject, format!("cannot {what}: {}", error.message), fix)
+        Diagnosis::fault(&subject, format!("cannot {what}: {}", error.message), fix)
     };
     let first = match s3.list(&address.bucket, &address.prefix, None, 1).await {
         Ok(page) => page.objects.into_iter().next(),
@@ -26,7 +26,7 @@ pub async fn probe_bucket(
             return vec![fault(&format!("list {}", address.bucket), error, fix)];
         }
     };
-    let mut checks: Vec<Check> = vec![Check::ok(
+    let mut checks: Vec<Diagnosis> = vec![Diagnosis::ok(
         &subject,
         format!("{} can be listed at {}", address.bucket, address.endpoint),
     )];
@@ -66,7 +66,9 @@ pub async fn probe_bucket(
     if let Ok(features) = Features::of(&s3, address).await {
         let shortcomings = features.shortcomings(&s3, address, tag).await;
         checks.extend(
-            shortcomings.into_iter().map(|(problem, fix)| Check::warning(&subject, problem, fix)),
+            shortcomings
+                .into_iter()
+                .map(|(problem, fix)| Diagnosis::warning(&subject, problem, fix)),
         );
     }
     checks

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use cordon_domain::{AccountId, CachedResult, EngineResult, FileInfo, Hash, Inquiry, Timestamp};
-use cordon_engines::{Availability, CacheRule, EngineStatus, FileType};
+use cordon_domain::{
+    AccountId, CachedResult, CheckOptions, EngineResult, FileInfo, Hash, Timestamp,
+};
+use cordon_engines::{Availability, CacheRule, EngineStatus};
 use cordon_store::Store;
 use tokio::time::Instant;
 
@@ -40,12 +42,11 @@ impl PoolClient {
         Ticket { id: self.next_ticket.fetch_add(1, Ordering::Relaxed), pool: self.link.clone() }
     }
 
-    /// A file that its type settles never joins the queue.
+    /// A file that needs no work of the engine's never joins the queue.
     pub(crate) async fn scan(&self, order: impl Fn() -> Order) -> Answer {
-        let started = Instant::now();
-        match self.ports.engine.scanner.answer_from_type(order().content).await {
-            Some(mut result) => {
-                result.fingerprint = result.fingerprint.map(|it| order().brief.inquiry.stamp(it));
+        let (started, Order { content, options, .. }) = (Instant::now(), order());
+        match self.ports.engine.scanner.scan_if_trivial(content, options).await {
+            Some(result) => {
                 self.ports.supervisor.metrics.observe_stage(self.ports.kind.0, started.elapsed());
                 Answer::Result(result)
             }
@@ -59,7 +60,7 @@ impl PoolClient {
         store: &Store,
         account: AccountId,
         file: &Hash,
-        inquiry: Inquiry,
+        options: &CheckOptions,
         now: Timestamp,
     ) -> Option<EngineResult> {
         // A cache that cannot be read only costs a scan.
@@ -67,7 +68,8 @@ impl PoolClient {
             store.cached_result(account, file, self.ports.kind).ok()??;
         let rule: CacheRule = self.ports.engine.scanner.cache_rule()?;
         let is_fresh: bool = rule.max_age.is_none_or(|age| now.since(at) < age);
-        (is_fresh && result.fingerprint == Some(inquiry.stamp(rule.fingerprint))).then_some(result)
+        (is_fresh && result.fingerprint == Some(options.fingerprint(rule.fingerprint)))
+            .then_some(result)
     }
 
     /// How long the account should have to wait for this file's result.
@@ -78,10 +80,10 @@ impl PoolClient {
         if is_ready { queued } else { queued + USUAL_OUTAGE }
     }
 
-    /// Whether such a file could only fail. Without a type, it could be anything.
-    pub(crate) fn is_down_for(&self, file_type: Option<FileType>) -> bool {
+    /// Whether such a file could only fail. One that has not arrived could be anything.
+    pub(crate) fn is_down_for(&self, file: Option<&FileInfo>) -> bool {
         self.ports.is_down_past_grace()
-            && file_type.is_none_or(|it| self.ports.engine.scanner.is_needed_for(it))
+            && file.is_none_or(|file| self.ports.engine.scanner.is_needed_for(&file.media_type))
     }
 
     /// For work that is no scan, and joins no queue.

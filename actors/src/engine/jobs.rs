@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cordon_domain::{AccountId, EngineKind, EngineResult, FileInfo, Hash, Inquiry};
+use cordon_domain::{AccountId, CheckOptions, EngineKind, EngineResult, FileInfo, Hash};
 use cordon_engines::CacheRule;
 use cordon_memory::{MIB, MemoryBudget, Reservation, SMALL_WORK_BYTES};
 use tokio::sync::oneshot;
@@ -34,7 +34,7 @@ enum Stage {
 struct Job {
     place: Place,
     hash: Hash,
-    inquiry: Inquiry,
+    options: CheckOptions,
     kind: FileKind,
     stage: Stage,
     memory_bytes: u64,
@@ -101,17 +101,17 @@ impl Jobs {
         let twin: Option<JobId> =
             self.by_file.get(&(order.key.account, order.file.hash)).copied().filter(|id| {
                 self.jobs.get(id).is_some_and(|job| match &job.stage {
-                    _ if job.inquiry != order.brief.inquiry => false,
+                    _ if job.options != order.options => false,
                     Stage::Waiting => true,
                     Stage::Running { rule, .. } => rule.is_some() && *rule == current_rule,
                     Stage::Done(result) => {
                         result.fingerprint
-                            == current_rule.map(|rule| job.inquiry.stamp(rule.fingerprint))
+                            == current_rule.map(|rule| job.options.fingerprint(rule.fingerprint))
                     }
                 })
             });
         let id: JobId = twin
-            .unwrap_or_else(|| self.create(order.key.account, &order.file, order.brief.inquiry));
+            .unwrap_or_else(|| self.create(order.key.account, &order.file, order.options.clone()));
         self.by_ticket.insert(order.ticket, id);
         if order.is_awaited {
             self.hurry(order.ticket);
@@ -128,7 +128,7 @@ impl Jobs {
         job.unanswered.insert(order.ticket, (order, reply));
     }
 
-    fn create(&mut self, account: AccountId, file: &FileInfo, inquiry: Inquiry) -> JobId {
+    fn create(&mut self, account: AccountId, file: &FileInfo, options: CheckOptions) -> JobId {
         self.next_id += 1;
         let kind = FileKind::of(file);
         let lane: Lane = if kind.looks_long() { Lane::Long } else { Lane::Short };
@@ -138,7 +138,7 @@ impl Jobs {
         let job = Job {
             place,
             hash: file.hash,
-            inquiry,
+            options,
             kind,
             stage: Stage::Waiting,
             memory_bytes: FIRST_RESERVATION_BYTES,
@@ -217,7 +217,7 @@ impl Jobs {
         Some(Run {
             job: id,
             scan: first.key,
-            brief: first.brief.clone(),
+            options: first.options.clone(),
             copies,
             memory,
             opened,

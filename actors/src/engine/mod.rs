@@ -12,7 +12,7 @@ mod worker;
 use std::sync::{Arc, Weak};
 
 use actix::{Message, Recipient};
-use cordon_domain::{Brief, EngineFault, EngineKind, EngineResult, FileInfo, ScanKey};
+use cordon_domain::{CheckOptions, EngineFault, EngineKind, EngineResult, FileInfo, ScanKey};
 use cordon_store::Content;
 use tokio::sync::oneshot;
 
@@ -26,7 +26,7 @@ pub(crate) struct Order {
     pub(crate) ticket: u64,
     pub(crate) key: ScanKey,
     pub(crate) file: FileInfo,
-    pub(crate) brief: Brief,
+    pub(crate) options: CheckOptions,
     pub(crate) content: Weak<Content>,
     /// Whether a request waits for the verdict.
     pub(crate) is_awaited: bool,

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use cordon_domain::{AccountId, Brief, EngineResult, Location};
+use cordon_domain::{AccountId, CheckOptions, EngineResult, Location};
 use cordon_engines::{
-    Availability, CacheRule, Caller, Engine, EngineError, EngineStatus, FileType, Input,
+    Availability, CacheRule, Caller, CheckRunner, EngineError, EngineStatus, Source,
 };
 use cordon_memory::Reservation;
 use cordon_store::Content;
@@ -19,13 +19,13 @@ const MAX_TYPE_CHECKS: usize = 16;
 
 /// Runs an engine on the blocking thread pool.
 pub struct BlockingScanner {
-    engine: Arc<dyn Engine>,
+    runner: Arc<CheckRunner>,
     type_checks: Arc<Semaphore>,
 }
 
 impl BlockingScanner {
-    pub fn new(engine: Arc<dyn Engine>) -> Self {
-        Self { engine, type_checks: Arc::new(Semaphore::new(MAX_TYPE_CHECKS)) }
+    pub fn new(runner: CheckRunner) -> Self {
+        Self { runner: Arc::new(runner), type_checks: Arc::new(Semaphore::new(MAX_TYPE_CHECKS)) }
     }
 
     fn run<T: Send + 'static>(
@@ -33,14 +33,16 @@ impl BlockingScanner {
         account: AccountId,
         content: Arc<Content>,
         memory: Reservation,
-        work: impl FnOnce(&dyn Engine, Input<'_>, Caller<'_>) -> Result<T, EngineError> + Send + 'static,
+        work: impl FnOnce(&CheckRunner, Source<'_>, Caller<'_>) -> Result<T, EngineError>
+        + Send
+        + 'static,
     ) -> LocalBoxFuture<'static, Result<T, EngineError>> {
-        let (engine, guard) = (Arc::clone(&self.engine), CancelOnDrop::default());
+        let (runner, guard) = (Arc::clone(&self.runner), CancelOnDrop::default());
         let cancel: Arc<AtomicBool> = Arc::clone(&guard.0);
         // The reservation lasts as long as the thread, which may outlast a cancelled scan.
         let scanning = tokio::task::spawn_blocking(move || {
             let caller = Caller { account: account.0, memory: &memory, cancel: &cancel };
-            work(&*engine, whole_file(&content)?, caller)
+            work(&runner, whole_file(&content)?, caller)
         });
         Box::pin(async move {
             let _guard: CancelOnDrop = guard;
@@ -66,29 +68,34 @@ impl Drop for CancelOnDrop {
 
 impl Scanner for BlockingScanner {
     fn availability(&self) -> Availability {
-        self.engine.availability()
+        self.runner.engine.availability()
     }
 
     fn status(&self) -> EngineStatus {
-        self.engine.status()
+        self.runner.engine.status()
     }
 
     fn cache_rule(&self) -> Option<CacheRule> {
-        self.engine.cache_rule()
+        self.runner.engine.cache_rule()
     }
 
-    fn is_needed_for(&self, file_type: FileType) -> bool {
-        self.engine.is_needed_for(file_type)
+    /// An archive or a document may turn out to hold no picture.
+    fn is_needed_for(&self, media_type: &str) -> bool {
+        let is_picture = media_type.starts_with("image/") || media_type.starts_with("video/");
+        is_picture || self.runner.engine.picture_shape().is_none()
     }
 
-    fn answer_from_type(
+    fn scan_if_trivial(
         &self,
         content: Weak<Content>,
+        options: CheckOptions,
     ) -> LocalBoxFuture<'static, Option<EngineResult>> {
-        let (engine, type_checks) = (Arc::clone(&self.engine), Arc::clone(&self.type_checks));
+        let (runner, type_checks) = (Arc::clone(&self.runner), Arc::clone(&self.type_checks));
         Box::pin(async move {
+            runner.engine.picture_shape()?;
             let _turn = type_checks.acquire().await;
-            let answer = move || engine.answer_from_type(whole_file(&*content.upgrade()?).ok()?);
+            let answer =
+                move || runner.run_if_plain(whole_file(&*content.upgrade()?).ok()?, &options);
             tokio::task::spawn_blocking(answer).await.ok()?
         })
     }
@@ -97,11 +104,11 @@ impl Scanner for BlockingScanner {
         &self,
         account: AccountId,
         content: Arc<Content>,
-        brief: Brief,
+        options: CheckOptions,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
-        self.run(account, content, memory, move |engine, input, caller| {
-            engine.scan(input, &brief, caller)
+        self.run(account, content, memory, move |runner, file, caller| {
+            runner.run(file, &options, caller)
         })
     }
 
@@ -112,14 +119,14 @@ impl Scanner for BlockingScanner {
         at: Location,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<Option<Vec<u8>>, EngineError>> {
-        self.run(account, content, memory, move |engine, input, caller| {
-            engine.preview(input, &at, caller)
+        self.run(account, content, memory, move |runner, file, caller| {
+            runner.preview(file, &at, caller)
         })
     }
 }
 
 /// A file that was cut short would otherwise be scanned as if it were whole.
-fn whole_file(content: &Content) -> Result<Input<'_>, EngineError> {
+fn whole_file(content: &Content) -> Result<Source<'_>, EngineError> {
     let lost = || EngineError::InputLost("the spool file is missing or cut short".to_owned());
-    content.is_intact().then(|| Input::File(content.path())).ok_or_else(lost)
+    content.is_intact().then(|| Source::File(content.path())).ok_or_else(lost)
 }

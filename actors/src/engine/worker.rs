@@ -7,7 +7,7 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, Recipient,
     WrapFuture,
 };
-use cordon_domain::{Brief, EngineKind, EngineResult, ScanKey};
+use cordon_domain::{CheckOptions, EngineKind, EngineResult, ScanKey};
 use cordon_engines::EngineError;
 use cordon_memory::Reservation;
 use cordon_store::Content;
@@ -25,7 +25,7 @@ use crate::{Clock, Scanner};
 pub(super) struct Run {
     pub(super) job: JobId,
     pub(super) scan: ScanKey,
-    pub(super) brief: Brief,
+    pub(super) options: CheckOptions,
     /// Each twin's copy of the file.
     pub(super) copies: Vec<Weak<Content>>,
     pub(super) memory: Reservation,
@@ -127,7 +127,15 @@ impl Handler<Run> for Worker {
 
     fn handle(&mut self, run: Run, context: &mut Context<Self>) {
         let (
-            Run { job, scan: ScanKey { account, scan }, brief, copies, memory, opened, cancelled },
+            Run {
+                job,
+                scan: ScanKey { account, scan },
+                options,
+                copies,
+                memory,
+                opened,
+                cancelled,
+            },
             worker,
         ) = (run, self.clone());
         self.status.begin_work(scan.to_string(), self.clock.now());
@@ -139,11 +147,9 @@ impl Handler<Run> for Worker {
                 return Some(Err(EngineError::InputLost("the upload has been deleted".to_owned())));
             };
             let started = Instant::now();
-            let inquiry = brief.inquiry;
-            let scanning = worker.scanner.scan(account, content, brief, memory);
-            let mut scanned = tokio::time::timeout(worker.timeout, scanning).await.ok();
-            if let Some(Ok(result)) = &mut scanned {
-                result.fingerprint = result.fingerprint.map(|it| inquiry.stamp(it));
+            let scanning = worker.scanner.scan(account, content, options, memory);
+            let scanned = tokio::time::timeout(worker.timeout, scanning).await.ok();
+            if matches!(scanned, Some(Ok(_))) {
                 worker.metrics.observe_stage(worker.engine.0, started.elapsed());
             }
             scanned

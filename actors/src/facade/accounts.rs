@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountChange, AccountId, Day, DayTally, Hash, Invitation, KeyRecord, Login, LoginId,
-    Plan, Role, Seat, Secret, SigningKey, Subscription, Timestamp, Usage,
+    Account, AccountChange, AccountId, ApiKey, Day, DayTally, Hash, Invitation, KeyRecord, Login,
+    LoginId, Plan, Role, Seat, Secret, SigningKey, Subscription, Timestamp, Usage,
 };
 use cordon_store::Commit;
 
@@ -48,14 +48,10 @@ impl Editor {
             created_at: now,
             disabled: false,
             subscription: Subscription::new(plan, quota, now.day()),
-            key: KeyRecord::new(&api_key, now),
-            is_key_revoked: false,
-            other_keys: Vec::new(),
+            keys: vec![ApiKey::default_key(KeyRecord::new(&api_key, now))],
             webhook_key: SigningKey::new(random_bytes()),
             retiring_webhook_key: None,
-            login: None,
-            invitation: None,
-            other_seats: Vec::new(),
+            seats: Vec::new(),
             created_by,
             is_erased: false,
         };
@@ -122,16 +118,17 @@ impl Editor {
         let (token, now) = (Secret::token(random_bytes()), self.now());
         let invitation =
             Invitation { token_hash: token.hash(), expires_at: now + INVITATION_LIFETIME };
-        let (seat, change) = match role {
-            Some(role) => {
-                let (id, invitation) = (LoginId(self.0.ids.next(now)), Some(invitation));
-                (id, AccountChange::AddSeat(Seat { id, role, login: None, invitation }))
-            }
-            None => (LoginId::FIRST_OWNER, AccountChange::Invite(invitation)),
+        let seat = Seat {
+            id: role.map_or(LoginId::FIRST_OWNER, |_| LoginId(self.0.ids.next(now))),
+            role: role.unwrap_or(Role::Owner),
+            login: None,
+            invitation: Some(invitation),
         };
-        let detail = Some(role.unwrap_or(Role::Owner).into_str().to_owned());
-        self.change(Deed { detail, ..Deed::new("login.invite", id, seat) }, id, vec![change])
-            .await?;
+        let deed = Deed {
+            detail: Some(seat.role.into_str().to_owned()),
+            ..Deed::new("login.invite", id, seat.id)
+        };
+        self.change(deed, id, vec![AccountChange::Invite(seat)]).await?;
         Ok((token, now + INVITATION_LIFETIME))
     }
 
@@ -167,7 +164,11 @@ impl Cordon {
     pub fn invited_seat(&self, token: &str) -> Result<(Account, Seat), Error> {
         let hash = Hash::of(token.as_bytes());
         let account: Option<Account> = self.0.store.account_by_invitation(&hash)?;
-        let seat = account.as_ref().and_then(|account| account.invited_seat(&hash, self.now()));
+        let seat = account
+            .iter()
+            .flat_map(|account| &account.seats)
+            .find(|seat| seat.is_invited(&hash, self.now()))
+            .cloned();
         match account.zip(seat) {
             Some((account, _)) if account.disabled => Err(Error::AccountDisabled),
             invited => invited.ok_or(Error::InvitationInvalid),

@@ -29,7 +29,10 @@ impl Cordon {
         let (hash, at) = (Hash::of(api_key), self.now());
         let account: Option<Account> =
             self.0.store.account_by_key(&hash)?.filter(|it| !it.disabled);
-        let key = account.iter().flat_map(Account::keys).find(|key| key.record.hash.matches(&hash));
+        let key = account
+            .iter()
+            .flat_map(|account| account.keys.clone())
+            .find(|key| key.record.hash.matches(&hash));
         Ok(account.zip(key).inspect(|(account, ApiKey { record, .. })| {
             let is_unsaved: bool =
                 record.used_at.is_none_or(|saved| at.since(saved) >= USE_PRECISION);
@@ -42,7 +45,7 @@ impl Cordon {
 
     /// With their very last uses.
     pub fn keys(&self, account: &Account) -> Vec<ApiKey> {
-        let (uses, mut keys) = (self.0.key_uses.lock(), Vec::from_iter(account.keys()));
+        let (uses, mut keys) = (self.0.key_uses.lock(), account.keys.clone());
         for ApiKey { record, .. } in &mut keys {
             record.used_at = uses.get(&record.id()).map(|used| used.at).or(record.used_at);
         }
@@ -87,8 +90,12 @@ impl Editor {
         scopes.sort();
         scopes.dedup();
         let secret = Secret::api_key(random_bytes());
-        let key =
-            ApiKey { name: name.to_owned(), scopes, record: KeyRecord::new(&secret, self.now()) };
+        let key = ApiKey {
+            name: name.to_owned(),
+            scopes,
+            record: KeyRecord::new(&secret, self.now()),
+            is_default: false,
+        };
         let (key_id, scopes) =
             (key.record.id(), Vec::from_iter(key.scopes.iter().map(Scope::to_string)));
         let detail: Option<String> = Some(format!("{name}: {}", scopes.join(" ")));
@@ -103,14 +110,14 @@ impl Editor {
         Ok(())
     }
 
-    /// Replaces the first key. The old one stops working in the same commit.
+    /// Replaces the default key. The old one stops working in the same commit.
     pub async fn regenerate_key(&self, id: AccountId) -> Result<Secret, Error> {
         let key = Secret::api_key(random_bytes());
         let record = KeyRecord::new(&key, self.now());
         self.change(
             Deed::new("key.regenerate", id, record.id()),
             id,
-            vec![AccountChange::Key(record)],
+            vec![AccountChange::AddKey(ApiKey::default_key(record))],
         )
         .await?;
         tracing::info!(account_id = %id, "API key regenerated");

@@ -45,6 +45,7 @@ impl Cordon {
         let intake = Intake {
             max_bytes: settings.max_upload_bytes,
             min_free_disk_bytes: settings.limits.min_free_disk_bytes,
+            rules: settings.rules,
             store: Arc::clone(&store),
             storage: storage.clone(),
             clock: Arc::clone(&clock),

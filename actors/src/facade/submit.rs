@@ -8,7 +8,7 @@ use cordon_domain::{
     Account, AccountId, Event, Hash, ObjectOrigin, ObjectVersion, Policy, Scan, ScanId, ScanKey,
     ScanRequest, Timestamp,
 };
-use cordon_engines::{Availability, FileType};
+use cordon_engines::Availability;
 use cordon_store::{Commit, CommitOutcome, Idempotency, Refusal};
 use tokio::time::Instant;
 
@@ -151,13 +151,12 @@ impl Cordon {
         let mut scan = Scan::new(key, request, policy, self.0.pools.kinds(), expires_at, now);
         // The operator may have lowered the limit since the policy was written.
         scan.hold_secs = scan.hold_secs.min(self.0.settings.max_hold_secs);
-        let file_type: Option<FileType> = upload.as_ref().map(Upload::file_type);
         let arrival: Option<Arrival> =
             upload.map(|it| self.0.intake.arrival(&scan, it)).transpose()?;
         let spooled: Option<Arc<SpooledUpload>> =
-            arrival.map(|Arrival { file, standing, cached, upload }| {
+            arrival.map(|Arrival { file, decision, cached, upload }| {
                 scan.step(
-                    Event::FileArrived { file, standing, cached },
+                    Event::FileArrived { file, decision, cached },
                     self.now(),
                     &self.0.settings.rules,
                 );
@@ -166,7 +165,7 @@ impl Cordon {
         if scan
             .open_engines()
             .filter_map(|engine| self.0.pools.get(engine))
-            .any(|pool| pool.is_down_for(file_type))
+            .any(|pool| pool.is_down_for(scan.file.as_ref()))
         {
             return Err(Error::EngineUnavailable);
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use actix::{ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
 use cordon_domain::{
-    Brief, Effect, EngineFault, EngineKind, Event, Inquiry, Phase, Scan, Timestamp, Track,
+    BlockList, Effect, EngineFault, EngineKind, Event, Phase, Scan, Timestamp, Track,
 };
 use cordon_store::Store;
 
@@ -104,9 +104,10 @@ impl ScanActor {
             return context.notify(super::Postponed(Event::EngineFaulted { engine, fault }));
         };
         let ticket: Ticket = pool.ticket();
-        let inquiry: Inquiry = scan.inquiry(engine, &scan.standing);
+        let mut options = scan.check_options(engine, &self.ports.rules, BlockList::default());
+        let is_matcher = scan.picture_matcher() == engine;
         let mut order = Order {
-            brief: Brief { inquiry, blocked: Arc::default() },
+            options: options.clone(),
             ticket: ticket.id(),
             key: *key,
             file: file.clone(),
@@ -120,19 +121,18 @@ impl ScanActor {
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
             }
-            // A twin of this file may have finished since it arrived.
             let (cache, account, hash, now) =
                 (pool.clone(), order.key.account, order.file.hash, ports.clock.now());
-            if let Some(result) = ports
-                .storage
-                .read(move |store| cache.cached(store, account, &hash, inquiry, now))
-                .await
-            {
-                return Event::EngineAnswered { engine, result, cached: true };
-            }
-            if inquiry.block_list != 0 {
-                let load = move |store: &Store| store.blocked_pictures(account);
-                order.brief.blocked = ports.storage.read_eventually(load).await;
+            let prepare = move |store: &Store| {
+                if is_matcher {
+                    options.block_list = store.block_list(account)?;
+                }
+                // Another scan of this file may have finished since it arrived.
+                Ok((cache.cached(store, account, &hash, &options, now), options))
+            };
+            match ports.storage.read_eventually(prepare).await {
+                (Some(result), _) => return Event::EngineAnswered { engine, result, cached: true },
+                (None, options) => order.options = options,
             }
             let order =
                 || Order { is_awaited: live.is_awaited.load(Ordering::SeqCst), ..order.clone() };

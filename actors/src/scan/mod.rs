@@ -14,7 +14,7 @@ use actix::{
     WrapFuture,
 };
 use cordon_domain::{
-    EngineKind, EngineResult, Event, FileInfo, PerEngine, Resumption, Rules, Scan, Standing,
+    ArrivalDecision, EngineKind, EngineResult, Event, FileInfo, PerEngine, Resumption, Rules, Scan,
     Status, Step,
 };
 use cordon_store::{Commit, CommitOutcome, Refusal};
@@ -46,7 +46,7 @@ pub(crate) struct ScanPorts {
 #[derive(Clone)]
 pub(crate) struct Arrival {
     pub(crate) file: FileInfo,
-    pub(crate) standing: Standing,
+    pub(crate) decision: ArrivalDecision,
     pub(crate) cached: PerEngine<EngineResult>,
     pub(crate) upload: Arc<SpooledUpload>,
 }
@@ -215,14 +215,14 @@ impl Handler<Fetched> for ScanActor {
     type Result = ();
 
     fn handle(&mut self, Fetched(arrival): Fetched, context: &mut Context<Self>) {
-        let Arrival { file, standing, cached, upload } = arrival;
+        let Arrival { file, decision, cached, upload } = arrival;
         upload.content.keep();
         *self.live.upload.lock() = Some(Arc::clone(&upload));
         // The scan was deleted before its row had the file.
         if self.ports.live.get(self.live.key).is_none() {
             return upload.content.discard();
         }
-        self.apply(Event::FileArrived { file, standing, cached }, context);
+        self.apply(Event::FileArrived { file, decision, cached }, context);
     }
 }
 
@@ -238,7 +238,7 @@ impl Handler<Attach> for ScanActor {
     type Result = ();
 
     fn handle(&mut self, Attach { arrival, reply }: Attach, context: &mut Context<Self>) {
-        let (Arrival { file, standing, cached, upload }, Some(before)) =
+        let (Arrival { file, decision, cached, upload }, Some(before)) =
             (arrival, self.scan.clone())
         else {
             return;
@@ -253,7 +253,7 @@ impl Handler<Attach> for ScanActor {
             return;
         }
         *self.live.upload.lock() = Some(upload);
-        let step: Step = self.step(Event::FileArrived { file, standing, cached });
+        let step: Step = self.step(Event::FileArrived { file, decision, cached });
         let (Some(scan), writer) = (self.next_snapshot(), self.ports.writer.clone()) else {
             return;
         };

@@ -55,10 +55,10 @@ impl Storage {
     /// For a record that the caller cannot go on without.
     pub(crate) async fn read_eventually<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Store) -> Result<T, StoreError> + Copy + Send + 'static,
+        read: impl FnOnce(&Store) -> Result<T, StoreError> + Clone + Send + 'static,
     ) -> T {
         loop {
-            match self.read(read).await {
+            match self.read(read.clone()).await {
                 Ok(value) => return value,
                 Err(error) => tracing::error!(%error, "cannot read the store"),
             }

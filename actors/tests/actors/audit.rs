@@ -195,7 +195,8 @@ impl Ledger {
             );
         }
         for (key, file) in &self.reviewed {
-            let is_decided = store.standing(key.account, file).unwrap().ruling.is_some();
+            let is_decided =
+                store.decisions_at_arrival(key.account, file).unwrap().0.ruling.is_some();
             let may_be_undone = self.undo_sent.contains(&(key.account, *file));
             require!(is_decided || may_be_undone, "the decision on {key:?} is lost");
             let Some(scan) = stored.get(key) else { continue };
@@ -273,10 +274,10 @@ impl Ledger {
             stored.as_ref().map_or(scan.forwarded != Some(true), |file| *file == request.file),
             "{stored:?} was forwarded for {scan:?}"
         );
-        let is_allowed = scan.standing.ruling == Some(Ruling::Allow);
+        let is_allowed = scan.at_arrival.ruling == Some(Ruling::Allow);
         let is_too_large =
-            request.order.policy.is_some() && !scan.standing.waived.contains(&Rule::MaxBytes);
-        let is_blocked = scan.standing.ruling == Some(Ruling::Block) || is_too_large;
+            request.order.policy.is_some() && !scan.at_arrival.waived.contains(&Rule::MaxBytes);
+        let is_blocked = scan.at_arrival.ruling == Some(Ruling::Block) || is_too_large;
         let truth =
             true_verdict(&request.file.replace("nsfw", if is_allowed { "" } else { "nsfw" }));
         let unless_blocked = |verdict| match verdict {

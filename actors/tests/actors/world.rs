@@ -9,7 +9,7 @@ use std::time::Duration;
 use cordon_actors::*;
 use cordon_domain::*;
 use cordon_engines::{
-    Availability, CacheRule, EngineError, EngineStatus, FileType, MemoryBudget, Reservation,
+    Availability, CacheRule, EngineError, EngineStatus, MemoryBudget, Reservation,
 };
 use cordon_memory::Shortage;
 use cordon_store::{Commit, CommitOutcome, Content, Store, StoreError};
@@ -134,7 +134,7 @@ impl World {
 
     pub fn ruling_on(&self, account: AccountId, file: &str) -> Option<Ruling> {
         let store = self.store.lock().upgrade().unwrap();
-        store.standing(account, &Hash::of(file.as_bytes())).unwrap().ruling
+        store.decisions_at_arrival(account, &Hash::of(file.as_bytes())).unwrap().0.ruling
     }
 
     pub fn stay_off_for(&self, time: Duration) {
@@ -289,27 +289,28 @@ impl Scanner for FakeEngine {
         Some(CacheRule { fingerprint: Fingerprint(*self.0.signatures.lock()), max_age: None })
     }
 
-    fn is_needed_for(&self, _: FileType) -> bool {
+    fn is_needed_for(&self, _: &str) -> bool {
         self.1 != EngineKind::NSFW
     }
 
-    fn answer_from_type(
+    fn scan_if_trivial(
         &self,
         content: Weak<Content>,
+        options: CheckOptions,
     ) -> LocalBoxFuture<'static, Option<EngineResult>> {
         let text =
             content.upgrade().and_then(|content| std::fs::read_to_string(content.path()).ok());
         let text = text.filter(|text| self.1 == EngineKind::NSFW && text.contains("plain"));
-        Box::pin(std::future::ready(
-            text.map(|text| read(self.1, &text, self.cache_rule().unwrap().fingerprint)),
-        ))
+        Box::pin(std::future::ready(text.map(|text| {
+            read(self.1, &text, options.fingerprint(self.cache_rule().unwrap().fingerprint))
+        })))
     }
 
     fn scan(
         &self,
         _: cordon_domain::AccountId,
         content: Arc<Content>,
-        _: Brief,
+        options: CheckOptions,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
         let (world, kind) = (Arc::clone(&self.0), self.1);
@@ -344,7 +345,7 @@ impl Scanner for FakeEngine {
                 let errors = [EngineError::Failed, EngineError::Interrupted, EngineError::Timeout];
                 return Err(errors[world.below(3)]("an injected error".into()));
             }
-            Ok(read(kind, &text, rule.unwrap().fingerprint))
+            Ok(read(kind, &text, options.fingerprint(rule.unwrap().fingerprint)))
         })
     }
 }
@@ -361,6 +362,7 @@ fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult 
     EngineResult {
         contents: Default::default(),
         unlisted_gaps: 0,
+        parts: Default::default(),
         evidence: match kind {
             EngineKind::VIRUS => Evidence::Virus(text.contains("virus").then_some(threat)),
             EngineKind::NSFW => Evidence::Nsfw(pictures),

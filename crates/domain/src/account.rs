@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccountId, ApiKey, Hash, KeyId, KeyRecord, LoginId, MAX_OTHER_KEYS, Plan, SigningKey,
-    Subscription, Timestamp,
+    AccountId, ApiKey, Hash, KeyId, LoginId, MAX_OTHER_KEYS, Plan, SigningKey, Subscription,
+    Timestamp,
 };
 
 /// How long a replaced webhook secret keeps signing, so that receivers can switch over.
@@ -19,17 +19,12 @@ pub struct Account {
     pub created_at: Timestamp,
     pub disabled: bool,
     pub subscription: Subscription,
-    /// The first key, which regenerating replaces.
-    pub key: KeyRecord,
-    pub is_key_revoked: bool,
-    pub other_keys: Vec<ApiKey>,
+    /// Those that are not revoked.
+    pub keys: Vec<ApiKey>,
     pub webhook_key: SigningKey,
     /// The key before the last rotation, and when it stops signing.
     pub retiring_webhook_key: Option<(SigningKey, Timestamp)>,
-    /// The first owner's, like `invitation`.
-    pub login: Option<Login>,
-    pub invitation: Option<Invitation>,
-    pub other_seats: Vec<Seat>,
+    pub seats: Vec<Seat>,
     /// The hash of the `Idempotency-Key` that created it.
     pub created_by: Option<Hash>,
     /// It is gone to everyone, and its records are being removed.
@@ -58,7 +53,16 @@ pub struct Seat {
     pub invitation: Option<Invitation>,
 }
 
+impl Seat {
+    pub fn is_invited(&self, token_hash: &Hash, now: Timestamp) -> bool {
+        self.invitation
+            .iter()
+            .any(|link| link.token_hash.matches(token_hash) && now < link.expires_at)
+    }
+}
+
 impl LoginId {
+    /// The seat that an invitation without a role is for. It cannot be removed.
     pub const FIRST_OWNER: Self = Self(0);
 }
 
@@ -85,15 +89,14 @@ pub enum AccountChange {
     /// `None` returns to the plan's own quota.
     Quota(Option<u64>),
     Disabled(bool),
-    Key(KeyRecord),
+    /// A default key replaces the one before it.
     AddKey(ApiKey),
     RevokeKey(KeyId),
     KeyUsed(KeyId, Timestamp),
     Erase,
     WebhookKey(SigningKey),
-    /// For the first owner.
-    Invite(Invitation),
-    AddSeat(Seat),
+    /// Adds the seat, or gives its invitation to the one with the same id.
+    Invite(Seat),
     RemoveSeat(LoginId),
     AcceptInvitation {
         token_hash: Hash,
@@ -110,70 +113,63 @@ pub enum ChangeRefused {
 }
 
 impl Account {
+    /// After a refusal the account must be discarded, since it may have changed.
     pub fn apply(&mut self, change: AccountChange, now: Timestamp) -> Result<(), ChangeRefused> {
         match change {
             AccountChange::Name(name) => self.name = name,
             AccountChange::Plan(plan) => self.subscription.change_plan(plan, now.day()),
             AccountChange::Quota(quota) => self.subscription.change_quota(quota, now.day()),
             AccountChange::Disabled(disabled) => self.disabled = disabled,
-            AccountChange::Key(key) => (self.key, self.is_key_revoked) = (key, false),
-            AccountChange::AddKey(_) if self.other_keys.len() >= MAX_OTHER_KEYS => {
-                return Err(ChangeRefused::TooManyKeys);
+            AccountChange::AddKey(key) => {
+                self.keys.retain(|old| !(old.is_default && key.is_default));
+                self.keys.insert(if key.is_default { 0 } else { self.keys.len() }, key);
+                if self.keys.iter().filter(|key| !key.is_default).count() > MAX_OTHER_KEYS {
+                    return Err(ChangeRefused::TooManyKeys);
+                }
             }
-            AccountChange::AddKey(key) => self.other_keys.push(key),
             AccountChange::RevokeKey(id) => {
-                self.keys().find(|key| key.record.id() == id).ok_or(ChangeRefused::NoSuchKey)?;
-                self.is_key_revoked |= self.key.id() == id;
-                self.other_keys.retain(|key| key.record.id() != id);
+                let at = self.keys.iter().position(|key| key.record.id() == id);
+                self.keys.remove(at.ok_or(ChangeRefused::NoSuchKey)?);
             }
             AccountChange::KeyUsed(id, at) => {
-                let records =
-                    self.other_keys.iter_mut().map(|key| &mut key.record).chain([&mut self.key]);
-                records
-                    .filter(|record| record.id() == id)
-                    .for_each(|record| record.used_at = Some(at));
+                let used = self.keys.iter_mut().filter(|key| key.record.id() == id);
+                used.for_each(|key| key.record.used_at = Some(at));
             }
             AccountChange::Erase => (self.is_erased, self.disabled) = (true, true),
             AccountChange::WebhookKey(key) => {
                 let replaced: SigningKey = std::mem::replace(&mut self.webhook_key, key);
                 self.retiring_webhook_key = Some((replaced, now + SECRET_OVERLAP));
             }
-            AccountChange::Invite(invitation) => self.invitation = Some(invitation),
-            AccountChange::AddSeat(seat) => {
+            AccountChange::Invite(new) => {
                 let is_open = |link: &Invitation| now < link.expires_at;
-                self.other_seats
-                    .retain(|it| it.login.is_some() || it.invitation.iter().any(is_open));
-                if self.other_seats.len() >= MAX_OTHER_SEATS {
+                self.seats
+                    .retain(|seat| seat.login.is_some() || seat.invitation.iter().any(is_open));
+                match self.seats.iter_mut().find(|seat| seat.id == new.id) {
+                    Some(seat) => seat.invitation = new.invitation,
+                    None => self.seats.push(new),
+                }
+                self.seats.sort_by_key(|seat| seat.id);
+                if self.seats.iter().filter(|seat| seat.id != LoginId::FIRST_OWNER).count()
+                    > MAX_OTHER_SEATS
+                {
                     return Err(ChangeRefused::TooManySeats);
                 }
-                self.other_seats.push(seat);
             }
-            AccountChange::RemoveSeat(id) => self.other_seats.retain(|seat| seat.id != id),
+            AccountChange::RemoveSeat(id) => {
+                self.seats.retain(|seat| seat.id != id || id == LoginId::FIRST_OWNER)
+            }
             AccountChange::AcceptInvitation { token_hash, login } => {
-                let invited: Seat = self
-                    .invited_seat(&token_hash, now)
-                    .filter(|_| !self.disabled)
-                    .ok_or(ChangeRefused::InvitationInvalid)?;
-                match self.other_seats.iter_mut().find(|seat| seat.id == invited.id) {
-                    Some(seat) => (seat.invitation, seat.login) = (None, Some(login)),
-                    None => (self.invitation, self.login) = (None, Some(login)),
-                }
+                let seat = self.seats.iter_mut().find(|seat| seat.is_invited(&token_hash, now));
+                let seat =
+                    seat.filter(|_| !self.disabled).ok_or(ChangeRefused::InvitationInvalid)?;
+                (seat.invitation, seat.login) = (None, Some(login));
             }
         }
         Ok(())
     }
 
-    /// The first owner's comes first.
-    pub fn seats(&self) -> impl Iterator<Item = Seat> {
-        let (login, invitation) = (self.login.clone(), self.invitation.clone());
-        let first = Seat { id: LoginId::FIRST_OWNER, role: Role::Owner, login, invitation };
-        std::iter::once(first).chain(self.other_seats.iter().cloned())
-    }
-
-    pub fn invited_seat(&self, token_hash: &Hash, now: Timestamp) -> Option<Seat> {
-        let is_it =
-            |link: &Invitation| link.token_hash.matches(token_hash) && now < link.expires_at;
-        self.seats().find(|seat| seat.invitation.iter().any(is_it))
+    pub fn first_owner(&self) -> Option<&Login> {
+        self.seats.iter().find(|seat| seat.id == LoginId::FIRST_OWNER)?.login.as_ref()
     }
 
     /// The value of the `webhook-signature` header.

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use crate::{FeatureKind, Location, Phase, Review, Rule, Ruling, Scan, Track, Verdict};
+use crate::{Location, Phase, Review, Rule, Ruling, Scan, Track, Verdict};
 
 /// Something that keeps a file from being published.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,36 +101,30 @@ impl Scan {
 
     /// A finding or a violation outranks a gap in the verdict, but the gap is still there.
     fn has_gap(&self, verdict: Verdict) -> bool {
-        let is_unread = |track: &Track| match track {
-            Track::GaveUp { .. } => true,
-            _ => {
-                track.gaps().iter().any(|gap| gap.reason.is_retryable() || !self.allows_unreadable)
-            }
-        };
+        let is_unread = |track: &Track| !track.covers_file(self.allows_unreadable);
         match verdict {
             Verdict::Clean => false,
             Verdict::Failed => true,
+            // The virus engine stops at its first finding, which leaves nothing in doubt.
+            Verdict::Infected | Verdict::Mixed if self.gaps().next().is_none() => false,
             _ => self.tracks.values().any(is_unread) || self.unchecked_rules().is_some(),
         }
     }
 
     /// A file that was itself blocked matches its own picture, which says nothing more.
     fn holds_blocked_picture(&self) -> bool {
-        let was_blocked = self.standing.ruling == Some(Ruling::Block);
-        let results = self.tracks.values().filter_map(Track::result);
-        results.flat_map(|result| &result.contents.features).any(|feature| {
-            feature.kind == FeatureKind::BlockedPicture
-                && !(was_blocked && feature.location == Location::default())
-        })
+        let was_blocked = self.at_arrival.ruling == Some(Ruling::Block);
+        self.blocked_pictures().any(|copy| !(was_blocked && copy.location == Location::default()))
     }
 
     /// The answer in a verdict's words, as a bucket's tag gives it.
     pub fn current_verdict(&self) -> Verdict {
         let (verdict, obstacles) = (self.verdict().unwrap_or(Verdict::Failed), self.obstacles());
-        let is_decided_anew = self.ruling != self.standing.ruling || verdict == Verdict::Clean;
+        let is_decided_anew = self.ruling != self.at_arrival.ruling || verdict == Verdict::Clean;
         match obstacles.first() {
             None => Verdict::Clean,
-            Some(Obstacle::Virus) => verdict,
+            Some(Obstacle::Virus) if verdict == Verdict::Mixed => verdict,
+            Some(Obstacle::Virus) => Verdict::Infected,
             Some(_) if !is_decided_anew => verdict,
             Some(_) if self.ruling == Some(Ruling::Block) => Verdict::Blocked,
             Some(_) if verdict == Verdict::Failed => verdict,

@@ -4,11 +4,10 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use ulid::Ulid;
 
-use crate::{Account, Hash, KeyId, Secret, Timestamp};
+use crate::{Hash, KeyId, Secret, Timestamp};
 
-/// The most keys beside the first. It bounds an account's record.
+/// The most keys beside the default one. It bounds an account's record.
 pub const MAX_OTHER_KEYS: usize = 20;
-const FIRST_KEY_NAME: &str = "default";
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
@@ -39,9 +38,15 @@ pub struct ApiKey {
     pub name: String,
     pub scopes: Vec<Scope>,
     pub record: KeyRecord,
+    /// Whether it is the key that an account is created with, which regenerating replaces.
+    pub is_default: bool,
 }
 
 impl ApiKey {
+    pub fn default_key(record: KeyRecord) -> Self {
+        Self { name: "default".into(), scopes: Scope::VARIANTS.into(), record, is_default: true }
+    }
+
     /// A key that can only scan may sit in a program that uploaders control.
     pub fn hides_reviewer(&self) -> bool {
         self.scopes.iter().all(|scope| *scope == Scope::Scan)
@@ -53,21 +58,9 @@ impl KeyRecord {
         Self { hash: key.hash(), prefix: key.key_prefix(), created_at: now, used_at: None }
     }
 
-    /// Derived, so that keys from before there were ids have one too.
+    /// It is derived from the hash and the time, and not stored.
     pub fn id(&self) -> KeyId {
         let bits = u128::from_be_bytes(Hash::of(&self.hash.0).0.as_chunks().0[0]);
         KeyId(Ulid::from_parts(self.created_at.0, bits).0)
-    }
-}
-
-impl Account {
-    /// Those that are not revoked. The first key has every scope.
-    pub fn keys(&self) -> impl Iterator<Item = ApiKey> {
-        let first = || ApiKey {
-            name: FIRST_KEY_NAME.into(),
-            scopes: Scope::VARIANTS.into(),
-            record: self.key.clone(),
-        };
-        (!self.is_key_revoked).then(first).into_iter().chain(self.other_keys.iter().cloned())
     }
 }

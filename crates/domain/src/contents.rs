@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Gap, Location, MAX_LISTED, Rule};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FeatureKind {
     Executable,
     Macro,
@@ -18,10 +20,10 @@ pub enum FeatureKind {
 }
 
 /// One thing in a file that a rule may forbid.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Feature {
     pub kind: FeatureKind,
-    /// Completes "The file holds ...".
+    /// Completes "The file holds ...". It has no text from the file.
     pub description: String,
     pub location: Location,
 }
@@ -39,31 +41,19 @@ pub struct Contents {
 }
 
 impl Contents {
-    pub fn add(&mut self, feature: Feature) {
+    /// Tells whether the feature is now listed.
+    pub fn add(&mut self, feature: Feature) -> bool {
         if self.features.contains(&feature) {
-            return;
+            return false;
         }
-        if self.features.len() < MAX_LISTED
-            || self.features.iter().all(|it| it.kind != feature.kind)
-        {
+        let is_new_kind = self.features.iter().all(|known| known.kind != feature.kind);
+        let has_room = self.features.len() < MAX_LISTED || is_new_kind;
+        if has_room {
             self.features.push(feature);
         } else {
             self.unlisted_features = self.unlisted_features.saturating_add(1);
         }
-    }
-
-    /// Adds what another walk through the same file met.
-    pub fn merge(&mut self, other: &Self) {
-        let total = |it: &Self| it.features.len() as u32 + it.unlisted_features;
-        let most: u32 = total(self).max(total(other));
-        other.features.iter().for_each(|feature| self.add(feature.clone()));
-        self.unlisted_features = most.saturating_sub(self.features.len() as u32);
-        for (media_type, count) in &other.member_types {
-            let known: &mut u32 = self.member_types.entry(media_type.clone()).or_default();
-            *known = (*known).max(*count);
-        }
-        // One whole walk has met all that there is.
-        self.unchecked = self.unchecked.take().filter(|_| other.unchecked.is_some());
+        has_room
     }
 }
 

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{DecisionId, EngineKind, Fingerprint, Hash, Policy, Rule, Scan, Timestamp, Track};
+use crate::{
+    DecisionId, EngineKind, Fingerprint, Hash, Policy, Rule, Rules, Scan, Timestamp, Track,
+    UnreadablePolicy,
+};
 
 const MAX_NOTE_CHARS: usize = 1000;
 
@@ -104,49 +107,63 @@ impl fmt::Display for Pdq {
     }
 }
 
-/// The account's decisions as they bore on a file when it arrived.
+/// The account's decision on a file's bytes, as it was when the file arrived.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Standing {
-    /// On exactly these bytes.
+pub struct ArrivalDecision {
     pub ruling: Option<Ruling>,
     pub waived: Vec<Rule>,
-    /// Changes with the list of blocked pictures. 0 while that is empty.
-    pub block_list: u64,
 }
 
-/// What one scan asks of an engine, beyond its usual work. Only equal inquiries share a result.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Inquiry {
+/// The hashes of an account's blocked pictures.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BlockList {
+    /// Identifies exactly these hashes. It is 0 for an empty list.
+    pub revision: u64,
+    pub hashes: Arc<[Pdq]>,
+}
+
+/// What one scan asks of an engine's checks. Scans share a result only if these are equal.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CheckOptions {
     /// Set if tiles are judged.
     pub tile_threshold: Option<f32>,
-    /// As in [`Standing`]. 0 asks for no matching.
-    pub block_list: u64,
+    /// Empty unless this engine is the one that matches pictures.
+    pub block_list: BlockList,
+    /// Whether a file with a gap can still be clean. Such results are not cached.
+    pub allows_unreadable: bool,
 }
 
-/// An inquiry, with the list that it names.
-#[derive(Clone, Debug, Default)]
-pub struct Brief {
-    pub inquiry: Inquiry,
-    pub blocked: Arc<[Pdq]>,
-}
-
-impl Inquiry {
-    /// The fingerprint of an engine's answer to this inquiry.
-    pub fn stamp(self, Fingerprint(engine): Fingerprint) -> Fingerprint {
-        let tiles: u64 = self.tile_threshold.map_or(0, |score| u64::from(score.to_bits()) + 1);
-        Fingerprint(engine ^ self.block_list ^ tiles)
+impl CheckOptions {
+    /// The fingerprint of a result that an engine gave under these options.
+    pub fn fingerprint(&self, Fingerprint(engine): Fingerprint) -> Fingerprint {
+        let tiles = self.tile_threshold.map_or(0, |score| u64::from(score.to_bits()) + 1);
+        Fingerprint(engine ^ self.block_list.revision ^ tiles)
     }
 }
 
 impl Scan {
-    /// The classifier sees the pictures anyway. Without it, the virus engine must match them.
-    pub fn inquiry(&self, engine: EngineKind, standing: &Standing) -> Inquiry {
-        let has_classifier: bool = *self.track(EngineKind::NSFW) != Track::Skipped;
-        let matcher = if has_classifier { EngineKind::NSFW } else { EngineKind::VIRUS };
-        let tile_threshold: Option<f32> = self.policy.as_ref().and_then(Policy::tile_threshold);
-        Inquiry {
+    /// The engine beside which the block list is matched. The classifier's walk decodes the
+    /// pictures anyway. In a scan without it, the virus engine's walk decodes them.
+    pub fn picture_matcher(&self) -> EngineKind {
+        let has_classifier = *self.track(EngineKind::NSFW) != Track::Skipped;
+        if has_classifier { EngineKind::NSFW } else { EngineKind::VIRUS }
+    }
+
+    pub fn check_options(
+        &self,
+        engine: EngineKind,
+        server: &Rules,
+        block_list: BlockList,
+    ) -> CheckOptions {
+        let tile_threshold = self.policy.as_ref().and_then(Policy::tile_threshold);
+        CheckOptions {
             tile_threshold: tile_threshold.filter(|_| engine == EngineKind::NSFW),
-            block_list: if engine == matcher { standing.block_list } else { 0 },
+            block_list: if engine == self.picture_matcher() {
+                block_list
+            } else {
+                BlockList::default()
+            },
+            allows_unreadable: self.rules(server).unreadable == UnreadablePolicy::Allow,
         }
     }
 

@@ -1,8 +1,8 @@
 //! The scan state machine. Its driver commits the new snapshot first, then runs the effects.
 
 use crate::{
-    EngineKind, EngineResult, Failure, FileInfo, Gap, GapReason, Obstacle, PerEngine, Phase, Rules,
-    Scan, Standing, Timestamp, Track, UnreadablePolicy, Verdict,
+    ArrivalDecision, EngineKind, EngineResult, Failure, FileInfo, Gap, GapReason, Obstacle,
+    PerEngine, Phase, Rules, Scan, Timestamp, Track, UnreadablePolicy, Verdict,
 };
 
 /// Tries that an engine gets at one file, when it answers with an error, crashes or hangs.
@@ -49,7 +49,7 @@ pub enum Resumption {
 pub enum Event {
     FileArrived {
         file: FileInfo,
-        standing: Standing,
+        decision: ArrivalDecision,
         cached: PerEngine<EngineResult>,
     },
     UploadTimerFired,
@@ -120,10 +120,10 @@ impl Scan {
             return self.fail(Failure::UploadExpired, self.upload_expires_at.unwrap_or(now));
         }
         match event {
-            Event::FileArrived { mut file, standing, cached } => {
+            Event::FileArrived { mut file, decision, cached } => {
                 file.name = self.file_name.take().or(file.name);
-                (self.ruling, self.waived) = (standing.ruling, standing.waived.clone());
-                (self.file, self.standing) = (Some(file), standing);
+                (self.ruling, self.waived) = (decision.ruling, decision.waived.clone());
+                (self.file, self.at_arrival) = (Some(file), decision);
                 (self.transfers.file_url, self.transfers.file_headers) = (None, Vec::new());
                 self.phase = Phase::Pending;
                 for (engine, result) in cached.iter() {
@@ -161,7 +161,7 @@ impl Scan {
                 self.conclude(now, rules).unwrap_or_default()
             }
             Event::EngineFaulted { engine, fault } => self.count_fault(engine, fault, now, rules),
-            Event::FileLost => self.fail(Failure::FileLost, now),
+            Event::FileLost => self.abandon(Failure::FileLost, now, rules),
             Event::FileArrived { .. }
             | Event::UploadTimerFired
             | Event::FetchFailed(_)
@@ -203,23 +203,37 @@ impl Scan {
         self.process_restarts += u32::from(suspected);
         self.actor_crashes += u32::from(crashed);
         if self.actor_crashes >= MAX_ACTOR_CRASHES {
-            return self.fail(Failure::KeptCrashing, now);
+            return self.abandon(Failure::KeptCrashing, now, rules);
         }
         if self.process_restarts > MAX_PROCESS_RESTARTS {
             let message = format!(
                 "The server stopped {} times while it was scanning this file",
                 self.process_restarts
             );
-            for engine in open {
-                let gap = Gap { reason: GapReason::EngineUnavailable, message: message.clone() };
-                self.close(engine, Track::GaveUp { gap, at: now });
-            }
+            self.give_up(&message, now);
         }
         self.phase = Phase::Pending;
         self.conclude(now, rules).unwrap_or_else(|| Step {
             commit: suspected || crashed,
             effects: self.run_open_engines(),
         })
+    }
+
+    /// Ends a scan that cannot go on. A virus that has been found is still its verdict.
+    fn abandon(&mut self, failure: Failure, now: Timestamp, rules: &Rules) -> Step {
+        if !self.has_virus() {
+            return self.fail(failure, now);
+        }
+        self.give_up(failure.message(), now);
+        self.conclude(now, rules).unwrap_or_default()
+    }
+
+    /// Closes the track of each engine that has yet to answer.
+    fn give_up(&mut self, cause: &str, now: Timestamp) {
+        for engine in Vec::from_iter(self.open_engines()) {
+            let gap = Gap { reason: GapReason::EngineUnavailable, message: cause.to_owned() };
+            self.close(engine, Track::GaveUp { gap, at: now });
+        }
     }
 
     fn count_fault(

@@ -58,8 +58,9 @@ impl Scan {
             None if before.is_decided() || before.review.is_some() => ("scan.review_undone", None),
             None => return None,
         };
-        let hides_reviewer =
-            self.hides_reviewer.unwrap_or_else(|| sender.keys().any(|key| key.hides_reviewer()));
+        let hides_reviewer = self
+            .hides_reviewer
+            .unwrap_or_else(|| sender.keys.iter().any(|key| key.hides_reviewer()));
         let body = ReviewedBody {
             event,
             scan_id: self.key.scan.to_string(),

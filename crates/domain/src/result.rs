@@ -1,10 +1,11 @@
 //! What one engine reports about one file: facts, which no setting of a threshold changes.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Contents, Pdq};
+use crate::{Contents, PartList, Pdq};
 
 /// The most findings, and the most gaps, that a result keeps. It bounds a stored scan.
 pub const MAX_LISTED: usize = 20;
@@ -43,7 +44,7 @@ impl GapReason {
 }
 
 /// A place in the file. An empty object means the file itself.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Location {
     /// The path through archives, documents and attachments, joined with `/`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,8 +62,21 @@ pub struct Location {
     pub ordinal: u32,
 }
 
+/// As a gap's message begins.
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.member {
+            Some(member) => write!(out, "\"{member}\"")?,
+            None => out.write_str("the file")?,
+        }
+        self.page.map_or(Ok(()), |page| write!(out, ", page {page}"))?;
+        self.frame.map_or(Ok(()), |frame| write!(out, ", frame {frame}"))?;
+        self.second.map_or(Ok(()), |second| write!(out, ", at {second:.1} s"))
+    }
+}
+
 /// Content that an engine did not read.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
     pub reason: GapReason,
     /// A sentence for the uploader that names the cause and, where known, the place.
@@ -72,7 +86,7 @@ pub struct Gap {
 /// Adds to a list of at most [`MAX_LISTED`] gaps. A full list still takes a new reason, in place of
 /// a repeated one, because the verdict depends on which reasons occurred. Tells whether one was
 /// left out.
-pub fn add_gap(gaps: &mut Vec<Gap>, gap: Gap) -> bool {
+pub(crate) fn add_gap(gaps: &mut Vec<Gap>, gap: Gap) -> bool {
     if gaps.contains(&gap) {
         return false;
     }
@@ -189,6 +203,7 @@ pub enum Evidence {
 pub struct EngineResult {
     pub evidence: Evidence,
     pub contents: Contents,
+    pub parts: PartList,
     /// At most [`MAX_LISTED`].
     pub gaps: Vec<Gap>,
     /// Those that `gaps` has no room for.

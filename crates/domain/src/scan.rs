@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Category, EngineKind, EngineResult, Finding, FlaggedPicture, Gap, Hash, Metadata, Obstacle,
-    PerEngine, Policy, Review, Rule, Ruling, ScanKey, ScanTypes, Standing, Timestamp, Transfers,
-    UploadId, Verdict, Violation,
+    ArrivalDecision, Category, EngineKind, EngineResult, Finding, FlaggedPicture, Gap, Hash,
+    Metadata, Obstacle, PerEngine, Policy, Review, Rule, Ruling, ScanKey, ScanTypes, Timestamp,
+    Transfers, UploadId, Verdict, Violation,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
@@ -85,7 +85,7 @@ impl ScanRequest {
     /// Equal for requests that an `Idempotency-Key` treats as the same.
     pub fn digest(&self, file: Option<Hash>) -> Hash {
         let fields = (self.types, &self.webhook_url, self.metadata.as_json(), file);
-        // Without these, the digest is the one that earlier releases stored.
+        // Stored digests have these three shapes, and the requests behind them are not kept.
         let json = match (&self.policy, self.hold_secs, &self.file_name) {
             more if self.transfers != Transfers::default() || self.subject.is_some() => {
                 serde_json::to_vec(&(fields, more, &self.transfers, &self.subject))
@@ -220,7 +220,8 @@ pub struct Scan {
     pub policy: Option<Policy>,
     /// The name that a presigned scan's file will get.
     pub file_name: Option<String>,
-    pub standing: Standing,
+    /// The verdict goes by this decision, and the current answer by `ruling`.
+    pub at_arrival: ArrivalDecision,
     /// Found when the scan finishes.
     pub violations: Vec<Violation>,
     /// What an `allow` kept out of the verdict. It counts again if that decision goes.
@@ -286,7 +287,7 @@ impl Scan {
                 .unwrap_or(0),
             policy,
             file_name: request.file_name,
-            standing: Standing::default(),
+            at_arrival: ArrivalDecision::default(),
             violations: Vec::new(),
             overruled: Vec::new(),
             allows_unreadable: false,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use crate::{
-    Category, Evidence, LabelScore, Location, MAX_LISTED, PerEngine, Pictures, Ruling, Scan,
-    Threat, Track,
+    Category, EngineKind, Evidence, LabelScore, Location, MAX_LISTED, PerEngine, Pictures, Ruling,
+    Scan, Threat, Track,
 };
 
 #[derive(
@@ -98,39 +98,28 @@ impl Rules {
         }
     }
 
-    /// `None` while an engine has yet to answer.
+    /// `None` while an engine has yet to answer. A virus outranks any gap or failure.
     pub fn decide(&self, tracks: &PerEngine<Track>) -> Option<Verdict> {
         if tracks.values().any(Track::is_open) {
             return None;
         }
         let (mut has_virus, mut has_nsfw) = (false, false);
-        let (mut may_hide_virus, mut may_hide_nsfw) = (false, false);
-        for track in tracks.values() {
-            let (result, findings) = match track {
-                Track::Done { result, findings, .. } => (result, findings),
-                Track::Skipped => continue,
-                Track::Open { .. } | Track::GaveUp { .. } => return Some(Verdict::Failed),
-            };
-            for finding in findings {
-                match finding {
-                    Finding::Virus(_) => has_virus = true,
-                    Finding::Nsfw(_) => has_nsfw = true,
-                }
-            }
-            // An operator can waive unreadable content, but never a fault of the service.
-            let is_unread: bool = (result.gaps.iter())
-                .any(|gap| gap.reason.is_retryable() || self.unreadable == UnreadablePolicy::Fail);
-            match result.evidence {
-                Evidence::Virus(_) => may_hide_virus |= is_unread,
-                Evidence::Nsfw(_) => may_hide_nsfw |= is_unread,
+        for finding in tracks.values().flat_map(Track::findings) {
+            match finding {
+                Finding::Virus(_) => has_virus = true,
+                Finding::Nsfw(_) => has_nsfw = true,
             }
         }
+        // Once a picture is flagged, the pictures that were not read can change nothing.
+        let is_covered = |(engine, track): (EngineKind, &Track)| {
+            (has_nsfw && engine == EngineKind::NSFW)
+                || track.covers_file(self.unreadable == UnreadablePolicy::Allow)
+        };
         Some(match (has_virus, has_nsfw) {
             (true, true) => Verdict::Mixed,
             (true, false) => Verdict::Infected,
-            (false, _) if may_hide_virus => Verdict::Failed,
+            (false, _) if !tracks.iter().all(is_covered) => Verdict::Failed,
             (false, true) => Verdict::Nsfw,
-            (false, false) if may_hide_nsfw => Verdict::Failed,
             (false, false) => Verdict::Clean,
         })
     }
@@ -140,7 +129,7 @@ impl Scan {
     /// The server's rules, as this scan's policy and an `allow` decision change them.
     pub(crate) fn rules(&self, server: &Rules) -> Rules {
         let mut rules = self.policy_rules(server);
-        if self.standing.ruling == Some(Ruling::Allow) {
+        if self.at_arrival.ruling == Some(Ruling::Allow) {
             let never: f32 = Thresholds::NEVER;
             rules.thresholds = Thresholds { explicit: never, suggestive: never, violence: never };
         }
@@ -155,7 +144,7 @@ impl Scan {
     pub fn has_overruled_picture(&self, server: &Rules) -> bool {
         let thresholds = self.policy_rules(server).thresholds;
         let mut seen = self.tracks.values().filter_map(|track| track.result()?.pictures());
-        self.standing.ruling == Some(Ruling::Allow)
+        self.at_arrival.ruling == Some(Ruling::Allow)
             && seen.any(|pictures| !thresholds.flag(pictures).is_empty())
     }
 
@@ -167,8 +156,6 @@ impl Scan {
                 Verdict::Failed
             }
             Verdict::Clean | Verdict::Failed if self.violations.is_empty() => engines,
-            // One engine gave up, and the other's finding must not hide behind a lesser verdict.
-            Verdict::Failed if self.has_virus() => Verdict::Infected,
             Verdict::Clean | Verdict::Failed => Verdict::Blocked,
         }
     }

@@ -4,8 +4,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    Contents, EngineKind, Gap, Location, Policy, Rule, Ruling, Scan, Track, is_page_name,
-    mismatched_extension,
+    Contents, EngineKind, Feature, FeatureKind, Gap, Location, Policy, Rule, Ruling, Scan, Track,
+    is_page_name, mismatched_extension,
 };
 
 /// A broken rule.
@@ -17,12 +17,17 @@ pub struct Violation {
 }
 
 impl Scan {
-    /// What the engines' walks met, taken together.
-    pub fn contents(&self) -> Contents {
-        let mut walks = self.tracks.values().filter_map(Track::result).map(|it| &it.contents);
-        let mut all: Contents = walks.next().cloned().unwrap_or_default();
-        walks.for_each(|other| all.merge(other));
-        all
+    /// What the walk met in the file. Each engine's walk meets the same, unless it breaks off.
+    pub fn contents(&self) -> Option<&Contents> {
+        let walks = self.tracks.values().filter_map(Track::result).map(|result| &result.contents);
+        walks.max_by_key(|contents| (contents.unchecked.is_none(), contents.features.len()))
+    }
+
+    /// The copies of blocked pictures. Only the engine that takes pictures has looked for them.
+    pub(crate) fn blocked_pictures(&self) -> impl Iterator<Item = &Feature> {
+        let results = self.tracks.values().filter_map(Track::result);
+        let features = results.flat_map(|result| &result.contents.features);
+        features.filter(|feature| feature.kind == FeatureKind::BlockedPicture)
     }
 
     /// What kept a `deny` rule from being checked. No setting waives it.
@@ -42,7 +47,7 @@ impl Scan {
         let extension: Option<String> = name
             .filter(|_| policy.denies(Rule::ExtensionMismatch))
             .and_then(|name| mismatched_extension(name, media_type));
-        let is_blocked: bool = self.standing.ruling == Some(Ruling::Block);
+        let is_blocked: bool = self.at_arrival.ruling == Some(Ruling::Block);
         let is_text: bool = ["text/", "xml", "empty"].iter().any(|it| media_type.contains(it))
             && !media_type.contains("vnd.");
         let is_unsearched_page: bool =
@@ -67,12 +72,13 @@ impl Scan {
         ];
         let own =
             own.into_iter().flatten().map(|(rule, message)| (rule, message, Location::default()));
-        let inside = self.contents().features.into_iter().filter_map(|feature| {
-            let rule: Rule = feature.rule(name)?;
-            let applies = if rule == Rule::BlockList { !is_blocked } else { policy.denies(rule) };
-            applies.then(|| {
-                (rule, format!("The file holds {}", feature.description), feature.location)
-            })
+        let denied = self.contents().into_iter().flat_map(|contents| &contents.features);
+        let denied =
+            denied.filter(|feature| feature.rule(name).is_some_and(|rule| policy.denies(rule)));
+        let blocked = self.blocked_pictures().filter(|_| !is_blocked);
+        let inside = denied.chain(blocked).filter_map(|feature| {
+            let message = format!("The file holds {}", feature.description);
+            Some((feature.rule(name)?, message, feature.location.clone()))
         });
         own.chain(inside)
             .map(|(rule, message, location)| Violation { rule, message, location })

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cordon_media::{Budget, Decoders, Sandbox};
+use cordon_media::{Decoders, Sandbox, WalkLimits};
 use cordon_memory::MemoryBudget;
 
 use crate::HttpProxy;
@@ -12,11 +12,8 @@ use crate::HttpProxy;
 pub struct EngineContext {
     pub data_dir: PathBuf,
     pub decoders: Arc<Decoders>,
-    pub budget: Budget,
     pub memory: Arc<MemoryBudget>,
     pub max_upload_bytes: u64,
-    /// The most calls to `scan` that run at once.
-    pub workers: usize,
     /// For the signatures and the model.
     pub proxy: Option<HttpProxy>,
 }
@@ -24,7 +21,14 @@ pub struct EngineContext {
 impl EngineContext {
     /// The limits that shape a result. Memory and the sandbox only decide whether there is one.
     pub(crate) fn reading_limits(&self) -> String {
-        format!("{:?}", Budget { memory_bytes: 0, sandbox: Sandbox::Auto, ..self.budget.clone() })
+        format!(
+            "{:?}",
+            WalkLimits {
+                memory_bytes: 0,
+                sandbox: Sandbox::Auto,
+                ..self.decoders.limits().clone()
+            }
+        )
     }
 }
 

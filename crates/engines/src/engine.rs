@@ -1,17 +1,11 @@
-//! The interface that every engine offers to the actors.
+//! What every engine offers: its state, and a check for each file.
 
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use cordon_domain::{Brief, EngineResult, Fingerprint, Location};
-use cordon_media::{Caller, FileType};
+use cordon_domain::{CheckOptions, Fingerprint};
+use cordon_media::{Caller, DecodeError, PictureShape};
 
-/// The bytes to scan.
-#[derive(Clone, Copy, Debug)]
-pub enum Input<'a> {
-    Bytes(&'a [u8]),
-    File(&'a Path),
-}
+use crate::Check;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Availability {
@@ -94,6 +88,24 @@ pub enum EngineError {
     Cancelled,
 }
 
+impl EngineError {
+    pub fn input_lost(error: std::io::Error) -> Self {
+        Self::InputLost(format!("the upload could not be read: {error}"))
+    }
+}
+
+impl From<DecodeError> for EngineError {
+    fn from(error: DecodeError) -> Self {
+        match error {
+            DecodeError::Cancelled => Self::Cancelled,
+            DecodeError::NeedsMemory(bytes) => Self::NeedsMemory(bytes),
+            DecodeError::InputLost(cause) => Self::input_lost(cause),
+            DecodeError::WorkerUnavailable(_) => Self::Interrupted(error.to_string()),
+        }
+    }
+}
+
+/// What outlasts a single file's check, such as signatures or a model.
 pub trait Engine: Send + Sync + 'static {
     /// Never blocks on the engine. Like `status` and `cache_rule`, it runs on every submission.
     fn availability(&self) -> Availability;
@@ -104,36 +116,18 @@ pub trait Engine: Send + Sync + 'static {
     /// value, so that the cache still answers.
     fn cache_rule(&self) -> Option<CacheRule>;
 
-    /// Blocks until the file is read, and returns soon after `cancel` is set. Many threads
-    /// call it at once.
-    fn scan(
-        &self,
-        input: Input<'_>,
-        brief: &Brief,
-        caller: Caller<'_>,
-    ) -> Result<EngineResult, EngineError>;
-
-    /// The picture at a location in one of this engine's results, as a PNG.
-    fn preview(
-        &self,
-        _input: Input<'_>,
-        _at: &Location,
-        _caller: Caller<'_>,
-    ) -> Result<Option<Vec<u8>>, EngineError> {
-        Ok(None)
-    }
-
-    /// The result for a file whose type alone settles it, and which therefore need not queue.
-    /// It blocks for one pass over the file at most.
-    fn answer_from_type(&self, _input: Input<'_>) -> Option<EngineResult> {
+    /// Set if its checks take pictures, in this shape. Otherwise they take the bytes of parts.
+    fn picture_shape(&self) -> Option<PictureShape> {
         None
     }
 
-    /// Whether a file of this type can have no result while the engine is down.
-    fn is_needed_for(&self, _file_type: FileType) -> bool {
-        true
-    }
+    /// Begins the check of one file, before the file is walked.
+    fn start_check<'a>(
+        &'a self,
+        options: &CheckOptions,
+        caller: Caller<'a>,
+    ) -> Result<Box<dyn Check + 'a>, EngineError>;
 
     /// Stops background threads and child processes.
-    fn shut_down(&self);
+    fn shut_down(&self) {}
 }

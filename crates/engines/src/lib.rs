@@ -1,25 +1,25 @@
-//! ClamAV and the picture classifier, behind one blocking interface.
+//! The checks that a file's parts and pictures go through, and the engines behind them.
 
 mod background;
+mod block_list;
 mod check;
 mod context;
-mod decoding;
+mod diagnosis;
 mod engine;
 mod fingerprint;
 mod https;
 mod nsfw;
 mod virus;
 
-pub use check::{Check, Outcome};
+pub use check::{Check, CheckRunner, Facts};
 pub use context::{EngineContext, StartError};
 pub use cordon_media::{
-    Budget, Caller, Decoders, FileType, MissingHelper, Proof, SNIFF_BYTES, Sandbox, Source,
-    WorkerCommand, identify, missing_helpers, readable_paths, run_worker, sniff,
+    Caller, Decoders, HelperTest, MissingHelper, Sandbox, Source, Walk, WalkLimits, WorkerCommand,
+    identify, missing_helpers, readable_paths, run_worker,
 };
 pub use cordon_memory::{MemoryBudget, Reservation};
-pub use engine::{
-    Availability, CacheRule, Engine, EngineError, EngineStatus, Input, SignatureWarning,
-};
+pub use diagnosis::{Condition, Diagnosis};
+pub use engine::{Availability, CacheRule, Engine, EngineError, EngineStatus, SignatureWarning};
 pub use https::{CaError, HttpProxy, crypto_provider, https_agent};
 pub use nsfw::{NsfwEngine, NsfwSettings};
-pub use virus::{TestSignatures, VirusEngine, VirusSettings};
+pub use virus::{TestSignatures, UNPACKED_BY_CLAMAV, VirusEngine, VirusSettings};

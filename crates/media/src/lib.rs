@@ -1,38 +1,38 @@
-//! Bytes in, pictures out.
+//! Opens a file, and finds its parts, pictures, features and gaps.
 //!
-//! The server only [`sniff`]s. All parsing happens in the confined child processes of [`Decoders`], where a
-//! walk through the file either reads each thing that it meets or reports a [`Gap`].
+//! The server only tells a file's type. All parsing happens in the confined child processes of
+//! [`Decoders`]. There `walk` gives each part to the reader of its format, and the readers in
+//! `formats` put what they find into a `sink`, which sends it to the server.
 
-mod budget;
 mod bytes;
-mod clamav_cost;
-mod feature;
-mod file_type;
+mod format;
 mod formats;
+mod fuzzing;
 mod helpers;
+mod limits;
+mod memory_cost;
 mod part;
 mod picture;
 mod pixels;
 mod pool;
 mod protocol;
-mod reading;
+mod read_error;
 mod sandbox;
 mod scratch;
+mod sink;
 mod sniff;
 mod walk;
 mod worker;
 
-pub use budget::Budget;
-pub use clamav_cost::ClamavCost;
-pub use feature::{Feature, FeatureKind};
-pub use file_type::FileType;
 #[doc(hidden)]
-pub use formats::fuzzing::fuzz;
-pub use helpers::{MissingHelper, Proof, helpers_stamp, missing_helpers};
-pub use part::{Divisible, Part, Scope};
-pub use picture::{Doubt, Ordinals, Picture, PictureShape, Place, Resize, Search, Sighting};
-pub use pool::{Caller, Decoders, WorkerCommand};
-pub use reading::{DecodeError, Gap, GapReason, Reading, Source};
+pub use fuzzing::fuzz;
+pub use helpers::{HelperTest, MissingHelper, helpers_stamp, missing_helpers};
+pub use limits::WalkLimits;
+pub use part::{Packing, PartKind, WalkedPart};
+pub use picture::{
+    Ordinals, Picture, PictureInfo, PictureOptions, PictureShape, Reliability, Resize,
+};
+pub use pool::{Caller, DecodeError, Decoders, Source, Walk, WalkOptions, WorkerCommand};
 pub use sandbox::{Confinement, Sandbox, readable_paths};
-pub use sniff::{SNIFF_BYTES, identify, sniff, sniff_source};
+pub use sniff::identify;
 pub use worker::run_worker;

@@ -1,7 +1,6 @@
 //! A delivered picture, the shape it is asked for in, and where it was found.
 
-use std::fmt;
-
+use cordon_domain::Location;
 use serde::{Deserialize, Serialize};
 
 /// The size in which pictures are delivered, and how they are brought to it.
@@ -56,33 +55,37 @@ impl PictureShape {
     }
 }
 
-/// What a walk for pictures is to deliver.
+/// How a walk is to deliver pictures.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Search {
+pub struct PictureOptions {
     pub shape: PictureShape,
-    /// Parts of each large picture too.
+    /// Whether pieces of each large picture are delivered too.
     pub tiles: bool,
-    /// [`Sighting::hashes`] for every picture. Otherwise only the file's own first one has them.
+    /// Whether every picture has [`PictureInfo::hashes`]. Otherwise only the file's own first one has.
     pub hashes: bool,
-    /// For a person: no closer looks, and a video's frames keep their proportions.
+    /// Whether the pictures are for a person. Then none is cropped, and frames keep their proportions.
     pub is_preview: bool,
 }
 
-impl From<&PictureShape> for Search {
-    fn from(shape: &PictureShape) -> Self {
-        Self { shape: *shape, tiles: false, hashes: false, is_preview: false }
+impl From<PictureShape> for PictureOptions {
+    fn from(shape: PictureShape) -> Self {
+        Self { shape, tiles: false, hashes: false, is_preview: false }
     }
 }
 
-/// Tells apart the pictures that share a place, such as a page.
+/// Numbers the pictures that share a location, such as a page.
 #[derive(Default)]
-pub struct Ordinals(Option<(Place, u32)>);
+pub struct Ordinals(Option<Location>);
 
 impl Ordinals {
-    /// How many came before this one there.
-    pub fn next(&mut self, place: &Place) -> u32 {
-        let last = self.0.take().filter(|(last, _)| last == place);
-        self.0.insert((place.clone(), last.map_or(0, |(_, count)| count + 1))).1
+    /// The next picture's location, with its `ordinal`.
+    pub fn number(&mut self, location: &Location) -> Location {
+        let last = self
+            .0
+            .take()
+            .filter(|last| *last == Location { ordinal: last.ordinal, ..location.clone() });
+        let ordinal = last.map_or(0, |last| last.ordinal + 1);
+        self.0.insert(Location { ordinal, ..location.clone() }).clone()
     }
 }
 
@@ -97,50 +100,16 @@ pub enum Resize {
     ShortSideThenCentreCrop { short_side: u32 },
 }
 
-/// Where in a file something was found. All `None` means the file itself.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Place {
-    /// The path through the containers, joined by `/`. A long one loses its beginning.
-    pub member: Option<String>,
-    /// Counted from 1.
-    pub page: Option<u32>,
-    /// Counted from 1.
-    pub frame: Option<u32>,
-    pub second: Option<f64>,
-}
-
-impl Place {
-    /// The longest `member`, in bytes.
-    pub const MAX_MEMBER_BYTES: usize = 200;
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.member {
-            Some(member) => write!(out, "\"{member}\"")?,
-            None => out.write_str("the file")?,
-        }
-        if let Some(page) = self.page {
-            write!(out, ", page {page}")?;
-        }
-        if let Some(frame) = self.frame {
-            write!(out, ", frame {frame}")?;
-        }
-        if let Some(second) = self.second {
-            write!(out, ", at {second:.1} s")?;
-        }
-        Ok(())
-    }
-}
-
 /// One appearance of a picture in a file.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
-    pub place: Place,
-    pub doubt: Doubt,
-    /// It is a closer look at the picture before it: without its border, or a piece of a strip.
+pub struct PictureInfo {
+    /// The index of the part that shows it.
+    pub part: usize,
+    pub location: Location,
+    pub reliability: Reliability,
+    /// Whether it is cropped from the picture before it, to leave out a border or to cut up a strip.
     pub is_detail: bool,
-    /// It is a detail that [`Search::tiles`] asked for.
+    /// Whether it is a detail that [`PictureOptions::tiles`] asked for.
     pub is_tile: bool,
     /// Width over height, if it was stretched.
     pub aspect: Option<f32>,
@@ -148,15 +117,15 @@ pub struct Sighting {
     pub hashes: Option<[[u64; 4]; 8]>,
 }
 
-/// How far a classifier's word on a picture can be taken.
+/// How far a classifier's score for a picture can be trusted. The best comes first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Doubt {
+pub enum Reliability {
     #[default]
-    None,
-    /// One of a video's hundreds of moving frames, some of which fool it by chance.
-    Alone,
-    /// Classifiers guess on it: it is a thumbnail, nearly black, or a glimpse between two samples.
-    Always,
+    Reliable,
+    /// It is one of a video's hundreds of moving frames, some of which fool a classifier by chance.
+    NeedsSecondFrame,
+    /// Classifiers guess on it: it is a thumbnail, nearly black, or a moving frame between two samples.
+    Unreliable,
 }
 
 /// One picture, upright and flattened onto white.
@@ -167,5 +136,5 @@ pub struct Picture {
     pub rgb: Vec<u8>,
     /// The earlier picture that this one repeats. They are counted from 0, without copies and details.
     pub copy_of: Option<u32>,
-    pub sighting: Sighting,
+    pub info: PictureInfo,
 }

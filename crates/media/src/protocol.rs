@@ -1,9 +1,8 @@
 //! The messages between the server and a decoder process.
 //!
-//! Each is a little-endian length and a MessagePack body. Bulk data follows its message raw. A
-//! job comes with a descriptor of its file.
+//! Each is a little-endian length and a MessagePack body. A picture's pixels follow their message
+//! raw. A job comes with a descriptor of its file, and may have one of a file for unpacked parts.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
@@ -11,6 +10,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
+use cordon_domain::{Feature, Gap};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
@@ -18,60 +18,61 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Budget, ClamavCost, Confinement, Feature, Gap, Part, Scope, Search, Sighting};
+use crate::{Confinement, PictureInfo, PictureOptions, WalkLimits, WalkedPart};
 
 /// A decoder that a file has taken over must not make the server allocate much.
-const MAX_MESSAGE_BYTES: usize = 64 << 10;
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Job {
-    pub goal: Goal,
-    /// The process may then be granted the file for good.
+    /// `None` if pictures are not to be decoded.
+    pub pictures: Option<PictureOptions>,
+    /// Whether the process ends after this job. The sandbox may then grant it the file for good.
     pub is_only_job: bool,
-    pub budget: Budget,
+    pub limits: WalkLimits,
     /// The most that the memory budget can give one file.
     pub memory_ceiling_bytes: u64,
     pub scratch_dir: OsString,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) enum Goal {
-    Pictures(Search),
-    Parts(Scope),
+pub(crate) struct JobFiles {
+    pub upload: File,
+    /// Where the decoder writes the parts that it unpacks.
+    pub unpacked: Option<File>,
 }
 
+/// What a decoder reports. A `usize` is the index of a part. The file itself is part 0.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Event {
     /// The decoder has the job. Only from here on can its death be the file's fault.
     Started(Confinement),
+    /// The next part. Its bytes have been written.
+    Part(WalkedPart),
+    /// This much is added to the part's `memory_bytes`.
+    MemoryCost(usize, u64),
+    /// Something in the part unpacks to more than `max_expanded_bytes`.
+    LimitExceeded(usize),
     /// The pixels follow.
-    Picture(Sighting),
-    /// The picture that was delivered under this number, counted from 0, appears again.
-    Copy(Sighting, u32),
-    /// The content follows.
-    Part(Part),
-    Gap(Gap),
-    Feature(Feature),
+    Picture(PictureInfo),
+    /// The picture that was sent under this number, counted from 0, appears again.
+    Copy(PictureInfo, u32),
+    /// A video is being sampled.
+    Sampled,
+    Feature(usize, Feature),
     /// A search for features broke off.
     Unchecked(Gap),
-    Sampled,
-    /// The estimate so far, which still stands if the walk breaks off.
-    Cost(ClamavCost),
-    Finished(Totals),
+    Gap(usize, Gap),
+    /// A limit has ended the walk early.
+    Stopped(Gap),
+    Finished {
+        skipped_pictures: u32,
+    },
     InputLost(String),
     Unavailable(String),
 }
 
-/// What a walk counted, for the [`Reading`](crate::Reading)'s fields of the same names.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Totals {
-    pub skipped: u32,
-    pub largest_left_bytes: u64,
-    pub member_types: BTreeMap<String, u32>,
-}
-
 pub(crate) fn send(out: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
-    let body = rmp_serde::to_vec(message).map_err(io::Error::other)?;
+    let body = rmp_serde::to_vec_named(message).map_err(io::Error::other)?;
     out.write_all(&[&(body.len() as u32).to_le_bytes(), body.as_slice()].concat())
 }
 
@@ -87,22 +88,24 @@ pub(crate) fn receive<T: DeserializeOwned>(input: &mut impl Read) -> io::Result<
     rmp_serde::from_slice(&body).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }
 
-pub(crate) fn send_job(mut socket: &UnixStream, job: &Job, file: &File) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (descriptors, mut control) = ([file.as_fd()], SendAncillaryBuffer::new(&mut space));
+pub(crate) fn send_job(mut socket: &UnixStream, job: &Job, files: &JobFiles) -> io::Result<()> {
+    let descriptors =
+        Vec::from_iter([&files.upload].into_iter().chain(&files.unpacked).map(File::as_fd));
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
     sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
     send(&mut socket, job)
 }
 
-pub(crate) fn receive_job(mut socket: &UnixStream) -> io::Result<(Job, File)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+pub(crate) fn receive_job(mut socket: &UnixStream) -> io::Result<(Job, JobFiles)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-    let descriptor = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    let file: File = descriptor.ok_or(io::ErrorKind::UnexpectedEof)?.into();
-    Ok((receive(&mut socket)?, file))
+    let Some(RecvAncillaryMessage::ScmRights(descriptors)) = control.drain().next() else {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    };
+    let mut files = descriptors.map(File::from);
+    let upload = files.next().ok_or(io::ErrorKind::UnexpectedEof)?;
+    Ok((receive(&mut socket)?, JobFiles { upload, unpacked: files.next() }))
 }

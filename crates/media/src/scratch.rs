@@ -9,7 +9,7 @@ use std::{env, io, process};
 const FOLDER_PREFIX: &str = "decoder-";
 
 /// Makes this process's folder its working folder. It needs no right to the path from then on.
-pub(crate) fn move_in(scratch_dir: &Path) -> io::Result<()> {
+pub(crate) fn enter_own_folder(scratch_dir: &Path) -> io::Result<()> {
     remove_folder(scratch_dir, process::id());
     let folder: PathBuf = folder_of(scratch_dir, process::id());
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
@@ -18,6 +18,16 @@ pub(crate) fn move_in(scratch_dir: &Path) -> io::Result<()> {
 
 pub(crate) fn unnamed_file() -> io::Result<File> {
     tempfile::tempfile_in(".")
+}
+
+/// For the server, which has no folder of its own there.
+pub(crate) fn unnamed_file_in(scratch_dir: &Path) -> io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(scratch_dir)?;
+    tempfile::tempfile_in(scratch_dir)
+}
+
+pub(crate) fn unusable(error: io::Error) -> String {
+    format!("scratch space cannot be used: {error}")
 }
 
 /// A folder for the files that one run of a helper names. Removed when dropped.

@@ -150,7 +150,8 @@ impl Checker<'_> {
             }
             keys::DECISION => {
                 let decision: Decision = decode(key, value)?;
-                *self.revisions.entry(owner()?).or_default() ^= decisions::weight(&decision);
+                *self.revisions.entry(owner()?).or_default() ^=
+                    decision.pdq.map_or(0, |_| decisions::revision_bits(decision.id));
                 self.require_stored(index::of_decision(owner()?, &decision), &decision.id)?;
             }
             keys::DECIDED => {

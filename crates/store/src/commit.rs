@@ -257,7 +257,8 @@ fn change_account(
             ChangeRefused::TooManySeats => Refusal::Full("further logins", MAX_OTHER_SEATS as u64),
         })?;
     }
-    let emails: Vec<String> = new.seats().filter_map(|seat| Some(seat.login?.email)).collect();
+    let emails =
+        Vec::from_iter(new.seats.iter().flat_map(|seat| &seat.login).map(|login| &login.email));
     for (at, email) in emails.iter().enumerate() {
         let owner: Option<AccountId> = transaction.view().get(&index::email_key(email))?;
         if owner.is_some_and(|owner| owner != id) || emails[..at].contains(email) {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use cordon_domain::{AccountId, Decision, DecisionId, Hash, Pdq, Review, Ruling, Scan, Standing};
+use cordon_domain::{
+    AccountId, ArrivalDecision, BlockList, Decision, DecisionId, Hash, Pdq, Review, Ruling, Scan,
+};
 
 use crate::keys::{self, HashKind, Key};
 use crate::records::{BlockListState, decode};
@@ -12,9 +14,6 @@ use crate::{Refusal, Store, StoreError, erasure, index};
 
 /// Every picture is held against each of them, and they stay in memory.
 pub const MAX_BLOCKED_PICTURES: u64 = 1_000_000;
-
-/// Blocked pictures, and the revision of the list that they were read from.
-pub(crate) type LoadedBlockList = (u64, Arc<[Pdq]>);
 
 impl Store {
     /// Newest first.
@@ -37,34 +36,41 @@ impl Store {
         self.database.read(|view| on_scan(view, scan))
     }
 
-    pub fn standing(&self, account: AccountId, file: &Hash) -> Result<Standing, StoreError> {
+    /// The decision on exactly these bytes, and the revision of the list of blocked pictures.
+    pub fn decisions_at_arrival(
+        &self,
+        account: AccountId,
+        file: &Hash,
+    ) -> Result<(ArrivalDecision, u64), StoreError> {
         self.database.read(|view| {
             let review = on_file(view, account, file)?.map(|decision| decision.review);
-            Ok(Standing {
+            let decision = ArrivalDecision {
                 ruling: review.as_ref().map(|review| review.ruling),
                 waived: review.map(|review| review.waive).unwrap_or_default(),
-                block_list: block_list_state(view, account)?.revision,
-            })
+            };
+            Ok((decision, block_list_state(view, account)?.revision))
         })
     }
 
-    /// It is read anew only after a change.
-    pub fn blocked_pictures(&self, account: AccountId) -> Result<Arc<[Pdq]>, StoreError> {
-        let revision: u64 = self.database.read(|view| block_list_state(view, account))?.revision;
+    /// The list is read anew only after a change. Its revision is worked out from the entries that
+    /// were read, so the two agree even if the list changes meanwhile.
+    pub fn block_list(&self, account: AccountId) -> Result<BlockList, StoreError> {
+        let stored = self.database.read(|view| block_list_state(view, account))?;
         let slot = Arc::clone(self.block_lists.lock().entry(account).or_default());
         let mut loaded = slot.lock();
-        if loaded.0 != revision {
-            let mut hashes: Vec<Pdq> = Vec::new();
-            self.database.snapshot().for_each(
-                &keys::decided(account, HashKind::Pdq, &[]),
-                |key, _| {
-                    hashes.extend(keys::decided_in(key).map(|(hash, _)| Pdq::from_bytes(hash)));
-                    Ok(())
-                },
-            )?;
-            *loaded = (revision, hashes.into());
+        if loaded.revision != stored.revision {
+            let (mut revision, mut hashes) = (0, Vec::new());
+            let entries = keys::decided(account, HashKind::Pdq, &[]);
+            self.database.snapshot().for_each(&entries, |key, _| {
+                if let Some((hash, id)) = keys::decided_in(key) {
+                    revision ^= revision_bits(id);
+                    hashes.push(Pdq::from_bytes(hash));
+                }
+                Ok(())
+            })?;
+            *loaded = BlockList { revision, hashes: hashes.into() };
         }
-        Ok(Arc::clone(&loaded.1))
+        Ok(loaded.clone())
     }
 }
 
@@ -153,10 +159,9 @@ pub(crate) fn on_scan(view: View<'_>, scan: &Scan) -> Result<Option<Decision>, S
     scan.file.as_ref().map_or(Ok(None), |file| on_file(view, scan.key.account, &file.hash))
 }
 
-/// What a decision adds to [`BlockListState::revision`], and takes from it again.
-pub(crate) fn weight(decision: &Decision) -> u64 {
-    let digest = Hash::of(&decision.id.0.to_be_bytes());
-    decision.pdq.map_or(0, |_| Pdq::from_bytes(digest.0).0[0])
+/// A list's revision is the exclusive or of these, over the decisions that block a picture.
+pub(crate) fn revision_bits(id: DecisionId) -> u64 {
+    Pdq::from_bytes(Hash::of(&id.0.to_be_bytes()).0).0[0]
 }
 
 fn revise_block_list(
@@ -169,7 +174,8 @@ fn revise_block_list(
         return Ok(());
     }
     let BlockListState { revision, count } = block_list_state(transaction.view(), account)?;
-    let (revision, count) = (revision ^ weight(decision), count.saturating_add_signed(added));
+    let (revision, count) =
+        (revision ^ revision_bits(decision.id), count.saturating_add_signed(added));
     transaction
         .put(keys::of_account(keys::BLOCK_LIST, account), &BlockListState { revision, count })
 }

@@ -75,12 +75,15 @@ pub(crate) fn email_key(email: &str) -> Key {
 
 pub(crate) fn of_account(account: &Account) -> Vec<Key> {
     let of_seat = |Seat { login, invitation, .. }: Seat| {
-        let link = invitation.map(|it| keys::credential(Credential::Invitation, &it.token_hash));
+        let link =
+            invitation.map(|link| keys::credential(Credential::Invitation, &link.token_hash));
         [login.map(|login| email_key(&login.email)), link]
     };
-    let api_keys = account.keys().map(|key| keys::credential(Credential::ApiKey, &key.record.hash));
+    let api_keys =
+        account.keys.iter().map(|key| keys::credential(Credential::ApiKey, &key.record.hash));
     let creation = account.created_by.map(|hash| keys::credential(Credential::Creation, &hash));
-    let all = account.seats().flat_map(of_seat).flatten().chain(api_keys).chain(creation);
+    let all =
+        account.seats.iter().cloned().flat_map(of_seat).flatten().chain(api_keys).chain(creation);
     all.filter(|_| !account.is_erased).collect()
 }
 

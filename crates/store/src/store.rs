@@ -13,7 +13,6 @@ use cordon_domain::{
 use parking_lot::Mutex;
 
 use crate::database::{Database, Snapshot, remove_leftovers};
-use crate::decisions::LoadedBlockList;
 use crate::files::{self, DATABASE_DIR, SPOOL_DIR};
 use crate::keys::{self, Credential};
 use crate::records::decode;
@@ -27,7 +26,7 @@ pub struct Store {
     pub(crate) database: Database,
     pub(crate) spool: Arc<Spool>,
     pub(crate) data_dir: PathBuf,
-    pub(crate) block_lists: Mutex<HashMap<AccountId, Arc<Mutex<LoadedBlockList>>>>,
+    pub(crate) block_lists: Mutex<HashMap<AccountId, Arc<Mutex<cordon_domain::BlockList>>>>,
     enforces_quotas: AtomicBool,
     // Dropped last, so that the next process finds the database closed.
     pub(crate) _lock: File,

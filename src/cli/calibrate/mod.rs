@@ -9,8 +9,10 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use clap::{Args, ValueHint};
-use cordon_domain::{Brief, DEFAULT_TILE_THRESHOLD, EngineResult, Inquiry};
-use cordon_engines::{Availability, Caller, Engine, EngineContext, Input, NsfwEngine};
+use cordon_domain::{CheckOptions, DEFAULT_TILE_THRESHOLD, EngineResult};
+use cordon_engines::{
+    Availability, Caller, CheckRunner, Engine, EngineContext, NsfwEngine, Source,
+};
 use cordon_memory::MemoryBudget;
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
@@ -51,31 +53,30 @@ pub fn run(args: &CalibrateArgs) -> anyhow::Result<()> {
         ensure!(folder.is_dir(), "{} is not a folder", printable_path(folder));
     }
     let (config, scratch) = (args.config.load()?, tempfile::tempdir()?);
-    let engine: Arc<NsfwEngine> = start_classifier(&config, scratch.path())?;
+    let classifier = start_classifier(&config, scratch.path())?;
     let tile_threshold: Option<f64> = args.tiles.then_some(args.tile_threshold);
-    let inquiry =
-        Inquiry { tile_threshold: tile_threshold.map(|it| it as f32), ..Inquiry::default() };
-    let brief = Brief { inquiry, ..Brief::default() };
-    let scores = folders.iter().map(|folder| score_folder(&engine, &brief, folder));
+    let options = CheckOptions {
+        tile_threshold: tile_threshold.map(|score| score as f32),
+        ..CheckOptions::default()
+    };
+    let scores = folders.iter().map(|folder| score_folder(&classifier, &options, folder));
     let scores: Vec<Vec<f32>> = scores.collect::<anyhow::Result<_>>()?;
     let (safe, harmful) = (&scores[0], scores.get(1).map(Vec::as_slice));
     say(rates::describe(safe, harmful, args.false_alarms, tile_threshold))
 }
 
-fn start_classifier(config: &Config, scratch: &Path) -> anyhow::Result<Arc<NsfwEngine>> {
+fn start_classifier(config: &Config, scratch: &Path) -> anyhow::Result<CheckRunner> {
     let context = EngineContext {
         data_dir: config.data_dir.clone(),
         decoders: Arc::new(server::decoders(&config.limits, scratch.into())?),
-        budget: config.limits.clone(),
         memory: MemoryBudget::new(config.limits.memory_bytes),
         max_upload_bytes: config.upload.max_bytes,
-        workers: cores(),
         proxy: config.proxy()?,
     };
     let engine: Arc<NsfwEngine> = NsfwEngine::start(&config.nsfw, &context)?;
     loop {
         match engine.availability() {
-            Availability::Ready => return Ok(engine),
+            Availability::Ready => return Ok(CheckRunner::new(engine, &context)),
             Availability::Starting => std::thread::sleep(Duration::from_millis(20)),
             Availability::Down(_) => bail!("{}", engine.status().reason.unwrap_or_default()),
         }
@@ -83,13 +84,17 @@ fn start_classifier(config: &Config, scratch: &Path) -> anyhow::Result<Arc<NsfwE
 }
 
 /// Each file's highest score. One without a picture, or with a gap, would skew the rates.
-fn score_folder(engine: &NsfwEngine, brief: &Brief, folder: &Path) -> anyhow::Result<Vec<f32>> {
+fn score_folder(
+    classifier: &CheckRunner,
+    options: &CheckOptions,
+    folder: &Path,
+) -> anyhow::Result<Vec<f32>> {
     let entries: Vec<Entry> = walk::entries(&[folder.to_owned()], true);
     let (next, scores) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
     let progress = ProgressBar::new(entries.len() as u64);
     let work = || {
         while let Some(entry) = entries.get(next.fetch_add(1, Ordering::Relaxed)) {
-            match score(engine, brief, entry) {
+            match score(classifier, options, entry) {
                 Ok(score) => scores.lock().push(score),
                 Err(why) => progress.suspend(|| {
                     note(format!("left out {}: {}", printable_path(&entry.path), printable(&why)))
@@ -105,14 +110,15 @@ fn score_folder(engine: &NsfwEngine, brief: &Brief, folder: &Path) -> anyhow::Re
     Ok(scores)
 }
 
-fn score(engine: &NsfwEngine, brief: &Brief, entry: &Entry) -> Result<f32, String> {
+fn score(classifier: &CheckRunner, options: &CheckOptions, entry: &Entry) -> Result<f32, String> {
     if entry.settled.is_some() {
         return Err("it is not a file that can be read".into());
     }
     let (memory, cancel) = (MemoryBudget::new(0).reservation(), AtomicBool::new(false));
     let caller = Caller { account: 0, memory: &memory, cancel: &cancel };
-    let result: EngineResult =
-        engine.scan(Input::File(&entry.path), brief, caller).map_err(|error| error.to_string())?;
+    let result: EngineResult = classifier
+        .run(Source::File(&entry.path), options, caller)
+        .map_err(|error| error.to_string())?;
     if let Some(gap) = result.gaps.first() {
         return Err(gap.message.clone());
     }

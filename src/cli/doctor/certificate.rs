@@ -1,6 +1,6 @@
 //! Checks of the server's certificate.
 
-use cordon_engines::Check;
+use cordon_engines::Diagnosis;
 use jiff::Timestamp;
 use rustls::client::verify_server_name;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -13,11 +13,11 @@ use crate::server::CertificateFiles;
 const SUBJECT: &str = "certificate";
 const RENEW: &str = "renew it; a running server loads the new files within seconds";
 
-pub(super) fn check(config: &Config) -> Vec<Check> {
+pub(super) fn check(config: &Config) -> Vec<Diagnosis> {
     let files = CertificateFiles::of(config);
     let is_own: bool = config.tls.cert_file.is_none();
     if is_own && matches!(files.cert.try_exists(), Ok(false)) {
-        return vec![Check::ok(SUBJECT, "a self-signed one will be made at the first start")];
+        return vec![Diagnosis::ok(SUBJECT, "a self-signed one will be made at the first start")];
     }
     let shown = files.cert.display();
     let certificate = match files.load() {
@@ -29,19 +29,21 @@ pub(super) fn check(config: &Config) -> Vec<Check> {
                           and its unencrypted key in tls.key_file, both readable by the server"
                     .into(),
             };
-            return vec![Check::fault(SUBJECT, format!("{error:#}"), fix)];
+            return vec![Diagnosis::fault(SUBJECT, format!("{error:#}"), fix)];
         }
     };
     let now = Timestamp::now();
-    let mut checks: Vec<Check> = vec![match certificate.require_current(now) {
-        Err(error) => Check::fault(SUBJECT, format!("{shown}: {error}"), RENEW),
-        Ok(()) if is_own => Check::ok(SUBJECT, format!("{shown}, self-signed")),
-        Ok(()) if certificate.is_due_for_renewal(now) => {
-            Check::warning(SUBJECT, format!("{shown} expires at {}", certificate.not_after), RENEW)
-        }
+    let mut checks: Vec<Diagnosis> = vec![match certificate.require_current(now) {
+        Err(error) => Diagnosis::fault(SUBJECT, format!("{shown}: {error}"), RENEW),
+        Ok(()) if is_own => Diagnosis::ok(SUBJECT, format!("{shown}, self-signed")),
+        Ok(()) if certificate.is_due_for_renewal(now) => Diagnosis::warning(
+            SUBJECT,
+            format!("{shown} expires at {}", certificate.not_after),
+            RENEW,
+        ),
         Ok(()) => {
             let until: Timestamp = certificate.not_after;
-            Check::ok(SUBJECT, format!("{shown} matches its key, and is valid until {until}"))
+            Diagnosis::ok(SUBJECT, format!("{shown} matches its key, and is valid until {until}"))
         }
     }];
     // Behind a proxy, clients meet the proxy's certificate.
@@ -56,13 +58,13 @@ pub(super) fn check(config: &Config) -> Vec<Check> {
     checks
 }
 
-fn check_name(leaf: &CertificateDer<'_>, key: &str, url: &str) -> Option<Check> {
+fn check_name(leaf: &CertificateDer<'_>, key: &str, url: &str) -> Option<Diagnosis> {
     let url = Url::parse(url).ok()?;
     let host: &str = url.host_str()?.trim_matches(['[', ']']);
     let (parsed, name) =
         (ParsedCertificate::try_from(leaf).ok()?, ServerName::try_from(host).ok()?);
     verify_server_name(&parsed, &name).err()?;
-    Some(Check::warning(
+    Some(Diagnosis::warning(
         SUBJECT,
         format!("it is not valid for {host}, the host in server.{key}"),
         format!("set tls.cert_file and tls.key_file to a certificate for {host}"),

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use cordon_engines::{
-    Budget, Check, Decoders, MissingHelper, Proof, Sandbox, missing_helpers, readable_paths,
+    Decoders, Diagnosis, HelperTest, MissingHelper, Sandbox, WalkLimits, missing_helpers,
+    readable_paths,
 };
 
 use crate::config::Config;
@@ -11,13 +12,13 @@ use crate::server;
 
 const SANDBOX: &str = "sandbox";
 
-pub(super) fn check(config: &Config) -> anyhow::Result<Vec<Check>> {
+pub(super) fn check(config: &Config) -> anyhow::Result<Vec<Diagnosis>> {
     let scratch = tempfile::tempdir()?;
     // The operator's limits might refuse even the samples, and "required" would refuse to report.
     let sandbox = if config.limits.sandbox == Sandbox::Off { Sandbox::Off } else { Sandbox::Auto };
     let decoders =
-        server::decoders(&Budget { sandbox, ..Budget::default() }, scratch.path().into())?;
-    let mut checks: Vec<Check> = vec![check_sandbox(config.limits.sandbox, &decoders)];
+        server::decoders(&WalkLimits { sandbox, ..WalkLimits::default() }, scratch.path().into())?;
+    let mut checks: Vec<Diagnosis> = vec![check_sandbox(config.limits.sandbox, &decoders)];
     checks.extend(
         [Some(&config.data_dir), config.tls.key_file.as_ref()]
             .into_iter()
@@ -26,45 +27,45 @@ pub(super) fn check(config: &Config) -> anyhow::Result<Vec<Check>> {
     );
     let missing: Vec<MissingHelper> = missing_helpers();
     let proofs =
-        decoders.prove_helpers().into_iter().filter(|proof| !missing.contains(&proof.helper));
-    let faults: Vec<Check> =
+        decoders.test_helpers().into_iter().filter(|proof| !missing.contains(&proof.helper));
+    let faults: Vec<Diagnosis> =
         check_installed().into_iter().chain(proofs.filter_map(check_proof)).collect();
     if faults.is_empty() {
-        checks.push(Check::ok("helper programs", "all installed, and each has read a sample"));
+        checks.push(Diagnosis::ok("helper programs", "all installed, and each has read a sample"));
     }
     checks.extend(faults);
     Ok(checks)
 }
 
-pub(super) fn check_installed() -> Vec<Check> {
+pub(super) fn check_installed() -> Vec<Diagnosis> {
     let fault = |MissingHelper { program, needed_for, package }| {
         let problem = format!("it is not installed, and is needed for {needed_for}");
-        Check::fault(program, problem, format!("install the {package} package"))
+        Diagnosis::fault(program, problem, format!("install the {package} package"))
     };
     missing_helpers().into_iter().map(fault).collect()
 }
 
-fn check_sandbox(wanted: Sandbox, decoders: &Decoders) -> Check {
+fn check_sandbox(wanted: Sandbox, decoders: &Decoders) -> Diagnosis {
     let fix = "use Linux 5.13 or later with Landlock enabled, and let a container call it";
     match (wanted, decoders.confinement().map(|it| it.lacks())) {
         (_, Err(error)) => {
-            Check::fault(SANDBOX, error.to_string(), "check that this program can start itself")
+            Diagnosis::fault(SANDBOX, error.to_string(), "check that this program can start itself")
         }
-        (Sandbox::Off, _) => Check::warning(
+        (Sandbox::Off, _) => Diagnosis::warning(
             SANDBOX,
             "it is off, so decoders have all of the server's rights",
             "unset limits.sandbox",
         ),
-        (_, Ok(None)) => Check::ok(
+        (_, Ok(None)) => Diagnosis::ok(
             SANDBOX,
             "Landlock and seccomp are in force, and decoders have no capabilities",
         ),
-        (Sandbox::Required, Ok(Some(lacks))) => Check::fault(SANDBOX, lacks, fix),
-        (Sandbox::Auto, Ok(Some(lacks))) => Check::warning(SANDBOX, lacks, fix),
+        (Sandbox::Required, Ok(Some(lacks))) => Diagnosis::fault(SANDBOX, lacks, fix),
+        (Sandbox::Auto, Ok(Some(lacks))) => Diagnosis::warning(SANDBOX, lacks, fix),
     }
 }
 
-fn check_hidden(secret: &Path) -> Option<Check> {
+fn check_hidden(secret: &Path) -> Option<Diagnosis> {
     let secret: PathBuf = secret.canonicalize().ok()?;
     let open: PathBuf = readable_paths()
         .iter()
@@ -74,10 +75,10 @@ fn check_hidden(secret: &Path) -> Option<Check> {
         "decoders can read {}, since it lies among programs and libraries",
         secret.display()
     );
-    Some(Check::warning(SANDBOX, problem, format!("move it out of {}", open.display())))
+    Some(Diagnosis::warning(SANDBOX, problem, format!("move it out of {}", open.display())))
 }
 
-fn check_proof(Proof { kind, helper, failure }: Proof) -> Option<Check> {
+fn check_proof(HelperTest { kind, helper, failure }: HelperTest) -> Option<Diagnosis> {
     // Debian 13 and Ubuntu 24.04 package libheif's decoders apart from it.
     let fix: String = match kind {
         "HEIC" => "install the libheif-plugin-libde265 package, or upgrade libheif".into(),
@@ -87,5 +88,5 @@ fn check_proof(Proof { kind, helper, failure }: Proof) -> Option<Check> {
             helper.package
         ),
     };
-    Some(Check::fault(helper.program, format!("it fails on {kind}: {}", failure?), fix))
+    Some(Diagnosis::fault(helper.program, format!("it fails on {kind}: {}", failure?), fix))
 }

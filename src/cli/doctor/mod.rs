@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use console::style;
 use cordon_actors::probe_bucket;
-use cordon_engines::{Check, MemoryBudget, NsfwEngine, Outcome, VirusEngine};
+use cordon_engines::{Condition, Diagnosis, MemoryBudget, NsfwEngine, VirusEngine};
 use serde_json::Value;
 
 use super::client::Client;
@@ -34,7 +34,8 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<ExitCode> {
         Ok(config) => {
             let source: String = Config::file(file)
                 .map_or_else(|| "the defaults".into(), |path| path.display().to_string());
-            findings.show([Check::ok("configuration", format!("{source} and the environment"))])?;
+            findings
+                .show([Diagnosis::ok("configuration", format!("{source} and the environment"))])?;
             findings.show(host::check_data_dir(&config))?;
             findings.show(certificate::check(&config))?;
             findings.show(check_webhook_roots(&config))?;
@@ -49,7 +50,7 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<ExitCode> {
         Err(error) => {
             let fix =
                 "correct it, and run this again; `cordon config --example` lists the settings";
-            findings.show([Check::fault("configuration", format!("{error:#}"), fix)])?;
+            findings.show([Diagnosis::fault("configuration", format!("{error:#}"), fix)])?;
             findings.show(decoders::check_installed())?;
         }
     }
@@ -59,15 +60,15 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<ExitCode> {
 }
 
 impl Findings {
-    fn show(&mut self, checks: impl IntoIterator<Item = Check>) -> anyhow::Result<()> {
-        for Check { subject, outcome } in checks {
+    fn show(&mut self, checks: impl IntoIterator<Item = Diagnosis>) -> anyhow::Result<()> {
+        for Diagnosis { subject, outcome } in checks {
             let (label, detail, fix) = match outcome {
-                Outcome::Ok(detail) => (style("ok").green(), detail, None),
-                Outcome::Warning { problem, fix } => {
+                Condition::Ok(detail) => (style("ok").green(), detail, None),
+                Condition::Warning { problem, fix } => {
                     self.warnings += 1;
                     (style("warning").yellow().bold(), problem, Some(fix))
                 }
-                Outcome::Fault { problem, fix } => {
+                Condition::Fault { problem, fix } => {
                     self.faults += 1;
                     (style("FAULT").red().bold(), problem, Some(fix))
                 }
@@ -81,22 +82,22 @@ impl Findings {
     }
 }
 
-fn check_webhook_roots(config: &Config) -> Option<Check> {
+fn check_webhook_roots(config: &Config) -> Option<Diagnosis> {
     match &config.webhook.extra_ca_file {
         Some(path) => CertificateFiles::read_chain(path).err().map(|error| {
             let fix = "name a readable file of PEM certificates, or unset it";
-            Check::fault("webhook.extra_ca_file", format!("{error:#}"), fix)
+            Diagnosis::fault("webhook.extra_ca_file", format!("{error:#}"), fix)
         }),
         None => rustls_native_certs::load_native_certs().certs.is_empty().then(|| {
             let problem = "this system trusts no certificate authority, so none can be delivered";
-            Check::fault("webhooks", problem, "install the ca-certificates package")
+            Diagnosis::fault("webhooks", problem, "install the ca-certificates package")
         }),
     }
 }
 
-fn check_buckets(config: &Config) -> Vec<Check> {
+fn check_buckets(config: &Config) -> Vec<Diagnosis> {
     let probe = async {
-        let mut checks: Vec<Check> = Vec::new();
+        let mut checks: Vec<Diagnosis> = Vec::new();
         for (name, bucket) in &config.buckets {
             checks.extend(
                 probe_bucket(name, &bucket.address()?, bucket.tag, &bucket_network(config)?).await,
@@ -105,53 +106,53 @@ fn check_buckets(config: &Config) -> Vec<Check> {
         anyhow::Ok(checks)
     };
     actix_rt::System::new().block_on(probe).unwrap_or_else(|error| {
-        vec![Check::fault("buckets", format!("{error:#}"), "correct that setting")]
+        vec![Diagnosis::fault("buckets", format!("{error:#}"), "correct that setting")]
     })
 }
 
-fn check_server(config: &Config) -> anyhow::Result<Vec<Check>> {
+fn check_server(config: &Config) -> anyhow::Result<Vec<Diagnosis>> {
     let (subject, address) = ("server", config.server.listen);
     // Asking comes before binding, which could take the port from a server that is starting.
     let client = Client::local_unverified(config)?;
     let Ok(reply) = readiness(&client) else {
         let problem = |error| format!("cannot listen on {address}: {error}");
         return Ok(vec![match TcpListener::bind(address) {
-            Ok(_) => Check::ok(subject, format!("not running, and {address} is free")),
+            Ok(_) => Diagnosis::ok(subject, format!("not running, and {address} is free")),
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
                 let fix = "stop the program that has the port, or change server.listen";
-                Check::fault(subject, problem(error), fix)
+                Diagnosis::fault(subject, problem(error), fix)
             }
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 let fix = "grant the server CAP_NET_BIND_SERVICE, or use a port above 1023";
-                Check::warning(subject, problem(error), fix)
+                Diagnosis::warning(subject, problem(error), fix)
             }
-            Err(error) => Check::fault(
+            Err(error) => Diagnosis::fault(
                 subject,
                 problem(error),
                 "set server.listen to an address of this host",
             ),
         }]);
     };
-    let mut checks = vec![Check::ok(subject, format!("running at {}", client.base_url))];
+    let mut checks = vec![Diagnosis::ok(subject, format!("running at {}", client.base_url))];
     checks
         .extend(["virus", "nsfw"].map(|name| check_running_engine(name, &reply["engines"][name])));
     Ok(checks)
 }
 
-fn check_running_engine(name: &str, engine: &Value) -> Check {
+fn check_running_engine(name: &str, engine: &Value) -> Diagnosis {
     let (subject, reason) = (format!("the server's {name} engine"), shown(&engine["reason"]));
     let fix = "see the lines above, and the server's log; it recovers with no restart";
     match engine["state"].as_str() {
-        Some("ready") if engine["test_signatures"] == true => Check::warning(
+        Some("ready") if engine["test_signatures"] == true => Diagnosis::warning(
             subject,
             "it runs on test signatures, which find no real malware",
             "restart it with virus.test_signatures = \"never\" and the official signatures",
         ),
         Some("ready") if engine["reason"].is_null() => {
-            Check::ok(subject, format!("ready, with {}", shown(&engine["version"])))
+            Diagnosis::ok(subject, format!("ready, with {}", shown(&engine["version"])))
         }
-        Some("ready") => Check::warning(subject, reason, fix),
-        Some("starting") => Check::warning(subject, reason, "wait for it to finish starting"),
-        _ => Check::fault(subject, reason, fix),
+        Some("ready") => Diagnosis::warning(subject, reason, fix),
+        Some("starting") => Diagnosis::warning(subject, reason, "wait for it to finish starting"),
+        _ => Diagnosis::fault(subject, reason, fix),
     }
 }

@@ -69,16 +69,7 @@ impl Session {
             | Err(CallError::Refused {
                 status: StatusCode::SERVICE_UNAVAILABLE | StatusCode::FORBIDDEN,
                 ..
-            }) => {
-                // An older server would take the field, and ignore it.
-                match policy.map(|name| (name, session.get(&format!("/v1/policies/{name}")))) {
-                    Some((
-                        name,
-                        Err(error @ CallError::Refused { status: StatusCode::NOT_FOUND, .. }),
-                    )) => Err(error).context(format!("--policy {name}")),
-                    _ => Ok(session),
-                }
-            }
+            }) => Ok(session),
             Err(error @ CallError::Refused { status: StatusCode::UNAUTHORIZED, .. }) => {
                 Err(error).context("CORDON_API_KEY")
             }

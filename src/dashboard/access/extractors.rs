@@ -80,9 +80,9 @@ impl SignedIn {
             Err(Error::AccountNotFound) => return Err(signed_out()),
             found => found?,
         };
-        let mut logins = account.seats().filter_map(|seat| Some((seat.login?, seat.role)));
+        let mut logins =
+            account.seats.iter().filter_map(|seat| Some((seat.login.clone()?, seat.role)));
         let own = logins.find(|(login, _)| Self::login_digest(login) == session.login_digest);
-        drop(logins);
         let Some((Login { email, .. }, role)) = own.filter(|_| !account.disabled) else {
             sessions.end(&session_token);
             return Err(signed_out());

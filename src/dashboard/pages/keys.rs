@@ -65,9 +65,8 @@ pub async fn rotate_secret(Acting(user, _): Acting) -> Result<HttpResponse, Prob
     Ok(redirect(API_KEYS).finish())
 }
 
-fn row(user: &SignedIn, ApiKey { name, scopes, record }: &ApiKey) -> Markup {
+fn row(user: &SignedIn, ApiKey { name, scopes, record, is_default }: &ApiKey) -> Markup {
     let (id, now): (KeyId, Timestamp) = (record.id(), user.state.cordon.now());
-    let is_first: bool = id == user.account.key.id();
     let consequence = |remedy: &str| {
         html! {
             "The key " code { (record.prefix) "…" } " stops working at once. Every program that uses it is refused until you give it " (remedy) "."
@@ -75,13 +74,13 @@ fn row(user: &SignedIn, ApiKey { name, scopes, record }: &ApiKey) -> Markup {
     };
     html! {
         tr {
-            td.wrap title=(id) { bdi { (untrusted(name)) } br; code.nowrap id=[is_first.then_some("key-prefix")] { (record.prefix) "…" } }
+            td.wrap title=(id) { bdi { (untrusted(name)) } br; code.nowrap id=[is_default.then_some("key-prefix")] { (record.prefix) "…" } }
             td { (Vec::from_iter(scopes.iter().map(Scope::to_string)).join(", ")) }
             td.muted.nowrap data-label="Created" { (ago(record.created_at, now)) }
             td.nowrap data-label="Last used" { @if let Some(at) = record.used_at { (ago(at, now)) } @else { span.muted { "Never" } } }
             td {
                 div.row.end {
-                    @if is_first {
+                    @if *is_default {
                         (confirmed(user, "regenerate", "Regenerate key", "settings/api-keys/regenerate", consequence("the new one")))
                     }
                     (confirmed(user, &id.to_string(), "Revoke", &format!("settings/api-keys/{id}/revoke"), consequence("another")))

@@ -9,6 +9,7 @@ pub mod drop_zone;
 mod findings;
 pub mod keys;
 pub mod overview;
+mod parts;
 pub mod people;
 pub mod policies;
 pub mod report;

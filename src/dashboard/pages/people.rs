@@ -15,7 +15,7 @@ const PATH: &str = "/dashboard/settings/people";
 
 pub async fn show(user: SignedIn) -> HttpResponse {
     let notice: Option<Notice> = user.dashboard.sessions.take_notice(&user.session_token);
-    let rows = html! { @for seat in user.account.seats() { (row(&user, &seat)) } };
+    let rows = html! { @for seat in &user.account.seats { (row(&user, seat)) } };
     let content = html! {
         section #people .card.flush {
             header { h2 { "People" } }

@@ -7,7 +7,7 @@ use actix_web::web::Path;
 use cordon_domain::{Delivery, Scan, ScanKey, Timestamp, Verdict};
 use maud::{Markup, html};
 
-use super::{answer, findings, review, rules};
+use super::{answer, findings, parts, review, rules};
 use crate::dashboard::access::{Acting, SignedIn};
 use crate::dashboard::format::{
     badge, duration, indented, label, moment, outcome, scan_name, size, untrusted,
@@ -46,6 +46,7 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
                     (findings::gaps(&report))
                     (findings::engines(&scan, &report))
                     @if let Some(contents) = &report.contents { (rules::contents(contents)) }
+                    (parts::tree(&report))
                     // A receiver's URL may hold a secret.
                     @if user.is_owner() { (webhook(&user, &scan, delivery.as_ref())) }
                 }

@@ -63,7 +63,8 @@ pub async fn sign_in(
         return refuse(response, &why);
     }
     let account: Option<Account> = state.cordon.account_by_email(&email)?;
-    let mut logins = account.iter().flat_map(Account::seats).filter_map(|seat| seat.login);
+    let mut logins =
+        account.iter().flat_map(|account| account.seats.clone()).filter_map(|seat| seat.login);
     let stored: Option<Login> = logins.find(|login| login.email == email);
     drop(logins);
     let password = Secret::new(form.field("password").to_owned());

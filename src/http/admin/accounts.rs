@@ -83,7 +83,7 @@ pub(in crate::http) struct AccountBody {
     key_prefix: String,
     #[schema(format = DateTime)]
     key_created_at: String,
-    /// Present, and true, only if that first key has been revoked.
+    /// Present, and true, only if the default key has been revoked. `key_prefix` is then empty.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     key_revoked: bool,
     /// The first owner's dashboard login, once one is set.
@@ -149,19 +149,20 @@ impl AccountBody {
             overage_cents: usage.overage_cents(),
             overage_cost_usd: usage.overage_cents() as f64 / 100.0,
         };
+        let key = account.keys.iter().find(|key| key.is_default).map(|key| &key.record);
         Self {
             account_id: account.id.to_string(),
             plan: subscription.plan(today),
             quota: subscription.period(today).quota,
             quota_override: subscription.quota_override(today),
             pending_plan: subscription.pending_downgrade(today).map(|(plan, _)| plan),
-            name: account.name,
             disabled: account.disabled,
             created_at: account.created_at.to_string(),
-            key_revoked: account.is_key_revoked,
-            key_prefix: account.key.prefix,
-            key_created_at: account.key.created_at.to_string(),
-            email: account.login.map(|login| login.email),
+            key_revoked: key.is_none(),
+            key_prefix: key.map(|key| key.prefix.clone()).unwrap_or_default(),
+            key_created_at: key.map_or(account.created_at, |key| key.created_at).to_string(),
+            email: account.first_owner().map(|login| login.email.clone()),
+            name: account.name,
             unbilled: !cordon.has_billing(),
             periods: periods.iter().map(period).collect(),
         }

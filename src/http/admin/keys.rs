@@ -86,7 +86,7 @@ pub(in crate::http) async fn list(
     state: Data<AppState>,
     id: Path<String>,
 ) -> Result<Json<KeyList>, ApiError> {
-    let body = |ApiKey { name, scopes, record }: ApiKey| KeyBody {
+    let body = |ApiKey { name, scopes, record, .. }: ApiKey| KeyBody {
         key_id: record.id().to_string(),
         name,
         scopes,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use cordon_domain::{
-    Attempt, Category, Contents, Delivery, EngineKind, Failure, GapReason, Location, Phase,
-    Pictures, PolicySummary, Review, ReviewSummary, Rule, Ruling, Scan, Status, Timestamp, Track,
-    Verdict, WebhookState, rounded_score,
+    Attempt, Category, CheckedPart, Contents, Delivery, EngineKind, Failure, GapReason, Location,
+    Phase, Pictures, PolicySummary, Review, ReviewSummary, Rule, Ruling, Scan, Status, Timestamp,
+    Track, Verdict, WebhookState, rounded_score,
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -34,6 +34,11 @@ pub struct Report {
     pub nsfw: Option<NsfwReport>,
     /// `null` until an engine has given a result.
     pub contents: Option<ContentsReport>,
+    /// The file and the things inside it, in the order in which they were met: the first 100, and
+    /// later ones that have a finding or were not read in full.
+    pub parts: Vec<PartReport>,
+    /// How many there are.
+    pub parts_total: u32,
     /// Under a policy, or if the block list applied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<PolicySummary>,
@@ -92,6 +97,24 @@ pub struct ContentsReport {
     pub active_total: u32,
     /// False if part of the file could not be searched.
     pub complete: bool,
+}
+
+/// The file, or something inside it, and what each check did with it.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Part)]
+pub struct PartReport {
+    pub location: Location,
+    /// How many parts lie around it. The nearest is the last before it with a lower depth.
+    pub depth: u32,
+    /// A media type, from the content. `null` if none of the part could be unpacked.
+    #[serde(rename = "type")]
+    pub media_type: Option<String>,
+    /// In bytes. `null` unless all of the part was unpacked.
+    pub size: Option<u64>,
+    /// 64 hex digits. `null` unless all of the part was unpacked.
+    pub sha256: Option<String>,
+    /// For each engine: `read`, `no_pictures`, `not_requested`, `not_checked`, or a gap's reason.
+    pub checks: BTreeMap<&'static str, &'static str>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -207,6 +230,8 @@ impl Report {
             virus: virus(scan.track(EngineKind::VIRUS)),
             nsfw: nsfw(scan),
             contents: contents(scan),
+            parts: scan.checked_parts().into_iter().map(part).collect(),
+            parts_total: scan.count_parts() as u32,
             policy: scan.policy_summary(),
             review: scan.review.as_ref().map(Review::summary),
             forwarded: scan.forwarded,
@@ -246,8 +271,8 @@ fn timeline(scan: &Scan) -> Vec<TimelineEntry> {
 }
 
 fn contents(scan: &Scan) -> Option<ContentsReport> {
-    scan.tracks.values().find_map(Track::result)?;
-    let Contents { features, unlisted_features, member_types, unchecked } = scan.contents();
+    let Contents { features, unlisted_features, member_types, unchecked } =
+        scan.contents()?.clone();
     let name: Option<&str> = scan.file.as_ref()?.name.as_deref();
     let active = features.into_iter().filter_map(|feature| {
         let kind: Rule = feature.rule(name).filter(|rule| *rule != Rule::BlockList)?;
@@ -261,6 +286,17 @@ fn contents(scan: &Scan) -> Option<ContentsReport> {
         active_total,
         complete: unchecked.is_none(),
     })
+}
+
+fn part(CheckedPart { part, depth, checks }: CheckedPart) -> PartReport {
+    PartReport {
+        location: Location { member: part.member, ..Location::default() },
+        depth: depth as u32,
+        media_type: part.media_type,
+        size: part.size_bytes,
+        sha256: part.hash.map(|hash| hex::encode(hash.0)),
+        checks: checks.iter().map(|(engine, coverage)| (engine.0, *coverage)).collect(),
+    }
 }
 
 fn virus(track: &Track) -> Option<VirusReport> {
@@ -335,7 +371,7 @@ fn notes(scan: &Scan) -> Vec<&'static str> {
             "Part of the file was not read. This server or the policy allows that.",
         ),
         (
-            scan.standing.ruling == Some(Ruling::Allow),
+            scan.at_arrival.ruling == Some(Ruling::Allow),
             "This file is on the allow list, so no score is an NSFW finding.",
         ),
         (

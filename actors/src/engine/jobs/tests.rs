@@ -36,7 +36,7 @@ fn submit(jobs: &mut Jobs, ticket: u64, account: u128, name: &str) -> oneshot::R
     let (reply, answer) = oneshot::channel();
     jobs.submit(
         Order {
-            brief: Default::default(),
+            options: Default::default(),
             ticket,
             key,
             file,
@@ -65,6 +65,7 @@ fn result() -> Answer {
     Answer::Result(EngineResult {
         contents: Default::default(),
         unlisted_gaps: 0,
+        parts: Default::default(),
         evidence: Evidence::Virus(None),
         gaps: Vec::new(),
         version: String::new(),

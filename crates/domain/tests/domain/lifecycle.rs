@@ -33,7 +33,7 @@ fn arrival(upload: u128, cached: PerEngine<EngineResult>) -> Event {
         media_type: "text/plain".into(),
         received_at: Timestamp(0),
     };
-    Event::FileArrived { standing: Standing::default(), file, cached }
+    Event::FileArrived { decision: ArrivalDecision::default(), file, cached }
 }
 
 fn events() -> impl Strategy<Value = Event> {
@@ -95,6 +95,9 @@ fn check_step(before: &Scan, after: &Scan, step: &Step, now: Timestamp) {
     let is_announced = after.is_finished() && after.file.is_some() && after.webhook_url.is_some();
     assert_eq!(after.completion().is_some(), is_announced);
     assert_eq!(after.deduplicated, before.file.is_none() && after.verdict().is_some());
+    if after.is_finished() && after.has_virus() {
+        assert!(matches!(after.verdict(), Some(Verdict::Infected | Verdict::Mixed)), "{after:?}");
+    }
     if after.verdict() == Some(Verdict::Clean) {
         let is_spotless = |result: &EngineResult| {
             result.gaps.is_empty() && Rules::default().judge(&result.evidence).is_empty()

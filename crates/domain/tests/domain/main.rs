@@ -3,10 +3,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod content_type;
+mod coverage;
 mod delivery;
 mod destination;
 mod fair_queue;
-mod gaps;
 mod lifecycle;
 mod metadata;
 mod moves;

@@ -24,6 +24,7 @@ pub fn result(engine: EngineKind, found: bool, gap: Option<GapReason>) -> Engine
     EngineResult {
         contents: Default::default(),
         unlisted_gaps: 0,
+        parts: Default::default(),
         evidence: match engine {
             EngineKind::VIRUS => Evidence::Virus(found.then(threat)),
             _ => scored(&[if found { 0.6 } else { 0.1 }]),
@@ -87,9 +88,9 @@ fn by_default_nothing_unread_is_clean() {
         [
             "c c n f n f f", // skipped
             "c c n f n f f", // nothing found
-            "i i m i m i f", // found
+            "i i m i m i i", // found
             "f f f f f f f", // partly unreadable
-            "i i m i m i f", // found, and partly unreadable
+            "i i m i m i i", // found, and partly unreadable
             "f f f f f f f", // partly timed out
             "f f f f f f f", // no result
         ],
@@ -103,9 +104,9 @@ fn an_operator_can_waive_unreadable_content_but_not_a_fault() {
         [
             "c c n c n f f", // skipped
             "c c n c n f f", // nothing found
-            "i i m i m i f", // found
+            "i i m i m i i", // found
             "c c n c n f f", // partly unreadable
-            "i i m i m i f", // found, and partly unreadable
+            "i i m i m i i", // found, and partly unreadable
             "f f f f f f f", // partly timed out
             "f f f f f f f", // no result
         ],

@@ -1,5 +1,7 @@
 //! What each of clamd's alerts means. Many `Heuristics.*` names report no malware at all.
 
+use cordon_domain::{Gap, GapReason, Location};
+
 /// An alert by its meaning.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Alert {
@@ -48,5 +50,34 @@ impl Alert {
         } else {
             Self::Malware(name.into())
         }
+    }
+
+    /// Whether clamd gave up before it had matched all of the stream's own bytes.
+    pub fn is_refusal(&self, exceeds_size_limit: bool) -> bool {
+        matches!(self, Self::OverLimit(limit)
+            if exceeds_size_limit || matches!(limit.as_str(), "StreamMaxLength" | "MaxScanTime" | "memory"))
+    }
+
+    /// Whether it casts doubt only on an archive's members.
+    pub fn is_about_members(&self) -> bool {
+        let member_limits = ["MaxFiles", "MaxScanSize", "MaxFileSize", "XZ.DicSizeLimit"];
+        matches!(self, Self::Remark(_))
+            || matches!(self, Self::OverLimit(limit) if member_limits.contains(&limit.as_str()))
+    }
+
+    pub fn into_gap(self, place: &Location) -> Gap {
+        let (reason, message) = match self {
+            Self::OverLimit(limit) => {
+                (GapReason::LimitExceeded, format!("{place} exceeds ClamAV's {limit} limit"))
+            }
+            Self::Encrypted(kind) => {
+                (GapReason::Encrypted, format!("{place} holds encrypted content ({kind})"))
+            }
+            Self::Malformed(name) | Self::Remark(name) | Self::Malware(name) => (
+                GapReason::Undecodable,
+                format!("{place} may not have been read in full: ClamAV reports {name}"),
+            ),
+        };
+        Gap { reason, message }
     }
 }

@@ -17,7 +17,7 @@ use super::protocol::Patience;
 use super::settings::{TestSignatures, VirusSettings};
 use super::signatures::{self, Selection};
 use super::temp_space::Space;
-use crate::Check;
+use crate::Diagnosis;
 
 const DAY_SECS: u64 = 86_400;
 const STALE_DAYS: u64 = 7;
@@ -31,11 +31,11 @@ pub(super) fn diagnose(
     settings: &VirusSettings,
     data_dir: &Path,
     memory: &MemoryBudget,
-) -> Vec<Check> {
+) -> Vec<Diagnosis> {
     let addresses = match settings.validate().and_then(|()| settings.addresses()) {
         Ok(addresses) => addresses,
         Err(problem) => {
-            return vec![Check::fault("virus settings", problem, "correct that setting")];
+            return vec![Diagnosis::fault("virus settings", problem, "correct that setting")];
         }
     };
     if !addresses.is_empty() {
@@ -59,16 +59,16 @@ fn clamd_bytes(settings: &VirusSettings, database_dir: &Path) -> u64 {
     loaded + Selection { files, with_test_signatures: false }.copy_bytes(&settings.temp_dir)
 }
 
-fn check_external(address: &Address) -> Check {
+fn check_external(address: &Address) -> Diagnosis {
     let subject = format!("clamd at {address}");
     let patience = Patience::new(EXTERNAL_TIMEOUT);
     match examine(address, &|| patience.tick()) {
         Err(Unfit::Exchange(fault)) => {
-            Check::fault(subject, fault.to_string(), "start it, or correct virus.clamd")
+            Diagnosis::fault(subject, fault.to_string(), "start it, or correct virus.clamd")
         }
-        Err(unfit) => Check::fault(subject, unfit.to_string(), SAFE_CONFIG),
+        Err(unfit) => Diagnosis::fault(subject, unfit.to_string(), SAFE_CONFIG),
         Ok(found) => match found.size_limit.warning() {
-            Some(problem) => Check::warning(subject, problem, SAFE_CONFIG),
+            Some(problem) => Diagnosis::warning(subject, problem, SAFE_CONFIG),
             None => check_age(
                 subject,
                 found.version.text,
@@ -79,10 +79,10 @@ fn check_external(address: &Address) -> Check {
     }
 }
 
-fn check_program(program: Program) -> Check {
+fn check_program(program: Program) -> Diagnosis {
     match program.find() {
-        Ok(path) => Check::ok(program.name, path.display().to_string()),
-        Err(_) => Check::fault(
+        Ok(path) => Diagnosis::ok(program.name, path.display().to_string()),
+        Err(_) => Diagnosis::fault(
             program.name,
             "it is not installed",
             format!("install the {} package", program.package),
@@ -90,19 +90,19 @@ fn check_program(program: Program) -> Check {
     }
 }
 
-fn check_temp_dir(temp_dir: &Path) -> Check {
+fn check_temp_dir(temp_dir: &Path) -> Diagnosis {
     let (subject, shown) = ("virus.temp_dir", temp_dir.display());
     let access = rustix::fs::access(temp_dir, Access::WRITE_OK | Access::EXEC_OK);
     let fix: &str = "free some space, or choose a folder with 3 GiB or more";
     match access.map_err(io::Error::from).and_then(|()| Space::of(temp_dir)) {
-        Ok(space) if space.is_short() => Check::fault(subject, format!("{shown} is full"), fix),
+        Ok(space) if space.is_short() => Diagnosis::fault(subject, format!("{shown} is full"), fix),
         Ok(Space { bytes, .. }) if bytes < AMPLE_TEMP_BYTES => {
             let free: u64 = bytes >> 20;
             let problem = format!("{shown} has {free} MiB free; a file that needs more will fail");
-            Check::warning(subject, problem, fix)
+            Diagnosis::warning(subject, problem, fix)
         }
-        Ok(_) => Check::ok(subject, format!("{shown} is writable")),
-        Err(error) => Check::fault(
+        Ok(_) => Diagnosis::ok(subject, format!("{shown} is writable")),
+        Err(error) => Diagnosis::fault(
             subject,
             format!("cannot write in {shown}: {error}"),
             "choose a writable folder",
@@ -110,12 +110,12 @@ fn check_temp_dir(temp_dir: &Path) -> Check {
     }
 }
 
-fn check_signatures(settings: &VirusSettings, database_dir: &Path) -> Check {
+fn check_signatures(settings: &VirusSettings, database_dir: &Path) -> Diagnosis {
     let (subject, shown) = ("signatures", database_dir.display());
     let files = match signatures::list(database_dir) {
         Ok(files) => files,
         Err(error) => {
-            return Check::fault(
+            return Diagnosis::fault(
                 subject,
                 format!("cannot read {shown}: {error}"),
                 "correct virus.database_dir",
@@ -126,7 +126,7 @@ fn check_signatures(settings: &VirusSettings, database_dir: &Path) -> Check {
     let daily =
         signatures::find_official(&files, "daily").filter(|_| signatures::has_official(&files));
     match (settings.test_signatures, daily) {
-        (TestSignatures::Always, _) => Check::warning(
+        (TestSignatures::Always, _) => Diagnosis::warning(
             subject,
             "the test signatures find no real malware",
             "unset virus.test_signatures",
@@ -135,7 +135,7 @@ fn check_signatures(settings: &VirusSettings, database_dir: &Path) -> Check {
             Some((number, built_at)) => {
                 check_age(subject.into(), format!("daily {number}"), Some(built_at), &fetch)
             }
-            None => Check::fault(
+            None => Diagnosis::fault(
                 subject,
                 format!("{} is damaged", daily.path.display()),
                 format!("delete it, and {fetch}"),
@@ -143,22 +143,31 @@ fn check_signatures(settings: &VirusSettings, database_dir: &Path) -> Check {
         },
         (_, None) if settings.update => {
             let fix = "start the server, which downloads them; set virus.mirror if ClamAV's cannot be reached";
-            Check::warning(subject, format!("{shown} has no official signatures yet"), fix)
+            Diagnosis::warning(subject, format!("{shown} has no official signatures yet"), fix)
         }
         (TestSignatures::Never, None) if files.is_empty() => {
-            Check::fault(subject, format!("{shown} holds none"), fetch)
+            Diagnosis::fault(subject, format!("{shown} holds none"), fetch)
         }
-        (_, None) => Check::warning(subject, format!("{shown} has no official signatures"), fetch),
+        (_, None) => {
+            Diagnosis::warning(subject, format!("{shown} has no official signatures"), fetch)
+        }
     }
 }
 
-fn check_age(subject: String, version: String, built_at: Option<SystemTime>, fix: &str) -> Check {
+fn check_age(
+    subject: String,
+    version: String,
+    built_at: Option<SystemTime>,
+    fix: &str,
+) -> Diagnosis {
     match built_at.map(|time| time.elapsed().unwrap_or_default().as_secs() / DAY_SECS) {
-        None => Check::warning(subject, format!("{version} reports no official signatures"), fix),
-        Some(days) if days >= STALE_DAYS => {
-            Check::warning(subject, format!("{version} is {days} days old"), fix)
+        None => {
+            Diagnosis::warning(subject, format!("{version} reports no official signatures"), fix)
         }
-        Some(days) => Check::ok(subject, format!("{version}, {days} days old")),
+        Some(days) if days >= STALE_DAYS => {
+            Diagnosis::warning(subject, format!("{version} is {days} days old"), fix)
+        }
+        Some(days) => Diagnosis::ok(subject, format!("{version}, {days} days old")),
     }
 }
 

@@ -8,7 +8,7 @@ use cordon_memory::{MIB, MemoryBudget, family_bytes, process_bytes};
 
 use super::pool::{Clamd, Pool};
 use super::signatures::SignatureFile;
-use crate::{Check, background};
+use crate::{Diagnosis, background};
 
 const EMPTY_CLAMD_BYTES: u64 = 24 * MIB;
 /// Memory for each byte of signature text.
@@ -32,7 +32,7 @@ pub(super) fn estimate_bytes(files: &[SignatureFile]) -> u64 {
 }
 
 /// Whether a budget suits a clamd that holds `clamd_bytes`.
-pub(super) fn check_budget(memory: &MemoryBudget, clamd_bytes: u64) -> Check {
+pub(super) fn check_budget(memory: &MemoryBudget, clamd_bytes: u64) -> Diagnosis {
     let (subject, total) = ("memory", memory.total_bytes());
     let ample: u64 = MemoryBudget::total_needed(clamd_bytes, clamd_bytes.max(ORDINARY_WORK_BYTES));
     let fix = format!("give Cordon {} MiB or more (limits.memory_bytes)", ample.div_ceil(MIB));
@@ -40,7 +40,7 @@ pub(super) fn check_budget(memory: &MemoryBudget, clamd_bytes: u64) -> Check {
         format!("the budget is {} MiB, and clamd holds about {}", total / MIB, clamd_bytes / MIB);
     let lacks = |work_bytes: u64| total < MemoryBudget::total_needed(clamd_bytes, work_bytes);
     if lacks(0) {
-        Check::fault(
+        Diagnosis::fault(
             subject,
             format!(
                 "{sizes}: Cordon cannot stay within it, and scans wait during each signature update"
@@ -48,7 +48,7 @@ pub(super) fn check_budget(memory: &MemoryBudget, clamd_bytes: u64) -> Check {
             fix,
         )
     } else if lacks(clamd_bytes) {
-        Check::warning(
+        Diagnosis::warning(
             subject,
             format!(
                 "{sizes}: there is no room for two, so scans wait during each signature update"
@@ -56,9 +56,9 @@ pub(super) fn check_budget(memory: &MemoryBudget, clamd_bytes: u64) -> Check {
             fix,
         )
     } else if lacks(ORDINARY_WORK_BYTES) {
-        Check::warning(subject, format!("{sizes}: large photos will get limit_exceeded"), fix)
+        Diagnosis::warning(subject, format!("{sizes}: large photos will get limit_exceeded"), fix)
     } else {
-        Check::ok(subject, format!("{sizes}; a second fits beside it during updates"))
+        Diagnosis::ok(subject, format!("{sizes}; a second fits beside it during updates"))
     }
 }
 

@@ -1,6 +1,9 @@
 //! The virus engine: ClamAV's clamd, either Cordon's own or a pool of external ones.
 
 mod alerts;
+mod bombs;
+mod check;
+mod client;
 mod connection;
 mod diagnose;
 mod external;
@@ -11,7 +14,6 @@ mod pool;
 mod probe;
 mod process;
 mod protocol;
-mod scan;
 mod scratch;
 mod settings;
 mod signatures;
@@ -23,37 +25,39 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use cordon_domain::{Brief, EngineResult};
+use cordon_domain::CheckOptions;
 use cordon_memory::{MemoryBudget, is_in_memory};
 use parking_lot::Mutex;
 
+pub use self::check::UNPACKED_BY_CLAMAV;
+use self::check::VirusCheck;
+use self::client::Client;
 use self::external::Watcher;
 use self::freshclam::{UpdateState, Updater};
 use self::launch::Launcher;
 use self::pool::Pool;
-use self::scan::Scanner;
 pub use self::settings::{TestSignatures, VirusSettings};
 use self::supervisor::Supervisor;
 use crate::{
-    Availability, CacheRule, Caller, Check, Engine, EngineContext, EngineError, EngineStatus,
-    Input, StartError, background,
+    Availability, CacheRule, Caller, Check, Diagnosis, Engine, EngineContext, EngineError,
+    EngineStatus, StartError, background,
 };
 
 /// clamd's MaxFileSize, which cannot be raised.
 const LARGEST_FILE_BYTES: u64 = 2047 << 20;
-/// clamd's MaxScanTime, and time to send a large file.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(600 + 120);
 
 pub struct VirusEngine {
-    scanner: Scanner,
+    client: Client,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl VirusEngine {
-    /// Returns at once. The engine is `Starting` until a clamd answers.
+    /// Returns at once. The engine is `Starting` until a clamd answers. `workers` is the most
+    /// checks that run at once.
     pub fn start(
         settings: &VirusSettings,
         context: &EngineContext,
+        workers: usize,
     ) -> Result<Arc<Self>, StartError> {
         settings.validate().map_err(StartError::Setting)?;
         let addresses = settings.addresses().map_err(StartError::Setting)?;
@@ -61,16 +65,13 @@ impl VirusEngine {
             (!addresses.is_empty()).then(|| Duration::from_secs(settings.external_cache_secs));
         let pool = Arc::new(Pool::new(addresses.len().max(1), cache_lifetime));
         let hang_timeout = settings.hang_timeout();
-        let decoders = context.decoders.clone();
-        let is_temp_dir_in_memory: bool = is_in_memory(&settings.temp_dir);
-        let scanner = Scanner {
+        let client = Client {
             pool: pool.clone(),
-            decoders,
+            limits: context.decoders.limits().clone(),
             hang_timeout,
-            reply_timeout: REPLY_TIMEOUT,
-            is_temp_dir_in_memory,
+            is_temp_dir_in_memory: is_in_memory(&settings.temp_dir),
         };
-        let engine = Self { scanner, threads: Mutex::default() };
+        let engine = Self { client, threads: Mutex::default() };
         if context.max_upload_bytes > LARGEST_FILE_BYTES {
             tracing::warn!(
                 "ClamAV reads at most 2047 MiB; larger uploads will fail the virus scan"
@@ -78,7 +79,7 @@ impl VirusEngine {
         }
         let policy = format!("{} {:?}", context.reading_limits(), settings.clamd);
         if addresses.is_empty() {
-            engine.start_own(settings, context, policy.clone())?;
+            engine.start_own(settings, context, workers, policy.clone())?;
         }
         for (slot, address) in addresses.into_iter().enumerate() {
             let watcher =
@@ -93,7 +94,7 @@ impl VirusEngine {
         settings: &VirusSettings,
         data_dir: &Path,
         memory: &MemoryBudget,
-    ) -> Vec<Check> {
+    ) -> Vec<Diagnosis> {
         diagnose::diagnose(settings, data_dir, memory)
     }
 
@@ -101,9 +102,10 @@ impl VirusEngine {
         &self,
         settings: &VirusSettings,
         context: &EngineContext,
+        workers: usize,
         policy: String,
     ) -> std::io::Result<()> {
-        let pool = &self.scanner.pool;
+        let pool = &self.client.pool;
         let database_dir = settings.database_dir(&context.data_dir);
         // So that an operator finds a place for custom signatures. Reading it reports any fault.
         let _ = std::fs::create_dir_all(&database_dir);
@@ -124,7 +126,7 @@ impl VirusEngine {
         let (temp_dir, hang_timeout) = (settings.temp_dir.clone(), settings.hang_timeout());
         let launcher = Launcher {
             temp_dir,
-            workers: context.workers,
+            workers,
             hang_timeout,
             fuzzy_hash: settings.fuzzy_hash,
             policy,
@@ -143,28 +145,35 @@ impl VirusEngine {
 
 impl Engine for VirusEngine {
     fn availability(&self) -> Availability {
-        self.scanner.pool.availability()
+        self.client.pool.availability()
     }
 
     fn status(&self) -> EngineStatus {
-        self.scanner.pool.status()
+        self.client.pool.status()
     }
 
     fn cache_rule(&self) -> Option<CacheRule> {
-        self.scanner.pool.cache_rule()
+        self.client.pool.cache_rule()
     }
 
-    fn scan(
-        &self,
-        input: Input<'_>,
-        brief: &Brief,
-        caller: Caller<'_>,
-    ) -> Result<EngineResult, EngineError> {
-        self.scanner.scan(input, &brief.blocked, caller)
+    fn start_check<'a>(
+        &'a self,
+        options: &CheckOptions,
+        caller: Caller<'a>,
+    ) -> Result<Box<dyn Check + 'a>, EngineError> {
+        // The walk would be wasted.
+        if self.availability() != Availability::Ready {
+            return Err(self.client.outage());
+        }
+        Ok(Box::new(VirusCheck {
+            client: &self.client,
+            caller,
+            allows_unreadable: options.allows_unreadable,
+        }))
     }
 
     fn shut_down(&self) {
-        let pool = &self.scanner.pool;
+        let pool = &self.client.pool;
         pool.signal.stop();
         for thread in self.threads.lock().drain(..) {
             let _ = thread.join();

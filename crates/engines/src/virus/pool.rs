@@ -319,3 +319,26 @@ impl State {
         if is_starting { Availability::Starting } else { Availability::Down(shortest_outage) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::virus::connection::TICK;
+
+    #[test]
+    fn a_health_check_waits_for_as_long_as_scans_finish() {
+        let version = Version { text: String::new(), daily: None, built_at: None };
+        let identity = Identity { version, fingerprint: Fingerprint(0), warning: None };
+        let clamd = Clamd::new(Address::Tcp(String::new()), identity, SizeLimit::OWN, None);
+        // A scan finishes in every eighth of the first 100 ticks. The last does so in tick 96.
+        let last_tick = clamd.check(10 * TICK, &|| true, |_, keep_waiting| {
+            (0..1000).find(|tick| {
+                if *tick < 100 && tick % 8 == 0 {
+                    clamd.note_reply();
+                }
+                !keep_waiting()
+            })
+        });
+        assert_eq!(last_tick, Some(96 + 10));
+    }
+}

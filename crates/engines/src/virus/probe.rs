@@ -9,7 +9,6 @@ use zip::{CompressionMethod, ZipWriter};
 use super::alerts::Alert;
 use super::connection::{Address, ExchangeError};
 use super::protocol::{self, Reply};
-use crate::Input;
 
 const CONTENT: &[u8] = b"A harmless file with which Cordon checks clamd's settings.\n";
 /// Far past any sensible MaxRecursion.
@@ -40,7 +39,7 @@ pub(super) fn require_alerts(
     let mut missing = Vec::new();
     for (probe, setting) in [(encrypted, "`AlertEncrypted yes`"), (nested, "`AlertExceedsMax yes`")]
     {
-        match protocol::scan(address, Input::Bytes(&probe), keep_waiting)? {
+        match protocol::scan(address, &probe, keep_waiting)? {
             Reply::Clean => missing.push(setting),
             Reply::Other(text) => return Err(Unfit::Erring(text)),
             Reply::Alert(_) => {}
@@ -75,7 +74,7 @@ impl SizeLimit {
         let (mut fits, mut too_large, mut is_silent) = (0, LARGEST_FILE_BYTES, false);
         while too_large - fits > 1 {
             let claimed = fits + (too_large - fits) / 2;
-            match protocol::scan(address, Input::Bytes(&tar_claiming(claimed)), keep_waiting)? {
+            match protocol::scan(address, &tar_claiming(claimed), keep_waiting)? {
                 Reply::Alert(Alert::OverLimit(option)) => {
                     (too_large, is_silent) = (claimed, option == "MaxFileSize")
                 }

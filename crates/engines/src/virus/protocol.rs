@@ -7,8 +7,7 @@ use std::time::{Duration, SystemTime};
 use clamav_client::TransportProtocol;
 
 use super::alerts::Alert;
-use super::connection::{Address, Exchange, ExchangeError, Stream, TICK};
-use crate::Input;
+use super::connection::{Address, Exchange, ExchangeError, TICK};
 
 const CHUNK_BYTES: usize = 64 * 1024;
 const MAX_NAME_BYTES: usize = 200;
@@ -50,35 +49,32 @@ fn shorten(text: &str) -> &str {
 
 pub(super) fn scan(
     address: &Address,
-    input: Input<'_>,
+    bytes: &[u8],
     keep_waiting: &dyn Fn() -> bool,
 ) -> Result<Reply, ExchangeError> {
-    let raw = Exchange::run(address, keep_waiting, |exchange| match input {
-        Input::Bytes(bytes) => clamav_client::scan_buffer(bytes, exchange, Some(CHUNK_BYTES)),
-        Input::File(path) => clamav_client::scan_file(path, exchange, Some(CHUNK_BYTES)),
+    let raw = Exchange::run(address, keep_waiting, |exchange| {
+        clamav_client::scan_buffer(bytes, exchange, Some(CHUNK_BYTES))
     })?;
     Reply::parse(&raw)
 }
 
-/// clamav-client takes only files and buffers, and an unpacked member is neither.
+/// clamav-client takes only files and buffers, and a part is neither.
 pub(super) fn scan_reader(
     address: &Address,
     content: &mut dyn Read,
     keep_waiting: &dyn Fn() -> bool,
 ) -> Result<Reply, ExchangeError> {
     let raw = Exchange::run(address, keep_waiting, |exchange| {
-        let mut stream: Stream<'_> = exchange.connect()?;
+        let (mut stream, mut chunk) = (exchange.connect()?, vec![0; 4 + CHUNK_BYTES]);
         stream.write_all(b"zINSTREAM\0")?;
-        let mut buffer: Vec<u8> = Vec::new();
         loop {
-            buffer.clear();
-            let length: usize = content.take(CHUNK_BYTES as u64).read_to_end(&mut buffer)?;
-            stream.write_all(&(length as u32).to_be_bytes())?;
-            stream.write_all(&buffer)?;
+            let length = content.read(&mut chunk[4..])?;
+            chunk[..4].copy_from_slice(&(length as u32).to_be_bytes());
+            stream.write_all(&chunk[..4 + length])?;
             // An empty chunk has ended the stream.
             if length == 0 {
-                stream.flush()?;
-                return stream.read_to_end(&mut buffer).map(|_| buffer);
+                let mut reply = Vec::new();
+                return stream.read_to_end(&mut reply).map(|_| reply);
             }
         }
     })?;

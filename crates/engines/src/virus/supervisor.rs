@@ -16,7 +16,7 @@ use super::memory::{self, Follower};
 use super::pool::Pool;
 use super::settings::{TestSignatures, VirusSettings};
 use super::signatures::{self, Selection, Snapshot};
-use crate::Outcome;
+use crate::Condition;
 use crate::background::backoff;
 
 const SLOT: usize = 0;
@@ -332,7 +332,7 @@ impl Supervisor {
         let (identity, loaded_bytes) = (&running.clamd.identity, running.loaded_bytes);
         tracing::info!(version = identity.version.text, "clamd is ready");
         identity.warning.inspect(|warning| tracing::warn!("{}", warning.message()));
-        if let Outcome::Warning { problem, fix } | Outcome::Fault { problem, fix } =
+        if let Condition::Warning { problem, fix } | Condition::Fault { problem, fix } =
             memory::check_budget(&launcher.memory, loaded_bytes + copy_bytes).outcome
         {
             tracing::warn!("memory: {problem}; {fix}");

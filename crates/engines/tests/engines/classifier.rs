@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use cordon_domain::{Category, Finding, FlaggedPicture, GapReason, Pictures, Rules};
-use cordon_engines::{Budget, Engine, EngineError, Input, NsfwEngine, NsfwSettings};
+use cordon_engines::{Engine, EngineError, NsfwEngine, NsfwSettings, Source, WalkLimits};
 
 use crate::support::*;
 
@@ -15,7 +15,7 @@ fn ready(site: &Site, settings: &NsfwSettings) -> Arc<NsfwEngine> {
 }
 
 #[track_caller]
-pub fn pictures(engine: &dyn Engine, bytes: &[u8]) -> Pictures {
+pub fn pictures(engine: &Arc<NsfwEngine>, bytes: &[u8]) -> Pictures {
     let result = scan(engine, bytes).unwrap();
     assert_eq!(result.gaps, []);
     result.pictures().unwrap().clone()
@@ -49,7 +49,7 @@ fn every_sample_has_its_expected_categories_and_scores() {
             let [name, _, categories, nsfl, nsfw] = row.split('\t').collect::<Vec<_>>()[..] else {
                 panic!("{row}")
             };
-            let engine = &*engine;
+            let engine = &engine;
             scope.spawn(move || {
                 let found = pictures(engine, &sample(name));
                 let expected: Vec<_> =
@@ -83,10 +83,10 @@ fn every_sample_has_its_expected_categories_and_scores() {
 fn findings_say_where_and_come_highest_first() {
     let site = Site::new();
     let engine = ready(&site, &model_settings());
-    assert_eq!(findings(&pictures(&*engine, &sample("third-page.pdf")))[0].location.page, Some(3));
+    assert_eq!(findings(&pictures(&engine, &sample("third-page.pdf")))[0].location.page, Some(3));
     let album =
         files::zip(&[&sample("suggestive.png"), &sample("violence.png"), &sample("explicit.png")]);
-    let found = pictures(&*engine, &album);
+    let found = pictures(&engine, &album);
     assert_eq!(categories(&found), [Category::ExplicitNudity, Category::GraphicViolence]);
     let members: Vec<_> =
         findings(&found).into_iter().map(|finding| finding.location.member.unwrap()).collect();
@@ -101,36 +101,33 @@ fn the_kernels_can_be_turned_off_without_changing_a_score() {
         &format!("{:?}", NsfwEngine::diagnose(&plain, &site.data_dir())),
         "tract's kernels",
     );
-    let [fast, plain] = [model_settings(), plain]
-        .map(|it| pictures(&*ready(&site, &it), &sample("suggestive.png")));
+    let [fast, plain] =
+        [model_settings(), plain].map(|it| pictures(&ready(&site, &it), &sample("suggestive.png")));
     assert!((fast.confidence() - plain.confidence()).abs() < 0.001 && plain.confidence() > 0.5);
 }
 
 #[test]
 fn the_fingerprint_covers_model_and_budget_and_nothing_else() {
-    let rule = |settings: NsfwSettings, budget: Budget| {
+    let rule = |settings: NsfwSettings, budget: WalkLimits| {
         let settings = NsfwSettings { download: false, ..settings };
-        NsfwEngine::start(&settings, &Site::new().context_with(budget))
-            .unwrap()
-            .cache_rule()
-            .unwrap()
+        NsfwEngine::start(&settings, &context(budget)).unwrap().cache_rule().unwrap()
     };
-    let usual = rule(NsfwSettings::default(), Budget::default());
-    assert_eq!(rule(NsfwSettings::default(), Budget::default()), usual);
+    let usual = rule(NsfwSettings::default(), WalkLimits::default());
+    assert_eq!(rule(NsfwSettings::default(), WalkLimits::default()), usual);
     assert_ne!(
-        rule(NsfwSettings::default(), Budget { max_video_frames: 5, ..Budget::default() }),
+        rule(NsfwSettings::default(), WalkLimits { max_video_frames: 5, ..WalkLimits::default() }),
         usual
     );
     assert_eq!(
         rule(
             NsfwSettings { violence_threshold: 0.6, ..NsfwSettings::default() },
-            Budget::default()
+            WalkLimits::default()
         ),
         usual
     );
     let manifest = Some(repository_file("crates/engines/manifests/open-nsfw.toml"));
     assert_ne!(
-        rule(NsfwSettings { manifest, ..NsfwSettings::default() }, Budget::default()),
+        rule(NsfwSettings { manifest, ..NsfwSettings::default() }, WalkLimits::default()),
         usual
     );
 }
@@ -139,15 +136,15 @@ fn the_fingerprint_covers_model_and_budget_and_nothing_else() {
 fn unread_pictures_are_gaps_and_other_files_are_not_searched() {
     let site = Site::new();
     let engine = ready(&site, &model_settings());
-    assert_eq!(pictures(&*engine, files::HARMLESS), Pictures::default());
-    let result = scan(&*engine, &files::encrypted_zip(&sample("explicit.png"))).unwrap();
+    assert_eq!(pictures(&engine, files::HARMLESS), Pictures::default());
+    let result = scan(&engine, &files::encrypted_zip(&sample("explicit.png"))).unwrap();
     assert_eq!(result.gaps[0].reason, GapReason::Encrypted);
-    let cancelled = engine.scan(
-        Input::Bytes(&sample("explicit.png")),
+    let cancelled = runner(&engine).run(
+        Source::Bytes(&sample("explicit.png")),
         &Default::default(),
         caller(&memory(), &AtomicBool::new(true)),
     );
     assert_eq!(cancelled, Err(EngineError::Cancelled));
     engine.shut_down();
-    assert!(matches!(scan(&*engine, &sample("explicit.png")), Err(EngineError::Unavailable(_))));
+    assert!(matches!(scan(&engine, &sample("explicit.png")), Err(EngineError::Unavailable(_))));
 }

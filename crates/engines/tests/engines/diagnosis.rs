@@ -1,7 +1,7 @@
 //! What `cordon doctor` is told.
 
 use cordon_engines::{
-    Check, MemoryBudget, NsfwEngine, NsfwSettings, Outcome, VirusEngine, VirusSettings,
+    Condition, Diagnosis, MemoryBudget, NsfwEngine, NsfwSettings, VirusEngine, VirusSettings,
 };
 
 use crate::support::clamd::{ALERTS, RealClamd, pool_of};
@@ -9,7 +9,7 @@ use crate::support::files::official;
 use crate::support::*;
 
 /// The last check but that of memory, as text that starts with its kind.
-fn last(checks: Vec<Check>) -> String {
+fn last(checks: Vec<Diagnosis>) -> String {
     format!("{:?}", checks.iter().rfind(|check| check.subject != "memory").unwrap().outcome)
 }
 
@@ -27,7 +27,10 @@ fn own_clamd_is_diagnosed_without_changing_anything() {
         &absent,
         &MemoryBudget::new(1 << 40),
     );
-    assert!(checks[..3].iter().all(|check| matches!(check.outcome, Outcome::Ok(_))), "{checks:?}");
+    assert!(
+        checks[..3].iter().all(|check| matches!(check.outcome, Condition::Ok(_))),
+        "{checks:?}"
+    );
     check(last(checks), "Warning", "no official signatures yet");
     check(
         last(VirusEngine::diagnose(&site.settings(), &absent, &MemoryBudget::new(1 << 40))),

@@ -1,8 +1,7 @@
 //! Pools of clamds that someone else runs.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cordon_domain::GapReason::{Encrypted, LimitExceeded};
 use cordon_engines::{Availability, Engine, EngineError, VirusSettings};
@@ -19,13 +18,13 @@ fn the_documented_configuration_is_safe_and_is_the_one_that_cordon_uses() {
     let (clamd, site) = (RealClamd::start(&documented_config()), Site::new());
     let engine = site.ready(&pool_of(&[clamd.address()]));
     assert_eq!(engine.status().reason, None);
-    assert_eq!(verdict(&*engine, HARMLESS), Clean);
-    assert_eq!(verdict(&*engine, &tar_zst(&marked())), Infected);
-    assert_eq!(verdict(&*engine, &encrypted_zip(&marked())), Gap(Encrypted));
-    assert_eq!(verdict(&*engine, &nested(&marked(), 20)), Gap(LimitExceeded));
+    assert_eq!(verdict(&engine, HARMLESS), Clean);
+    assert_eq!(verdict(&engine, &tar_zst(&marked())), Infected);
+    assert_eq!(verdict(&engine, &encrypted_zip(&marked())), Gap(Encrypted));
+    assert_eq!(verdict(&engine, &nested(&marked(), 40)), Gap(LimitExceeded));
     let rule = engine.cache_rule().unwrap();
     assert_eq!(rule.max_age, Some(Duration::from_secs(3600)));
-    assert_eq!(scan(&*engine, HARMLESS).unwrap().fingerprint, Some(rule.fingerprint));
+    assert_eq!(scan(&engine, HARMLESS).unwrap().fingerprint, Some(rule.fingerprint));
 }
 
 #[test]
@@ -38,7 +37,7 @@ fn a_clamd_without_alerts_is_refused_with_the_setting_to_change() {
         let engine = site.start(&pool_of(&[clamd.address()]));
         let reason = await_down(&*engine);
         assert!(reason.contains(missing) && !reason.contains(present), "{reason}");
-        assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Unavailable(_))));
+        assert!(matches!(scan(&engine, HARMLESS), Err(EngineError::Unavailable(_))));
     }
 }
 
@@ -65,11 +64,11 @@ fn whatever_exceeds_its_limits_is_a_gap() {
         ("MaxFileSize 1M", "a file", large.clone()),
         ("MaxFileSize 1M\nMaxScanSize 1M", "a zip's member", zip(&[&large])),
         ("MaxFileSize 1M", "a zip's member, which clamd cuts short in silence", zip(&[&large])),
-        ("MaxScanTime 1", "a slow scan", zip(&[&vec![1; 40 << 20], &marked()])),
+        ("MaxScanTime 1", "a slow scan", zip(&[&vec![1; 40 << 20], HARMLESS])),
     ] {
         let (clamd, site) = (RealClamd::start(&format!("{ALERTS}{limits}\n")), Site::new());
         let engine = site.ready(&pool_of(&[clamd.address()]));
-        assert_eq!(verdict(&*engine, &bytes), Gap(LimitExceeded), "{name}");
+        assert_eq!(verdict(&engine, &bytes), Gap(LimitExceeded), "{name}");
         assert_eq!(engine.availability(), Availability::Ready);
     }
 }
@@ -81,7 +80,7 @@ fn members_past_its_limit_get_scans_of_their_own() {
     let members: Vec<_> =
         (0..60).map(|index| format!("member {index}").into_bytes()).chain([marked()]).collect();
     let file = zip(&members.iter().map(Vec::as_slice).collect::<Vec<_>>());
-    let result = scan(&*engine, &file).unwrap();
+    let result = scan(&engine, &file).unwrap();
     assert_eq!(result.threat().unwrap().location.member.as_deref(), Some("member-60"));
     assert_eq!(result.gaps, []);
 }
@@ -91,7 +90,7 @@ fn a_low_file_size_limit_is_pointed_out_and_spares_smaller_members() {
     let (clamd, site) = (RealClamd::start(&format!("{ALERTS}MaxFileSize 1M\n")), Site::new());
     let engine = site.ready(&pool_of(&[clamd.address()]));
     assert_mentions(&engine.status().reason.unwrap(), "MaxFileSize (1048576 bytes)");
-    assert_eq!(verdict(&*engine, &zip(&[&vec![1; 900_000], &vec![2; 900_000]])), Clean);
+    assert_eq!(verdict(&engine, &zip(&[&vec![1; 900_000], &vec![2; 900_000]])), Clean);
 }
 
 #[test]
@@ -104,15 +103,15 @@ fn scans_fail_over_until_no_clamd_is_left() {
     });
     let rule = engine.cache_rule().unwrap();
     first.kill();
-    (0..4).for_each(|_| assert_eq!(verdict(&*engine, &eicar()), Infected));
+    (0..4).for_each(|_| assert_eq!(verdict(&engine, &eicar()), Infected));
     assert_mentions(&engine.status().reason.unwrap(), &first.address());
     second.kill();
-    assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Unavailable(_))));
+    assert!(matches!(scan(&engine, HARMLESS), Err(EngineError::Unavailable(_))));
     assert!(matches!(engine.availability(), Availability::Down(_)));
     assert_eq!(engine.cache_rule(), Some(rule));
     first.restart(ALERTS);
     await_ready(&*engine);
-    assert_eq!(verdict(&*engine, &eicar()), Infected);
+    assert_eq!(verdict(&engine, &eicar()), Infected);
 }
 
 #[test]
@@ -126,9 +125,9 @@ fn a_scan_stuck_on_a_hung_clamd_is_given_up_and_the_next_try_goes_to_another() {
         !status.reason.as_ref().is_some_and(|reason| reason.contains("starting"))
     });
     signal(hung.pid(), Signal::STOP);
-    let failures: Vec<_> = (0..4).filter_map(|_| scan(&*engine, &eicar()).err()).collect();
+    let failures: Vec<_> = (0..4).filter_map(|_| scan(&engine, &eicar()).err()).collect();
     assert!(matches!(failures[..], [EngineError::Died(_)]), "{failures:?}");
-    assert_eq!(verdict(&*engine, &eicar()), Infected);
+    assert_eq!(verdict(&engine, &eicar()), Infected);
     await_reason(&*engine, "does not answer");
     signal(hung.pid(), Signal::CONT);
     await_status(&*engine, |status| {
@@ -143,31 +142,23 @@ fn a_clamd_that_dies_with_the_file_says_so() {
         is_dead.fetch_or(matches!(request, Request::Scan(_)), Ordering::SeqCst);
         if is_dead.load(Ordering::SeqCst) { Vec::new() } else { b"PONG\0".to_vec() }
     })]));
-    assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Died(_))));
+    assert!(matches!(scan(&engine, HARMLESS), Err(EngineError::Died(_))));
     assert!(matches!(engine.availability(), Availability::Down(_)));
 }
 
 #[test]
-fn a_clamd_too_busy_for_health_checks_is_kept_while_scans_finish() {
-    let (is_busy, site) = (Arc::new(AtomicBool::new(false)), Site::new());
-    let stalls = is_busy.clone();
-    let address = fake_clamd(move |request| match request {
-        Request::Scan(_) => b"stream: OK\0".to_vec(),
-        Request::Ping => {
-            while stalls.load(Ordering::SeqCst) {
-                std::thread::park();
-            }
-            b"PONG\0".to_vec()
-        }
-    });
-    let engine = site.ready(&VirusSettings { hang_timeout_secs: 2, ..pool_of(&[address]) });
-    is_busy.store(true, Ordering::SeqCst);
-    let started = Instant::now();
-    while started.elapsed() < Duration::from_secs(5) {
-        assert_eq!(verdict(&*engine, HARMLESS), Clean);
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    assert_mentions(&await_down(&*engine), "does not answer");
+fn no_waiver_covers_bytes_that_clamd_refused() {
+    let (clamd, site) = (RealClamd::start(&format!("{ALERTS}StreamMaxLength 1M\n")), Site::new());
+    let engine = site.ready(&pool_of(&[clamd.address()]));
+    let unchecked = |file: &[u8]| scan(&engine, file).unwrap().parts.unchecked;
+    assert_eq!(unchecked(&vec![1; 20 << 20]), 1);
+    assert_eq!(unchecked(&tar_zst(&vec![1; 20 << 20])), 1);
+    assert_eq!(unchecked(&encrypted_zip(HARMLESS)), 0);
+    // A tar is read as its members and the bytes between them.
+    let members = vec![("member", &[1; 500_000][..]); 40];
+    assert_eq!(verdict(&engine, &tar(&members)), Clean);
+    let named = String::from_utf8(eicar()).unwrap();
+    assert_eq!(verdict(&engine, &tar(&[&members[..], &[(&named, b"text")]].concat())), Infected);
 }
 
 #[test]
@@ -182,7 +173,7 @@ fn a_new_daily_database_changes_the_rule_and_a_laggard_is_not_cached() {
     let new = engine.cache_rule().unwrap().fingerprint;
     for is_from_updated in [true, false] {
         let result = wait_for("each clamd's turn", || {
-            scan(&*engine, b"an official find")
+            scan(&engine, b"an official find")
                 .ok()
                 .filter(|result| result.threat().is_some() == is_from_updated)
         });

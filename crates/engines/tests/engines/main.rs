@@ -13,5 +13,6 @@ mod replies;
 mod settings;
 mod signature_changes;
 mod support;
+mod unpacked_by_clamav;
 mod updates;
 mod verdicts;

@@ -20,10 +20,10 @@ fn the_second_model_matches_its_reference_scores() {
     let engine = site.classifier(&with_manifest(&site, OPEN_NSFW));
     await_ready(&*engine);
     for (name, expected) in REFERENCE {
-        let found = score(&pictures(&*engine, &sample(name)), "nsfw");
+        let found = score(&pictures(&engine, &sample(name)), "nsfw");
         assert!((found / expected - 1.0).abs() < 0.1, "{name}: {found}, not {expected}");
     }
-    assert!(scan(&*engine, files::HARMLESS).unwrap().version.starts_with("open-nsfw@"));
+    assert!(scan(&engine, files::HARMLESS).unwrap().version.starts_with("open-nsfw@"));
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn an_activation_is_applied_to_the_models_output() {
             OPEN_NSFW.replace("[output]", &format!("[output]\nactivation = \"{activation}\""));
         let engine = site.classifier(&with_manifest(&site, &manifest));
         await_ready(&*engine);
-        let found = score(&pictures(&*engine, &sample(name)), "nsfw");
+        let found = score(&pictures(&engine, &sample(name)), "nsfw");
         assert!((found - expected).abs() < 0.01, "{activation}: {found}, not {expected}");
     }
 }

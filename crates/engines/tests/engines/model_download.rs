@@ -23,17 +23,17 @@ fn without_the_model_only_pictures_wait_and_the_file_is_picked_up() {
     assert_mentions(&await_down(&*engine), target.to_str().unwrap());
     for bytes in [files::HARMLESS.to_vec(), files::zip(&[files::HARMLESS])] {
         assert_eq!(
-            scan(&*engine, &bytes).unwrap().fingerprint,
+            scan(&engine, &bytes).unwrap().fingerprint,
             Some(engine.cache_rule().unwrap().fingerprint)
         );
     }
-    assert!(matches!(scan(&*engine, &sample("album.zip")), Err(EngineError::Unavailable(_))));
+    assert!(matches!(scan(&engine, &sample("album.zip")), Err(EngineError::Unavailable(_))));
     fs::create_dir_all(target.parent().unwrap()).unwrap();
     fs::write(&target, "half a model").unwrap();
     await_reason(&*engine, "SHA-256");
     fs::copy(models_dir().join(MODEL), &target).unwrap();
     await_ready(&*engine);
-    assert_eq!(pictures(&*engine, &sample("explicit.png")).classified, 1);
+    assert_eq!(pictures(&engine, &sample("explicit.png")).classified, 1);
 }
 
 #[test]
@@ -74,5 +74,5 @@ fn other_files_are_scanned_during_a_download() {
     let engine = site.classifier(&downloading_from(&hub));
     wait_until("a request", || hub.requests() > 0);
     assert_eq!(engine.availability(), Availability::Starting);
-    assert!(pictures(&*engine, &files::zip(&[files::HARMLESS])).searched);
+    assert!(pictures(&engine, &files::zip(&[files::HARMLESS])).searched);
 }

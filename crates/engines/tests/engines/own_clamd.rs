@@ -26,7 +26,7 @@ fn a_killed_clamd_is_replaced_and_the_cache_rule_holds_meanwhile() {
         wait_until("a new clamd", || {
             assert_eq!(engine.cache_rule(), Some(rule));
             assert!(!matches!(engine.availability(), Availability::Down(_)));
-            match scan(&*engine, &eicar()) {
+            match scan(&engine, &eicar()) {
                 Ok(result) => result.threat().is_some() && site.clamd() != old,
                 Err(EngineError::Unavailable(_) | EngineError::Died(_)) => false,
                 Err(error) => panic!("{error:?}"),
@@ -45,7 +45,7 @@ fn a_stopped_clamd_is_killed_and_its_scans_are_interrupted() {
     std::thread::scope(|scope| {
         for padding in [0, 4 << 20] {
             let engine = &engine;
-            scope.spawn(move || match scan(&**engine, &[vec![0; padding], eicar()].concat()) {
+            scope.spawn(move || match scan(&*engine, &[vec![0; padding], eicar()].concat()) {
                 Ok(result) => assert!(result.threat().is_some()),
                 Err(error) => assert!(matches!(error, EngineError::Died(_)), "{error:?}"),
             });
@@ -53,7 +53,7 @@ fn a_stopped_clamd_is_killed_and_its_scans_are_interrupted() {
     });
     await_ready(&*engine);
     assert_ne!(site.clamd(), stopped);
-    assert_eq!(verdict(&*engine, &eicar()), Infected);
+    assert_eq!(verdict(&engine, &eicar()), Infected);
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn it_recovers_when_a_cleaner_empties_the_temporary_folder() {
     for name in names_in(&site.temp_dir()) {
         fs::remove_dir_all(site.temp_dir().join(name)).unwrap();
     }
-    let result = wait_for("a verdict", || scan(&*engine, &zip(&[&eicar()])).ok());
+    let result = wait_for("a verdict", || scan(&engine, &zip(&[&eicar()])).ok());
     assert!(result.threat().is_some());
 }
 
@@ -73,7 +73,7 @@ fn a_crash_loop_is_one_outage_that_names_its_cause() {
     site.add_signatures("broken.ndb", "not a signature\n");
     let engine = site.start(&site.settings());
     assert_mentions(&await_down(&*engine), "broken.ndb");
-    assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Unavailable(_))));
+    assert!(matches!(scan(&engine, HARMLESS), Err(EngineError::Unavailable(_))));
     let mut longest = Duration::ZERO;
     wait_until("several restarts", || {
         let Availability::Down(outage) = engine.availability() else {
@@ -99,11 +99,11 @@ fn a_clamd_that_hangs_while_loading_is_an_outage() {
 fn a_stop_leaves_no_process_and_no_folder() {
     let site = Site::new();
     let engine = site.ready(&site.test_settings());
-    assert_eq!(verdict(&*engine, &zip(&[&eicar()])), Infected);
+    assert_eq!(verdict(&engine, &zip(&[&eicar()])), Infected);
     engine.shut_down();
     assert_eq!(site.processes("clamd"), []);
     assert_eq!(names_in(&site.temp_dir()), [""; 0]);
-    assert!(matches!(scan(&*engine, HARMLESS), Err(EngineError::Unavailable(_))));
+    assert!(matches!(scan(&engine, HARMLESS), Err(EngineError::Unavailable(_))));
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn kill_9_orphans_nothing_and_the_next_start_sweeps_only_what_it_left() {
     assert_ne!(names_in(&site.temp_dir()), neighbours_folders);
     site.ready(&site.test_settings()).shut_down();
     assert_eq!(names_in(&site.temp_dir()), neighbours_folders);
-    assert_eq!(verdict(&*neighbour, &eicar()), Infected);
+    assert_eq!(verdict(&neighbour, &eicar()), Infected);
 }
 
 #[test]
@@ -180,8 +180,8 @@ fn without_the_fuzzy_hash_only_its_signatures_are_lost() {
         [(true, Verdict::Infected), (false, Verdict::Clean)].map(|(fuzzy_hash, expected)| {
             let engine =
                 site.ready(&cordon_engines::VirusSettings { fuzzy_hash, ..site.test_settings() });
-            assert_eq!(verdict(&*engine, &picture), expected);
-            assert_eq!(verdict(&*engine, &[picture.clone(), eicar()].concat()), Verdict::Infected);
+            assert_eq!(verdict(&engine, &picture), expected);
+            assert_eq!(verdict(&engine, &[picture.clone(), eicar()].concat()), Verdict::Infected);
             engine.cache_rule()
         });
     assert_ne!(rules[0], rules[1]);

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
 use cordon_domain::GapReason::{Encrypted, LimitExceeded, Undecodable};
-use cordon_engines::{Availability, Engine, EngineError, Input, VirusEngine};
+use cordon_engines::{Availability, Engine, EngineError, Source, VirusEngine};
 
 use crate::support::Verdict::{Clean, Gap, Infected};
 use crate::support::clamd::{Request, fake_clamd, pool_of};
@@ -31,7 +31,7 @@ fn well_formed_replies_are_verdicts() {
         ("stream: Heuristics.Limits.Exceeded.MaxScanTime(00ff:12) FOUND\0", Gap(LimitExceeded)),
         ("INSTREAM size limit exceeded. ERROR\0", Gap(LimitExceeded)),
     ] {
-        assert_eq!(verdict(&*engine, reply.as_bytes()), expected, "{reply:?}");
+        assert_eq!(verdict(&engine, reply.as_bytes()), expected, "{reply:?}");
     }
 }
 
@@ -57,7 +57,7 @@ fn only_the_heuristics_that_name_malware_are_findings() {
     ] {
         for name in names.split(' ') {
             assert_eq!(
-                verdict(&*engine, format!("stream: Heuristics.{name} FOUND\0").as_bytes()),
+                verdict(&engine, format!("stream: Heuristics.{name} FOUND\0").as_bytes()),
                 expected,
                 "{name}"
             );
@@ -85,7 +85,7 @@ fn anything_else_is_a_failure_that_leaves_a_live_clamd_in_use() {
         "UNKNOWN COMMAND\0",
         &endless,
     ] {
-        let result = scan(&*engine, reply.as_bytes());
+        let result = scan(&engine, reply.as_bytes());
         assert!(
             matches!(&result, Err(EngineError::Failed(text)) if !text.contains(char::is_control)),
             "{reply:.60?}: {result:?}"
@@ -108,8 +108,8 @@ fn a_scan_that_clamd_sits_on_can_be_cancelled() {
     let cancel = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let scan = scope.spawn(|| {
-            engine.scan(
-                Input::Bytes(files::HARMLESS),
+            runner(&engine).run(
+                Source::Bytes(files::HARMLESS),
                 &Default::default(),
                 caller(&memory(), &cancel),
             )

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
-use cordon_engines::{Availability, Budget, Engine, VirusEngine};
+use cordon_engines::{Availability, Engine, EngineContext, VirusEngine, WalkLimits};
 use rustix::process::Signal;
 
 use crate::support::Verdict::{Clean, Infected};
@@ -15,11 +15,11 @@ fn a_new_signature_catches_what_was_clean_and_no_fingerprint_has_both_verdicts()
     let site = Site::new();
     let engine = site.ready(&site.test_settings());
     let (old, done) = (engine.cache_rule().unwrap().fingerprint, AtomicBool::new(false));
-    assert_eq!(verdict(&*engine, &marked()), Clean);
+    assert_eq!(verdict(&engine, &marked()), Clean);
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while !done.load(Ordering::Relaxed) {
-                let result = scan(&*engine, &marked()).unwrap();
+                let result = scan(&engine, &marked()).unwrap();
                 assert!(
                     result
                         .fingerprint
@@ -34,10 +34,10 @@ fn a_new_signature_catches_what_was_clean_and_no_fingerprint_has_both_verdicts()
         });
         done.store(true, Ordering::Relaxed);
     });
-    assert_eq!(verdict(&*engine, &marked()), Infected);
+    assert_eq!(verdict(&engine, &marked()), Infected);
     std::fs::remove_file(site.database_dir().join("marked.hsb")).unwrap();
     wait_until("the old rule", || engine.cache_rule().is_some_and(|rule| rule.fingerprint == old));
-    assert_eq!(verdict(&*engine, &marked()), Clean);
+    assert_eq!(verdict(&engine, &marked()), Clean);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_scan_that_races_a_reload_finishes_but_is_not_cacheable() {
     let (old_rule, old_clamd) = (engine.cache_rule(), site.clamd());
     signal(old_clamd, Signal::STOP);
     std::thread::scope(|scope| {
-        let racing = scope.spawn(|| scan(&*engine, &eicar()));
+        let racing = scope.spawn(|| scan(&engine, &eicar()));
         site.add_signatures("marked.hsb", hash_signature(&marked()));
         wait_until("a new rule", || engine.cache_rule() != old_rule);
         signal(old_clamd, Signal::CONT);
@@ -61,16 +61,21 @@ fn a_scan_that_races_a_reload_finishes_but_is_not_cacheable() {
 #[test]
 fn the_fingerprint_survives_a_restart_and_a_rewrite_but_not_a_new_budget() {
     let site = Site::new();
-    let rule_with = |budget: Budget| {
+    let rule_with = |budget: WalkLimits| {
         site.add_signatures("marked.hsb", hash_signature(&marked()));
-        let engine = VirusEngine::start(&site.settings(), &site.context_with(budget)).unwrap();
+        let engine = VirusEngine::start(
+            &site.settings(),
+            &EngineContext { data_dir: site.data_dir(), ..context(budget) },
+            4,
+        )
+        .unwrap();
         await_ready(&*engine);
         engine.cache_rule().unwrap()
     };
-    let first = rule_with(Budget::default());
+    let first = rule_with(WalkLimits::default());
     assert_eq!(first.max_age, None);
-    assert_eq!(rule_with(Budget::default()), first);
-    assert_ne!(rule_with(Budget { max_depth: 3, ..Budget::default() }), first);
+    assert_eq!(rule_with(WalkLimits::default()), first);
+    assert_ne!(rule_with(WalkLimits { max_depth: 3, ..WalkLimits::default() }), first);
 }
 
 #[test]
@@ -92,10 +97,10 @@ fn a_corrupt_database_is_reported_while_the_last_good_one_serves() {
     signal(crashed, Signal::KILL);
     wait_until("a new clamd", || site.clamd() != crashed);
     await_warning();
-    assert_eq!(verdict(&*engine, &marked()), Infected);
+    assert_eq!(verdict(&engine, &marked()), Infected);
     site.add_signatures("broken.ndb", body_signature("Mended", &eicar()));
     await_status(&*engine, |status| status.reason.is_none());
-    assert_eq!(verdict(&*engine, &eicar()), Infected);
+    assert_eq!(verdict(&engine, &eicar()), Infected);
 }
 
 #[test]
@@ -105,7 +110,7 @@ fn an_emptied_folder_is_reported_too() {
     let engine = site.ready(&site.settings());
     std::fs::remove_dir_all(site.database_dir()).unwrap();
     await_reason(&*engine, "previous signatures");
-    assert_eq!(verdict(&*engine, &marked()), Infected);
+    assert_eq!(verdict(&engine, &marked()), Infected);
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn a_plain_start_is_down_without_official_signatures_even_with_custom_ones() {
     assert_eq!(engine.cache_rule(), None);
     add_official(&site);
     await_ready(&*engine);
-    assert_eq!(verdict(&*engine, &eicar()), Clean);
+    assert_eq!(verdict(&engine, &eicar()), Clean);
 }
 
 #[test]
@@ -48,15 +48,15 @@ fn a_trial_falls_back_without_touching_database_dir_and_moves_on_to_real_signatu
         ..updating_from(&mirror, &site)
     });
     assert_eq!(engine.status().warning, Some(cordon_engines::SignatureWarning::TestSignatures));
-    assert_mentions(&scan(&*engine, HARMLESS).unwrap().version, "test signatures");
-    assert_eq!(verdict(&*engine, &eicar()), Infected);
+    assert_mentions(&scan(&engine, HARMLESS).unwrap().version, "test signatures");
+    assert_eq!(verdict(&engine, &eicar()), Infected);
     assert_mentions(&await_down(&*site.start(&site.settings())), "lacks the signatures");
     add_official(&site);
     await_status(&*engine, |status| {
         status.availability == Availability::Ready && status.warning.is_none()
     });
-    assert_eq!(verdict(&*engine, &eicar()), Clean);
-    assert_eq!(verdict(&*engine, b"a daily find"), Infected);
+    assert_eq!(verdict(&engine, &eicar()), Clean);
+    assert_eq!(verdict(&engine, b"a daily find"), Infected);
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn a_forged_database_is_not_installed() {
     let engine = site.ready(&updating_from(&mirror, &site));
     await_reason(&*engine, "could not be updated");
     assert!(!names_in(&site.database_dir()).contains(&"daily.cld".into()));
-    assert_eq!(verdict(&*engine, b"a daily find"), Infected);
+    assert_eq!(verdict(&engine, b"a daily find"), Infected);
 }
 
 #[test]

@@ -1,10 +1,9 @@
 //! What Cordon's own clamd finds, and what it admits to not having read.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use cordon_domain::GapReason::{Encrypted, LimitExceeded};
-use cordon_engines::{Engine, EngineError, Input, VirusEngine};
+use cordon_engines::{EngineError, Source, VirusEngine};
 
 use crate::support::Verdict::{Clean, Gap, Infected};
 use crate::support::files::*;
@@ -20,7 +19,7 @@ fn engine() -> (Arc<VirusEngine>, Site) {
 fn check<const N: usize>(cases: [(&str, Vec<u8>, Verdict); N]) {
     let (engine, _site) = engine();
     for (name, bytes, expected) in cases {
-        assert_eq!(verdict(&*engine, &bytes), expected, "{name}");
+        assert_eq!(verdict(&engine, &bytes), expected, "{name}");
     }
 }
 
@@ -45,13 +44,7 @@ fn all_of_clamavs_test_files_are_infected() {
         std::fs::read_dir("/usr/share/clamav-testfiles").unwrap().flatten().collect();
     assert!(files.len() >= 44);
     for file in files {
-        let result = engine
-            .scan(
-                Input::File(&file.path()),
-                &Default::default(),
-                caller(&memory(), &AtomicBool::new(false)),
-            )
-            .unwrap();
+        let result = scan_with(&engine, Source::File(&file.path()), &Default::default()).unwrap();
         let signature = result.threat().map(|threat| &*threat.signature);
         assert_eq!(signature, Some("ClamAV-Test-File.UNOFFICIAL"), "{file:?}");
     }
@@ -69,18 +62,15 @@ fn every_byte_arrives_whatever_the_size() {
     );
     let engine = site.ready(&site.settings());
     for content in contents {
-        assert_eq!(verdict(&*engine, &content), Infected, "{} bytes", content.len());
+        assert_eq!(verdict(&engine, &content), Infected, "{} bytes", content.len());
         assert_eq!(
-            verdict(&*engine, &tar_zst(&content)),
+            verdict(&engine, &tar_zst(&content)),
             Infected,
             "a member of {} bytes",
             content.len()
         );
-        let result = engine.scan(
-            Input::File(&site.write("upload", &content)),
-            &Default::default(),
-            caller(&memory(), &AtomicBool::new(false)),
-        );
+        let result =
+            scan_with(&engine, Source::File(&site.write("upload", &content)), &Default::default());
         assert!(result.unwrap().threat().is_some(), "a file of {} bytes", content.len());
     }
 }
@@ -90,10 +80,10 @@ fn alerts_are_gaps() {
     check([
         ("zip with a password", encrypted_zip(&marked()), Gap(Encrypted)),
         ("harmless zip with a password", encrypted_zip(HARMLESS), Gap(Encrypted)),
-        ("20 nested zips", nested(&marked(), 20), Gap(LimitExceeded)),
+        ("40 nested zips", nested(&marked(), 40), Gap(LimitExceeded)),
         (
             "the same again, which clamd must not have cached",
-            nested(&marked(), 20),
+            nested(&marked(), 40),
             Gap(LimitExceeded),
         ),
         ("10 nested zips", nested(&marked(), 10), Infected),
@@ -145,7 +135,7 @@ fn archives_that_clamd_cannot_unpack_are_unpacked_for_it() {
 #[test]
 fn a_threat_in_an_unpacked_member_has_its_place() {
     let (engine, _site) = engine();
-    let result = scan(&*engine, &zip(&[HARMLESS, &rar(&marked())])).unwrap();
+    let result = scan(&engine, &zip(&[HARMLESS, &rar(&marked())])).unwrap();
     assert_mentions(result.threat().unwrap().location.member.as_ref().unwrap(), "member-1");
 }
 
@@ -172,20 +162,16 @@ fn adware_is_found_and_packers_are_not() {
         adware + &body_signature("PUA.Win.Packer.Test-1", b"is merely packed"),
     );
     let engine = site.ready(&site.settings());
-    assert_eq!(verdict(&*engine, b"this shows adverts"), Infected);
-    assert_eq!(verdict(&*engine, b"this is merely packed"), Clean);
+    assert_eq!(verdict(&engine, b"this shows adverts"), Infected);
+    assert_eq!(verdict(&engine, b"this is merely packed"), Clean);
 }
 
 #[test]
 fn a_missing_or_unreadable_input_is_not_blamed_on_clamd() {
     let (engine, site) = engine();
     for path in [site.path("missing"), site.data_dir()] {
-        let result = engine.scan(
-            Input::File(&path),
-            &Default::default(),
-            caller(&memory(), &AtomicBool::new(false)),
-        );
+        let result = scan_with(&engine, Source::File(&path), &Default::default());
         assert!(matches!(result, Err(EngineError::InputLost(_))), "{result:?}");
     }
-    assert_eq!(verdict(&*engine, HARMLESS), Clean);
+    assert_eq!(verdict(&engine, HARMLESS), Clean);
 }

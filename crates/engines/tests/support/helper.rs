@@ -9,29 +9,29 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use cordon_engines::{
-    Budget, Caller, Decoders, Engine, EngineContext, Input, MemoryBudget, VirusEngine,
-    WorkerCommand,
+    Caller, CheckRunner, Decoders, Engine, EngineContext, MemoryBudget, Source, VirusEngine,
+    WalkLimits, WorkerCommand,
 };
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [data_dir, settings] = &arguments[..] else { return Ok(cordon_engines::run_worker()) };
-    let (data_dir, budget) = (PathBuf::from(data_dir), Budget::default());
+    let data_dir = PathBuf::from(data_dir);
     let command = WorkerCommand { program: std::env::current_exe()?, args: Vec::new() };
-    let decoders = Arc::new(Decoders::new(command, data_dir.join("decoding"), budget.clone()));
+    let decoders =
+        Arc::new(Decoders::new(command, data_dir.join("decoding"), WalkLimits::default()));
     let context = EngineContext {
         proxy: None,
         data_dir,
         decoders,
-        budget,
         max_upload_bytes: 1 << 30,
         memory: MemoryBudget::new(0),
-        workers: 2,
     };
-    let engine = VirusEngine::start(&toml::from_str(settings)?, &context)?;
+    let engine = VirusEngine::start(&toml::from_str(settings)?, &context, 2)?;
+    let runner = CheckRunner::new(engine.clone(), &context);
     for line in std::io::stdin().lines() {
-        let result = engine.scan(
-            Input::Bytes(line?.as_bytes()),
+        let result = runner.run(
+            Source::Bytes(line?.as_bytes()),
             &Default::default(),
             Caller {
                 account: 1,

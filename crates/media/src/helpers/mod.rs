@@ -1,12 +1,12 @@
 //! The installed programs that some formats need.
 
-mod proof;
+mod self_test;
 
 use std::env;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
 
-pub use self::proof::Proof;
+pub use self::self_test::HelperTest;
 
 /// A helper program that is not on the `PATH`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,21 +7,21 @@ use image::metadata::Orientation;
 use image::{DynamicImage, RgbImage};
 
 use super::{Raster, View};
-use crate::walk::{Fault, Outcome};
+use crate::read_error::{ReadError, ReadResult};
 use crate::{PictureShape, Resize};
 
 /// Keeps its working memory from one picture to the next.
 #[derive(Default)]
-pub(crate) struct Fitter(Resizer);
+pub(crate) struct Scaler(Resizer);
 
-impl Fitter {
+impl Scaler {
     pub fn fit(
         &mut self,
         raster: &Raster,
         view: View,
         turn: Orientation,
         shape: &PictureShape,
-    ) -> Outcome<Vec<u8>> {
+    ) -> ReadResult<Vec<u8>> {
         // Turning comes last, when there are few pixels left to move.
         let shape = if swaps_sides(turn) { shape.transposed() } else { *shape };
         let (left, width) = kept_span(view.width, shape.width, scaled_size(view, &shape).0);
@@ -32,13 +32,16 @@ impl Fitter {
 
         let mut rgb = vec![0; shape.rgb_bytes()];
         let source = TypedImageRef::<U8x3>::from_buffer(raster.width, raster.height, &raster.rgb)
-            .map_err(Fault::broken("picture"))?;
+            .map_err(ReadError::broken("picture"))?;
         let mut target = TypedImage::<U8x3>::from_buffer(shape.width, shape.height, &mut rgb)
-            .map_err(Fault::broken("picture"))?;
-        self.0.resize_typed(&source, &mut target, &options).map_err(Fault::broken("picture"))?;
+            .map_err(ReadError::broken("picture"))?;
+        self.0
+            .resize_typed(&source, &mut target, &options)
+            .map_err(ReadError::broken("picture"))?;
 
         let fitted = RgbImage::from_raw(shape.width, shape.height, rgb);
-        let mut fitted = DynamicImage::from(fitted.ok_or_else(|| Fault::undecodable("no pixels"))?);
+        let mut fitted =
+            DynamicImage::from(fitted.ok_or_else(|| ReadError::undecodable("no pixels"))?);
         fitted.apply_orientation(turn);
         Ok(fitted.into_bytes())
     }

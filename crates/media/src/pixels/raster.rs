@@ -3,7 +3,7 @@
 use image::DynamicImage;
 
 use crate::bytes::Fields;
-use crate::walk::{Fault, Outcome};
+use crate::read_error::{ReadError, ReadResult};
 
 const WHITE: u8 = 255;
 /// Behind a picture that white would hide. Black would make the classifier misfire.
@@ -45,10 +45,15 @@ impl Raster {
     }
 
     /// Takes rows of interleaved 8-bit samples.
-    pub fn new(width: u32, height: u32, channels: Channels, mut samples: Vec<u8>) -> Outcome<Self> {
+    pub fn new(
+        width: u32,
+        height: u32,
+        channels: Channels,
+        mut samples: Vec<u8>,
+    ) -> ReadResult<Self> {
         let needed = (width as usize * height as usize).saturating_mul(channels.count());
         if needed == 0 || samples.len() < needed {
-            return Err(Fault::undecodable("the picture has fewer pixels than it states"));
+            return Err(ReadError::undecodable("the picture has fewer pixels than it states"));
         }
         samples.truncate(needed);
         let rgb = match channels {
@@ -66,9 +71,9 @@ impl Raster {
 }
 
 impl TryFrom<DynamicImage> for Raster {
-    type Error = Fault;
+    type Error = ReadError;
 
-    fn try_from(image: DynamicImage) -> Outcome<Self> {
+    fn try_from(image: DynamicImage) -> ReadResult<Self> {
         let (width, height) = (image.width(), image.height());
         if image.color().has_alpha() {
             Self::new(width, height, Channels::Rgba, image.into_rgba8().into_raw())

@@ -1,30 +1,27 @@
 //! The server's side: a pool of decoder processes.
 
-mod conversation;
-mod meter;
+mod job;
+mod memory_monitor;
 mod preview;
 mod process;
+mod walk;
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Read, Write};
 use std::ops::ControlFlow;
 use std::path::{self, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
-use std::thread;
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::{io, thread};
 
 use cordon_memory::{MIB, MemoryBudget, Reservation, process_bytes};
-use rustix::fs::{MemfdFlags, memfd_create};
 
-use self::conversation::{Conversation, Ending, Receiver};
-use self::meter::Meter;
+use self::job::{JobEnd, RunningJob};
+use self::memory_monitor::MemoryMonitor;
 use self::process::Process;
-use crate::protocol::{Goal, Job};
-use crate::walk::IN_MEMORY_BYTES;
-use crate::{
-    Budget, Confinement, DecodeError, Part, Picture, Reading, Scope, Search, Source, scratch,
-};
+pub use self::walk::{Source, Walk};
+use crate::protocol::Job;
+use crate::sink::IN_MEMORY_BYTES;
+use crate::{Confinement, Picture, PictureOptions, WalkLimits, scratch};
 
 /// A process that keeps more than this after a job is replaced, which gives the memory back.
 const MAX_IDLE_BYTES: u64 = 32 * MIB;
@@ -47,84 +44,117 @@ pub struct Caller<'a> {
     pub cancel: &'a AtomicBool,
 }
 
+/// What the caller wants of a walk. Neither option changes the parts or features that it finds.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct WalkOptions {
+    /// `None` if pictures are not to be decoded.
+    pub pictures: Option<PictureOptions>,
+    /// Whether unpacked parts are kept in scratch space, for [`Walk::read`].
+    pub keeps_parts: bool,
+}
+
+/// Takes each picture as it is decoded, and may stop the walk.
+type OnPicture<'a> = dyn FnMut(Picture) -> ControlFlow<()> + 'a;
+
+/// A failure that says nothing about the file.
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("decoding was cancelled")]
+    Cancelled,
+    #[error("the file could not be read: {0}")]
+    InputLost(io::Error),
+    /// No decoder could be started, the scratch disk is full, or the decoder was killed from
+    /// outside. Another try may succeed.
+    #[error("no decoder is available: {0}")]
+    WorkerUnavailable(String),
+    /// Other work has the memory. Another try should reserve this many bytes.
+    #[error("decoding must wait for {0} bytes of memory")]
+    NeedsMemory(u64),
+}
+
 /// Decoder processes, started when needed and kept for the same account's next file.
 ///
 /// Each call has a process to itself, so callers bound the number of processes.
 pub struct Decoders {
     command: WorkerCommand,
     scratch_dir: PathBuf,
-    budget: Budget,
+    limits: WalkLimits,
     /// With their accounts, the longest idle first.
     idle: Mutex<Vec<(u128, Process)>>,
     max_idle: usize,
 }
 
 impl Decoders {
-    pub fn new(command: WorkerCommand, scratch_dir: PathBuf, budget: Budget) -> Self {
+    pub fn new(command: WorkerCommand, scratch_dir: PathBuf, limits: WalkLimits) -> Self {
         let scratch_dir = path::absolute(&scratch_dir).unwrap_or(scratch_dir);
         scratch::remove_abandoned_folders(&scratch_dir);
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let affordable =
-            MemoryBudget::new(budget.memory_bytes).total_bytes().div_ceil(BUDGET_BYTES_PER_IDLE);
+            MemoryBudget::new(limits.memory_bytes).total_bytes().div_ceil(BUDGET_BYTES_PER_IDLE);
         let max_idle: usize = (2 * cores).min(affordable.min(32) as usize);
-        Self { command, scratch_dir, budget, idle: Mutex::default(), max_idle }
+        Self { command, scratch_dir, limits, idle: Mutex::default(), max_idle }
     }
 
-    pub fn budget(&self) -> &Budget {
-        &self.budget
+    pub fn limits(&self) -> &WalkLimits {
+        &self.limits
     }
 
     /// What is in force in a decoder that is started now.
     pub fn confinement(&self) -> Result<Confinement, DecodeError> {
         let (memory, cancel) = (MemoryBudget::new(0).reservation(), AtomicBool::new(false));
         let caller = Caller { account: 0, memory: &memory, cancel: &cancel };
-        let mut ignore = |_: &Part, _: &mut dyn Read| ControlFlow::Continue(());
-        let reading = self.parts(Source::Bytes(b""), Scope::Survey, caller, &mut ignore);
+        let mut walk = Walk::begin(Source::Bytes(b""))?;
+        self.run(&mut walk, None, false, caller, &mut |_| ControlFlow::Continue(()))?;
         drop(self.take_idle(caller.account));
-        Ok(reading?.confinement)
+        Ok(walk.confinement)
     }
 
-    /// Hands each picture in the file to `on_picture`, as it is decoded.
-    pub fn pictures(
+    /// Opens the file and everything in it. A plain file visits no decoder.
+    pub fn walk(
         &self,
         source: Source<'_>,
-        search: impl Into<Search>,
+        options: WalkOptions,
         caller: Caller<'_>,
-        on_picture: &mut dyn FnMut(Picture) -> ControlFlow<()>,
-    ) -> Result<Reading, DecodeError> {
-        let search @ Search { shape, .. } = search.into();
-        shape.validate().map_err(DecodeError::WorkerUnavailable)?;
-        let receiver = Receiver::Pictures { rgb_bytes: shape.rgb_bytes(), on_picture };
-        self.run(source, Goal::Pictures(search), caller, receiver)
-    }
-
-    /// Hands `on_part` the content in `scope`, at any depth. A part need not be read to its end.
-    /// If reading one fails, this call's result says why.
-    pub fn parts(
-        &self,
-        source: Source<'_>,
-        scope: Scope,
-        caller: Caller<'_>,
-        on_part: &mut dyn FnMut(&Part, &mut dyn Read) -> ControlFlow<()>,
-    ) -> Result<Reading, DecodeError> {
-        self.run(source, Goal::Parts(scope), caller, Receiver::Parts(on_part))
+        on_picture: &mut OnPicture,
+    ) -> Result<Walk, DecodeError> {
+        let mut walk = Walk::begin(source)?;
+        if walk.is_plain {
+            return Ok(walk);
+        }
+        if let Some(PictureOptions { shape, .. }) = options.pictures {
+            shape.validate().map_err(DecodeError::WorkerUnavailable)?;
+        }
+        if options.keeps_parts {
+            let unpacked = scratch::unnamed_file_in(&self.scratch_dir);
+            walk.files.unpacked = Some(
+                unpacked
+                    .map_err(|error| DecodeError::WorkerUnavailable(scratch::unusable(error)))?,
+            );
+        }
+        // A process costs less than a copy of a large file for each helper. Its right to reopen
+        // the file keeps the bytes on the disk, so it must end with the job.
+        let is_only_job =
+            walk.parts[0].available_bytes() > IN_MEMORY_BYTES && matches!(source, Source::File(_));
+        self.run(&mut walk, options.pictures, is_only_job, caller, on_picture)?;
+        let members = walk.parts.iter().skip(1);
+        for media_type in members.filter_map(|part| part.facts.media_type.clone()) {
+            *walk.contents.member_types.entry(media_type).or_default() += 1;
+        }
+        Ok(walk)
     }
 
     fn run(
         &self,
-        source: Source<'_>,
-        goal: Goal,
+        walk: &mut Walk,
+        pictures: Option<PictureOptions>,
+        is_only_job: bool,
         Caller { account, memory, cancel }: Caller<'_>,
-        mut receiver: Receiver<'_>,
-    ) -> Result<Reading, DecodeError> {
-        let file: File = open(source).map_err(DecodeError::InputLost)?;
-        let bytes: u64 = file.metadata().map_err(DecodeError::InputLost)?.len();
+        on_picture: &mut OnPicture,
+    ) -> Result<(), DecodeError> {
         let job = Job {
-            goal,
-            // A process costs less than a copy for each helper. Its grant keeps the file's bytes
-            // on the disk, so it must end with the job.
-            is_only_job: bytes > IN_MEMORY_BYTES && matches!(source, Source::File(_)),
-            budget: self.budget.clone(),
+            pictures,
+            is_only_job,
+            limits: self.limits.clone(),
             memory_ceiling_bytes: memory.ceiling_bytes(),
             scratch_dir: self.scratch_dir.clone().into(),
         };
@@ -132,39 +162,36 @@ impl Decoders {
             if cancel.load(Ordering::Relaxed) {
                 return Err(DecodeError::Cancelled);
             }
-            let waiting = if job.is_only_job { None } else { self.take_idle(account) };
-            let was_idle = waiting.is_some();
-            let mut process = match waiting {
-                Some(process) => process,
-                None => self.start()?,
-            };
-            let meter = Meter {
+            let idle = if is_only_job { None } else { self.take_idle(account) };
+            let was_idle = idle.is_some();
+            let mut process = idle.map_or_else(|| self.start(), Ok)?;
+            let monitor = MemoryMonitor {
                 decoder: process.id(),
-                max_decoder_bytes: self.budget.max_decoder_memory_bytes,
+                max_decoder_bytes: self.limits.max_decoder_memory_bytes,
                 memory,
-                excess: OnceLock::new(),
+                excess: Default::default(),
+                part_list_bytes: Default::default(),
             };
-            let (ending, is_unharmed) = thread::scope(|scope| {
-                let ((under_way, ended), meter) = (mpsc::channel(), &meter);
-                let metering =
-                    thread::Builder::new().spawn_scoped(scope, move || meter.run(&ended));
-                let metering =
-                    metering.map_err(|it| DecodeError::WorkerUnavailable(it.to_string()))?;
-                let ending =
-                    Conversation::new(&mut process, &job, meter, cancel).hold(&file, &mut receiver);
+            let (end, has_priority) = thread::scope(|scope| {
+                let ((under_way, ended), monitor) = (mpsc::channel(), &monitor);
+                let monitoring = thread::Builder::new()
+                    .spawn_scoped(scope, move || monitor.run(&ended))
+                    .map_err(|error| DecodeError::WorkerUnavailable(error.to_string()))?;
+                let end =
+                    RunningJob::new(&mut process, &job, monitor, cancel).run(walk, on_picture);
                 drop(under_way);
-                Ok((ending?, metering.join().unwrap_or(false)))
+                Ok((end?, monitoring.join().unwrap_or(false)))
             })?;
-            match ending {
-                Ending::Read { reading, is_reusable } => {
-                    if is_reusable && is_unharmed && !job.is_only_job {
+            match end {
+                JobEnd::Walked { is_process_reusable } => {
+                    if is_process_reusable && has_priority && !is_only_job {
                         self.keep(account, process);
                     }
-                    return Ok(reading);
+                    return Ok(());
                 }
                 // It died while it was idle, which says nothing about a new one.
-                Ending::NeverStarted(_) if was_idle => {}
-                Ending::NeverStarted(why) => return Err(DecodeError::WorkerUnavailable(why)),
+                JobEnd::NeverStarted(_) if was_idle => {}
+                JobEnd::NeverStarted(why) => return Err(DecodeError::WorkerUnavailable(why)),
             }
         }
     }
@@ -195,15 +222,5 @@ impl Decoders {
 
     fn idle(&self) -> MutexGuard<'_, Vec<(u128, Process)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn open(source: Source<'_>) -> io::Result<File> {
-    match source {
-        Source::File(path) => File::open(path),
-        Source::Bytes(bytes) => {
-            let mut file = File::from(memfd_create("input", MemfdFlags::CLOEXEC)?);
-            file.write_all(bytes).map(|()| file)
-        }
     }
 }

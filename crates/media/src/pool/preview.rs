@@ -3,35 +3,43 @@
 use std::io::Cursor;
 use std::ops::ControlFlow;
 
+use cordon_domain::Location;
 use image::imageops::{self, FilterType};
 use image::{ImageFormat, RgbImage};
 
 use super::{Caller, Decoders};
-use crate::{DecodeError, Ordinals, Picture, PictureShape, Place, Resize, Search, Source};
+use crate::{
+    DecodeError, Ordinals, Picture, PictureOptions, PictureShape, Resize, Source, WalkOptions,
+};
 
 const SIDE: u32 = 768;
 
 impl Decoders {
-    /// The picture at this place, as a PNG. Only its pixels leave the sandbox, so nothing of the
-    /// file itself can reach a browser. `ordinal` is as [`Ordinals`] counts.
+    /// The picture at this location, as a PNG. Only its pixels leave the sandbox, so nothing of the
+    /// file itself can reach a browser.
     pub fn preview(
         &self,
         source: Source<'_>,
-        (place, ordinal): (&Place, u32),
+        wanted: &Location,
         caller: Caller<'_>,
     ) -> Result<Option<Vec<u8>>, DecodeError> {
         // At this size, a frame that only just differed from the last may count as a repeat of it.
-        let (mut ordinals, mut earlier_frame) = (Ordinals::default(), None::<Picture>);
-        let mut found: Option<Picture> = self.find(source, caller, |picture| {
-            let (here, count) = (&picture.sighting.place, ordinals.next(&picture.sighting.place));
-            if here.member != place.member || here.page != place.page {
+        let (mut ordinals, mut earlier_frame) = (Ordinals::default(), None);
+        let mut found = self.find(source, caller, |picture| {
+            let here = ordinals.number(&picture.info.location);
+            if here.member != wanted.member || here.page != wanted.page {
                 return None;
             }
-            if (here.frame, here.second) < (place.frame, place.second) {
+            let (time, wanted_time) = ((here.frame, here.second), (wanted.frame, wanted.second));
+            if time < wanted_time {
                 earlier_frame = Some(picture);
                 return None;
             }
-            if here == place { (count == ordinal).then_some(picture) } else { earlier_frame.take() }
+            if time == wanted_time {
+                (here == *wanted).then_some(picture)
+            } else {
+                earlier_frame.take()
+            }
         })?;
         found = found.or(earlier_frame);
         if let Some(number) = found.as_ref().and_then(|picture| picture.copy_of) {
@@ -50,17 +58,18 @@ impl Decoders {
         mut choose: impl FnMut(Picture) -> Option<Picture>,
     ) -> Result<Option<Picture>, DecodeError> {
         let shape = PictureShape { width: SIDE, height: SIDE, resize: Resize::Stretch };
-        let mut found: Option<Picture> = None;
-        self.pictures(source, Search { is_preview: true, ..(&shape).into() }, caller, &mut |it| {
-            found = choose(it);
+        let pictures = Some(PictureOptions { is_preview: true, ..shape.into() });
+        let mut found = None;
+        self.walk(source, WalkOptions { pictures, keeps_parts: false }, caller, &mut |picture| {
+            found = choose(picture);
             if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         Ok(found)
     }
 }
 
-fn as_png(Picture { rgb, sighting, .. }: Picture) -> Option<Vec<u8>> {
-    let aspect: f32 = sighting.aspect.unwrap_or(1.0);
+fn as_png(Picture { rgb, info, .. }: Picture) -> Option<Vec<u8>> {
+    let aspect: f32 = info.aspect.unwrap_or(1.0);
     let side = |ratio: f32| ((SIDE as f32 * ratio) as u32).clamp(SIDE / 16, SIDE);
     let square: RgbImage = RgbImage::from_raw(SIDE, SIDE, rgb)?;
     let picture = imageops::resize(&square, side(aspect), side(1.0 / aspect), FilterType::Triangle);

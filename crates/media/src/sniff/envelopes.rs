@@ -6,7 +6,7 @@ use flate2::bufread::DeflateDecoder;
 
 use super::marks;
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
 
 /// CMS, which names its kind of content first, and OpenPGP.
 pub(super) fn envelope(head: &[u8]) -> Option<Format> {

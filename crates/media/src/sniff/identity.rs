@@ -12,7 +12,7 @@ use super::text::without_byte_order_mark;
 use super::{CHUNK_BYTES, DMG, formats};
 use crate::Source;
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
 
 /// The most that is read, or inflated, at any one place.
 const WINDOW_BYTES: u64 = 4 * CHUNK_BYTES as u64;
@@ -72,6 +72,12 @@ pub fn identify(source: Source<'_>) -> io::Result<&'static str> {
         Source::Bytes(bytes) => identify_in(&mut Cursor::new(bytes)),
         Source::File(path) => identify_in(&mut File::open(path)?),
     }
+}
+
+/// The MIME type of content whose format is known.
+pub(crate) fn media_type(format: Format, bytes: &[u8]) -> &'static str {
+    let has_subtypes = matches!(format, Format::Zip | Format::Compound);
+    has_subtypes.then(|| identify(Source::Bytes(bytes)).ok()).flatten().unwrap_or(format.mime())
 }
 
 fn identify_in(file: &mut (impl Read + Seek)) -> io::Result<&'static str> {

@@ -5,15 +5,17 @@
 use super::envelopes::envelope;
 use super::marks::{DISK, IN_BINARY, LEADING, MACH_O, still, video};
 use super::text::is_text;
+use super::{CHUNK_BYTES, SNIFF_BYTES};
 use crate::bytes::{Fields, crc32};
-use crate::file_type::{Compression, Format};
+use crate::format::{Compression, Format};
 
-pub(super) fn format(head: &[u8]) -> Option<Format> {
+pub(super) fn format(bytes: &[u8]) -> Option<Format> {
+    let head = bytes.up_to(SNIFF_BYTES);
     let marked = LEADING.iter().find(|(mark, _)| head.starts_with(mark));
     if let Some((_, format)) = marked {
         return Some(*format);
     }
-    if is_pnm(head) == Some(true) {
+    if is_pnm(head, bytes.len()) == Some(true) {
         return Some(Format::Pnm);
     }
     if is_text(head) && !is_disguised_as_text(head) {
@@ -64,20 +66,34 @@ fn picture(head: &[u8]) -> Option<Format> {
     }
 }
 
-/// The mark is followed by a width, a height and a third number, or by PAM's named fields.
-fn is_pnm(head: &[u8]) -> Option<bool> {
+/// The mark is followed by a width, a height and the highest level, or by PAM's named fields. A
+/// table of numbers can begin so too, so what reads as text must also go on as a picture does.
+fn is_pnm(head: &[u8], file_bytes: usize) -> Option<bool> {
     let [b'P', kind @ b'1'..=b'7', b'\n' | b'\r' | b' ' | b'\t', rest @ ..] = head else {
         return None;
     };
+    if *kind == b'7' {
+        return Some(rest.holds(b"ENDHDR"));
+    }
     let lines = rest.split(|byte| b"\r\n".contains(byte));
     let mut words = (lines.filter_map(|line| line.split(|&byte| byte == b'#').next()))
         .flat_map(|line| line.split(u8::is_ascii_whitespace))
         .filter(|word| !word.is_empty());
-    let mut is_number = || words.next().is_some_and(|word| word.iter().all(u8::is_ascii_digit));
+    let mut number = || str::from_utf8(words.next()?).ok()?.parse::<usize>().ok();
+    let pixels = number()?.saturating_mul(number()?);
+    let highest = if matches!(kind, b'1' | b'4') { 1 } else { number()? };
+    let reads_as_text = is_text(head) && head.utf8_chunks().nth(1).is_none();
+    let is_level = |word: &[u8]| match kind {
+        b'1' => word.iter().all(|digit| b"01".contains(digit)),
+        _ => word.iter().all(u8::is_ascii_digit),
+    };
     Some(match kind {
-        b'7' => rest.holds(b"ENDHDR"),
-        b'4' => is_number() && is_number() && !is_text(head),
-        _ => is_number() && is_number() && is_number(),
+        b'1'..=b'3' => words.take(100).all(is_level),
+        b'4' => !is_text(head),
+        _ => {
+            !reads_as_text
+                || (matches!(highest, 255 | 65_535) && file_bytes >= pixels.min(CHUNK_BYTES))
+        }
     })
 }
 
@@ -137,7 +153,10 @@ fn is_icon(head: &[u8]) -> Option<bool> {
     let holds_picture = match first.le32(0) {
         Some(header_bytes) => matches!(header_bytes, 40..=124) || first.starts_with(b"\x89PNG"),
         None => {
-            head.le16(10)? <= 1 && head.le16(12)? <= 32 && first_offset.max(first_size) < 1 << 26
+            count < 256
+                && head.le16(10)? <= 1
+                && head.le16(12)? <= 32
+                && first_offset.max(first_size) < 1 << 26
         }
     };
     let is_directory = matches!(head.le32(0)?, 0x1_0000 | 0x2_0000) && count > 0;

@@ -1,8 +1,8 @@
 //! Formats that a fixed run of bytes gives away.
 
 use super::embedded::{RAR4_MARK, RAR5_MARK, SEVEN_ZIP_MARK};
-use crate::file_type::Format::{self, *};
-use crate::file_type::{Compression, Demuxed};
+use crate::format::Format::{self, *};
+use crate::format::{Compression, Demuxed};
 
 pub(super) const fn video(mime: &'static str, demuxer: &'static str) -> Format {
     Video(Demuxed { mime, demuxer })
@@ -28,7 +28,6 @@ pub(super) const LEADING: &[(&[u8], Format)] = &[
     (b"MM\0+\0\x08", Tiff),
     (b"\xff\x0a", JpegXl),
     (b"\0\0\0\x0cJXL \r\n\x87\n", JpegXl),
-    (b"\0\0\0\x0cjP  ", Jpeg2000),
     (b"\xff\x4f\xff\x51\0", Jpeg2000),
     (b"qoif\0", Qoi),
     (b"icns\0", Icns),
@@ -96,7 +95,8 @@ pub(super) const LEADING: &[(&[u8], Format)] = &[
     (b"MSCF\0\0\0\0", CAB),
     (b"xar!\0", OtherArchive("application/x-xar")),
     (b"\xed\xab\xee\xdb\x03", OtherArchive("application/x-rpm")),
-    (b"WARC/1.0\r\n", OtherArchive("application/warc")),
+    (b"WARC/1.0\r\n", Warc),
+    (b"WARC/1.1\r\n", Warc),
     (b"MSWIM\0\0\0", Volume("application/x-ms-wim")),
     (b"ITSF\x03\0\0\0", Volume("application/vnd.ms-htmlhelp")),
     (b"SZDD\x88\xf0\x27\x33", Volume("application/x-ms-compress-szdd")),
@@ -144,6 +144,8 @@ pub(crate) const CAB: Format = OtherArchive("application/vnd.ms-cab-compressed")
 
 /// Marks that text could hold, each with its position. They count in binary files only.
 pub(super) const IN_BINARY: &[(usize, &[u8], Format)] = &[
+    (16, b"ftypmj", video("video/mj2", "mov")),
+    (0, b"\0\0\0\x0cjP  ", Jpeg2000),
     (0, b"GIF87a", Gif),
     (0, b"GIF89a", Gif),
     (0, b"dex\n0", Program("application/vnd.android.dex")),

@@ -8,65 +8,45 @@ pub(crate) mod marks;
 pub(crate) mod programs;
 pub(crate) mod text;
 
-use std::fs::File;
 use std::io::{self, Read};
 
 pub use self::identity::identify;
+pub(crate) use self::identity::media_type;
 pub(crate) use self::magic::{gif_blocks_start, is_tar};
+use crate::PartKind;
 use crate::bytes::Fields;
-use crate::file_type::Format;
-use crate::{FileType, Source};
+use crate::format::Format;
 
-/// How much of a file's beginning [`sniff`] needs.
-pub const SNIFF_BYTES: usize = 4096;
+/// How much of a file's beginning most formats are told by.
+pub(crate) const SNIFF_BYTES: usize = 4096;
 
 const CHUNK_BYTES: usize = 128 << 10;
 pub(crate) const UNKNOWN: Format = Format::Opaque("application/octet-stream");
 const DMG: Format = Format::Volume("application/x-apple-diskimage");
 
-/// The type of the file that begins with `head`. It cannot know what lies further in: use
-/// [`sniff_source`] to decide whether a file needs reading.
-pub fn sniff(head: &[u8]) -> FileType {
-    let (format, others) = formats(head);
-    let looks_active: bool = programs::describe(format, head).is_some()
-        || [b"ID;P".as_slice(), b"ActiveMime"].iter().any(|mark| head.starts_with(mark));
-    FileType { format, carries_container: !others.is_empty(), carries_inline: false, looks_active }
-}
-
-/// Like [`sniff`], and also finds archives behind or inside a file of another type, and files
-/// written into text. That takes one pass over the file, at the speed of memory.
-pub fn sniff_source(source: Source<'_>) -> io::Result<FileType> {
-    let mut file = match source {
-        Source::Bytes(bytes) => {
-            let mut file_type = sniff(bytes);
-            note_contents(&mut file_type, bytes);
-            return Ok(file_type);
-        }
-        Source::File(path) => File::open(path)?,
-    };
+/// A file's format and kind, and whether it is plain: a walk would find no part, picture or
+/// feature in it. To be sure of that takes one pass over the file, at the speed of memory.
+pub(crate) fn classify(mut file: impl Read) -> io::Result<(Format, PartKind, bool)> {
     let mut window = Vec::with_capacity(CHUNK_BYTES + embedded::OVERLAP_BYTES);
     let mut read_more = |window: &mut Vec<u8>| {
         window.drain(..window.len().saturating_sub(embedded::OVERLAP_BYTES));
         file.by_ref().take(CHUNK_BYTES as u64).read_to_end(window)
     };
     read_more(&mut window)?;
-    let mut file_type = sniff(&window);
-    loop {
-        note_contents(&mut file_type, &window);
-        if file_type.may_hide_from_clamav() || read_more(&mut window)? == 0 {
-            return Ok(file_type);
+    let (format, others) = formats(&window);
+    let kind = format.kind(&others);
+    // The two marks begin a SYLK sheet and Word's packed macros.
+    let mut is_plain = kind == PartKind::Other
+        && programs::describe(format, &window).is_none()
+        && !(window.starts_with(b"ID;P") || window.starts_with(b"ActiveMime"));
+    while is_plain {
+        let has_markup = || window.contains(&b'<') || text::holds_inline(format, &window);
+        is_plain = !embedded::holds_archive(&window) && !(format.is_text() && has_markup());
+        if read_more(&mut window)? == 0 {
+            break;
         }
     }
-}
-
-fn note_contents(file_type: &mut FileType, window: &[u8]) {
-    if !file_type.may_hide_from_clamav() {
-        file_type.carries_container = embedded::holds_archive(window);
-    }
-    file_type.looks_active |= file_type.format.is_text() && memchr::memchr(b'<', window).is_some();
-    if file_type.format.is_text() && !file_type.carries_inline {
-        file_type.carries_inline = text::holds_inline(file_type.format, window);
-    }
+    Ok((format, kind, is_plain))
 }
 
 /// The format that names the file, and the others that it is as well. Tar, PDF and the images of
@@ -76,7 +56,7 @@ pub(crate) fn formats(bytes: &[u8]) -> (Format, Vec<Format>) {
     let (is_tar, is_dmg) = (magic::is_tar(head), embedded::ends_as_dmg(bytes));
     let is_iso = bytes.has(32768, b"\x01CD001\x01");
     let is_udf = (17..32).any(|sector| bytes.has(2048 * sector, b"\0NSR0"));
-    let leading = magic::format(head).or_else(|| text::format(bytes)).filter(|it| match it {
+    let leading = magic::format(bytes).or_else(|| text::format(bytes)).filter(|it| match it {
         // An image's first block, or the table that lets a disc boot from a memory stick.
         Format::Compressed(_) | Format::UnreadContainer(_) => !is_dmg,
         _ => *it != marks::DISK || !(is_dmg || is_iso || is_udf || is_tar),

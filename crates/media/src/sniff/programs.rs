@@ -2,7 +2,7 @@
 
 use super::text::without_byte_order_mark;
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
 
 /// The first word of the class of a Windows installer, transform and patch.
 pub(crate) const INSTALLER_CLASSES: [u32; 3] = [0xc_1084, 0xc_1082, 0xc_1086];

@@ -8,11 +8,21 @@ use memchr::memmem::find;
 
 use super::{CHUNK_BYTES, SNIFF_BYTES};
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
 
-/// The elements in which single-file office documents keep pictures as base64.
-pub(crate) const BINARY_ELEMENTS: [&[u8]; 3] =
-    [b"<office:binary-data", b"<pkg:binaryData", b"<w:binData"];
+/// Words in a start tag that declare the element's content to be base64: those of single-file
+/// office documents, of e-invoices, and of XML in general.
+pub(crate) const BINARY_ELEMENTS: [&[u8]; 9] = [
+    b"binary-data",
+    b"binaryData",
+    b"binData",
+    b"BinaryObject",
+    b"mimeCode=",
+    b"<Attachment>",
+    b"contentType=",
+    b"base64",
+    b"Base64",
+];
 
 /// How base64 begins for JPEG, PNG, GIF, WebP, TIFF, AVIF and its kin, PDF, zip and compound files.
 pub(crate) const BASE64_STARTS: [&[u8]; 14] = [
@@ -37,12 +47,12 @@ pub(crate) const ARMOURS: [&[u8]; 3] =
     [b"-----BEGIN PGP MESSAGE-----", b"-----BEGIN CMS-----", b"-----BEGIN PKCS7-----"];
 
 /// Signs of a `data:` URL, JPEG or uuencoded file, plain or with some letter escaped.
-const INLINE_SIGNS: &str = r"base64|:image/|data&|data%|data\|&#97|&#x61|&#100|&#x64|&#116|&#x74|&#00|&#x00|9j\|9j&#|9j%2|begin 6|begin 7|begin 4|begin 0";
+const INLINE_SIGNS: &str = r":image/|data:application/|data:text/|data&|data%|data\|&#97|&#x61|&#100|&#x64|&#116|&#x74|&#00|&#x00|9j\|9j&#|9j%2|begin 6|begin 7|begin 4|begin 0";
 
 /// Each sign also in UTF-16 and UTF-32, of either byte order.
 static INLINE_FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     let signs = INLINE_SIGNS.split('|').map(str::as_bytes);
-    let capitals = [b"BASE64".as_slice(), b"Base64", b":IMAGE/"];
+    let capitals = [b"BASE64".as_slice(), b":IMAGE/"];
     let signs = signs.chain(capitals).chain(BASE64_STARTS).chain(BINARY_ELEMENTS).chain(ARMOURS);
     let widths = |sign: &[u8]| {
         [0, 1, 3].map(|zeros| sign.chunks(1).collect::<Vec<_>>().join(&[0; 3][..zeros]))

@@ -12,9 +12,10 @@ use std::{fs, io, thread};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 use self::watchdog::Watchdog;
-use crate::protocol::{self, Event, Job};
-use crate::walk::{self, Content, Fault, Walker};
-use crate::{Confinement, Sandbox, sandbox, scratch};
+use crate::protocol::{self, Event, Job, JobFiles};
+use crate::read_error::{self, ReadError};
+use crate::sink::Content;
+use crate::{Confinement, Sandbox, sandbox, scratch, walk};
 
 /// Parsers of nested formats recurse. Only the pages that they touch cost memory.
 const STACK_BYTES: usize = 64 << 20;
@@ -38,19 +39,19 @@ fn start() -> io::Result<()> {
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
     // When the machine runs out of memory, a decoder should go before the server.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
-    walk::record_panics();
+    read_error::record_panics();
 
-    let (job, file) = protocol::receive_job(&socket)?;
-    let confinement: Confinement = match settle(&job, &file) {
+    let (job, files) = protocol::receive_job(&socket)?;
+    let confinement: Confinement = match confine(&job, &files.upload) {
         Ok(confinement) => confinement,
         Err(why) => return protocol::send(&mut &socket, &Event::Unavailable(why)),
     };
     let watchdog = Watchdog::start(socket.try_clone()?)?;
     let jobs = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let mut next = Ok((job, file));
+        let mut next = Ok((job, files));
         // Any error here means that the server has gone.
         while next
-            .and_then(|(job, file)| serve(&socket, &watchdog, confinement, &job, file))
+            .and_then(|(job, files)| serve(&socket, &watchdog, confinement, &job, files))
             .is_ok()
         {
             next = protocol::receive_job(&socket);
@@ -59,12 +60,11 @@ fn start() -> io::Result<()> {
     jobs.join().map_err(|_| io::Error::other("the decoder panicked"))
 }
 
-/// The first job says where the process lives, and under which rules.
-fn settle(job: &Job, file: &File) -> Result<Confinement, String> {
-    scratch::move_in(Path::new(&job.scratch_dir))
-        .map_err(|error| format!("scratch space cannot be used: {error}"))?;
-    let confinement = sandbox::confine(job.budget.sandbox, job.is_only_job.then_some(file));
-    match confinement.lacks().filter(|_| job.budget.sandbox == Sandbox::Required) {
+/// The first job names the scratch folder, and says how much confinement is asked for.
+fn confine(job: &Job, file: &File) -> Result<Confinement, String> {
+    scratch::enter_own_folder(Path::new(&job.scratch_dir)).map_err(scratch::unusable)?;
+    let confinement = sandbox::confine(job.limits.sandbox, job.is_only_job.then_some(file));
+    match confinement.lacks().filter(|_| job.limits.sandbox == Sandbox::Required) {
         Some(lacks) => Err(format!("limits.sandbox is \"required\", but {lacks}")),
         None => Ok(confinement),
     }
@@ -75,22 +75,23 @@ fn serve(
     watchdog: &Watchdog,
     confinement: Confinement,
     job: &Job,
-    file: File,
+    JobFiles { upload: file, unpacked }: JobFiles,
 ) -> io::Result<()> {
     protocol::send(&mut socket, &Event::Started(confinement))?;
     // A helper opens its input anew. Where the sandbox forbids that, it gets a copy.
     let is_reopenable: bool = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).is_ok();
-    let content = match if is_reopenable { Content::map(file) } else { Content::map_only(file) } {
-        Ok(content) => content,
-        Err(error) => return protocol::send(&mut socket, &Event::InputLost(error.to_string())),
-    };
+    let content =
+        match if is_reopenable { Content::map(file) } else { Content::map_and_close(file) } {
+            Ok(content) => content,
+            Err(error) => return protocol::send(&mut socket, &Event::InputLost(error.to_string())),
+        };
     watchdog.watch(true);
-    let outcome = Walker::new(&mut socket, job).read_file(content.blob());
+    let outcome = walk::sink(&mut socket, job, unpacked).read_file(content.blob());
     drop(content);
     watchdog.watch(false);
     let last = match outcome {
-        Ok(totals) => Event::Finished(totals),
-        Err(Fault::Unavailable(why)) => Event::Unavailable(why),
+        Ok(skipped_pictures) => Event::Finished { skipped_pictures },
+        Err(ReadError::Unavailable(why)) => Event::Unavailable(why),
         Err(_) => return Err(io::ErrorKind::BrokenPipe.into()),
     };
     protocol::send(&mut socket, &last)

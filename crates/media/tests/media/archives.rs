@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use cordon_media::{GapReason, Place, Reading};
+use cordon_domain::{Gap, GapReason};
+use cordon_media::Walk;
 use zip::CompressionMethod::Stored;
 use zip::write::SimpleFileOptions;
 
@@ -22,7 +23,7 @@ fn a_place_names_each_container_and_stays_short_and_printable() {
     assert_eq!(see(&nested).shows(&FLAGGED).member.as_deref(), Some("outer.tgz/file/a b.png"));
     let long = format!("{}/end.png", "é".repeat(900));
     let member = see(&zip(&[(&long, &FLAGGED)])).shows(&FLAGGED).member.clone().unwrap();
-    assert!(member.len() <= Place::MAX_MEMBER_BYTES && member.ends_with("éé/end.png"));
+    assert!(member.len() <= 200 && member.ends_with("éé/end.png"));
     let seven = forms::run("bsdtar -cf out --format 7zip 图.png", &[("图.png", &FLAGGED)], "out");
     see(&seven).shows(&FLAGGED);
 }
@@ -48,7 +49,7 @@ fn a_member_that_the_directory_leaves_out_is_read() {
 
         let cut = see(unlisted);
         cut.find(&FLAGGED).unwrap();
-        assert_gap(&cut.reading, GapReason::Undecodable, "cut short");
+        assert_gap(&cut.gaps, GapReason::Undecodable, "cut short");
     }
 }
 
@@ -66,7 +67,7 @@ fn a_directory_cannot_pass_a_member_off_as_empty() {
 fn overlapping_members_end_as_a_bomb() {
     let stored = zip_with(Stored, &[("a", b"one"), ("b", b"two")]);
     let overlapping = patched(&stored, b"PK\x01\x02", 20, &words(&[60]));
-    assert_gap(&see(&overlapping).reading, GapReason::LimitExceeded, "overlaps");
+    assert_gap(&see(&overlapping).gaps, GapReason::LimitExceeded, "overlaps");
 }
 
 #[test]
@@ -100,7 +101,7 @@ fn scraps_of_an_archive_in_an_unknown_wrapper_are_no_gap() {
         forms::bsdtar("--format 7zip", &FLAGGED),
     ] {
         let framed = archive.chunks(4000).flat_map(|chunk| [b"\0page", chunk, b"\0"].concat());
-        assert_eq!(see(&framed.collect::<Vec<_>>()).reading.gaps, []);
+        assert_eq!(see(&framed.collect::<Vec<_>>()).gaps, []);
     }
 }
 
@@ -163,12 +164,11 @@ fn every_archive_that_is_cut_short_or_corrupt_is_a_gap() {
     let content: Vec<u8> = (0..200_000).map(|_| random.u8(b'a'..=b'z')).collect();
     let is_plain =
         |name: &str| !["behind", "before", "self-", "iso"].iter().any(|it| name.contains(it));
-    let has_gap =
-        |reading: Reading| reading.gaps.iter().any(|it| it.reason == GapReason::Undecodable);
+    let has_gap = |gaps: Vec<Gap>| gaps.iter().any(|it| it.reason == GapReason::Undecodable);
     for (name, build) in forms::ARCHIVES.iter().filter(|(name, _)| is_plain(name)) {
         let mut file = build(&content);
         let middle = file.len() / 2;
-        assert!(has_gap(see(&file[..middle]).reading), "{name}, cut");
+        assert!(has_gap(see(&file[..middle]).gaps), "{name}, cut");
         assert!(has_gap(parts(&file[..middle]).1), "{name}, cut");
         if ["zip", "7z", "7z with bzip2", "tar.gz", "tar.xz"].contains(name) {
             file[middle] ^= 0x55;
@@ -192,7 +192,7 @@ fn empty_archives_and_source_trees_are_no_gap() {
         zip_with(Stored, &members),
     ] {
         see(&file).is_empty_and_complete();
-        assert_eq!(parts(&file).1.gaps, []);
+        assert_eq!(parts(&file).1, []);
     }
 }
 
@@ -202,9 +202,9 @@ fn gaps_are_bounded_and_keep_each_reason() {
     let mut members: Vec<_> = names.iter().map(|name| (name.as_str(), &FLAGGED[..40])).collect();
     let locked = fixture("password.pdf");
     members.push(("locked", &locked));
-    let reading = see(&zip(&members)).reading;
-    assert!(reading.gaps.len() <= Reading::MAX_GAPS);
-    assert_gap(&reading, GapReason::Encrypted, "\"locked\"");
+    let gaps = see(&zip(&members)).gaps;
+    assert!(gaps.len() <= cordon_domain::MAX_LISTED);
+    assert_gap(&gaps, GapReason::Encrypted, "\"locked\"");
 }
 
 #[test]
@@ -218,10 +218,12 @@ fn an_archive_is_found_wherever_the_edge_of_a_search_window_cuts_its_header() {
     for archive in
         [zip(&[("file", b"text")]), forms::rar5(b"text"), forms::bsdtar("--format 7zip", b"text")]
     {
-        for start in ((64 << 10) - 40..=(64 << 10) + 520).chain([(128 << 10) - 3]) {
+        for start in ((64 << 10) - 40..=(64 << 10) + 520).chain((128 << 10) - 40..(128 << 10) + 9) {
             let file = [&vec![1; start][..], &archive].concat();
-            let file_type = cordon_media::sniff_source(cordon_media::Source::Bytes(&file)).unwrap();
-            assert!(file_type.may_hide_from_clamav(), "at {start}");
+            assert!(
+                !Walk::begin(cordon_media::Source::Bytes(&file)).unwrap().is_plain,
+                "at {start}"
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
 //! PDF, Office and e-mail.
 
-use cordon_media::GapReason;
+use cordon_domain::GapReason;
 use image::imageops;
 
 use crate::forms::{self, PDF_PICTURE, pdf_page, pdf_stream, words};
@@ -61,19 +61,19 @@ fn a_pdf_picture_made_of_its_mask_is_seen() {
 fn a_pdf_that_opens_without_a_password_is_read() {
     for name in ["empty-password-rc4.pdf", "empty-password-aes.pdf"] {
         see(&fixture(name)).shows(&FLAGGED);
-        let (parts, reading) = parts(&fixture(name));
-        assert_eq!(reading.gaps, []);
+        let (parts, gaps) = parts(&fixture(name));
+        assert_eq!(gaps, []);
         let attachment = parts.iter().find(|(_, content)| *content == marked()).unwrap();
-        assert_eq!(attachment.0.member.as_deref(), Some("marked.txt"));
+        assert_eq!(attachment.0.as_deref(), Some("marked.txt"));
     }
 }
 
 #[test]
 fn damage_to_a_pdf_is_a_gap_only_where_it_can_hide_something() {
     let pdf = pdf_drawing("9 0 0 9 0 0", &[forms::pdf_jpeg(&FLAGGED)]);
-    assert_gap(&see(&pdf[..pdf.len() / 2]).reading, GapReason::Undecodable, "PDF");
+    assert_gap(&see(&pdf[..pdf.len() / 2]).gaps, GapReason::Undecodable, "PDF");
     let garbled = patched(&pdf, b"\xff\xd8\xff", 0, &[7; 700]);
-    assert_gap(&see(&garbled).reading, GapReason::Undecodable, "page 1: the picture in object 5");
+    assert_gap(&see(&garbled).gaps, GapReason::Undecodable, "page 1: the picture in object 5");
     see(b"%PDF-1.4\nA stub.\n%%EOF\n").is_empty_and_complete();
     see(b"Files that begin with %PDF-1.4 hold a stream\nor two.").is_empty_and_complete();
     see(&pdf_page("", b"BT (BI text) Tj ET", &[])).is_empty_and_complete();
@@ -103,7 +103,7 @@ fn encrypted_documents_are_gaps_for_both_engines_at_any_depth() {
     for (name, file) in files {
         let nested = gzip(&forms::zip(&[(name, &file)]));
         for (reading, words) in
-            [(parts(&file).1, ""), (see(&file).reading, ""), (parts(&nested).1, name)]
+            [(parts(&file).1, ""), (see(&file).gaps, ""), (parts(&nested).1, name)]
         {
             assert_gap(&reading, GapReason::Encrypted, words);
         }
@@ -124,7 +124,7 @@ fn documents_without_a_password_are_no_gaps() {
         b"<html><img src=\"data:image/png;base64,{{ logo }}\">".to_vec(),
     ] {
         see(&file).is_empty_and_complete();
-        assert_eq!(parts(&file).1.gaps, []);
+        assert_eq!(parts(&file).1, []);
     }
 }
 

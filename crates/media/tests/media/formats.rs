@@ -10,8 +10,8 @@ fn check(forms: &[(&str, Builder)]) {
             let seen = see(&build(held));
             if let Err(why) = seen.find(held) {
                 failures.push(format!("{name}: {why}"));
-            } else if !seen.reading.gaps.is_empty() || seen.find(other).is_ok() {
-                failures.push(format!("{name}: a gap or a wrong picture: {:?}", seen.reading));
+            } else if !seen.gaps.is_empty() || seen.find(other).is_ok() {
+                failures.push(format!("{name}: a gap or a wrong picture: {:?}", seen.gaps));
             }
         }
     }

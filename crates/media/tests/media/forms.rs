@@ -157,6 +157,17 @@ pub const ARCHIVES: &[(&str, Builder)] = &[
     ("rar 5", rar5),
     ("rar self-extractor", |f| [windows_program(), rar5(f), b"certificate".to_vec()].concat()),
     ("rar before a zip", |f| [rar4(f, 0), zip(&[("other", b"text")])].concat()),
+    ("warc", |f| warc(&[b"HTTP/1.1 200 OK\r\n\r\n", f].concat())),
+    ("warc.gz of chunks", |f| {
+        let chunks = f
+            .chunks(999)
+            .map(|chunk| [format!("{:x}\r\n", chunk.len()).as_bytes(), chunk, b"\r\n"].concat());
+        let head = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+        let reply = [&head[..], &Vec::from_iter(chunks).concat(), b"0\r\n\r\n"].concat();
+        [&b"HTTP/1.1 204 No Content\r\n\r\n"[..], &reply]
+            .map(|reply| bsdtar("--format raw -z", &warc(reply)))
+            .concat()
+    }),
     ("cpio", |f| bsdtar("--format newc", f)),
     ("ar", |f| bsdtar("--format ar", f)),
     ("iso", |f| bsdtar("--format iso9660", f)),
@@ -371,6 +382,15 @@ pub fn zip_with(method: CompressionMethod, members: &[(&str, &[u8])]) -> Vec<u8>
 
 pub fn bsdtar(options: &str, file: &[u8]) -> Vec<u8> {
     run(&format!("bsdtar -cf out {options} file"), &[("file", file)], "out")
+}
+
+fn warc(reply: &[u8]) -> Vec<u8> {
+    let head = format!(
+        "WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: https://example.com/\r\n\
+         Content-Type: application/http; msgtype=response\r\nContent-Length: {}\r\n\r\n",
+        reply.len()
+    );
+    [head.as_bytes(), reply, b"\r\n\r\n"].concat()
 }
 
 pub fn windows_program() -> Vec<u8> {

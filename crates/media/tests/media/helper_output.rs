@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
-use cordon_media::{Budget, Source};
+use cordon_media::{Source, WalkLimits};
 use fastrand::Rng;
 
 use crate::forms;
@@ -61,7 +61,7 @@ fn mutated_helper_output_never_breaks_the_decoder() {
     let cpio = forms::bsdtar("--format newc -b 1", &forms::ffmpeg(&FLAGGED, "-s 36x36", "png"));
     let (video, archive) = (sample("fifth-second.mp4"), cpio.clone());
     let decoders = [1, 5, 600].map(|max_video_frames| {
-        let budget = Budget { max_video_frames, max_decode_secs: 30, ..unconfined() };
+        let budget = WalkLimits { max_video_frames, max_decode_secs: 30, ..unconfined() };
         decoders_with_path(folder.path().to_str().unwrap(), &scratch_dir(), budget)
     });
 
@@ -81,11 +81,11 @@ fn mutated_helper_output_never_breaks_the_decoder() {
             write(name, &output);
         }
         let seen = see_with(&decoders[runs % 3], &SHAPE, Source::Bytes(file));
-        assert!(!seen.reading.gaps.iter().any(is_breakage), "run {runs}: {:?}", seen.reading);
+        assert!(!seen.gaps.iter().any(is_breakage), "run {runs}: {:?}", seen.gaps);
         // JSON has no other numbers.
-        assert!(seen.pictures.iter().filter_map(|it| it.sighting.place.second).all(f64::is_finite));
+        assert!(seen.pictures.iter().filter_map(|it| it.info.location.second).all(f64::is_finite));
         with_pictures[runs % 2] += usize::from(!seen.pictures.is_empty());
-        with_gaps[runs % 2] += usize::from(!seen.reading.gaps.is_empty());
+        with_gaps[runs % 2] += usize::from(!seen.gaps.is_empty());
         runs += 1;
     }
     println!("{runs} outputs: {with_pictures:?} gave pictures, {with_gaps:?} gaps");

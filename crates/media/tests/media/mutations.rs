@@ -5,7 +5,8 @@
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use cordon_media::{Budget, Gap, Scope, Source};
+use cordon_domain::Gap;
+use cordon_media::{Source, WalkLimits};
 use fastrand::Rng;
 use image::imageops::{self, FilterType};
 
@@ -83,12 +84,12 @@ pub fn is_breakage(gap: &Gap) -> bool {
 #[test]
 fn mutated_files_never_break_the_decoder() {
     let (mut random, long_run) = run_settings();
-    let budget = Budget {
+    let budget = WalkLimits {
         max_pixels: 1 << 20,
         max_animation_pixels: 1 << 23,
         max_expanded_bytes: 1 << 24,
         max_decode_secs: 30,
-        ..Budget::default()
+        ..WalkLimits::default()
     };
     // The helpers are other projects' parsers, and would take nearly all the time.
     let decoders = decoders_with_path("/nonexistent", &scratch_dir(), budget);
@@ -101,9 +102,14 @@ fn mutated_files_never_break_the_decoder() {
             mutate(&mut file, &seeds[random.usize(..seeds.len())].1, &mut random);
         }
         let seen = see_with(&decoders, &SHAPE, Source::Bytes(&file));
-        let scope = if random.bool() { Scope::Hidden } else { Scope::EveryMember };
-        let (_, parts) = parts_with(&decoders, scope, &file);
-        for gap in seen.reading.gaps.iter().chain(&parts.gaps) {
+        let parts = walk_parts(&decoders, &file);
+        // Only a limit, which decoding pictures reaches sooner, makes two walks differ.
+        if seen.gaps.iter().all(|gap| gap.reason != cordon_domain::GapReason::LimitExceeded) {
+            let [first, second] = [&seen.walk, &parts]
+                .map(|walk| Vec::from_iter(walk.parts.iter().map(|part| &part.facts)));
+            assert_eq!(first, second, "{name}, run {runs}");
+        }
+        for gap in seen.gaps.iter().chain(&parts.coverage.gaps) {
             if is_breakage(gap) {
                 let kept = scratch_dir().with_file_name(format!("fuzz-failure-{runs}"));
                 fs::write(&kept, &file).unwrap();
@@ -112,7 +118,7 @@ fn mutated_files_never_break_the_decoder() {
         }
         runs += 1;
         with_pictures += usize::from(!seen.pictures.is_empty());
-        with_gaps += usize::from(!seen.reading.gaps.is_empty());
+        with_gaps += usize::from(!seen.gaps.is_empty());
     }
     println!(
         "{runs} files from {} seeds: {with_pictures} gave pictures, {with_gaps} gaps",

@@ -6,7 +6,8 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs, thread};
 
-use cordon_media::{Budget, DecodeError, Decoders, GapReason, Reading, Source, WorkerCommand};
+use cordon_domain::{Gap, GapReason};
+use cordon_media::{DecodeError, Decoders, Source, WalkLimits, WorkerCommand};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -53,19 +54,19 @@ fn assert_holds_no_file(scratch: &Path) {
 }
 
 /// Delivers one picture, and then hangs in the trap's helper.
-fn walk_into(trap: &Path, cancel: &AtomicBool) -> (u32, Result<Reading, DecodeError>) {
+fn walk_into(trap: &Path, cancel: &AtomicBool) -> (u32, Result<Vec<Gap>, DecodeError>) {
     let decoders = decoders_with_path(trap.to_str().unwrap(), &trap.join("scratch"), unconfined());
     let file = forms::zip(&[("a", &FLAGGED), ("b", &sample("photo.heic"))]);
     let mut delivered = 0;
     let result =
-        decoders.pictures(Source::Bytes(&file), &SHAPE, caller(&memory(), cancel), &mut |_| {
+        walk_pictures(&decoders, Source::Bytes(&file), caller(&memory(), cancel), &mut |_| {
             delivered += 1;
             ControlFlow::Continue(())
         });
-    (delivered, result)
+    (delivered, result.map(|walk| walk.coverage.gaps))
 }
 
-fn interrupted_by(act: impl FnOnce([i32; 2], &AtomicBool)) -> Result<Reading, DecodeError> {
+fn interrupted_by(act: impl FnOnce([i32; 2], &AtomicBool)) -> Result<Vec<Gap>, DecodeError> {
     let (trap, cancel) = (Trap::new(), AtomicBool::new(false));
     let (delivered, result) = thread::scope(|scope| {
         let job = scope.spawn(|| walk_into(trap.0.path(), &cancel));
@@ -97,13 +98,13 @@ fn listed_decoders(folder: &TempDir) -> (Decoders, impl Fn() -> Vec<i32>) {
             .map(|id| id.parse().unwrap())
             .collect()
     };
-    (Decoders::new(command, scratch_dir(), Budget::default()), ids)
+    (Decoders::new(command, scratch_dir(), WalkLimits::default()), ids)
 }
 
 fn failure(decoders: &Decoders, source: Source) -> DecodeError {
-    decoders
-        .pictures(source, &SHAPE, caller(&memory(), &NEVER), &mut |_| ControlFlow::Continue(()))
-        .unwrap_err()
+    walk_pictures(&decoders, source, caller(&memory(), &NEVER), &mut |_| ControlFlow::Continue(()))
+        .err()
+        .unwrap()
 }
 
 #[test]
@@ -172,9 +173,10 @@ fn a_process_serves_one_account() {
     let memory = memory();
     let processes = [1, 2, 1, 2, 3].map(|account| {
         let caller = cordon_media::Caller { account, ..caller(&memory, &NEVER) };
-        decoders
-            .pictures(Source::Bytes(&FLAGGED), &SHAPE, caller, &mut |_| ControlFlow::Continue(()))
-            .unwrap();
+        walk_pictures(&decoders, Source::Bytes(&FLAGGED), caller, &mut |_| {
+            ControlFlow::Continue(())
+        })
+        .unwrap();
         started().len()
     });
     assert_eq!(processes, [1, 2, 2, 2, 3]);
@@ -186,7 +188,7 @@ fn a_burst_leaves_only_a_few_idle_processes() {
     let (decoders, started) = listed_decoders(&folder);
     let all_busy = std::sync::Barrier::new(34);
     let job = || {
-        decoders.pictures(Source::Bytes(&FLAGGED), &SHAPE, caller(&memory(), &NEVER), &mut |_| {
+        walk_pictures(&decoders, Source::Bytes(&FLAGGED), caller(&memory(), &NEVER), &mut |_| {
             all_busy.wait();
             ControlFlow::Continue(())
         })
@@ -198,7 +200,7 @@ fn a_burst_leaves_only_a_few_idle_processes() {
 
 #[test]
 fn the_machines_faults_are_errors_and_not_gaps() {
-    let budget = Budget::default;
+    let budget = WalkLimits::default;
     for program in ["/nonexistent", "false"] {
         let command = WorkerCommand { program: program.into(), args: Vec::new() };
         let error =
@@ -215,7 +217,7 @@ fn the_machines_faults_are_errors_and_not_gaps() {
 #[test]
 fn a_missing_helper_is_a_gap_that_names_its_package() {
     assert_eq!(cordon_media::missing_helpers(), []);
-    let decoders = decoders_with_path("/nonexistent", &scratch_dir(), Budget::default());
+    let decoders = decoders_with_path("/nonexistent", &scratch_dir(), WalkLimits::default());
     for (file, package) in [
         (sample("fifth-second.mp4"), "ffmpeg"),
         (sample("photo.avif"), "libheif-examples"),
@@ -223,7 +225,7 @@ fn a_missing_helper_is_a_gap_that_names_its_package() {
         (forms::bsdtar("--lz4", b"text"), "libarchive-tools"),
     ] {
         let seen = see_with(&decoders, &SHAPE, Source::Bytes(&file));
-        assert_gap(&seen.reading, GapReason::HelperMissing, package);
+        assert_gap(&seen.gaps, GapReason::EngineUnavailable, package);
     }
 }
 
@@ -232,7 +234,7 @@ fn files_on_disk_read_as_bytes_do_and_leave_no_scratch() {
     let folder = tempfile::tempdir().unwrap();
     let (path, scratch) = (folder.path().join("-a: b"), folder.path().join("scratch"));
     fs::create_dir_all(scratch.join("decoder-4000000000")).unwrap();
-    let decoders = decoders_with_path(&env::var("PATH").unwrap(), &scratch, Budget::default());
+    let decoders = decoders_with_path(&env::var("PATH").unwrap(), &scratch, WalkLimits::default());
     let far_in = [vec![1; (128 << 10) - 9], forms::zip(&[("file", &FLAGGED)])].concat();
     for file in [sample("photo.heic"), sample("fifth-second.mp4"), sample("third-page.pdf"), far_in]
     {

@@ -7,7 +7,7 @@ use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use cordon_media::{Budget, Decoders, Sandbox, Source, WorkerCommand};
+use cordon_media::{Decoders, Sandbox, Source, WalkLimits, WorkerCommand};
 
 use crate::support::*;
 
@@ -55,10 +55,13 @@ fn what_succeeds(sandbox: Sandbox, wrapper: &str) -> String {
     let mut args = vec![OsString::from(format!("PATH={}/helpers:/usr/bin:/bin", root.display()))];
     args.extend(wrapper.split_whitespace().map(OsString::from).chain([root.join("worker").into()]));
     let command = WorkerCommand { program: "env".into(), args };
-    let decoders =
-        Decoders::new(command, root.join("scratch"), Budget { sandbox, ..Budget::default() });
+    let decoders = Decoders::new(
+        command,
+        root.join("scratch"),
+        WalkLimits { sandbox, ..WalkLimits::default() },
+    );
     let seen = see_with(&decoders, &SHAPE, Source::Bytes(&sample("photo.heic")));
-    let message = &seen.reading.gaps[0].message;
+    let message = &seen.gaps[0].message;
     message.split(['(', ')']).nth(1).expect(message).into()
 }
 
@@ -87,7 +90,7 @@ fn a_kernel_without_landlock_is_reported_and_refused_if_the_sandbox_is_required(
             program: "strace".into(),
             args: args.chain([WORKER]).map(Into::into).collect(),
         };
-        Decoders::new(command, scratch_dir(), Budget { sandbox, ..Budget::default() })
+        Decoders::new(command, scratch_dir(), WalkLimits { sandbox, ..WalkLimits::default() })
     };
     assert_eq!(DECODERS.confinement().unwrap().lacks(), None);
     let partial = decoders(Sandbox::Auto).confinement().unwrap();
@@ -99,6 +102,6 @@ fn a_kernel_without_landlock_is_reported_and_refused_if_the_sandbox_is_required(
 #[test]
 fn every_helper_works_inside_it() {
     let failures: Vec<_> =
-        DECODERS.prove_helpers().into_iter().filter(|it| it.failure.is_some()).collect();
+        DECODERS.test_helpers().into_iter().filter(|it| it.failure.is_some()).collect();
     assert!(failures.is_empty(), "{failures:?}");
 }

@@ -1,41 +1,38 @@
 //! Types by content, without mistaking ordinary files for something that would then fail.
 
-use cordon_media::{FileType, SNIFF_BYTES, Source, identify, sniff, sniff_source};
+use cordon_media::{PartKind, Source, Walk, identify};
 
 use crate::forms;
 use crate::support::*;
 
-fn type_of(file: &[u8]) -> FileType {
-    sniff_source(Source::Bytes(file)).unwrap()
+/// The file's type, and whether it needs no decoder.
+fn type_of(file: &[u8]) -> (&'static str, bool) {
+    (identify(Source::Bytes(file)).unwrap(), Walk::begin(Source::Bytes(file)).unwrap().is_plain)
 }
 
 #[test]
 fn types_are_named() {
+    use PartKind::*;
     let word = "application/vnd.openxmlformats-officedocument.wordprocessingml.document";
-    for (file, mime, is_picture_or_video, may_hide) in [
-        (sample("picture-named.txt"), "image/jpeg", true, false),
-        (sample("photo.avif"), "image/avif", true, false),
-        (sample("photo.heic"), "image/heic", true, false),
-        (sample("fifth-second.mp4"), "video/mp4", true, false),
-        (forms::svg(""), "image/svg+xml", true, false),
-        (sample("third-page.pdf"), "application/pdf", false, true),
-        (sample("report.docx"), word, false, true),
-        (forms::zip(&[("mimetype", b"application/epub+zip")]), "application/epub+zip", false, true),
-        (forms::bsdtar("", &sample("third-page.pdf")), "application/x-tar", false, true),
-        (forms::mail("text/plain", b""), "message/rfc822", false, true),
-        (forms::windows_program(), "application/vnd.microsoft.portable-executable", false, false),
-        (std::fs::read("/bin/sh").unwrap(), "application/x-elf", false, false),
-        (b"<!doctype html><p>".to_vec(), "text/html", false, false),
-        (Vec::new(), "application/x-empty", false, false),
+    for (file, mime, kind) in [
+        (sample("picture-named.txt"), "image/jpeg", Picture),
+        (sample("photo.avif"), "image/avif", Picture),
+        (sample("photo.heic"), "image/heic", Picture),
+        (sample("fifth-second.mp4"), "video/mp4", Picture),
+        (forms::svg(""), "image/svg+xml", Picture),
+        (sample("third-page.pdf"), "application/pdf", Document),
+        (sample("report.docx"), word, Archive),
+        (forms::zip(&[("mimetype", b"application/epub+zip")]), "application/epub+zip", Archive),
+        (forms::bsdtar("", &sample("third-page.pdf")), "application/x-tar", Tar),
+        (forms::mail("text/plain", b""), "message/rfc822", Archive),
+        (forms::windows_program(), "application/vnd.microsoft.portable-executable", Other),
+        (std::fs::read("/bin/sh").unwrap(), "application/x-elf", Other),
+        (b"<!doctype html><p>".to_vec(), "text/html", Other),
+        (Vec::new(), "application/x-empty", Other),
     ] {
-        let found = sniff(&file[..file.len().min(SNIFF_BYTES)]);
         assert_eq!(
-            (
-                identify(Source::Bytes(&file)).unwrap(),
-                found.is_picture_or_video(),
-                found.may_hide_from_clamav()
-            ),
-            (mime, is_picture_or_video, may_hide)
+            (type_of(&file).0, Walk::begin(Source::Bytes(&file)).unwrap().parts[0].kind),
+            (mime, kind)
         );
     }
 }
@@ -46,16 +43,16 @@ fn text_that_begins_like_a_format_is_text() {
         From here|Subject: one header|<svgs>|G|070701|P1|P6 is a|hsqs|FWS|x^|icns|qoif";
     for start in starts.split('|') {
         let found = type_of(format!("{start} and so on\n{}", "G".repeat(5000)).as_bytes());
-        assert_eq!((found.mime(), found.may_hold_pictures()), ("text/plain", false), "{start}");
+        assert_eq!(found, ("text/plain", !start.contains('<')), "{start}");
     }
 }
 
 #[test]
 fn an_archive_anywhere_in_a_file_is_noticed_and_a_bare_mark_is_not() {
-    let polyglot = type_of(&[HARMLESS.clone(), forms::zip(&[("a", b"b")])].concat());
-    assert_eq!((polyglot.mime(), polyglot.may_hide_from_clamav()), ("image/png", true));
+    let polyglot = type_of(&[vec![1; 999], forms::zip(&[("a", b"b")])].concat());
+    assert_eq!(polyglot, ("application/octet-stream", false));
     let marks = b"PK\x03\x04\0PK\x01\x02\0PK\x05\x06\0Rar!\x1a\x07\x01\0\x007z\xbc\xaf\x27\x1c\0";
-    assert!(!type_of(&[forms::windows_program(), marks.repeat(9)].concat()).may_hold_pictures());
+    assert!(type_of(&[vec![1; 999], marks.repeat(9)].concat()).1);
 }
 
 #[test]
@@ -81,7 +78,7 @@ fn random_data_that_begins_with_a_short_mark_is_seldom_a_gap() {
             let mut file = vec![0; 4096];
             random.fill(&mut file);
             file[..mark.len()].copy_from_slice(mark);
-            !see(&file).reading.gaps.is_empty()
+            !see(&file).gaps.is_empty()
         };
         let gaps = (0..500).filter(|_| has_gap()).count();
         assert!(gaps <= 3, "{mark:x?}: {gaps} of 500");
@@ -97,7 +94,6 @@ fn random_data_needs_no_decoder_even_with_marks_in_it() {
         for mark in [&b"PK\x03\x04"[..], b"PK\x05\x06", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07\0"] {
             file[random.usize(100..1_000_000)..][..mark.len()].copy_from_slice(mark);
         }
-        let found = type_of(&file);
-        assert!(!found.may_hold_pictures() && !found.may_hide_from_clamav());
+        assert!(type_of(&file).1);
     }
 }

@@ -1,6 +1,7 @@
-//! How pictures are shaped, flattened and sifted.
+//! How pictures are shaped, flattened and prepared.
 
-use cordon_media::{GapReason, PictureShape, Resize, Source};
+use cordon_domain::GapReason;
+use cordon_media::{PictureShape, Resize, Source};
 use image::codecs::gif::GifEncoder;
 use image::imageops::{self, FilterType};
 use image::metadata::Orientation;
@@ -49,7 +50,7 @@ fn photoshop_with_packed_rows_and_without_merged_layers() {
     };
     see(&psd(b"")).shows(&FLAGGED);
     let unmerged = psd(b"8BIM\x04\x21\0\0\0\0\0\x06\0\0\0\x01\0\0");
-    assert_gap(&see(&unmerged).reading, GapReason::Undecodable, "Maximize compatibility");
+    assert_gap(&see(&unmerged).gaps, GapReason::Undecodable, "Maximize compatibility");
 }
 
 #[test]
@@ -131,7 +132,7 @@ fn blank_and_tiny_pictures_are_skipped() {
     ] {
         let seen = see(&file);
         seen.is_empty_and_complete();
-        assert_eq!(seen.reading.skipped, 1);
+        assert_eq!(seen.walk.skipped_pictures, 1);
     }
 }
 
@@ -172,8 +173,11 @@ fn repeated_frames_are_dropped_and_small_changes_kept() {
     imageops::overlay(&mut marked, &RgbaImage::from_pixel(6, 6, Rgba([0, 255, 0, 255])), 9, 9);
     let seen = see(&gif_of([first.clone(), first.clone(), second, first, marked]));
     let frames: Vec<_> =
-        seen.pictures.iter().map(|picture| picture.sighting.place.frame.unwrap()).collect();
-    assert_eq!((frames, seen.reading.skipped, seen.reading.sampled), (vec![1, 3, 5], 2, false));
+        seen.pictures.iter().map(|picture| picture.info.location.frame.unwrap()).collect();
+    assert_eq!(
+        (frames, seen.walk.skipped_pictures, seen.walk.is_sampled),
+        (vec![1, 3, 5], 2, false)
+    );
 }
 
 #[test]
@@ -202,7 +206,7 @@ fn a_gif_whose_head_looks_like_text_is_read() {
     let frame = &gif[position(&gif, b",\0\0\0\0")..];
     let comment = [&b"!\xfe"[..], &[b'x'; 121 * 40], b"\0"].concat();
     let seen = see(&[b"GIF89a\x07\x07\x07\x07ppp", &*comment, frame].concat());
-    assert_eq!((seen.pictures.len(), seen.reading.gaps), (1, Vec::new()));
+    assert_eq!((seen.pictures.len(), seen.gaps), (1, Vec::new()));
 }
 
 #[test]
@@ -236,16 +240,16 @@ fn an_animated_pngs_fallback_picture_is_seen() {
 #[test]
 fn a_damaged_picture_is_a_gap_and_its_visible_part_is_judged() {
     let seen = see(&FLAGGED[..FLAGGED.len() - 100]);
-    assert_gap(&seen.reading, GapReason::Undecodable, "PNG");
+    assert_gap(&seen.gaps, GapReason::Undecodable, "PNG");
     seen.find(&FLAGGED).unwrap();
     for (name, build) in forms::STILLS.iter().filter(|(name, _)| !name.contains("jpeg")) {
         let file = build(&FLAGGED);
-        let reading = see(&file[..file.len() / 2]).reading;
-        assert!(reading.gaps.iter().any(|gap| gap.reason == GapReason::Undecodable), "{name}");
+        let reading = see(&file[..file.len() / 2]).gaps;
+        assert!(reading.iter().any(|gap| gap.reason == GapReason::Undecodable), "{name}");
     }
     let jpeg_xl = forms::ffmpeg(&FLAGGED, "-c:v libjxl -effort 3 -pix_fmt rgb24", "jxl");
-    assert_gap(&see(&jpeg_xl[..jpeg_xl.len() / 2]).reading, GapReason::Undecodable, "JPEG XL");
-    assert_gap(&see(b"\xff\xd8\xff\xe0 not a picture").reading, GapReason::Undecodable, "");
+    assert_gap(&see(&jpeg_xl[..jpeg_xl.len() / 2]).gaps, GapReason::Undecodable, "JPEG XL");
+    assert_gap(&see(b"\xff\xd8\xff\xe0 not a picture").gaps, GapReason::Undecodable, "");
 }
 
 #[test]
@@ -274,4 +278,46 @@ fn an_svg_is_drawn_and_opens_nothing_else() {
     see(&forms::svg(&link)).is_empty_and_complete();
     see(br#"<svg xmlns="http://www.w3.org/2000/svg" width="0" height="0"/>"#)
         .is_empty_and_complete();
+}
+
+#[test]
+fn every_picture_of_a_jpx_and_every_frame_of_a_motion_jpeg_2000_counts() {
+    let [first, second] =
+        [&HARMLESS, &FLAGGED].map(|png| forms::ffmpeg(png, "-pix_fmt rgb24", "jp2"));
+    let jpx =
+        [&patched(&first, b"ftypjp2 ", 4, b"jpx ")[..], &second[position(&second, b"jp2c") - 4..]]
+            .concat();
+    assert_eq!(see(&jpx).shows(&FLAGGED).member.as_deref(), Some("picture 2"));
+
+    // A fragment's offsets count from its own start, so a box can be put in front.
+    let movie = forms::movie(
+        &FLAGGED,
+        "-c:v jpeg2000 -brand mjp2 -movflags frag_keyframe+empty_moov+default_base_moof",
+        "mp4",
+    );
+    let mj2 = [b"\0\0\0\x0cjP  \r\n\x87\n", &movie[..]].concat();
+    assert_eq!(cordon_media::identify(cordon_media::Source::Bytes(&mj2)).unwrap(), "video/mj2");
+    see(&mj2).shows(&FLAGGED);
+}
+
+#[test]
+fn a_large_photoshop_file_of_32_bits_is_read() {
+    let picture = decode(&FLAGGED);
+    let light = |level: u8| (f32::from(level) / 255.0).powf(2.2).to_be_bytes();
+    let planes =
+        (0..3).flat_map(|channel| picture.pixels().flat_map(move |pixel| light(pixel[channel])));
+    let sides = [picture.height(), picture.width()].map(u32::to_be_bytes).concat();
+    let head = [&b"8BPS\0\x02\0\0\0\0\0\0\0\x03"[..], &sides, b"\0\x20\0\x03", &[0; 18]].concat();
+    see(&Vec::from_iter(head.into_iter().chain(planes))).shows(&FLAGGED);
+}
+
+#[test]
+fn an_avif_that_names_only_a_sequences_brands_is_read() {
+    let mut avif = sample("photo.avif");
+    let brands_end = usize::from(avif[3]);
+    avif[8..12].copy_from_slice(b"avis");
+    avif[16..brands_end].as_chunks_mut().0.fill(*b"avis");
+    assert!(
+        see(&avif).gaps.is_empty() && see(&avif).pictures == see(&sample("photo.avif")).pictures
+    );
 }

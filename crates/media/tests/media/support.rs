@@ -1,6 +1,6 @@
 //! Decoders to test with, and checks on what they deliver.
 
-use std::io::{Cursor, Write};
+use std::io::{Cursor, Read, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -8,9 +8,10 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use cordon_domain::{Gap, GapReason, Location};
 use cordon_media::{
-    Budget, Decoders, GapReason, Picture, PictureShape, Place, Reading, Resize, Scope, Source,
-    WorkerCommand,
+    Caller, DecodeError, Decoders, Picture, PictureShape, Resize, Source, Walk, WalkLimits,
+    WalkOptions, WorkerCommand,
 };
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageFormat, RgbImage};
@@ -18,7 +19,7 @@ use image::{DynamicImage, ImageFormat, RgbImage};
 pub const WORKER: &str = env!("CARGO_BIN_EXE_cordon-media-worker");
 pub const SHAPE: PictureShape = PictureShape { width: 224, height: 224, resize: Resize::Stretch };
 pub static NEVER: AtomicBool = AtomicBool::new(false);
-pub static DECODERS: LazyLock<Decoders> = LazyLock::new(|| decoders(Budget::default()));
+pub static DECODERS: LazyLock<Decoders> = LazyLock::new(|| decoders(WalkLimits::default()));
 
 /// The picture that the classifier flags, as PNG.
 pub static FLAGGED: LazyLock<Vec<u8>> = LazyLock::new(|| sample("explicit.png"));
@@ -44,12 +45,12 @@ pub fn scratch_dir() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("media-scratch")
 }
 
-pub fn decoders(budget: Budget) -> Decoders {
+pub fn decoders(budget: WalkLimits) -> Decoders {
     Decoders::new(WorkerCommand { program: WORKER.into(), args: Vec::new() }, scratch_dir(), budget)
 }
 
 /// Decoders that look for helpers in `path` alone.
-pub fn decoders_with_path(path: &str, scratch_dir: &Path, budget: Budget) -> Decoders {
+pub fn decoders_with_path(path: &str, scratch_dir: &Path, budget: WalkLimits) -> Decoders {
     let args = vec![format!("PATH={path}").into(), WORKER.into()];
     Decoders::new(WorkerCommand { program: "env".into(), args }, scratch_dir.into(), budget)
 }
@@ -58,87 +59,101 @@ pub struct Seen {
     pub pictures: Vec<Picture>,
     pub details: Vec<Picture>,
     pub copies: Vec<Picture>,
-    pub reading: Reading,
+    pub gaps: Vec<Gap>,
+    pub walk: Walk,
+}
+
+/// Walks a file for pictures of the usual shape.
+pub fn walk_pictures(
+    decoders: &Decoders,
+    source: Source,
+    caller: Caller,
+    on_picture: &mut dyn FnMut(Picture) -> ControlFlow<()>,
+) -> Result<Walk, DecodeError> {
+    decoders.walk(
+        source,
+        WalkOptions { pictures: Some(SHAPE.into()), keeps_parts: false },
+        caller,
+        on_picture,
+    )
 }
 
 pub fn see(file: &[u8]) -> Seen {
     see_with(&DECODERS, &SHAPE, Source::Bytes(file))
 }
 
-pub fn see_within(budget: Budget, file: &[u8]) -> Seen {
+pub fn see_within(budget: WalkLimits, file: &[u8]) -> Seen {
     see_with(&decoders(budget), &SHAPE, Source::Bytes(file))
 }
 
 pub fn see_with(decoders: &Decoders, shape: &PictureShape, source: Source) -> Seen {
     let (mut pictures, mut details, mut copies) = (Vec::new(), Vec::new(), Vec::new());
     let mut keep = |picture: Picture| {
-        match (picture.copy_of, picture.sighting.is_detail) {
+        match (picture.copy_of, picture.info.is_detail) {
             (Some(_), _) => copies.push(picture),
             (None, true) => details.push(picture),
             (None, false) => pictures.push(picture),
         }
         ControlFlow::Continue(())
     };
-    let reading = decoders.pictures(source, shape, caller(&memory(), &NEVER), &mut keep).unwrap();
-    Seen { pictures, details, copies, reading }
+    let options = WalkOptions { pictures: Some((*shape).into()), keeps_parts: false };
+    let walk = decoders.walk(source, options, caller(&memory(), &NEVER), &mut keep).unwrap();
+    Seen { pictures, details, copies, gaps: walk.coverage.gaps.clone(), walk }
 }
 
 impl Seen {
     /// Where the picture closest to `png` was found, if it is close enough.
-    pub fn find(&self, png: &[u8]) -> Result<&Place, String> {
+    pub fn find(&self, png: &[u8]) -> Result<&Location, String> {
         let wanted = fitted(&decode(png));
         let differences = self
             .pictures
             .iter()
             .chain(&self.details)
-            .map(|it| (difference(&it.rgb, &wanted), &it.sighting.place));
+            .map(|it| (difference(&it.rgb, &wanted), &it.info.location));
         match differences.min_by(|a, b| a.0.total_cmp(&b.0)) {
             Some((difference, place)) if difference < SAME_PICTURE => Ok(place),
-            nearest => Err(format!("the nearest picture is {nearest:?}; {:?}", self.reading)),
+            nearest => Err(format!("the nearest picture is {nearest:?}; {:?}", self.gaps)),
         }
     }
 
     /// Asserts that the file was read in full and shows `png`.
     #[track_caller]
-    pub fn shows(&self, png: &[u8]) -> &Place {
-        assert_eq!(self.reading.gaps, []);
+    pub fn shows(&self, png: &[u8]) -> &Location {
+        assert_eq!(self.gaps, []);
         self.find(png).unwrap()
     }
 
     #[track_caller]
     pub fn is_empty_and_complete(&self) {
-        assert_eq!((self.pictures.len(), &self.reading.gaps), (0, &Vec::new()));
+        assert_eq!((self.pictures.len(), &self.gaps), (0, &Vec::new()));
     }
 }
 
 #[track_caller]
-pub fn assert_gap(reading: &Reading, reason: GapReason, words: &str) {
-    let is_it = |gap: &cordon_media::Gap| gap.reason == reason && gap.message.contains(words);
-    assert!(reading.gaps.iter().any(is_it), "no {reason:?} gap with {words:?} in {reading:?}");
+pub fn assert_gap(gaps: &[Gap], reason: GapReason, words: &str) {
+    let is_it = |gap: &Gap| gap.reason == reason && gap.message.contains(words);
+    assert!(gaps.iter().any(is_it), "no {reason:?} gap with {words:?} in {gaps:?}");
 }
 
-pub fn parts(file: &[u8]) -> (Vec<(Place, Vec<u8>)>, Reading) {
-    parts_with(&DECODERS, Scope::Hidden, file)
+/// A walk that keeps the parts, and decodes no pictures.
+pub fn walk_parts(decoders: &Decoders, file: &[u8]) -> Walk {
+    let options = WalkOptions { pictures: None, keeps_parts: true };
+    decoders
+        .walk(Source::Bytes(file), options, caller(&memory(), &NEVER), &mut |_| panic!("a picture"))
+        .unwrap()
 }
 
-pub fn parts_with(
-    decoders: &Decoders,
-    scope: Scope,
-    file: &[u8],
-) -> (Vec<(Place, Vec<u8>)>, Reading) {
-    let mut parts = Vec::new();
-    let reading = decoders.parts(
-        Source::Bytes(file),
-        scope,
-        caller(&memory(), &NEVER),
-        &mut |part, reader| {
-            let mut content = Vec::new();
-            let _ = reader.read_to_end(&mut content);
-            parts.push((part.place.clone(), content));
-            ControlFlow::Continue(())
-        },
-    );
-    (parts, reading.unwrap())
+pub fn bytes_of(mut part: impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    part.read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+/// The path and content of each part inside the file, and the gaps.
+pub fn parts(file: &[u8]) -> (Vec<(Option<String>, Vec<u8>)>, Vec<Gap>) {
+    let walk = walk_parts(&DECODERS, file);
+    let part = |index: usize| (walk.parts[index].facts.member.clone(), bytes_of(walk.read(index)));
+    ((1..walk.parts.len()).map(part).collect(), walk.coverage.gaps.clone())
 }
 
 /// The text that the ClamAV tests' signature matches. The fixtures' attachments hold it too.
@@ -229,6 +244,6 @@ pub fn install_script(path: &Path, script: &str) {
 }
 
 /// For stand-in helpers that use the test's own files.
-pub fn unconfined() -> Budget {
-    Budget { sandbox: cordon_media::Sandbox::Off, ..Budget::default() }
+pub fn unconfined() -> WalkLimits {
+    WalkLimits { sandbox: cordon_media::Sandbox::Off, ..WalkLimits::default() }
 }

@@ -1,6 +1,7 @@
 //! Sampling, and what ffmpeg is allowed to do.
 
-use cordon_media::{Budget, GapReason};
+use cordon_domain::GapReason;
+use cordon_media::WalkLimits;
 
 use crate::forms::{self, H264};
 use crate::support::*;
@@ -12,8 +13,8 @@ fn test_pattern(source: &str, options: &str, extension: &str) -> Vec<u8> {
 }
 
 fn seconds(seen: &Seen) -> Vec<f64> {
-    assert_eq!((&seen.reading.gaps, seen.reading.sampled), (&Vec::new(), true));
-    seen.pictures.iter().map(|picture| picture.sighting.place.second.unwrap()).collect()
+    assert_eq!((&seen.gaps, seen.walk.is_sampled), (&Vec::new(), true));
+    seen.pictures.iter().map(|picture| picture.info.location.second.unwrap()).collect()
 }
 
 #[test]
@@ -49,11 +50,11 @@ fn a_large_videos_frames_are_the_same_as_when_decoded_in_full() {
     // Too short for any frame to be left out.
     let short =
         forms::run("ffmpeg -v error -i in -t 5 -c copy out.mp4", &[("in", &long)], "out.mp4");
-    let [hurried, full] = [long, short].map(|video| {
+    let [quick, full] = [long, short].map(|video| {
         let seen = see(&video);
         seen.pictures[seconds(&seen).iter().position(|it| *it == 4.0).unwrap()].rgb.clone()
     });
-    assert!(!full.is_empty() && hurried == full);
+    assert!(!full.is_empty() && quick == full);
 }
 
 #[test]
@@ -86,8 +87,10 @@ fn two_hours_are_sampled_evenly_with_dense_or_sparse_key_frames() {
     for key_interval in [5, 9999] {
         let options = format!("{H264} -g {key_interval} -sc_threshold 0");
         let video = test_pattern("testsrc2=s=64x64:r=0.5:d=7200", &options, "mkv");
-        let taken =
-            seconds(&see_within(Budget { max_video_frames: 40, ..Budget::default() }, &video));
+        let taken = seconds(&see_within(
+            WalkLimits { max_video_frames: 40, ..WalkLimits::default() },
+            &video,
+        ));
         assert!((36..=41).contains(&taken.len()) && taken[taken.len() - 1] > 6900.0, "{taken:?}");
         assert!(
             taken[..taken.len() - 1]
@@ -136,7 +139,7 @@ fn sound_alone_is_no_gap() {
     for extension in ["mp4", "m4a", "webm", "ogg", "mp3", "flac"] {
         let seen = see(&test_pattern("sine=d=1", "", extension));
         seen.is_empty_and_complete();
-        assert!(!seen.reading.sampled);
+        assert!(!seen.walk.is_sampled);
     }
 }
 
@@ -149,19 +152,19 @@ fn black_lead_ins_are_skipped() {
 #[test]
 fn video_that_cannot_be_decoded_is_a_gap() {
     let video = test_pattern("testsrc2=s=96x96:r=2:d=30", H264, "mp4");
-    assert_gap(&see(&video[..video.len() / 2]).reading, GapReason::Undecodable, "ffprobe");
-    assert_gap(&see(&patched(&video, b"stsd", 16, b"what")).reading, GapReason::Undecodable, "");
+    assert_gap(&see(&video[..video.len() / 2]).gaps, GapReason::Undecodable, "ffprobe");
+    assert_gap(&see(&patched(&video, b"stsd", 16, b"what")).gaps, GapReason::Undecodable, "");
     let (start, end) = (position(&video, b"mdat"), position(&video, b"moov"));
     let mut wiped = video.clone();
     wiped[(start + end) / 2..end - 8].fill(0xff);
-    assert_gap(&see(&wiped).reading, GapReason::Undecodable, "");
+    assert_gap(&see(&wiped).gaps, GapReason::Undecodable, "");
 
     let key = "0123456789abcdef0123456789abcdef";
     let options = format!(
         "{H264} -encryption_scheme cenc-aes-ctr -encryption_key {key} -encryption_kid {key}"
     );
     let protected = test_pattern("testsrc2=s=96x96:r=2:d=3", &options, "mp4");
-    assert_gap(&see(&protected).reading, GapReason::Encrypted, "video");
+    assert_gap(&see(&protected).gaps, GapReason::Encrypted, "video");
 }
 
 #[test]

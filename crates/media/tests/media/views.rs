@@ -72,7 +72,7 @@ fn a_copy_is_reported_with_its_place_and_without_its_pixels() {
     let seen =
         see(&forms::zip(&[("a", &HARMLESS), ("b", &HARMLESS), ("c", &video), ("d", &video)]));
     let members: Vec<_> =
-        seen.copies.iter().map(|it| it.sighting.place.member.as_deref().unwrap()).collect();
+        seen.copies.iter().map(|it| it.info.location.member.as_deref().unwrap()).collect();
     assert_eq!(
         (seen.copies[0].copy_of, members[0], members[members.len() - 1]),
         (Some(0), "b", "d")

@@ -76,7 +76,7 @@ macro_rules! stored_as_they_are {
 }
 
 stored_as_they_are! {
-    (), bool, u16, u32, u64, i64, f32, f64, String, AccountId, ScanId, UploadId, Hash, Day, Timestamp,
+    (), bool, u16, u32, u64, usize, i64, f32, f64, String, AccountId, ScanId, UploadId, Hash, Day, Timestamp,
     Fingerprint, Metadata, SigningKey, Plan, Verdict, Failure, Category, GapReason,
     (SigningKey, Timestamp), (String, String), BTreeMap<Verdict, u64>, BTreeMap<u8, u32>, BTreeMap<String, u32>,
     DecisionId, LoginId, Pdq, Policy, Role, Rule, Ruling, AuditId, Scope

@@ -7,6 +7,7 @@
 //! No MessagePack value begins with 0xC1, so one that lacks it is a bare, positional record of
 //! format 1 or 2. Those are upgraded as they are read.
 
+mod account_upgrade;
 #[macro_use]
 mod mirror;
 pub(crate) mod v2;
@@ -37,7 +38,7 @@ pub(crate) struct IdempotentScan {
 /// Stands for an account's blocked pictures, so that a change shows without reading them all.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct BlockListState {
-    /// The XOR of their decisions' weights.
+    /// The exclusive or of their decisions' `revision_bits`.
     pub(crate) revision: u64,
     pub(crate) count: u64,
 }
@@ -66,7 +67,7 @@ macro_rules! stored {
 }
 
 stored! {
-    Account: v3::Account, v2::Account;
+    Account: v3::Account, account_upgrade::AnyAccount;
     DayTally: v3::DayTally, v2::DayTally;
     Scan: v3::Scan, v2::Scan;
     IdempotentScan: v3::IdempotentScan, v2::IdempotentScan;

@@ -2,8 +2,8 @@
 //! only what they turn into.
 
 use cordon_domain::{
-    self as domain, AccountId, Category, Day, EngineKind, Failure, Finding, Fingerprint, GapReason,
-    Hash, Metadata, Plan, ScanId, SigningKey, Timestamp, UploadId, Verdict,
+    self as domain, AccountId, Category, EngineKind, Failure, Finding, Fingerprint, GapReason,
+    Hash, Metadata, ScanId, Timestamp, UploadId, Verdict,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -11,33 +11,6 @@ use serde::de::IgnoredAny;
 use super::{BlockListState, Mirror, Totals};
 
 mirror! {
-    struct Account = domain::Account {
-        id: AccountId,
-        name: String,
-        created_at: Timestamp,
-        disabled: bool,
-        subscription: Subscription,
-        key: KeyRecord,
-        webhook_key: SigningKey,
-        retiring_webhook_key: Option<(SigningKey, Timestamp)>,
-        login: Option<Login>,
-        invitation: Option<Invitation>,
-        #[serde(skip)]
-        other_seats: Vec<super::v3::Seat>,
-        #[serde(skip)]
-        is_key_revoked: bool,
-        #[serde(skip)]
-        other_keys: Vec<super::v3::ApiKey>,
-        #[serde(skip)]
-        created_by: Option<Hash>,
-        #[serde(skip)]
-        is_erased: bool,
-    }
-    struct Subscription = domain::Subscription { first: Term, later: Vec<Term> }
-    struct Term = domain::Term { from: Day, plan: Plan, quota_override: Option<u64>, cycle_start: Day }
-    struct KeyRecord = domain::KeyRecord { hash: Hash, prefix: String, created_at: Timestamp, #[serde(skip)] used_at: Option<Timestamp> }
-    struct Login = domain::Login { email: String, password_hash: String }
-    struct Invitation = domain::Invitation { token_hash: Hash, expires_at: Timestamp }
     struct IdempotentScan = super::IdempotentScan { scan: ScanId, request: Hash, at: Timestamp }
 
     struct ScanKey = domain::ScanKey { account: AccountId, scan: ScanId }
@@ -195,12 +168,6 @@ absent!(
     Totals
 );
 
-impl From<Account> for domain::Account {
-    fn from(account: Account) -> Self {
-        account.restore()
-    }
-}
-
 impl From<IdempotentScan> for super::IdempotentScan {
     fn from(record: IdempotentScan) -> Self {
         record.restore()
@@ -249,7 +216,7 @@ impl From<Scan> for domain::Scan {
             actor_crashes: scan.actor_crashes,
             policy: None,
             file_name: None,
-            standing: Default::default(),
+            at_arrival: Default::default(),
             violations: Vec::new(),
             overruled: Vec::new(),
             allows_unreadable: false,
@@ -285,6 +252,7 @@ impl From<Track> for domain::Track {
                     contents: Default::default(),
                     gaps,
                     unlisted_gaps: 0,
+                    parts: Default::default(),
                     version,
                     fingerprint,
                 };

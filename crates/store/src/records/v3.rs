@@ -15,29 +15,23 @@ use super::Mirror;
 mirror! {
     struct Totals = super::Totals { writes: u64, digest: u64 }
 
+    #[serde(from = "super::account_upgrade::AnyAccount")]
     struct Account = domain::Account {
         id: AccountId,
         name: String,
         created_at: Timestamp,
         disabled: bool,
         subscription: Subscription,
-        key: KeyRecord,
+        keys: Vec<ApiKey>,
         webhook_key: SigningKey,
         retiring_webhook_key: Option<(SigningKey, Timestamp)>,
-        login: Option<Login>,
-        invitation: Option<Invitation>,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        other_seats: Vec<Seat>,
-        #[serde(default, skip_serializing_if = "is_default")]
-        is_key_revoked: bool,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        other_keys: Vec<ApiKey>,
+        seats: Vec<Seat>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         created_by: Option<Hash>,
         #[serde(default, skip_serializing_if = "is_default")]
         is_erased: bool,
     }
-    struct ApiKey = domain::ApiKey { name: String, scopes: Vec<Scope>, record: KeyRecord }
+    struct ApiKey = domain::ApiKey { name: String, scopes: Vec<Scope>, record: KeyRecord, #[serde(default)] is_default: bool }
     struct AuditEvent = domain::AuditEvent {
         id: AuditId,
         at: Timestamp,
@@ -103,8 +97,8 @@ mirror! {
         policy: Option<Policy>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         file_name: Option<String>,
-        #[serde(default, skip_serializing_if = "is_default")]
-        standing: Standing,
+        #[serde(rename = "standing", default, skip_serializing_if = "is_default")]
+        at_arrival: ArrivalDecision,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         violations: Vec<Violation>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -143,7 +137,7 @@ mirror! {
         forward_headers: Vec<(String, String)>,
     }
     #[derive(Default, PartialEq)]
-    struct Standing = domain::Standing { ruling: Option<Ruling>, #[serde(default)] waived: Vec<Rule>, block_list: u64 }
+    struct ArrivalDecision = domain::ArrivalDecision { ruling: Option<Ruling>, #[serde(default)] waived: Vec<Rule> }
     enum Obstacle = domain::Obstacle { NoVerdict, Virus, Gap, Nsfw, Rule(rule: Rule) }
     struct Violation = domain::Violation { rule: Rule, message: String, location: Location }
     struct Review = domain::Review {
@@ -209,12 +203,35 @@ mirror! {
         evidence: Evidence,
         #[serde(default, skip_serializing_if = "Contents::is_empty")]
         contents: Contents,
+        #[serde(default)]
+        parts: PartList,
         gaps: Vec<Gap>,
         #[serde(default, skip_serializing_if = "is_default")]
         unlisted_gaps: u32,
         version: String,
         fingerprint: Option<Fingerprint>,
     }
+    #[derive(Default)]
+    struct PartList = domain::PartList { listed: Vec<ListedPart>, total: usize, unchecked: usize }
+    struct ListedPart = domain::ListedPart { index: usize, part: Part, coverage: Coverage }
+    struct Part = domain::Part {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        parent: Option<usize>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        member: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        media_type: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        size_bytes: Option<u64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        hash: Option<Hash>,
+    }
+    struct Coverage = domain::Coverage {
+        reading: Reading,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        gap: Option<GapReason>,
+    }
+    enum Reading = domain::Reading { NotChecked, Read, NoPictures }
     enum Evidence = domain::Evidence { Virus(threat: Option<Threat>), Nsfw(pictures: Pictures) }
     struct Pictures = domain::Pictures {
         labels: Vec<LabelScore>,

@@ -14,7 +14,10 @@ fn history() -> (TempDir, TempDir) {
     let (closed, killed) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let store = store_with_account(closed.path(), Plan::Pro);
     (1..=SCANS).for_each(|number| drop(complete_a_scan(&store, closed.path(), number)));
-    let changes = vec![AccountChange::Key(KeyRecord::new(&Secret::api_key([9; 18]), NOW))];
+    let changes = vec![AccountChange::AddKey(ApiKey::default_key(KeyRecord::new(
+        &Secret::api_key([9; 18]),
+        NOW,
+    )))];
     commit(&store, Commit::ChangeAccount { id: ACCOUNT, changes, now: NOW }).unwrap();
     // Damage to the very last write cannot be told from a power cut during it.
     commit(&store, Commit::SetUploadKey(SigningKey::new([3; 32]))).unwrap();

@@ -66,13 +66,13 @@ fn a_key_that_is_in_constant_use_stops_working_with_the_commit_that_replaces_it(
                     store.account_by_key(&old.hash).unwrap();
                 }
             });
-            let changes = vec![AccountChange::Key(new.clone())];
+            let changes = vec![AccountChange::AddKey(ApiKey::default_key(new.clone()))];
             let outcome = commit(&store, Commit::ChangeAccount { id: ACCOUNT, changes, now: NOW });
             stop.store(true, Ordering::Relaxed);
             outcome.unwrap();
         });
         assert_eq!(store.account_by_key(&old.hash).unwrap(), None);
-        assert_eq!(store.account_by_key(&new.hash).unwrap().unwrap().key, new);
+        assert_eq!(store.account_by_key(&new.hash).unwrap().unwrap().keys[0].record, new);
     }
 }
 

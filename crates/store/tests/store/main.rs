@@ -21,8 +21,6 @@ const NOW: Timestamp = Timestamp(1_800_000_000_000);
 
 fn store_with_account(dir: &Path, plan: Plan) -> Store {
     let account = Account {
-        is_key_revoked: false,
-        other_keys: Vec::new(),
         created_by: None,
         is_erased: false,
         id: ACCOUNT,
@@ -30,12 +28,10 @@ fn store_with_account(dir: &Path, plan: Plan) -> Store {
         created_at: NOW,
         disabled: false,
         subscription: Subscription::new(plan, None, NOW.day()),
-        key: KeyRecord::new(&Secret::api_key([1; 18]), NOW),
+        keys: vec![ApiKey::default_key(KeyRecord::new(&Secret::api_key([1; 18]), NOW))],
         webhook_key: SigningKey::new([2; 32]),
         retiring_webhook_key: None,
-        login: None,
-        invitation: None,
-        other_seats: Vec::new(),
+        seats: Vec::new(),
     };
     let store = Store::open(dir).unwrap();
     commit(&store, Commit::CreateAccount(Box::new(account))).unwrap();
@@ -76,7 +72,11 @@ fn pending(store: &Store, number: u128) -> (Scan, Content) {
         received_at: NOW,
     };
     scan.step(
-        Event::FileArrived { standing: Standing::default(), file, cached: PerEngine::default() },
+        Event::FileArrived {
+            decision: ArrivalDecision::default(),
+            file,
+            cached: PerEngine::default(),
+        },
         NOW,
         &Rules::default(),
     );
@@ -94,6 +94,7 @@ fn finish(scan: &Scan) -> Commit {
         evidence,
         gaps: Vec::new(),
         unlisted_gaps: 0,
+        parts: Default::default(),
         version: "test".into(),
         fingerprint,
     };

@@ -8,11 +8,11 @@ pub mod web;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use cordon_domain::{EngineResult, GapReason};
+use cordon_domain::{CheckOptions, EngineResult, GapReason};
 use cordon_engines::*;
 use rustix::process::{Pid, Signal};
 
@@ -60,22 +60,7 @@ impl Site {
     }
 
     pub fn context(&self) -> EngineContext {
-        self.context_with(Budget::default())
-    }
-
-    pub fn context_with(&self, budget: Budget) -> EngineContext {
-        let command = WorkerCommand { program: HELPER.into(), args: Vec::new() };
-        fs::create_dir_all(self.path("decoding")).unwrap();
-        let decoders = Arc::new(Decoders::new(command, self.path("decoding"), budget.clone()));
-        EngineContext {
-            proxy: None,
-            data_dir: self.data_dir(),
-            decoders,
-            memory: MemoryBudget::new(budget.memory_bytes),
-            budget,
-            max_upload_bytes: 1 << 30,
-            workers: 4,
-        }
+        EngineContext { data_dir: self.data_dir(), ..context(WalkLimits::default()) }
     }
 
     /// An own clamd on whatever `database_dir` holds.
@@ -89,7 +74,7 @@ impl Site {
     }
 
     pub fn start(&self, settings: &VirusSettings) -> Arc<VirusEngine> {
-        VirusEngine::start(settings, &self.context()).unwrap()
+        VirusEngine::start(settings, &self.context(), 4).unwrap()
     }
 
     pub fn ready(&self, settings: &VirusSettings) -> Arc<VirusEngine> {
@@ -117,6 +102,23 @@ impl Site {
     pub fn clamd(&self) -> Pid {
         wait_for("exactly one clamd", || <[Pid; 1]>::try_from(self.processes("clamd")).ok())[0]
     }
+}
+
+pub fn context(limits: WalkLimits) -> EngineContext {
+    let command = WorkerCommand { program: HELPER.into(), args: Vec::new() };
+    let data_dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("engines");
+    EngineContext {
+        proxy: None,
+        memory: MemoryBudget::new(limits.memory_bytes),
+        decoders: Arc::new(Decoders::new(command, data_dir.join("scratch"), limits)),
+        data_dir,
+        max_upload_bytes: 1 << 30,
+    }
+}
+
+pub fn runner(engine: &Arc<impl Engine>) -> CheckRunner {
+    static CONTEXT: LazyLock<EngineContext> = LazyLock::new(|| context(WalkLimits::default()));
+    CheckRunner::new(engine.clone(), &CONTEXT)
 }
 
 pub fn names_in(folder: &Path) -> Vec<String> {
@@ -206,12 +208,16 @@ pub fn memory() -> Reservation {
     MemoryBudget::new(1 << 40).reservation()
 }
 
-pub fn scan(engine: &dyn Engine, bytes: &[u8]) -> Result<EngineResult, EngineError> {
-    engine.scan(
-        Input::Bytes(bytes),
-        &Default::default(),
-        caller(&memory(), &AtomicBool::new(false)),
-    )
+pub fn scan(engine: &Arc<impl Engine>, bytes: &[u8]) -> Result<EngineResult, EngineError> {
+    scan_with(engine, Source::Bytes(bytes), &CheckOptions::default())
+}
+
+pub fn scan_with(
+    engine: &Arc<impl Engine>,
+    file: Source,
+    options: &CheckOptions,
+) -> Result<EngineResult, EngineError> {
+    runner(engine).run(file, options, caller(&memory(), &AtomicBool::new(false)))
 }
 
 #[derive(Debug, PartialEq)]
@@ -222,7 +228,7 @@ pub enum Verdict {
 }
 
 #[track_caller]
-pub fn verdict(engine: &dyn Engine, bytes: &[u8]) -> Verdict {
+pub fn verdict(engine: &Arc<impl Engine>, bytes: &[u8]) -> Verdict {
     let result = scan(engine, bytes).unwrap();
     match (result.threat(), result.gaps.first()) {
         (Some(_), _) => Verdict::Infected,

@@ -10,10 +10,10 @@ use quick_xml::{NsReader, XmlVersion};
 use resvg::usvg::roxmltree::{Document, ParsingOptions};
 
 use super::{Element, office, web};
-use crate::FeatureKind::Script;
 use crate::bytes::Fields;
+use crate::sink::{ReadError, ReadResult, Sink};
 use crate::sniff::text::without_byte_order_mark;
-use crate::walk::{Fault, Outcome, Walker};
+use cordon_domain::FeatureKind::Script;
 
 const WEB: [&[u8]; 2] = [b"http://www.w3.org/2000/svg", b"http://www.w3.org/1999/xhtml"];
 
@@ -24,21 +24,21 @@ static SIGNS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     AhoCorasick::new(signs.split('|').map(str::as_bytes).chain(WEB)).ok()
 });
 
-pub(super) fn inspect(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(super) fn inspect(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let xml = without_byte_order_mark(bytes);
     if SIGNS.as_ref().is_some_and(|signs| !signs.is_match(&*xml)) {
         return Ok(());
     }
     let (has_default_namespace, has_default_script) = attribute_defaults(&xml);
     if has_default_script {
-        walker.note(Script, "an event handler")?;
+        sink.add_feature(Script, "an event handler")?;
     }
     let mut visit = |namespace: &[u8], element: Element| {
         let is_web = WEB.contains(&namespace) || namespace.contains(&b'&') || has_default_namespace;
         if is_web && let Some(description) = web::script_in(&element, 0)? {
-            walker.note(Script, description)?;
+            sink.add_feature(Script, description)?;
         }
-        office::inspect_element(walker, namespace, &element)
+        office::inspect_element(sink, namespace, &element)
     };
     if xml.holds(b"<!ENTITY") {
         with_entities(&xml, &mut visit)
@@ -47,10 +47,10 @@ pub(super) fn inspect(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     }
 }
 
-type Visit<'a> = dyn FnMut(&[u8], Element) -> Outcome + 'a;
+type Visit<'a> = dyn FnMut(&[u8], Element) -> ReadResult + 'a;
 
 /// It takes any encoding that is based on ASCII, and little memory.
-fn streamed(xml: &[u8], visit: &mut Visit<'_>) -> Outcome {
+fn streamed(xml: &[u8], visit: &mut Visit<'_>) -> ReadResult {
     let mut reader = NsReader::from_reader(xml);
     let lenient = reader.config_mut();
     (lenient.check_end_names, lenient.allow_unmatched_ends, lenient.allow_dangling_amp) =
@@ -61,7 +61,7 @@ fn streamed(xml: &[u8], visit: &mut Visit<'_>) -> Outcome {
             // A tag or comment that never ends, after which no program reads anything.
             Ok((_, Event::Eof)) | Err(quick_xml::Error::Syntax(_)) => return Ok(()),
             Ok(_) => continue,
-            Err(error) => return Err(Fault::broken("XML")(error)),
+            Err(error) => return Err(ReadError::broken("XML")(error)),
         };
         let mut attributes = tag.attributes();
         let attributes = attributes.with_checks(false).flatten().map(|mut attribute| {
@@ -77,11 +77,11 @@ fn streamed(xml: &[u8], visit: &mut Visit<'_>) -> Outcome {
 }
 
 /// An entity can stand for a whole element, or for part of a link.
-fn with_entities(xml: &[u8], visit: &mut Visit<'_>) -> Outcome {
+fn with_entities(xml: &[u8], visit: &mut Visit<'_>) -> ReadResult {
     let text = String::from_utf8_lossy(xml);
     let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
-    let document =
-        Document::parse_with_options(text.trim_start(), options).map_err(Fault::broken("XML"))?;
+    let document = Document::parse_with_options(text.trim_start(), options)
+        .map_err(ReadError::broken("XML"))?;
     for node in document.descendants().filter(|node| node.is_element()) {
         let attributes = node.attributes().map(|it| (it.name(), it.value().to_owned()));
         let (namespace, name) =
@@ -96,7 +96,7 @@ fn with_entities(xml: &[u8], visit: &mut Visit<'_>) -> Outcome {
         number.starts_with(b"6;") || number == b"x3c;"
     };
     if find_iter(prolog, b"&#").any(is_escaped_tag) {
-        return Err(Fault::undecodable("an XML entity holds escaped markup"));
+        return Err(ReadError::undecodable("an XML entity holds escaped markup"));
     }
     Ok(())
 }

@@ -5,49 +5,37 @@ pub(super) mod office;
 pub(super) mod polyglot;
 pub(super) mod web;
 
-use crate::FeatureKind::{Executable, Script, ScriptIfPage};
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
 use crate::formats::document::pdf;
+use crate::sink::{ReadResult, Sink};
 use crate::sniff::text::without_byte_order_mark;
 use crate::sniff::{self, programs};
-use crate::walk::{Outcome, Walker};
-use crate::{Source, identify};
+use cordon_domain::FeatureKind::{Executable, Script, ScriptIfPage};
 
-/// Whether a large member's beginning is not enough for [`inspect`].
-pub(crate) fn needs_all(walker: &Walker, format: Format, head: &[u8]) -> bool {
-    walker.is_inspecting()
-        && (format == Format::Html || may_be_xml(format, head) || is_named_as_page(walker))
-}
-
-pub(crate) fn inspect(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
-    walker.inspect(|walker| {
-        let is_member: bool = walker.member_name().is_some();
-        if is_member && !bytes.is_empty() {
-            let is_vague: bool = matches!(format, Format::Zip | Format::Compound);
-            let exact = is_vague.then(|| identify(Source::Bytes(bytes)).ok()).flatten();
-            walker.count_member(exact.unwrap_or(format.mime()));
-        }
+pub(crate) fn inspect(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
+    sink.find_features(|sink| {
+        let is_member: bool = sink.member_name().is_some();
         if let Some(description) = programs::describe(format, bytes) {
-            walker.note(Executable, description)?;
+            sink.add_feature(Executable, description)?;
         }
-        office::inspect_member(walker, format, bytes)?;
-        polyglot::inspect(walker, format, bytes)?;
+        office::inspect_member(sink, format, bytes)?;
+        polyglot::inspect(sink, format, bytes)?;
         // Some viewers look further for a PDF's beginning than its readers here do.
         if (format == Format::Text || format == sniff::UNKNOWN)
             && bytes.holds(b"%PDF-")
             && bytes.holds(b"%%EOF")
         {
-            pdf::actions::inspect_syntax(walker, bytes)?;
+            pdf::actions::inspect_syntax(sink, bytes)?;
         }
         // A browser takes anything for HTML that is served as such, and an SVG once it is in a page.
-        if matches!(format, Format::Html | Format::Svg) || is_named_as_page(walker) {
-            web::inspect_html(walker, Script, bytes)?;
+        if matches!(format, Format::Html | Format::Svg) || is_named_as_page(sink) {
+            web::inspect_html(sink, Script, bytes)?;
         } else if format.is_text() && !is_member {
-            web::inspect_html(walker, ScriptIfPage, bytes)?;
+            web::inspect_html(sink, ScriptIfPage, bytes)?;
         }
         if may_be_xml(format, bytes) || (format == Format::Html && bytes.holds(b"<!ENTITY")) {
-            markup::inspect(walker, bytes)?;
+            markup::inspect(sink, bytes)?;
         }
         Ok(())
     })
@@ -60,8 +48,8 @@ fn may_be_xml(format: Format, bytes: &[u8]) -> bool {
         || (format == Format::Text && start().trim_ascii_start().starts_with(b"<"))
 }
 
-fn is_named_as_page(walker: &Walker) -> bool {
-    let name: String = walker.member_name().unwrap_or_default().to_ascii_lowercase();
+fn is_named_as_page(sink: &Sink) -> bool {
+    let name: String = sink.member_name().unwrap_or_default().to_ascii_lowercase();
     [".html", ".htm", ".xhtml", ".shtml", ".hta", ".svg"].iter().any(|it| name.ends_with(it))
 }
 

@@ -3,11 +3,11 @@
 use flate2::bufread::ZlibDecoder;
 
 use super::Element;
-use crate::FeatureKind::{EmbeddedFile, Executable, Macro};
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
+use crate::sink::{ReadResult, Sink};
 use crate::sniff::programs::INSTALLER_CLASSES;
-use crate::walk::{Outcome, Reach, Walker};
+use cordon_domain::FeatureKind::{EmbeddedFile, Executable, Macro};
 
 const VBA: &str = "a VBA project";
 const MACRO_SHEET: &str = "an Excel 4 macro sheet";
@@ -19,41 +19,41 @@ const DRAWN_CLASSES: [u32; 8] =
     [0x2_0801, 0x2_0803, 0x2_0811, 0x2_0821, 0x315, 0x316, 0x319, 0x3_000a];
 
 /// What a member's name gives away, even if nothing refers to it.
-pub(super) fn inspect_member(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
-    let name: String = walker.member_name().unwrap_or_default().to_ascii_lowercase();
+pub(super) fn inspect_member(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
+    let name: String = sink.member_name().unwrap_or_default().to_ascii_lowercase();
     let is_under = |folder: &str| {
         ["word", "xl", "ppt"].iter().any(|it| name.starts_with(&format!("{it}/{folder}/")))
     };
     if name.rsplit('/').next() == Some("vbaproject.bin") {
-        walker.note(Macro, VBA)?;
+        sink.add_feature(Macro, VBA)?;
     }
     let is_sylk_macro: bool = bytes.starts_with(b"ID;P") && bytes.holds(b"\nO;E");
     if is_sylk_macro || (is_under("macrosheets") && !name.ends_with(".rels")) {
-        walker.note(Macro, MACRO_SHEET)?;
+        sink.add_feature(Macro, MACRO_SHEET)?;
     }
     // A chart keeps its figures in a workbook there. For those, the relationships decide.
     let is_workbook: bool =
         name.contains(".xls") && matches!(format, Format::Zip | Format::Compound);
     if is_under("embeddings") && !is_workbook && !bytes.is_empty() && format != Format::Compound {
-        walker.note(EmbeddedFile, OBJECT)?;
+        sink.add_feature(EmbeddedFile, OBJECT)?;
     }
     // Word's single-file formats keep their project and objects like this.
     if bytes.starts_with(b"ActiveMime")
         && let Some(at) = bytes.le16(0x1e)
     {
         let mut packed = ZlibDecoder::new(bytes.after(at + 46));
-        walker.guess("", |walker| walker.read_stream(Reach::Scanned, &mut packed))?;
+        sink.enter_guessed("", |sink| sink.add_stream(&mut packed))?;
     }
     Ok(())
 }
 
-pub(super) fn inspect_element(walker: &mut Walker, namespace: &[u8], element: &Element) -> Outcome {
+pub(super) fn inspect_element(sink: &mut Sink, namespace: &[u8], element: &Element) -> ReadResult {
     let found = match element.name.as_str() {
         "relationship" if element.attribute("targetmode") != "External" => {
             let kind: String = element.attribute("type").to_ascii_lowercase();
             match kind.rsplit('/').next().unwrap_or_default() {
                 "xlmacrosheet" | "xlintlmacrosheet" => (Macro, MACRO_SHEET),
-                "oleobject" | "package" if walker.is_in("charts/_rels/") => return Ok(()),
+                "oleobject" | "package" if sink.name_contains("charts/_rels/") => return Ok(()),
                 "oleobject" | "package" | "afchunk" | "activexcontrolbinary" => {
                     (EmbeddedFile, OBJECT)
                 }
@@ -77,21 +77,18 @@ pub(super) fn inspect_element(walker: &mut Walker, namespace: &[u8], element: &E
         }
         _ => return Ok(()),
     };
-    walker.note(found.0, found.1)
+    sink.add_feature(found.0, found.1)
 }
 
 /// `entries` are a compound file's, each with its path in lower case and the first word of its class.
-pub(in crate::formats) fn inspect_compound(
-    walker: &mut Walker,
-    entries: &[(String, u32)],
-) -> Outcome {
+pub(crate) fn inspect_compound(sink: &mut Sink, entries: &[(String, u32)]) -> ReadResult {
     let is_project = |path: &str| path.ends_with("/vba/dir") || path.ends_with("/vba/_vba_project");
     let has_project: bool = entries.iter().any(|(path, _)| is_project(path));
     if has_project {
-        walker.note(Macro, VBA)?;
+        sink.add_feature(Macro, VBA)?;
     }
     // PowerPoint packs each object, and its project too, as a compound file of its own.
-    let is_packed: bool = walker.is_within("PowerPoint Document");
+    let is_packed: bool = sink.is_within("PowerPoint Document");
     for (path, class) in entries {
         let (parent, name) = path.rsplit_once('/').unwrap_or_default();
         let is_object: bool = match name {
@@ -99,25 +96,25 @@ pub(in crate::formats) fn inspect_compound(
             _ => parent == "/objectpool" || (parent.is_empty() && name.starts_with("mbd")),
         };
         if is_object && !DRAWN_CLASSES.contains(class) {
-            walker.note(EmbeddedFile, OBJECT)?;
+            sink.add_feature(EmbeddedFile, OBJECT)?;
         }
         if name.is_empty() && INSTALLER_CLASSES.contains(class) {
-            walker.note(Executable, "an installer")?;
+            sink.add_feature(Executable, "an installer")?;
         }
     }
     Ok(())
 }
 
 /// `records` are a workbook's, each with its kind.
-pub(in crate::formats) fn inspect_workbook<'a>(
-    walker: &mut Walker,
+pub(crate) fn inspect_workbook<'a>(
+    sink: &mut Sink,
     mut records: impl Iterator<Item = (usize, &'a [u8])>,
-) -> Outcome {
+) -> ReadResult {
     let is_macro_sheet = |(kind, body): (usize, &[u8])| match kind {
         // The sheet's entry in the list of sheets, or its own beginning.
         0x85 => body.byte(5) == Some(1),
         0x409 | 0x809 => body.le16(2) == Some(0x40),
         _ => false,
     };
-    if records.any(is_macro_sheet) { walker.note(Macro, MACRO_SHEET) } else { Ok(()) }
+    if records.any(is_macro_sheet) { sink.add_feature(Macro, MACRO_SHEET) } else { Ok(()) }
 }

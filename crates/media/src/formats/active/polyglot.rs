@@ -8,13 +8,13 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use flate2::bufread::GzDecoder;
 use memchr::memmem;
 
-use crate::FeatureKind::{Executable, Polyglot};
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
 use crate::formats::archive::zip;
+use crate::sink::{ReadResult, Sink};
 use crate::sniff::embedded::{cabinets, rars, seven_zips};
 use crate::sniff::{self, text};
-use crate::walk::{Outcome, Walker};
+use cordon_domain::FeatureKind::{Executable, Polyglot};
 
 const ARCHIVE: &str = "an archive as well";
 const STREAM: &str = "a compressed file as well";
@@ -68,7 +68,7 @@ fn signs(bytes: &[u8]) -> impl Iterator<Item = (usize, &'static [u8])> {
     })
 }
 
-pub(in crate::formats) fn inspect(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
+pub(crate) fn inspect(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
     let others: Vec<Format> = sniff::formats(bytes).1;
     let is_shown = |format: &Format| format.is_picture_or_video() || *format == Format::Pdf;
     // Many programs take a file for a GIF on the strength of its first six bytes.
@@ -77,13 +77,13 @@ pub(in crate::formats) fn inspect(walker: &mut Walker, format: Format, bytes: &[
         return Ok(());
     }
     // The rule is about the file itself: Office keeps PDFs in its pictures. A program counts anywhere.
-    let is_member: bool = walker.member_name().is_some();
+    let is_member: bool = sink.member_name().is_some();
     if !is_member && !others.is_empty() {
-        walker.note(Polyglot, "a second format as well")?;
+        sink.add_feature(Polyglot, "a second format as well")?;
     }
     let mut archives = seven_zips(bytes).chain(rars(bytes)).chain(cabinets(bytes));
     if !is_member && (zip::is_inside(bytes) || archives.next().is_some()) {
-        walker.note(Polyglot, ARCHIVE)?;
+        sink.add_feature(Polyglot, ARCHIVE)?;
     }
     // A PDF's forms and a video's subtitles are written in XHTML, and an SVG's scripts have their own rule.
     let pdf: &[u8] = if format == Format::Pdf { bytes } else { &[] };
@@ -101,13 +101,13 @@ pub(in crate::formats) fn inspect(walker: &mut Walker, format: Format, bytes: &[
             Some(STREAM) if matches!(format, Format::Tiff | Format::Still(_)) => {}
             Some(DOCUMENT)
                 if !matches!(format, Format::Jpeg | Format::Png | Format::Gif | Format::Webp) => {}
-            Some(PROGRAM) if is_member => return walker.note(Executable, "a program"),
+            Some(PROGRAM) if is_member => return sink.add_feature(Executable, "a program"),
             Some(_) if is_member => {}
             Some(PROGRAM) => {
-                walker.note(Polyglot, PROGRAM)?;
-                return walker.note(Executable, "a program");
+                sink.add_feature(Polyglot, PROGRAM)?;
+                return sink.add_feature(Executable, "a program");
             }
-            Some(description) => walker.note(Polyglot, description)?,
+            Some(description) => sink.add_feature(Polyglot, description)?,
             None => {}
         }
     }

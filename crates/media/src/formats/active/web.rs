@@ -6,10 +6,10 @@ use aho_corasick::AhoCorasick;
 use html5gum::{Token, Tokenizer};
 
 use super::{Element, without_prefix};
-use crate::FeatureKind;
 use crate::bytes::Fields;
+use crate::sink::{ReadError, ReadResult, Sink};
 use crate::sniff::text::without_byte_order_mark;
-use crate::walk::{Fault, Outcome, Walker};
+use cordon_domain::FeatureKind;
 
 /// Up to the end of one of these, a browser may see text where the tokenizer sees markup.
 const RAW_TEXT: [&str; 8] =
@@ -25,32 +25,28 @@ static RAW_TEXT_ENDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     AhoCorasick::builder().ascii_case_insensitive(true).build(ends).ok()
 });
 
-pub(in crate::formats) fn inspect_html(
-    walker: &mut Walker,
-    kind: FeatureKind,
-    bytes: &[u8],
-) -> Outcome {
+pub(crate) fn inspect_html(sink: &mut Sink, kind: FeatureKind, bytes: &[u8]) -> ReadResult {
     let mut found = script_in_page(&without_byte_order_mark(bytes), 0);
     // The one encoding that browsers know in which ASCII does not stand for itself.
     if matches!(found, Ok(None)) && bytes.holds(b"\x1b(") {
         found = script_in_page(encoding_rs::ISO_2022_JP.decode(bytes).0.as_bytes(), 0);
     }
     match found {
-        Ok(Some(description)) => walker.note(kind, description),
+        Ok(Some(description)) => sink.add_feature(kind, description),
         // It is no page, as far as anyone here knows.
-        Err(_) if kind == FeatureKind::ScriptIfPage => walker.note(kind, "ambiguous markup"),
+        Err(_) if kind == FeatureKind::ScriptIfPage => sink.add_feature(kind, "ambiguous markup"),
         other => other.map(drop),
     }
 }
 
 /// Which elements hold raw text depends on the tree around them. So if an end of raw text lies
 /// inside a comment or an attribute, the page is read again from each such end.
-fn script_in_page(page: &[u8], depth: u32) -> Outcome<Option<&'static str>> {
+fn script_in_page(page: &[u8], depth: u32) -> ReadResult<Option<&'static str>> {
     let ends: Vec<usize> =
         RAW_TEXT_ENDS.iter().flat_map(|it| it.find_iter(page)).map(|it| it.start()).collect();
     for (reading, start) in [0].into_iter().chain(ends.iter().copied()).enumerate() {
         if reading > MAX_READINGS {
-            return Err(Fault::over_limit("its markup is too ambiguous to search for scripts"));
+            return Err(ReadError::over_limit("its markup is too ambiguous to search for scripts"));
         }
         let mut ends_met: usize = 0;
         for token in Tokenizer::new(page.after(start)).flatten() {
@@ -78,7 +74,7 @@ fn script_in_page(page: &[u8], depth: u32) -> Outcome<Option<&'static str>> {
     Ok(None)
 }
 
-pub(super) fn script_in(element: &Element, depth: u32) -> Outcome<Option<&'static str>> {
+pub(super) fn script_in(element: &Element, depth: u32) -> ReadResult<Option<&'static str>> {
     if element.name == "script" {
         return Ok(Some("a script element"));
     }
@@ -97,7 +93,7 @@ pub(super) fn script_in(element: &Element, depth: u32) -> Outcome<Option<&'stati
         }
         if name == "srcdoc" {
             if depth == MAX_FRAME_DEPTH {
-                return Err(Fault::over_limit("its frames are nested too deep to search"));
+                return Err(ReadError::over_limit("its frames are nested too deep to search"));
             }
             if let Some(found) = script_in_page(value.as_bytes(), depth + 1)? {
                 return Ok(Some(found));
@@ -113,7 +109,7 @@ pub(super) fn is_event_handler(name: &str) -> bool {
 }
 
 /// Browsers ignore spaces before a link, and tabs and line breaks inside it.
-pub(in crate::formats) fn is_script_link(link: &str) -> bool {
+pub(crate) fn is_script_link(link: &str) -> bool {
     let letters = link.bytes().filter(u8::is_ascii_graphic).map(|byte| byte.to_ascii_lowercase());
     ["javascript:", "vbscript:", "data:text/html", "data:application/xhtml"]
         .iter()

@@ -1,18 +1,18 @@
-//! ar archives: Debian packages and static libraries. ClamAV does not unpack them, and bsdtar
-//! cannot rewrite the members that GNU ar stores without a file type.
+//! ar archives: Debian packages and static libraries. bsdtar cannot
+//! rewrite the members that GNU ar stores without a file type.
 
 use crate::bytes::Fields;
-use crate::walk::{Fault, Outcome, Reach, Walker};
+use crate::sink::{ReadError, ReadResult, Sink};
 
 const MARK_BYTES: usize = 8;
 const HEADER_BYTES: usize = 60;
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let mut rest = bytes.after(MARK_BYTES);
     let mut long_names: &[u8] = &[];
     while !rest.trim_ascii().is_empty() {
         let size = rest.span(48, 10).and_then(decimal).filter(|_| rest.has(58, b"`\n"));
-        let size = size.ok_or(Fault::undecodable("the ar archive has a broken header"))?;
+        let size = size.ok_or(ReadError::undecodable("the ar archive has a broken header"))?;
         let field = rest.up_to(16).trim_ascii_end();
         let stored = rest.after(HEADER_BYTES).up_to(size);
         if field == b"//" {
@@ -20,9 +20,9 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
         }
         let (name, content) = name_and_content(field, stored, long_names);
         let name = String::from_utf8_lossy(name.up_to(4096));
-        walker.member(name.trim_end_matches(['/', '\0']), Reach::Hidden, content)?;
+        sink.add_member(name.trim_end_matches(['/', '\0']), content)?;
         if stored.len() < size {
-            return Err(Fault::undecodable("the ar archive is cut short"));
+            return Err(ReadError::undecodable("the ar archive is cut short"));
         }
         rest = rest.after(HEADER_BYTES + size.next_multiple_of(2));
     }

@@ -6,29 +6,27 @@ use flate2::bufread::ZlibDecoder;
 use liblzma::stream::Stream;
 
 use super::read_trailing;
+use crate::Packing;
 use crate::bytes::Fields;
-use crate::file_type::Compression;
+use crate::format::Compression;
 use crate::helpers::Helper;
-use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Walker};
+use crate::sink::{Blob, INPUT_PATH, ReadError, ReadResult, Sink};
 
 /// The largest window that `zstd --long` writes. The decoder's memory limit still applies.
 const ZSTD_MAX_WINDOW_LOG: u32 = 31;
 
-pub(in crate::formats) fn read(walker: &mut Walker, method: Compression, content: Blob) -> Outcome {
-    // ClamAV stops after the first of several bzip2 streams, lacks some of xz's filters, and
-    // does not know the other methods.
-    let reach = if method == Compression::Gzip { Reach::Scanned } else { Reach::Hidden };
+pub(crate) fn read(sink: &mut Sink, method: Compression, content: Blob) -> ReadResult {
     if method.needs_helper() {
         let file = content.to_file()?;
         let mut helper = match method {
             Compression::Lzop => {
-                walker.run(Helper::Lzop, &["-dc", "--ignore-warn", INPUT_PATH], file)?
+                sink.run(Helper::Lzop, &["-dc", "--ignore-warn", INPUT_PATH], file)?
             }
-            _ => walker.run(Helper::Bsdcat, &[INPUT_PATH], file)?,
+            _ => sink.run(Helper::Bsdcat, &[INPUT_PATH], file)?,
         };
         let mut has_ended = false;
-        walker.enter("", |walker| {
-            walker.read_stream(reach, &mut helper)?;
+        sink.enter("", |sink| {
+            sink.add_stream(&mut helper)?;
             has_ended = true;
             Ok(())
         })?;
@@ -40,14 +38,17 @@ pub(in crate::formats) fn read(walker: &mut Walker, method: Compression, content
     if method == Compression::Zlib && !inflates() {
         return Ok(());
     }
-    // xz takes ten seconds over a bomb's zeros.
-    if method == Compression::Xz && !walker.is_defusing() {
-        walker.check_stated_size(stated_xz_bytes(content.bytes))?;
-    }
-    let first = Decoder::new(method, content.bytes).map_err(Fault::broken("packed data"))?;
+    // xz would take ten seconds over a bomb's zeros, so its stated size is checked first.
+    let stated_bytes = if method == Compression::Xz { stated_xz_bytes(content.bytes) } else { 0 };
+    let first = Decoder::new(method, content.bytes).map_err(ReadError::broken("packed data"))?;
     let mut streams = Streams { method, current: first, trailing: None };
-    walker.enter("", |walker| walker.read_stream(reach, &mut streams))?;
-    read_trailing(walker, streams.trailing.unwrap_or_default())
+    sink.enter("", |sink| {
+        if method == Compression::Gzip {
+            sink.set_packing(Packing::Gzip);
+        }
+        sink.add_sized_stream(&mut streams, stated_bytes)
+    })?;
+    read_trailing(sink, streams.trailing.unwrap_or_default())
 }
 
 /// The unpacked size of the streams that can be followed back from the end.
@@ -96,7 +97,7 @@ impl Read for Streams<'_> {
             }
             let padding = rest.iter().take_while(|&&byte| byte == 0).count();
             let rest = rest.after(padding);
-            // Only xz defines padding between streams. After gzip's, ClamAV stops.
+            // Only xz defines padding between streams. After gzip's, unpackers stop.
             if begins_stream(self.method, rest) && (padding == 0 || self.method == Compression::Xz)
             {
                 self.current = Decoder::new(self.method, rest)?;

@@ -7,14 +7,14 @@ use memchr::memmem::find_iter;
 
 use super::{rar, read_trailing, read_with_helpers, zip};
 use crate::bytes::{Fields, crc32};
-use crate::file_type::{Compression, Format};
+use crate::format::{Compression, Format};
+use crate::sink::{ReadResult, Sink};
 use crate::sniff::embedded::{NSIS_MARK, cabinets, rars, seven_zips};
 use crate::sniff::marks::CAB;
-use crate::walk::{Outcome, Walker};
 
 const RAR_ENDS: [&[u8]; 2] = [b"\xc4\x3d\x7b\0\x40\x07\0", b"\x1d\x77\x56\x51\x03\x05\x04\0"];
 
-pub(in crate::formats) fn read(walker: &mut Walker, host: Format, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, host: Format, bytes: &[u8]) -> ReadResult {
     match host {
         // Their readers account for every byte.
         Format::Zip | Format::Tar | Format::Ar => return Ok(()),
@@ -22,25 +22,24 @@ pub(in crate::formats) fn read(walker: &mut Walker, host: Format, bytes: &[u8]) 
             return Ok(());
         }
         Format::SevenZip if let Some(archive) = whole_seven_zip(bytes) => {
-            return walker.attempt(|walker| read_trailing(walker, bytes.after(archive.len())));
+            return sink.catch_gap(|sink| read_trailing(sink, bytes.after(archive.len())));
         }
         // Their members may be stored as they are, and have been read as members.
         _ if host.stores_members() && host != Format::Pdf => {
-            return walker.attempt(|walker| zip::read_appended(walker, bytes));
+            return sink.catch_gap(|sink| zip::read_appended(sink, bytes));
         }
-        _ => walker.attempt(|walker| zip::read_embedded(walker, bytes))?,
+        _ => sink.catch_gap(|sink| zip::read_embedded(sink, bytes))?,
     }
-    read_others(walker, host, bytes)
+    read_others(sink, host, bytes)
 }
 
 /// Reads 7z and RAR archives, and an installer's content.
-pub(super) fn read_others(walker: &mut Walker, host: Format, bytes: &[u8]) -> Outcome {
+pub(super) fn read_others(sink: &mut Sink, host: Format, bytes: &[u8]) -> ReadResult {
     let mut read_up_to = 0;
     for start in seven_zips(bytes) {
         if let Some(archive) = whole_seven_zip(bytes.after(start)).filter(|_| start >= read_up_to) {
             read_up_to = start + archive.len();
-            walker
-                .enter("", |walker| read_with_helpers(walker, Format::SevenZip, archive.into()))?;
+            sink.enter("", |sink| read_with_helpers(sink, Format::SevenZip, archive.into()))?;
         }
     }
     // A signed program has its certificate after the archive.
@@ -48,7 +47,7 @@ pub(super) fn read_others(walker: &mut Walker, host: Format, bytes: &[u8]) -> Ou
         && let Some(start) = rars(bytes).next()
     {
         let archive = bytes.after(start).into();
-        walker.enter("", |walker| rar::read(walker, archive))?;
+        sink.enter("", |sink| rar::read(sink, archive))?;
     }
     if host != Format::WindowsProgram {
         return Ok(());
@@ -58,11 +57,11 @@ pub(super) fn read_others(walker: &mut Walker, host: Format, bytes: &[u8]) -> Ou
         let cabinet = bytes.le32(start + 8).and_then(|size| bytes.span(start, size));
         if let Some(cabinet) = cabinet.filter(|_| start >= read_up_to) {
             read_up_to = start + cabinet.len();
-            walker.guess("", |walker| read_with_helpers(walker, CAB, cabinet.into()))?;
+            sink.enter_guessed("", |sink| read_with_helpers(sink, CAB, cabinet.into()))?;
         }
     }
     if find_iter(bytes, NSIS_MARK).any(|at| at % 512 == 4) {
-        walker.enter("", |walker| read_with_helpers(walker, host, bytes.into()))?;
+        sink.enter("", |sink| read_with_helpers(sink, host, bytes.into()))?;
     }
     Ok(())
 }

@@ -5,49 +5,42 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::thread;
 
-use crate::GapReason;
 use crate::bytes::Fields;
-use crate::clamav_cost::MAX_ALLOCATION_BYTES;
-use crate::file_type::Format;
+use crate::format::Format;
 use crate::helpers::Helper;
-use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Running, Walker};
+use crate::memory_cost::MAX_ALLOCATION_BYTES;
+use crate::sink::{Blob, INPUT_PATH, ReadError, ReadResult, RunningHelper, Sink};
+use cordon_domain::GapReason;
 
-pub(super) fn read(walker: &mut Walker, format: Format, content: Blob) -> Outcome {
+pub(super) fn read(sink: &mut Sink, format: Format, content: Blob) -> ReadResult {
     // libarchive picks the format itself. Given a file, it would prefer a zip at the end to an archive
     // at the start; given a pipe, it cannot look there. 7z needs a file, and outranks zip.
     let file = (format == Format::SevenZip).then(|| content.to_file());
     let source = Source { bytes: content.bytes, file: file.transpose()? };
 
     let rewrite = ["-cf", "-", "--format", "newc", &format!("@{INPUT_PATH}")];
-    let rewritten = source.run(walker, &rewrite, read_members);
-    if let Err(Fault::Gap(reason, _)) = &rewritten
+    let rewritten = source.run(sink, &rewrite, read_members);
+    if let Err(ReadError::Gap(reason, _)) = &rewritten
         && *reason == GapReason::Undecodable
     {
         // Rewriting does not say why it failed. Extracting does.
-        source.extracted_bytes(walker)?;
+        source.extracted_bytes(sink)?;
     }
     if let (Format::SevenZip, Ok(total)) = (format, &rewritten) {
-        // clamd unpacks a solid block, which may be the whole archive, into one buffer.
-        walker.costing((*total).min(MAX_ALLOCATION_BYTES), |_| Ok(()))?;
-    }
-    // The walk that hands the members over makes the check below.
-    if walker.is_survey() && rewritten.as_ref().is_ok_and(|total| *total > 0) {
-        return Ok(());
+        // A solid block, which may be the whole archive, is unpacked into one buffer.
+        sink.add_memory_cost(|| (*total).min(MAX_ALLOCATION_BYTES))?;
     }
     // Rewriting also fills a member that fails its checksum with zeros, and leaves out one of
     // 4 GiB or more, and still reports success.
-    if rewritten? < source.extracted_bytes(walker)? {
-        return Err(Fault::undecodable("some of the archive's content cannot be unpacked"));
+    if rewritten? < source.extracted_bytes(sink)? {
+        return Err(ReadError::undecodable("some of the archive's content cannot be unpacked"));
     }
     Ok(())
 }
 
 /// Returns the members' total size.
-pub(in crate::formats) fn read_members(
-    walker: &mut Walker,
-    bsdtar: &mut impl Read,
-) -> Outcome<u64> {
-    let broken = Fault::broken("archive");
+pub(crate) fn read_members(sink: &mut Sink, bsdtar: &mut impl Read) -> ReadResult<u64> {
+    let broken = ReadError::broken("archive");
     let mut cpio = BufReader::new(bsdtar);
     let mut total = 0;
     while let Some((name, size)) = next_member(&mut cpio).map_err(&broken)? {
@@ -56,10 +49,9 @@ pub(in crate::formats) fn read_members(
         }
         total += size;
         // A member cannot be skipped without unpacking it.
-        walker.check_stated_size(size)?;
+        sink.check_stated_size(size)?;
         let mut content = cpio.by_ref().take(size);
-        // ClamAV lacks several of these formats and their methods, and says nothing when it meets them.
-        walker.enter(&name, |walker| walker.read_stream(Reach::Hidden, &mut content))?;
+        sink.enter(&name, |sink| sink.add_stream(&mut content))?;
         content.set_limit(content.limit() + size.next_multiple_of(4) - size);
         io::copy(&mut content, &mut io::sink()).map_err(&broken)?;
     }
@@ -91,19 +83,19 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    fn extracted_bytes(&self, walker: &mut Walker) -> Outcome<u64> {
-        let counted = self.run(walker, &["-xOf", INPUT_PATH], |walker, bsdtar| {
-            let limit = walker.budget.max_expanded_bytes;
+    fn extracted_bytes(&self, sink: &mut Sink) -> ReadResult<u64> {
+        let counted = self.run(sink, &["-xOf", INPUT_PATH], |sink, bsdtar| {
+            let limit = sink.limits.max_expanded_bytes;
             let total = io::copy(&mut bsdtar.take(limit + 1), &mut io::sink());
-            let total = total.map_err(Fault::broken("archive"))?;
+            let total = total.map_err(ReadError::broken("archive"))?;
             if total > limit {
-                walker.spend_expanded(total)?;
+                sink.spend_expanded(total)?;
             }
             Ok(total)
         });
         match counted {
-            Err(Fault::Gap(_, cause)) if cause.to_lowercase().contains("encrypt") => {
-                Err(Fault::encrypted("archive"))
+            Err(ReadError::Gap(_, cause)) if cause.to_lowercase().contains("encrypt") => {
+                Err(ReadError::encrypted("archive"))
             }
             counted => counted,
         }
@@ -111,26 +103,26 @@ impl Source<'_> {
 
     fn run(
         &self,
-        walker: &mut Walker,
+        sink: &mut Sink,
         args: &[&str],
-        read: impl FnOnce(&mut Walker, &mut Running) -> Outcome<u64>,
-    ) -> Outcome<u64> {
+        read: impl FnOnce(&mut Sink, &mut RunningHelper) -> ReadResult<u64>,
+    ) -> ReadResult<u64> {
         thread::scope(|scope| {
             let mut bsdtar = match &self.file {
                 Some(file) => {
-                    walker.run(Helper::Bsdtar, args, file.try_clone().map_err(Fault::scratch)?)?
+                    sink.run(Helper::Bsdtar, args, file.try_clone().map_err(ReadError::scratch)?)?
                 }
                 None => {
-                    let (output, mut input) = io::pipe().map_err(Fault::scratch)?;
+                    let (output, mut input) = io::pipe().map_err(ReadError::scratch)?;
                     // The write fails, and the thread ends, when bsdtar does.
                     scope.spawn(move || input.write_all(self.bytes));
-                    walker.run(Helper::Bsdtar, args, output)?
+                    sink.run(Helper::Bsdtar, args, output)?
                 }
             };
-            match read(walker, &mut bsdtar) {
+            match read(sink, &mut bsdtar) {
                 Ok(total) => bsdtar.finish().map(|()| total),
                 // If the stream broke off because bsdtar did, its reason is the better one.
-                Err(fault @ Fault::Gap(GapReason::Undecodable, _)) if bsdtar.has_no_more() => {
+                Err(fault @ ReadError::Gap(GapReason::Undecodable, _)) if bsdtar.has_no_more() => {
                     bsdtar.finish().and(Err(fault))
                 }
                 Err(fault) => Err(fault),

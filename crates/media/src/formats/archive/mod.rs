@@ -1,34 +1,37 @@
 //! Archives and compressed streams.
 
-pub(super) mod ar;
-pub(super) mod compressed;
-pub(super) mod embedded;
-pub(super) mod libarchive;
-pub(super) mod rar;
-pub(super) mod seven_zip;
-pub(super) mod tar;
-pub(super) mod zip;
+pub(crate) mod ar;
+pub(crate) mod compressed;
+pub(crate) mod embedded;
+pub(crate) mod libarchive;
+pub(crate) mod rar;
+pub(crate) mod seven_zip;
+pub(crate) mod tar;
+pub(crate) mod warc;
+pub(crate) mod zip;
 
-use crate::GapReason;
 use crate::bytes::is_all_zero;
-use crate::file_type::Format;
-use crate::walk::{Blob, Fault, Outcome, Reach, Walker};
+use crate::format::Format;
+use crate::sink::{Blob, ReadError, ReadResult, Sink};
+use cordon_domain::GapReason;
 
 /// 7-Zip and libarchive each know methods that the other lacks, so one stands in for the other.
-pub(super) fn read_with_helpers(walker: &mut Walker, format: Format, content: Blob<'_>) -> Outcome {
+pub(crate) fn read_with_helpers(sink: &mut Sink, format: Format, content: Blob<'_>) -> ReadResult {
     let [first, second] = match format {
         Format::SevenZip => [seven_zip::read, libarchive::read],
         // libarchive never ends on some links in a xar.
         Format::OtherArchive("application/x-xar") => {
-            return seven_zip::read(walker, format, content);
+            return seven_zip::read(sink, format, content);
         }
         Format::OtherArchive(_) => [libarchive::read, seven_zip::read],
-        _ => return seven_zip::read(walker, format, content),
+        _ => return seven_zip::read(sink, format, content),
     };
-    match first(walker, format, content) {
-        Err(fault @ Fault::Gap(GapReason::Undecodable | GapReason::HelperMissing, _)) => {
-            match second(walker, format, content) {
-                Err(Fault::Gap(GapReason::Undecodable | GapReason::HelperMissing, _)) => Err(fault),
+    match first(sink, format, content) {
+        Err(fault @ ReadError::Gap(GapReason::Undecodable | GapReason::EngineUnavailable, _)) => {
+            match second(sink, format, content) {
+                Err(ReadError::Gap(GapReason::Undecodable | GapReason::EngineUnavailable, _)) => {
+                    Err(fault)
+                }
                 outcome => outcome,
             }
         }
@@ -37,6 +40,6 @@ pub(super) fn read_with_helpers(walker: &mut Walker, format: Format, content: Bl
 }
 
 /// What follows an archive's end may be another one, which some tools go on to read.
-fn read_trailing(walker: &mut Walker, rest: &[u8]) -> Outcome {
-    if is_all_zero(rest) { Ok(()) } else { walker.member("trailing bytes", Reach::Hidden, rest) }
+fn read_trailing(sink: &mut Sink, rest: &[u8]) -> ReadResult {
+    if is_all_zero(rest) { Ok(()) } else { sink.add_member("trailing bytes", rest) }
 }

@@ -1,4 +1,4 @@
-//! RAR archives of every version. Debian's ClamAV cannot open them.
+//! RAR archives of every version.
 
 use std::cell::RefCell;
 use std::io::{self, Cursor, Write};
@@ -10,24 +10,24 @@ use rars::{
 };
 use tempfile::{SpooledData, SpooledTempFile, spooled_tempfile_in};
 
-use crate::walk::{Blob, Content, Fault, IN_MEMORY_BYTES, Outcome, Reach, Walker};
+use crate::sink::{Blob, Content, IN_MEMORY_BYTES, ReadError, ReadResult, Sink};
 
-pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     let options = ArchiveReadOptions::new()
-        .with_max_header_count(2 * u64::from(walker.budget.max_members) + 100)
-        .with_max_total_output_bytes(walker.budget.max_expanded_bytes);
+        .with_max_header_count(2 * u64::from(sink.limits.max_members) + 100)
+        .with_max_total_output_bytes(sink.limits.max_expanded_bytes);
     let archive =
         ArchiveReader::read_reader_with_options(Cursor::new(content.to_content()?), options);
     let archive = archive.map_err(|error| fault(&error))?;
     let unpacking = Unpacking::default();
-    let mut walked: Outcome = Ok(());
+    let mut walked: ReadResult = Ok(());
     // The library pushes content, so each member is read when the next begins.
     let extracted = archive.extract_with_control_and_errors(
         options,
         |member| {
             Ok(unpacking
-                .finish(walker)
-                .and_then(|()| unpacking.begin(walker, &member.meta))
+                .finish(sink)
+                .and_then(|()| unpacking.begin(sink, &member.meta))
                 .unwrap_or_else(|fault| {
                     walked = Err(fault);
                     ExtractionDecision::Stop
@@ -41,22 +41,22 @@ pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcom
         },
     );
     walked?;
-    unpacking.finish(walker)?;
+    unpacking.finish(sink)?;
     extracted.map(drop).map_err(|error| fault(&error))
 }
 
-fn fault(error: &rars::Error) -> Fault {
+fn fault(error: &rars::Error) -> ReadError {
     match error.kind() {
         // The library is built without its ciphers, and says so.
-        _ if error.to_string().contains("encryption") => Fault::encrypted("archive"),
+        _ if error.to_string().contains("encryption") => ReadError::encrypted("archive"),
         _ if error.to_string().contains("multivolume") => {
-            Fault::unsupported("one volume of a split archive")
+            ReadError::unsupported("one volume of a split archive")
         }
-        ErrorKind::PasswordRequired | ErrorKind::BadPassword => Fault::encrypted("archive"),
+        ErrorKind::PasswordRequired | ErrorKind::BadPassword => ReadError::encrypted("archive"),
         ErrorKind::ResourceLimit => {
-            Fault::over_limit(format!("the RAR archive is too large ({error})"))
+            ReadError::over_limit(format!("the RAR archive is too large ({error})"))
         }
-        _ => Fault::broken("RAR archive")(error),
+        _ => ReadError::broken("RAR archive")(error),
     }
 }
 
@@ -64,7 +64,7 @@ struct Member {
     name: String,
     content: SpooledTempFile,
     scratch_error: Option<io::Error>,
-    ending: Outcome,
+    ending: ReadResult,
 }
 
 /// The member that is being written.
@@ -72,32 +72,32 @@ struct Member {
 struct Unpacking(Rc<RefCell<Option<Member>>>);
 
 impl Unpacking {
-    fn begin(&self, walker: &mut Walker, meta: &ArchiveMemberMeta) -> Outcome<ExtractionDecision> {
+    fn begin(&self, sink: &mut Sink, meta: &ArchiveMemberMeta) -> ReadResult<ExtractionDecision> {
         if meta.is_directory || meta.is_redirection {
             return Ok(ExtractionDecision::Skip);
         }
         let name: String = meta.name_lossy();
         if meta.is_encrypted {
-            walker.enter(&name, |_| Err(Fault::encrypted("archive member")))?;
+            sink.enter(&name, |_| Err(ReadError::encrypted("archive member")))?;
             return Ok(ExtractionDecision::Skip);
         }
-        walker.check_stated_size(meta.unpacked_size)?;
+        sink.check_stated_size(meta.unpacked_size)?;
         let content = spooled_tempfile_in(IN_MEMORY_BYTES as usize, ".");
         self.0.replace(Some(Member { name, content, scratch_error: None, ending: Ok(()) }));
         Ok(ExtractionDecision::Extract(Box::new(self.clone())))
     }
 
-    fn finish(&self, walker: &mut Walker) -> Outcome {
+    fn finish(&self, sink: &mut Sink) -> ReadResult {
         let Some(Member { name, content, scratch_error, ending }) = self.0.take() else {
             return Ok(());
         };
         let content: Content = match (scratch_error, content.into_inner()) {
-            (Some(error), _) => return Err(Fault::scratch(error)),
+            (Some(error), _) => return Err(ReadError::scratch(error)),
             (None, SpooledData::InMemory(bytes)) => Content::Memory(bytes.into_inner()),
-            (None, SpooledData::OnDisk(file)) => Content::map(file).map_err(Fault::scratch)?,
+            (None, SpooledData::OnDisk(file)) => Content::map(file).map_err(ReadError::scratch)?,
         };
-        walker.spend_expanded(content.as_ref().len() as u64)?;
-        walker.enter(&name, |walker| walker.read_content(Reach::Hidden, content.blob()).and(ending))
+        sink.spend_expanded(content.as_ref().len() as u64)?;
+        sink.enter(&name, |sink| sink.add_part(content.blob()).and(ending))
     }
 }
 

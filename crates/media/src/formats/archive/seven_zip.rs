@@ -4,14 +4,14 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
-use crate::clamav_cost::MAX_ALLOCATION_BYTES;
-use crate::file_type::Format;
+use crate::format::Format;
 use crate::helpers::Helper;
+use crate::memory_cost::MAX_ALLOCATION_BYTES;
 use crate::scratch::Outputs;
-use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Walker};
+use crate::sink::{Blob, INPUT_PATH, ReadError, ReadResult, Sink};
 
 #[derive(Default)]
-pub(in crate::formats) struct Member {
+pub(crate) struct Member {
     name: String,
     /// A solid installer does not state it.
     size: Option<u64>,
@@ -27,13 +27,13 @@ struct Archive {
 
 impl Archive {
     /// With alternate streams, and a password, so that none is asked for.
-    fn command<'a>(&self, command: &[&'a str]) -> Outcome<(Vec<&'a str>, File)> {
+    fn command<'a>(&self, command: &[&'a str]) -> ReadResult<(Vec<&'a str>, File)> {
         let args = [command, &["-sns", "-p-", "-bd", "-mmt=2", self.kind, INPUT_PATH]].concat();
-        Ok((args, self.file.try_clone().map_err(Fault::scratch)?))
+        Ok((args, self.file.try_clone().map_err(ReadError::scratch)?))
     }
 }
 
-pub(super) fn read(walker: &mut Walker, format: Format, content: Blob) -> Outcome {
+pub(super) fn read(sink: &mut Sink, format: Format, content: Blob) -> ReadResult {
     let kind: &str = match format {
         Format::Udf => "-tudf",
         Format::SevenZip => "-t7z",
@@ -41,40 +41,40 @@ pub(super) fn read(walker: &mut Walker, format: Format, content: Blob) -> Outcom
         _ => "-y",
     };
     let archive = Archive { file: content.to_file()?, kind };
-    let (members, listing) = list(walker, &archive)?;
+    let (members, listing) = list(sink, &archive)?;
     if let Some(member) = members.iter().find(|it| it.is_encrypted) {
-        walker.enter(&member.name, |_| Err(Fault::encrypted("archive member")))?;
+        sink.enter(&member.name, |_| Err(ReadError::encrypted("archive member")))?;
         // The others' content would come out mixed with whatever a wrong password gives.
         return if members.iter().all(|it| it.is_encrypted) {
             Ok(())
         } else {
-            read_by_name(walker, &archive).or_else(unless_gap)
+            read_by_name(sink, &archive).or_else(unless_gap)
         };
     }
     let total = members.iter().try_fold(0_u64, |total, it| total.checked_add(it.size?));
     if let (Format::SevenZip, Some(total)) = (format, total) {
-        // clamd unpacks a solid block, which may be the whole archive, into one buffer.
-        walker.costing(total.min(MAX_ALLOCATION_BYTES), |_| Ok(()))?;
+        // A solid block, which may be the whole archive, is unpacked into one buffer.
+        sink.add_memory_cost(|| total.min(MAX_ALLOCATION_BYTES))?;
     }
     match total {
-        Some(_) => read_in_order(walker, &archive, &members),
-        None => read_by_name(walker, &archive),
+        Some(_) => read_in_order(sink, &archive, &members),
+        None => read_by_name(sink, &archive),
     }
     .and(listing)
 }
 
-fn unless_gap(fault: Fault) -> Outcome {
-    if matches!(fault, Fault::Gap(..)) { Ok(()) } else { Err(fault) }
+fn unless_gap(fault: ReadError) -> ReadResult {
+    if matches!(fault, ReadError::Gap(..)) { Ok(()) } else { Err(fault) }
 }
 
 /// The members that have content, and whether the list is whole.
-fn list(walker: &Walker, archive: &Archive) -> Outcome<(Vec<Member>, Outcome)> {
+fn list(sink: &Sink, archive: &Archive) -> ReadResult<(Vec<Member>, ReadResult)> {
     let (args, file) = archive.command(&["l", "-slt", "-ba", "-bso2"])?;
-    let mut seven_zip = walker.run(Helper::SevenZip, &args, file)?;
-    let members: Vec<Member> = parse_list(&mut seven_zip, walker.budget.max_members)?;
+    let mut seven_zip = sink.run(Helper::SevenZip, &args, file)?;
+    let members: Vec<Member> = parse_list(&mut seven_zip, sink.limits.max_members)?;
     match seven_zip.finish() {
-        Err(Fault::Gap(_, cause)) if cause.contains("encrypted") => {
-            Err(Fault::encrypted("archive"))
+        Err(ReadError::Gap(_, cause)) if cause.contains("encrypted") => {
+            Err(ReadError::encrypted("archive"))
         }
         Err(fault) if members.is_empty() => Err(fault),
         ending => Ok((members, ending)),
@@ -82,18 +82,20 @@ fn list(walker: &Walker, archive: &Archive) -> Outcome<(Vec<Member>, Outcome)> {
 }
 
 /// A block of fields for each member.
-pub(in crate::formats) fn parse_list(list: impl Read, limit: u32) -> Outcome<Vec<Member>> {
+pub(crate) fn parse_list(list: impl Read, limit: u32) -> ReadResult<Vec<Member>> {
     let mut members: Vec<Member> = Vec::new();
     let mut is_in_member: bool = false;
     for line in BufReader::new(list).split(b'\n') {
-        let line: Vec<u8> = line.map_err(Fault::broken("archive"))?;
+        let line: Vec<u8> = line.map_err(ReadError::broken("archive"))?;
         let line = String::from_utf8_lossy(&line);
         let field: Option<(&str, &str)> = line.split_once(" = ");
         if !std::mem::replace(&mut is_in_member, field.is_some()) && is_in_member {
             members.push(Member::default());
         }
         if members.len() > limit as usize {
-            return Err(Fault::over_limit(format!("it has over {limit} members (max_members)")));
+            return Err(ReadError::over_limit(format!(
+                "it has over {limit} members (max_members)"
+            )));
         }
         let Some((member, (key, value))) = members.last_mut().zip(field) else { continue };
         match key {
@@ -108,17 +110,17 @@ pub(in crate::formats) fn parse_list(list: impl Read, limit: u32) -> Outcome<Vec
     Ok(members)
 }
 
-fn read_in_order(walker: &mut Walker, archive: &Archive, members: &[Member]) -> Outcome {
-    let broken = Fault::broken("archive");
+fn read_in_order(sink: &mut Sink, archive: &Archive, members: &[Member]) -> ReadResult {
+    let broken = ReadError::broken("archive");
     let (args, file) = archive.command(&["x", "-so"])?;
-    let mut output = BufReader::new(walker.run(Helper::SevenZip, &args, file)?);
+    let mut output = BufReader::new(sink.run(Helper::SevenZip, &args, file)?);
     let mut is_as_listed: bool = true;
     for Member { name, size, .. } in members {
         // A member cannot be skipped without unpacking it.
-        walker.check_stated_size(size.unwrap_or(0))?;
+        sink.check_stated_size(size.unwrap_or(0))?;
         let mut content = output.by_ref().take(size.unwrap_or(0));
         if !content.fill_buf().map_err(&broken)?.is_empty() {
-            walker.enter(name, |walker| walker.read_stream(Reach::Hidden, &mut content))?;
+            sink.enter(name, |sink| sink.add_stream(&mut content))?;
             io::copy(&mut content, &mut io::sink()).map_err(&broken)?;
         }
         is_as_listed &= content.limit() == 0;
@@ -129,22 +131,22 @@ fn read_in_order(walker: &mut Walker, archive: &Archive, members: &[Member]) -> 
             return Ok(());
         }
     }
-    Err(Fault::undecodable("the archive's content differs from its list of members"))
+    Err(ReadError::undecodable("the archive's content differs from its list of members"))
 }
 
 /// Through files in one folder, without their paths. A dry run first proves that they fit.
-fn read_by_name(walker: &mut Walker, archive: &Archive) -> Outcome {
+fn read_by_name(sink: &mut Sink, archive: &Archive) -> ReadResult {
     let (args, file) = archive.command(&["x", "-so"])?;
     let mut content =
-        walker.run(Helper::SevenZip, &args, file)?.take(walker.budget.max_expanded_bytes + 1);
-    walker.check_stated_size(
-        io::copy(&mut content, &mut io::sink()).map_err(Fault::broken("archive"))?,
+        sink.run(Helper::SevenZip, &args, file)?.take(sink.limits.max_expanded_bytes + 1);
+    sink.check_stated_size(
+        io::copy(&mut content, &mut io::sink()).map_err(ReadError::broken("archive"))?,
     )?;
     let folder: String = format!("-o{}", Outputs::PATH);
     let (args, file) = archive.command(&["e", "-aou", "-bso0", &folder])?;
-    let (members, ending) = walker.run_for_files(Helper::SevenZip, &args, file)?;
+    let (members, ending) = sink.run_for_files(Helper::SevenZip, &args, file)?;
     for (name, content) in members {
-        walker.enter(&name, |walker| walker.read_content(Reach::Hidden, content.blob()))?;
+        sink.enter(&name, |sink| sink.add_part(content.blob()))?;
     }
     ending
 }

@@ -2,59 +2,22 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Cursor, Read};
-use std::mem;
-use std::ops::Range;
 
 use tar::{Archive, Entry, EntryType};
 
 use super::read_trailing;
-use crate::bytes::{Fields, is_all_zero};
-use crate::walk::{Fault, Outcome, Reach, Walker};
+use crate::Packing;
+use crate::bytes::Fields;
+use crate::sink::{ReadError, ReadResult, Sink};
 
 const BLOCK_BYTES: usize = 512;
-/// Headers and padding are handed over once this much has gathered.
-const FRAMING_BATCH_BYTES: usize = 1 << 20;
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    let mut framing = Framing { archive: bytes, position: 0, gathered: Vec::new() };
-    walker.attempt(|walker| read_members(walker, bytes, &mut framing))?;
-    framing.pass_over(walker, bytes.len()..bytes.len())?;
-    framing.hand_over(walker)
-}
-
-/// The bytes between the members, for a virus engine that does not get the archive itself.
-struct Framing<'a> {
-    archive: &'a [u8],
-    position: usize,
-    gathered: Vec<u8>,
-}
-
-impl Framing<'_> {
-    /// Gathers what lies before `member`, and goes on after it.
-    fn pass_over(&mut self, walker: &mut Walker, member: Range<usize>) -> Outcome {
-        let before = self.archive.up_to(member.start).after(self.position);
-        self.position = member.end;
-        if walker.wants_every_member() && !is_all_zero(before) {
-            self.gathered.extend(before);
-        }
-        if self.gathered.len() < FRAMING_BATCH_BYTES { Ok(()) } else { self.hand_over(walker) }
-    }
-
-    fn hand_over(&mut self, walker: &mut Walker) -> Outcome {
-        if self.gathered.is_empty() {
-            return Ok(());
-        }
-        // Unless they are shifted, ClamAV takes the headers for a tar whose members are missing.
-        walker.hand_over(&[b"headers\n".to_vec(), mem::take(&mut self.gathered)].concat())
-    }
-}
-
-fn read_members(walker: &mut Walker, bytes: &[u8], framing: &mut Framing) -> Outcome {
-    let broken = Fault::broken("tar archive");
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
+    let broken = ReadError::broken("tar archive");
     let mut archive = Archive::new(Cursor::new(bytes));
     // Archives that were joined with `cat` go on after the first one's closing blocks of zeros.
     archive.set_ignore_zeros(true);
-    let (mut end, mut reach) = (0, Reach::Scanned);
+    let (mut end, mut is_plain) = (0, true);
     for entry in archive.entries_with_seek().map_err(&broken)? {
         let has_closed = bytes.has(end, &[0; BLOCK_BYTES]);
         let mut entry = match entry {
@@ -62,18 +25,15 @@ fn read_members(walker: &mut Walker, bytes: &[u8], framing: &mut Framing) -> Out
             Err(_) if has_closed => {
                 let rest = bytes.after(end);
                 let zeros = rest.iter().take_while(|&&byte| byte == 0).count();
-                framing.pass_over(walker, end..bytes.len())?;
-                return read_trailing(walker, rest.after(zeros - zeros % BLOCK_BYTES));
+                return read_trailing(sink, rest.after(zeros - zeros % BLOCK_BYTES));
             }
             Err(error) => return Err(broken(error)),
         };
         let (start, size) = (entry.raw_file_position() as usize, entry.size() as usize);
         let stored_size = entry.header().entry_size().map_or(size, |size| size as usize);
         let kind = entry.header().entry_type();
-        // ClamAV stops at the closing blocks, and loses its place where a size is overridden.
-        if has_closed || stored_size != size {
-            reach = Reach::Hidden;
-        }
+        // Some unpackers stop at the closing blocks, and lose their place where a size is overridden.
+        is_plain &= !has_closed && stored_size == size;
         let taken = if kind.is_gnu_sparse() { stored_size } else { size };
         end = start.saturating_add(taken).min(bytes.len()).next_multiple_of(BLOCK_BYTES);
         if size == 0 {
@@ -83,14 +43,15 @@ fn read_members(walker: &mut Walker, bytes: &[u8], framing: &mut Framing) -> Out
             .pop()
             .unwrap_or_else(|| String::from_utf8_lossy(&entry.path_bytes()).into_owned());
         let content = bytes.after(start).up_to(taken);
-        framing.pass_over(walker, start..start + content.len())?;
-        walker.enter(&name, |walker| {
-            if !read_sparse(walker, &mut entry, content)? {
-                let is_file = kind == EntryType::Regular || kind == EntryType::XGlobalHeader;
-                walker.read_content(if is_file { reach } else { Reach::Hidden }, content.into())?;
+        sink.enter(&name, |sink| {
+            if !read_sparse(sink, &mut entry, content)? {
+                if is_plain && matches!(kind, EntryType::Regular | EntryType::XGlobalHeader) {
+                    sink.set_packing(Packing::Tar);
+                }
+                sink.add_part(content.into())?;
             }
             if content.len() < taken {
-                return Err(Fault::undecodable("the tar archive is cut short"));
+                return Err(ReadError::undecodable("the tar archive is cut short"));
             }
             Ok(())
         })?;
@@ -100,13 +61,13 @@ fn read_members(walker: &mut Walker, bytes: &[u8], framing: &mut Framing) -> Out
 
 /// Reads a file that was stored without its runs of zeros. Returns false for any other.
 fn read_sparse<R: Read>(
-    walker: &mut Walker,
+    sink: &mut Sink,
     entry: &mut Entry<'_, R>,
     stored: &[u8],
-) -> Outcome<bool> {
+) -> ReadResult<bool> {
     if entry.header().entry_type().is_gnu_sparse() {
-        walker.check_stated_size(entry.size())?;
-        return walker.read_stream(Reach::Hidden, entry).map(|()| true);
+        let size = entry.size();
+        return sink.add_sized_stream(entry, size).map(|()| true);
     }
     let (size, layout) = if let Some(size) = pax_values(entry, &["GNU.sparse.realsize"]).pop() {
         (size, map_before_data(stored))
@@ -121,9 +82,8 @@ fn read_sparse<R: Read>(
     };
     let file = size.parse().ok().zip(layout);
     let file = file.and_then(|(size, (map, data))| Some((size, with_holes(&map, data, size)?)));
-    let (size, mut file) = file.ok_or(Fault::undecodable("its map of holes is broken"))?;
-    walker.check_stated_size(size)?;
-    walker.read_stream(Reach::Hidden, &mut file).map(|()| true)
+    let (size, mut file) = file.ok_or(ReadError::undecodable("its map of holes is broken"))?;
+    sink.add_sized_stream(&mut file, size).map(|()| true)
 }
 
 fn pax_values<R: Read>(entry: &mut Entry<'_, R>, keys: &[&str]) -> Vec<String> {

@@ -1,24 +1,26 @@
 //! Cover art in the tags of MP3, FLAC, WAV and AIFF files.
 
 use crate::bytes::Fields;
-use crate::walk::{Outcome, Reach, Walker};
+use crate::sink::{ReadResult, Sink};
+use crate::sniff;
 
 const FLAC_PICTURE_BLOCK: u8 = 6;
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     if bytes.starts_with(b"RIFF") || bytes.starts_with(b"FORM") {
-        return read_chunks(walker, bytes);
+        return read_chunks(sink, bytes);
     }
     let Some(mut blocks) = bytes.strip_prefix(b"fLaC") else {
         // Players skip an ID3 tag before a file of any kind.
-        let rest = read_id3(walker, bytes)?;
-        return walker.member("", Reach::Scanned, rest);
+        let rest = read_id3(sink, bytes)?;
+        let is_bare_sound = sniff::formats(rest) == (sniff::UNKNOWN, Vec::new());
+        return if is_bare_sound { Ok(()) } else { sink.add_member("", rest) };
     };
     while let (Some(kind), Some(header)) = (blocks.byte(0), blocks.be32(0)) {
         let length = header & 0xff_ffff;
         let block = blocks.after(4).up_to(length);
         if let Some(picture) = flac_picture(block).filter(|_| kind & 0x7f == FLAC_PICTURE_BLOCK) {
-            walker.member("cover art", Reach::Scanned, picture)?;
+            sink.add_member("cover art", picture)?;
         }
         let is_last = kind & 0x80 != 0;
         blocks = if is_last { &[] } else { blocks.after(4 + length) };
@@ -27,14 +29,14 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
 }
 
 /// WAV and AIFF keep an ID3 tag in a chunk. They differ in their byte order.
-fn read_chunks(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+fn read_chunks(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let mut rest: &[u8] = bytes.after(12);
     while let Some(length) = if bytes.starts_with(b"RIFF") { rest.le32(4) } else { rest.be32(4) } {
         // Some taggers append the tag without a chunk.
         if let Some(at) =
             [0, 8].into_iter().find(|&at| matches!(rest.array(at), Some([b'I', b'D', b'3', 2..=4])))
         {
-            rest = read_id3(walker, rest.after(at))?;
+            rest = read_id3(sink, rest.after(at))?;
         } else {
             rest = rest.after(8 + length.next_multiple_of(2));
         }
@@ -48,7 +50,7 @@ fn flac_picture(block: &[u8]) -> Option<&[u8]> {
 }
 
 /// Returns what follows the tag.
-fn read_id3<'a>(walker: &mut Walker, bytes: &'a [u8]) -> Outcome<&'a [u8]> {
+fn read_id3<'a>(sink: &mut Sink, bytes: &'a [u8]) -> ReadResult<&'a [u8]> {
     let (Some([version, _, flags]), Some(size)) = (bytes.array(3), seven_bit_size(bytes, 6)) else {
         return Ok(&[]);
     };
@@ -70,7 +72,7 @@ fn read_id3<'a>(walker: &mut Walker, bytes: &'a [u8]) -> Outcome<&'a [u8]> {
         if frames.starts_with(b"APIC") || (version == 2 && frames.starts_with(b"PIC")) {
             let is_escaped = version == 4 && (is_escaped || frames.byte(9).unwrap_or(0) & 2 != 0);
             let frame = unescaped(frames.after(header_bytes).up_to(size), is_escaped);
-            walker.member("cover art", Reach::Scanned, from_first_picture_mark(&frame))?;
+            sink.add_member("cover art", from_first_picture_mark(&frame))?;
         }
         frames = frames.after(header_bytes + size);
     }

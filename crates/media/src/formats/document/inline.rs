@@ -7,16 +7,19 @@ use memchr::memmem::find_iter;
 
 use super::escapes::{Unescaped, decode_base64, decode_uu_line, is_base64_digit};
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
 use crate::formats::picture::svg;
+use crate::sink::{ReadError, ReadResult, Sink};
 use crate::sniff;
 use crate::sniff::text::{self, ARMOURS, BASE64_STARTS, BINARY_ELEMENTS};
-use crate::walk::{Fault, Outcome, Reach, Walker};
 
 /// Anything shorter is a placeholder, or a sample that a manual has cut short.
 const LEAST_SURE_BYTES: usize = 256;
 
-pub(in crate::formats) fn read(walker: &mut Walker, format: Format, bytes: &[u8]) -> Outcome {
+/// Stands for the character before the first.
+const START: u8 = 0;
+
+pub(crate) fn read(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
     if !text::holds_inline(format, bytes) {
         return Ok(());
     }
@@ -28,20 +31,20 @@ pub(in crate::formats) fn read(walker: &mut Walker, format: Format, bytes: &[u8]
     if format == Format::Xml
         && text::markup(&text::without_byte_order_mark(bytes)) == Some(Format::Svg)
     {
-        return if walker.wants_pictures() { svg::read(walker, bytes) } else { Ok(()) };
+        return svg::read(sink, bytes);
     }
-    Inline::default().read(walker, &text)?;
-    read_uuencoded(walker, &text)
+    Inline::default().read(sink, &text)?;
+    read_uuencoded(sink, &text)
 }
 
 /// Numbers the files of one text.
 #[derive(Default)]
-pub(in crate::formats) struct Inline(u32);
+pub(crate) struct Inline(u32);
 
 impl Inline {
-    pub fn read(&mut self, walker: &mut Walker, text: &[u8]) -> Outcome {
+    pub fn read(&mut self, sink: &mut Sink, text: &[u8]) -> ReadResult {
         let mut rest = Unescaped(text);
-        let mut previous: u8 = b' ';
+        let mut previous = START;
         loop {
             let mut here: Unescaped = rest;
             let Some(byte) = rest.next() else { return Ok(()) };
@@ -51,7 +54,7 @@ impl Inline {
                 b'<' => (binary_element(&mut here), true),
                 b'-' if let Some(armour) = ARMOURS.iter().find(|it| here.0.starts_with(it)) => {
                     let body = Unescaped(here.0.after(armour.len()));
-                    self.read_armoured(walker, body, armour.holds(b"PGP"))?;
+                    self.read_armoured(sink, body, armour.holds(b"PGP"))?;
                     (None, false)
                 }
                 _ if is_word_start
@@ -64,12 +67,12 @@ impl Inline {
             previous = byte;
             if let Some(content) = content {
                 (rest, previous) = (here, b' ');
-                self.read_file(walker, &content, is_declared)?;
+                self.read_file(sink, &content, is_declared)?;
             }
         }
     }
 
-    fn read_armoured(&mut self, walker: &mut Walker, mut text: Unescaped, is_pgp: bool) -> Outcome {
+    fn read_armoured(&mut self, sink: &mut Sink, mut text: Unescaped, is_pgp: bool) -> ReadResult {
         let (mut digits, mut line): (Vec<u8>, Vec<u8>) = (Vec::new(), Vec::new());
         while !line.ends_with(b"-----") {
             match text.next() {
@@ -88,26 +91,24 @@ impl Inline {
             return Ok(());
         }
         self.0 += 1;
-        walker.enter(&format!("inline {}", self.0), |walker| {
+        sink.enter(&format!("inline {}", self.0), |sink| {
             if is_pgp && sniff::formats(&content).0 == sniff::UNKNOWN {
-                return Err(Fault::encrypted("OpenPGP message"));
+                return Err(ReadError::encrypted("OpenPGP message"));
             }
-            walker.read_content(Reach::Hidden, content.as_slice().into())
+            sink.add_part(content.as_slice().into())
         })
     }
 
-    fn read_file(&mut self, walker: &mut Walker, content: &[u8], is_declared: bool) -> Outcome {
+    fn read_file(&mut self, sink: &mut Sink, content: &[u8], is_declared: bool) -> ReadResult {
         let (format, _) = sniff::formats(content);
         self.0 += 1;
         let name: String = format!("inline {}", self.0);
-        // ClamAV decodes base64 in only some kinds of text.
-        let reach = if format.is_picture_or_video() { Reach::Scanned } else { Reach::Hidden };
-        let read = |walker: &mut Walker| walker.read_content(reach, content.into());
+        let read = |sink: &mut Sink| sink.add_part(content.into());
         // Scripts and templates build SVG URLs from pieces, which are no pictures as they stand.
         if is_declared && format != Format::Svg && content.len() >= LEAST_SURE_BYTES {
-            walker.enter(&name, read)
+            sink.enter(&name, read)
         } else {
-            walker.guess(&name, read)
+            sink.enter_guessed(&name, read)
         }
     }
 }
@@ -132,10 +133,11 @@ fn data_url(text: &mut Unescaped<'_>, opener: u8) -> Option<Vec<u8>> {
     }
     // An escaped quote is part of the picture, so the end is sought in the text as it is written.
     let closer: Option<u8> = match opener {
-        _ if !kind.starts_with(b"image/") => return None,
+        _ if !kind.contains(&b'/') || !kind.first()?.is_ascii_alphabetic() => return None,
         b'"' | b'\'' => Some(opener),
         b'(' => Some(b')'),
-        _ => None,
+        _ if opener == START || kind.starts_with(b"image/") => None,
+        _ => return None,
     };
     let (all, mut previous): (&[u8], u8) = (text.0, 0);
     let end = all
@@ -145,11 +147,22 @@ fn data_url(text: &mut Unescaped<'_>, opener: u8) -> Option<Vec<u8>> {
     Some(Unescaped(all.up_to(end.unwrap_or(all.len()))).collect())
 }
 
-/// In these, base64 may hold any type.
+/// The content of an XML element whose tag declares it to be base64. It may be of any type.
 fn binary_element(text: &mut Unescaped<'_>) -> Option<Vec<u8>> {
-    BINARY_ELEMENTS.iter().find(|element| text.0.starts_with(element))?;
-    text.take(1000).find(|byte| *byte == b'>')?;
-    Some(base64_run(text))
+    const MAX_TAG_BYTES: usize = 1000;
+    let tag = text.0.up_to(memchr::memchr(b'>', text.0.up_to(MAX_TAG_BYTES))? + 1);
+    let is_declared = BINARY_ELEMENTS.iter().any(|sign| tag.holds(sign)) && !tag.starts_with(b"</");
+    let rest = text.0.after(tag.len()).trim_ascii_start();
+    // A tag with a `data:` URL only mentions base64.
+    let mut rest = (is_declared && !tag.holds(b"data:"))
+        .then_some(Unescaped(rest.strip_prefix(b"<![CDATA[").unwrap_or(rest)))?;
+    let content = base64_run(&mut rest);
+    let is_whole_element =
+        matches!(rest.0, [] | [b'=' | b'<' | b']', ..]) || rest.0.starts_with(b"&#");
+    (is_whole_element && !content.is_empty()).then(|| {
+        *text = rest;
+        content
+    })
 }
 
 /// It may be broken over lines, or over the short strings of a JSON list. A line that begins as the
@@ -193,7 +206,7 @@ fn base64_run(text: &mut Unescaped<'_>) -> Vec<u8> {
     decode_base64(&digits)
 }
 
-fn read_uuencoded(walker: &mut Walker, text: &[u8]) -> Outcome {
+fn read_uuencoded(sink: &mut Sink, text: &[u8]) -> ReadResult {
     for at in find_iter(text, b"begin ").filter(|&at| at == 0 || text.has(at - 1, b"\n")) {
         let mut lines = text.after(at + 6).split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end);
         let title = String::from_utf8_lossy(lines.next().unwrap_or_default().up_to(1000));
@@ -202,7 +215,7 @@ fn read_uuencoded(walker: &mut Walker, text: &[u8]) -> Outcome {
         if let Some((_, name)) = title.split_once(' ').filter(|(mode, _)| is_mode(mode)) {
             let is_encoded = |line: &&[u8]| line.iter().all(|byte| (b' '..=b'`').contains(byte));
             let content: Vec<u8> = lines.take_while(is_encoded).flat_map(decode_uu_line).collect();
-            walker.member(name, Reach::Hidden, &content)?;
+            sink.add_member(name, &content)?;
         }
     }
     Ok(())

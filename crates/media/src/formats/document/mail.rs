@@ -8,14 +8,15 @@ use memchr::memmem::find_iter;
 
 use super::escapes::decode_base64;
 use super::inline::Inline;
-use crate::FeatureKind;
+use crate::Packing;
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
 use crate::formats::active::web;
+use crate::sink::{ReadError, ReadResult, Sink};
 use crate::sniff::{self, SNIFF_BYTES, text};
-use crate::walk::{Fault, Outcome, Reach, Walker};
+use cordon_domain::FeatureKind;
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).trim_ascii_start();
     let mut starts = vec![0];
     if bytes.starts_with(b"From ") {
@@ -23,19 +24,19 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
         starts.extend(lines.filter(|&at| text::is_mail(bytes.after(at).up_to(SNIFF_BYTES))));
     }
     if starts.len() == 1 {
-        return read_message(walker, bytes);
+        return read_message(sink, bytes);
     }
     let ends = starts.iter().skip(1).copied().chain([bytes.len()]);
     for (number, (&start, end)) in (1_u64..).zip(starts.iter().zip(ends)) {
         let message = bytes.up_to(end).after(start);
-        walker.enter(&format!("message {number}"), |walker| read_message(walker, message))?;
+        sink.enter(&format!("message {number}"), |sink| read_message(sink, message))?;
     }
     Ok(())
 }
 
-fn read_message(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+fn read_message(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let Some(mut message) = MessageParser::default().parse(bytes) else {
-        return Err(Fault::undecodable("the e-mail cannot be parsed"));
+        return Err(ReadError::undecodable("the e-mail cannot be parsed"));
     };
     // `content` decodes each part again, and a large one must not be held twice.
     for part in &mut message.parts {
@@ -46,34 +47,36 @@ fn read_message(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     for (number, part) in (1_u64..).zip(&message.parts) {
         if matches!(part.body, PartType::Multipart(_)) {
             if is_encrypted(part) {
-                walker.attempt(|_| Err(Fault::encrypted("e-mail")))?;
+                sink.catch_gap(|_| Err(ReadError::encrypted("e-mail")))?;
             }
             continue;
         }
         let name = part.attachment_name().map_or_else(|| format!("part {number}"), String::from);
-        walker.enter(&name, |walker| read_part(walker, part, &content(bytes, part)))?;
+        sink.enter(&name, |sink| read_part(sink, part, &content(bytes, part)))?;
     }
     Ok(())
 }
 
-fn read_part(walker: &mut Walker, part: &MessagePart, content: &[u8]) -> Outcome {
+fn read_part(sink: &mut Sink, part: &MessagePart, content: &[u8]) -> ReadResult {
     if is_encrypted(part) {
-        return Err(Fault::encrypted("e-mail"));
+        return Err(ReadError::encrypted("e-mail"));
     }
     let (format, _) = sniff::formats(content);
     if let PartType::Html(html) = &part.body {
-        walker.inspect(|walker| web::inspect_html(walker, FeatureKind::Script, html.as_bytes()))?;
+        sink.find_features(|sink| web::inspect_html(sink, FeatureKind::Script, html.as_bytes()))?;
     }
     match &part.body {
-        PartType::Message(_) if format != Format::Mail => return read_message(walker, content),
+        PartType::Message(_) if format != Format::Mail => return read_message(sink, content),
         PartType::Html(html) if !format.is_text() => {
-            Inline::default().read(walker, html.as_bytes())?
+            Inline::default().read(sink, html.as_bytes())?
         }
         _ => {}
     }
-    // Mail parsers differ on sloppy messages, so ClamAV's is trusted with the text alone.
-    let is_body = part.attachment_name().is_none() && text::is_text(content.up_to(SNIFF_BYTES));
-    walker.read_content(if is_body { Reach::Scanned } else { Reach::Hidden }, content.into())
+    // Mail parsers differ on sloppy messages, and agree only on where the text is.
+    if part.attachment_name().is_none() && text::is_text(content.up_to(SNIFF_BYTES)) {
+        sink.set_packing(Packing::MailBody);
+    }
+    sink.add_part(content.into())
 }
 
 /// The parser's own result will not do: it converts whatever is labelled as text to Unicode.

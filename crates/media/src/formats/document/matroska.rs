@@ -1,7 +1,7 @@
 //! The files attached to an MKV: fonts and cover art, or anything else.
 
 use crate::bytes::Fields;
-use crate::walk::{Outcome, Reach, Walker};
+use crate::sink::{ReadResult, Sink};
 
 const SEGMENT: u64 = 0x1853_8067;
 const ATTACHMENTS: u64 = 0x1941_a469;
@@ -10,7 +10,7 @@ const FILE_NAME: u64 = 0x466e;
 const FILE_DATA: u64 = 0x465c;
 
 /// Other containers have none.
-pub(in crate::formats) fn read_attachments(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read_attachments(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let mut rest: &[u8] = if bytes.starts_with(b"\x1a\x45\xdf\xa3") { bytes } else { &[] };
     let mut name: &[u8] = &[];
     while let (Some(kind), Some(marked_size)) = (take_number(&mut rest), take_number(&mut rest)) {
@@ -21,9 +21,7 @@ pub(in crate::formats) fn read_attachments(walker: &mut Walker, bytes: &[u8]) ->
             SEGMENT | ATTACHMENTS | ATTACHED_FILE => continue,
             _ if size as u64 == mark - 1 => continue,
             FILE_NAME => name = rest.up_to(size.min(1000)),
-            FILE_DATA => {
-                walker.member(&String::from_utf8_lossy(name), Reach::Hidden, rest.up_to(size))?
-            }
+            FILE_DATA => sink.add_member(&String::from_utf8_lossy(name), rest.up_to(size))?,
             _ => {}
         }
         rest = rest.after(size);

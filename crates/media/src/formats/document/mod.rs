@@ -1,13 +1,13 @@
 //! Files that hold pictures and other files among their own content.
 
-pub(super) mod compound;
-pub(super) mod cover_art;
+pub(crate) mod compound;
+pub(crate) mod cover_art;
 mod escapes;
-pub(super) mod inline;
-pub(super) mod mail;
-pub(super) mod matroska;
-pub(super) mod onenote;
-pub(super) mod pdf;
-pub(super) mod rtf;
-pub(super) mod signed;
-pub(super) mod tnef;
+pub(crate) mod inline;
+pub(crate) mod mail;
+pub(crate) mod matroska;
+pub(crate) mod onenote;
+pub(crate) mod pdf;
+pub(crate) mod rtf;
+pub(crate) mod signed;
+pub(crate) mod tnef;

@@ -3,12 +3,12 @@
 use memchr::memmem::find;
 
 use super::compound::packaged_file;
-use crate::FeatureKind;
 use crate::bytes::Fields;
 use crate::formats::picture::metafile;
-use crate::walk::{Outcome, Reach, Walker};
+use crate::sink::{ReadResult, Sink};
+use cordon_domain::FeatureKind;
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     for (word, noun) in [(b"\\pict".as_slice(), "picture"), (b"\\objdata", "object")] {
         let (mut rest, mut number): (&[u8], u32) = (bytes, 0);
         while let Some(at) = find(rest, word) {
@@ -18,15 +18,13 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
             }
             let data: Vec<u8> = take_group_data(&mut rest);
             number += 1;
-            walker.enter(&format!("{noun} {number}"), |walker| match (noun, data.le32(0)) {
+            sink.enter(&format!("{noun} {number}"), |sink| match (noun, data.le32(0)) {
                 ("object", _) => {
-                    walker.note(FeatureKind::EmbeddedFile, "an embedded object")?;
-                    walker.read_content(Reach::Hidden, native_data(&data).unwrap_or(&data).into())
+                    sink.add_feature(FeatureKind::EmbeddedFile, "an embedded object")?;
+                    sink.add_part(native_data(&data).unwrap_or(&data).into())
                 }
-                (_, Some(12 | 40 | 108 | 124)) if walker.wants_pictures() => {
-                    metafile::read_bitmap(walker, &data)
-                }
-                _ => walker.read_content(Reach::Scanned, data.as_slice().into()),
+                (_, Some(12 | 40 | 108 | 124)) => metafile::read_bitmap(sink, &data),
+                _ => sink.add_part(data.as_slice().into()),
             })?;
         }
     }

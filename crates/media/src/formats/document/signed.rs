@@ -2,12 +2,12 @@
 
 use yasna::{ASN1Result, BERReader, Tag};
 
-use crate::walk::{Fault, Outcome, Reach, Walker};
+use crate::sink::{ReadError, ReadResult, Sink};
 
 /// Other types are the signer's own records, such as a program's digest.
 const PLAIN_DATA: [u64; 7] = [1, 2, 840, 113_549, 1, 7, 1];
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let mut content: Option<Vec<u8>> = None;
     // The fields after the content are left unread, which the parser calls an error.
     let _ = yasna::parse_ber(bytes, |message| {
@@ -23,8 +23,8 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
         })
     });
     let content: Vec<u8> =
-        content.ok_or(Fault::undecodable("the signed content cannot be parsed"))?;
-    walker.member("", Reach::Hidden, &content)
+        content.ok_or(ReadError::undecodable("the signed content cannot be parsed"))?;
+    sink.add_member("", &content)
 }
 
 /// A detached signature has none, which counts as empty.

@@ -3,7 +3,7 @@
 use memchr::memmem::find_iter;
 
 use crate::bytes::Fields;
-use crate::walk::{Fault, Outcome, Reach, Walker};
+use crate::sink::{ReadError, ReadResult, Sink};
 
 const ATTACHMENT_TITLE: usize = 0x8010;
 const ATTACHMENT_DATA: usize = 0x800f;
@@ -18,13 +18,13 @@ const FILE_PROPERTIES: [(&[u8], usize); 3] = [
     (b"\x02\x01\x13\x10\x01\0\0\0", 0),
 ];
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let (mut rest, mut name): (&[u8], String) = (bytes.after(6), "body".into());
     while let (Some(1 | 2), Some(kind), Some(length)) = (rest.byte(0), rest.le16(1), rest.le32(5)) {
         let value: &[u8] = rest.after(9).up_to(length);
         match kind {
             ATTACHMENT_TITLE => name = String::from_utf8_lossy(value.up_to(1000)).replace('\0', ""),
-            ATTACHMENT_DATA => walker.member(&name, Reach::Hidden, value)?,
+            ATTACHMENT_DATA => sink.add_member(&name, value)?,
             MESSAGE_PROPERTIES | ATTACHMENT_PROPERTIES => {
                 // The first is the outermost. Any later one lies inside it.
                 let files = FILE_PROPERTIES.iter().filter_map(|(mark, skipped)| {
@@ -33,16 +33,17 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
                     })
                 });
                 if let Some((_, file)) = files.min_by_key(|(at, _)| *at) {
-                    walker.member(&name, Reach::Hidden, file)?;
+                    sink.add_member(&name, file)?;
                 }
             }
             _ => {}
         }
-        rest = rest.get(11 + length..).ok_or(Fault::undecodable("the TNEF file is cut short"))?;
+        rest =
+            rest.get(11 + length..).ok_or(ReadError::undecodable("the TNEF file is cut short"))?;
     }
     // Mail programs leave a line break or some padding at the end.
     if rest.len() > 16 && !crate::bytes::is_all_zero(rest) {
-        return Err(Fault::undecodable("the TNEF file has a broken record"));
+        return Err(ReadError::undecodable("the TNEF file has a broken record"));
     }
     Ok(())
 }

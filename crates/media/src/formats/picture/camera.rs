@@ -2,20 +2,24 @@
 
 use super::{carved, rare};
 use crate::helpers::Helper;
-use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Walker};
+use crate::sink::{Blob, INPUT_PATH, ReadError, ReadResult, Sink};
 
-pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
-    carved::read_pictures(walker, content.bytes, &mut 0)?;
+pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
+    carved::read_pictures(sink, content.bytes, &mut 0)?;
+    sink.decode(|sink| develop(sink, content))
+}
+
+pub(super) fn develop(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     // At half size, which needs no interpolation, and with the camera's white balance.
     let mut dcraw =
-        walker.run(Helper::DcrawEmu, &["-h", "-w", "-Z", "-", INPUT_PATH], content.to_file()?)?;
-    let developed = walker.collect(&mut dcraw)?;
+        sink.run(Helper::DcrawEmu, &["-h", "-w", "-Z", "-", INPUT_PATH], content.to_file()?)?;
+    let developed = sink.unpack(&mut dcraw)?;
     let complaint: String = dcraw.new_log();
     dcraw.finish()?;
     // It reports success all the same.
     if developed.as_ref().is_empty() {
         let cause: &str = complaint.rsplit(':').next().unwrap_or_default().trim();
-        return Err(Fault::broken("camera raw file")(cause));
+        return Err(ReadError::broken("camera raw file")(cause));
     }
-    rare::read_pnm(walker, developed.as_ref())
+    rare::read_pnm(sink, developed.as_ref())
 }

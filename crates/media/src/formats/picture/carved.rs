@@ -4,20 +4,15 @@
 use memchr::memmem;
 
 use crate::bytes::Fields;
-use crate::formats::{self, video};
+use crate::sink::{ReadResult, Sink};
 use crate::sniff::marks::WMF_MARK;
-use crate::walk::{Outcome, Walker};
 
 /// What a camera adds to a photo for editors, and no viewer shows: gain and depth maps.
 const MAP_SIGNS: [&[u8]; 4] =
     [b"hdrgm:GainMapMax", b"aux:hdrgainmap", b"HDRGainMapVersion", b"apdi:AuxiliaryImageType"];
 
 /// Reads each JPEG, PNG and metafile. `number` counts them.
-pub(in crate::formats) fn read_pictures(
-    walker: &mut Walker,
-    bytes: &[u8],
-    number: &mut u32,
-) -> Outcome {
+pub(crate) fn read_pictures(sink: &mut Sink, bytes: &[u8], number: &mut u32) -> ReadResult {
     let mut read_up_to: usize = 0;
     for at in memchr::memchr3_iter(0xd8, b'G', 0x09, bytes) {
         let (start, length) = match bytes.after(at) {
@@ -33,29 +28,27 @@ pub(in crate::formats) fn read_pictures(
         read_up_to = start + picture.len();
         if !MAP_SIGNS.iter().any(|sign| picture.up_to(4096).holds(sign)) {
             *number += 1;
-            walker.guess(&format!("picture {number}"), |walker| {
-                formats::read(walker, picture.into())
-            })?;
+            sink.enter_guessed(&format!("picture {number}"), |sink| sink.add_part(picture.into()))?;
         }
     }
     Ok(())
 }
 
 /// Reads a motion photo's clip, and returns what comes before it.
-pub(super) fn read_clip<'a>(walker: &mut Walker, bytes: &'a [u8]) -> Outcome<&'a [u8]> {
+pub(super) fn read_clip<'a>(sink: &mut Sink, bytes: &'a [u8]) -> ReadResult<&'a [u8]> {
     let mut starts = memmem::find_iter(bytes, b"ftyp").filter_map(|at| at.checked_sub(4));
     let Some(start) = starts.find(|&at| matches!(bytes.be32(at), Some(16..256))) else {
         return Ok(bytes);
     };
     let clip: &[u8] = bytes.after(start);
-    let read = |walker: &mut Walker| video::read(walker, clip.into(), "mov");
+    let read = |sink: &mut Sink| sink.add_part(clip.into());
     // Editors that rewrite the photo cut its clip short, and no viewer minds.
     let frames_end =
         memmem::find(clip, b"mdat").and_then(|at| Some(at + clip.be32(at.checked_sub(4)?)?));
     if clip.holds(b"moov") && frames_end.is_some_and(|end| end <= clip.len() + 4) {
-        walker.enter("clip", read)?;
+        sink.enter("clip", read)?;
     } else {
-        walker.guess("clip", read)?;
+        sink.enter_guessed("clip", read)?;
     }
     Ok(bytes.up_to(start))
 }

@@ -13,29 +13,35 @@ use crate::bytes::Fields;
 use crate::formats::video;
 use crate::helpers::Helper;
 use crate::scratch::Outputs;
-use crate::walk::{Blob, Content, Fault, INPUT_PATH, Outcome, Spot, Walker};
+use crate::sink::{Blob, Content, INPUT_PATH, Position, ReadError, ReadResult, Sink};
 
 /// Above this, writing a PNG takes the helper far longer than decoding the picture.
 const LARGE_PIXELS: usize = 1_000_000;
 
-pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     let find = |wanted: &[u8]| boxes(content.bytes).find(|(kind, _)| *kind == wanted);
     let (stills, sequence) = (find(b"meta"), find(b"moov"));
     if let Some((_, description)) = stills {
-        walker.attempt(|walker| read_stills(walker, content, description))?;
+        sink.decode(|sink| read_stills(sink, content, description))?;
     }
-    if let Some((_, motion)) = find(b"mpvd").or(find(b"sefd")) {
-        carved::read_clip(walker, motion)?;
-    }
-    match (stills, sequence) {
-        (_, Some(_)) => video::read_animation(walker, content),
+    sink.decode(|sink| match (stills, sequence) {
+        (_, Some(_)) => video::read_animation(sink, content),
         (Some(_), None) => Ok(()),
-        (None, None) => Err(Fault::undecodable("the HEIF file is cut short, or holds no picture")),
-    }
+        (None, None) => {
+            Err(ReadError::undecodable("the HEIF file is cut short, or holds no picture"))
+        }
+    })?;
+    // Phones put a motion photo's clip in a box of their own, or in a trailer that is no box.
+    let is_own = |kind: &[u8]| matches!(kind, b"meta" | b"moov" | b"mdat" | b"free");
+    let own_boxes = boxes(content.bytes)
+        .take(1)
+        .chain(boxes(content.bytes).skip(1).take_while(|(kind, _)| is_own(kind)));
+    let own_bytes = own_boxes.map(|(_, body)| 8 + body.len()).sum();
+    carved::read_clip(sink, content.bytes.after(own_bytes)).map(drop)
 }
 
 /// The type and content of each top-level box.
-fn boxes(mut rest: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub(super) fn boxes(mut rest: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     iter::from_fn(move || {
         let size = match rest.be32(0)? {
             0 => rest.len(),
@@ -48,63 +54,64 @@ fn boxes(mut rest: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     })
 }
 
-fn read_stills(walker: &mut Walker, content: Blob<'_>, description: &[u8]) -> Outcome {
+fn read_stills(sink: &mut Sink, content: Blob<'_>, description: &[u8]) -> ReadResult {
     let mut most_pixels = 0;
     for at in find_iter(description, b"\0\0\0\x14ispe") {
         let side = |offset| description.be32(at + offset).unwrap_or(0);
-        walker.check_pixels(side(12) as u64, side(16) as u64)?;
+        sink.check_pixels(side(12) as u64, side(16) as u64)?;
         most_pixels = most_pixels.max(side(12) * side(16));
     }
     let input: File = for_old_helpers(content)?;
     let mut as_jpeg: bool = most_pixels > LARGE_PIXELS && survives_jpeg(description);
-    let (mut outputs, mut converted) = convert(walker, &input, as_jpeg)?;
+    let (mut outputs, mut converted) = convert(sink, &input, as_jpeg)?;
     // It writes an empty PNG if libpng dislikes the colour profile.
     if !as_jpeg && outputs.iter().any(|(_, output)| output.as_ref().is_empty()) {
         as_jpeg = true;
-        (outputs, converted) = convert(walker, &input, as_jpeg)?;
+        (outputs, converted) = convert(sink, &input, as_jpeg)?;
     }
     let count = outputs.len();
     for (number, (_, output)) in (1..).zip(outputs) {
         let bytes = output.blob().bytes;
-        let read = |walker: &mut Walker| {
+        let read = |sink: &mut Sink| {
             if !as_jpeg {
-                return png::read_upright(walker, bytes);
+                return png::read_upright(sink, bytes);
             }
-            jpeg::decode(walker, bytes)?.map_or(Ok(()), |it| {
-                walker.picture(&it.raster, Orientation::NoTransforms, Spot::default())
+            jpeg::decode(sink, bytes)?.map_or(Ok(()), |it| {
+                sink.add_picture(&it.raster, Orientation::NoTransforms, Position::default())
             })
         };
         if count > 1 {
-            walker.enter(&format!("picture {number}"), read)?;
+            sink.decode_named(&format!("picture {number}"), read)?;
         } else {
-            walker.attempt(read)?;
+            sink.catch_gap(read)?;
         }
     }
     converted?;
     if count == 0 {
-        return Err(Fault::undecodable("heif-convert found no picture in it"));
+        return Err(ReadError::undecodable("heif-convert found no picture in it"));
     }
     Ok(())
 }
 
 fn convert(
-    walker: &mut Walker,
+    sink: &mut Sink,
     input: &File,
     as_jpeg: bool,
-) -> Outcome<(Vec<(String, Content)>, Outcome)> {
+) -> ReadResult<(Vec<(String, Content)>, ReadResult)> {
     let output: String =
         format!("{}/picture.{}", Outputs::PATH, if as_jpeg { "jpg" } else { "png" });
-    let input: File = input.try_clone().map_err(Fault::scratch)?;
-    walker.run_for_files(Helper::HeifConvert, &["-q", "95", INPUT_PATH, &output], input)
+    let input: File = input.try_clone().map_err(ReadError::scratch)?;
+    sink.run_for_files(Helper::HeifConvert, &["-q", "95", INPUT_PATH, &output], input)
 }
 
 /// The file, without what libheif before 1.18 refuses: a sequence's brand on a file that has stills
 /// too, and iOS 18's gain maps and metadata that each belong to two pictures.
-fn for_old_helpers(content: Blob<'_>) -> Outcome<File> {
+fn for_old_helpers(content: Blob<'_>) -> ReadResult<File> {
     let bytes: &[u8] = content.bytes;
     let mut patches: Vec<(usize, &[u8])> = Vec::new();
     if !matches!(bytes.span(8, 4), Some(b"heic" | b"heix" | b"avif" | b"mif1")) {
-        patches.push((8, b"mif1"));
+        // That is the main brand, and then the first of the compatible ones.
+        patches.extend([8, 16].map(|at| (at, b"mif1".as_slice())));
     }
     let position = |part: &[u8]| part.as_ptr().addr() - bytes.as_ptr().addr();
     // Only with 16-bit item numbers, as phones write them.
@@ -130,7 +137,7 @@ fn for_old_helpers(content: Blob<'_>) -> Outcome<File> {
     }
     let file: File = if patches.is_empty() { content } else { bytes.into() }.to_file()?;
     for (at, patch) in patches {
-        file.write_all_at(patch, at as u64).map_err(Fault::scratch)?;
+        file.write_all_at(patch, at as u64).map_err(ReadError::scratch)?;
     }
     Ok(file)
 }

@@ -6,19 +6,20 @@ use image::codecs::ico::IcoDecoder;
 
 use super::{png, web};
 use crate::bytes::Fields;
-use crate::walk::{Fault, Outcome, Reach, Walker};
+use crate::sink::{ReadError, ReadResult, Sink};
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     for index in 0..bytes.le16(4).unwrap_or(0) {
-        walker.enter(&format!("icon {}", index + 1), |walker| {
-            let picture = entry(bytes, index).ok_or(Fault::undecodable("the icon is cut short"))?;
+        sink.decode_named(&format!("icon {}", index + 1), |sink| {
+            let picture =
+                entry(bytes, index).ok_or(ReadError::undecodable("the icon is cut short"))?;
             if picture.starts_with(b"\x89PNG") {
-                return png::read(walker, picture);
+                return png::read(sink, picture);
             }
-            let alone = alone(picture).ok_or(Fault::undecodable("the icon has no header"))?;
-            walker.spend_expanded(alone.len() as u64)?;
-            let decoder = IcoDecoder::new(Cursor::new(alone)).map_err(Fault::broken("icon"))?;
-            web::still(walker, decoder, "icon")
+            let alone = alone(picture).ok_or(ReadError::undecodable("the icon has no header"))?;
+            sink.spend_expanded(alone.len() as u64)?;
+            let decoder = IcoDecoder::new(Cursor::new(alone)).map_err(ReadError::broken("icon"))?;
+            web::still(sink, decoder, "icon")
         })?;
     }
     Ok(())
@@ -26,14 +27,14 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
 
 /// Apple's large sizes are PNG or JPEG 2000 files. Those of up to 128 pixels may be bare bitmaps,
 /// which are not read.
-pub(in crate::formats) fn read_apple(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read_apple(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let mut rest: &[u8] = bytes.after(8);
     while let Some(length @ 8..) = rest.be32(4) {
         let (name, picture) = (String::from_utf8_lossy(rest.up_to(4)), rest.up_to(length).after(8));
         if picture.starts_with(b"\x89PNG") || picture.has(4, b"jP  ") {
-            walker.member(&name, Reach::Scanned, picture)?;
+            sink.add_member(&name, picture)?;
         } else if name == "it32" && !bytes.holds(b"ic08") {
-            walker.attempt(|_| Err(Fault::unsupported("Apple's icons from before 2007")))?;
+            sink.decode(|_| Err(ReadError::unsupported("Apple's icons from before 2007")))?;
         }
         rest = rest.after(length);
     }

@@ -6,51 +6,51 @@ use mozjpeg::{ColorSpace, Decompress, Marker};
 use super::{carved, rare};
 use crate::bytes::Fields;
 use crate::pixels::{self, Channels, Raster};
-use crate::walk::{Blob, Fault, Outcome, Spot, Walker, catching};
+use crate::sink::{Blob, Position, ReadError, ReadResult, Sink, catch_panic};
 
-pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
-    walker.attempt(|walker| match catching(|| decode(walker, content.bytes)) {
-        Ok(Some(jpeg)) => walker.picture(&jpeg.raster, jpeg.orientation, Spot::default()),
+pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
+    sink.decode(|sink| match catch_panic(|| decode(sink, content.bytes)) {
+        Ok(Some(jpeg)) => sink.add_picture(&jpeg.raster, jpeg.orientation, Position::default()),
         Ok(None) => Ok(()),
         // With this word libjpeg refuses 12-bit files, lossless ones and JPEG-LS.
-        Err(Fault::Gap(_, cause)) if cause.contains("Unsupported") => {
-            rare::read_with_ffmpeg(walker, content, "jpeg_pipe")
+        Err(ReadError::Gap(_, cause)) if cause.contains("Unsupported") => {
+            rare::read_with_ffmpeg(sink, content, "jpeg_pipe")
         }
         Err(fault) => Err(fault),
     })?;
     // A motion photo's clip and an MPO's other pictures follow the first.
     let rest: &[u8] = carved::jpeg_length(content.bytes).map_or(&[], |it| content.bytes.after(it));
-    let before_clip: &[u8] = carved::read_clip(walker, rest)?;
-    carved::read_pictures(walker, before_clip, &mut 1)
+    let before_clip: &[u8] = carved::read_clip(sink, rest)?;
+    carved::read_pictures(sink, before_clip, &mut 1)
 }
 
-pub(in crate::formats) struct Jpeg {
+pub(crate) struct Jpeg {
     pub raster: Raster,
     pub orientation: Orientation,
     pub is_cmyk: bool,
 }
 
 /// `None` for a tiny picture. A file that is cut short gives what a viewer shows of it.
-pub(in crate::formats) fn decode(walker: &mut Walker, bytes: &[u8]) -> Outcome<Option<Jpeg>> {
+pub(crate) fn decode(sink: &mut Sink, bytes: &[u8]) -> ReadResult<Option<Jpeg>> {
     // Half as many pixels again as needed leave the last step, and so the look, to the resizer.
-    let (least_width, least_height) = walker.shape()?.least_source_size();
+    let (least_width, least_height) = sink.shape()?.least_source_size();
     let wanted_side: u32 =
-        least_width.max(least_height) * if walker.search()?.tiles { 4 } else { 3 } / 2;
-    let Some(jpeg) = decode_scaled(walker, bytes, wanted_side)? else { return Ok(None) };
+        least_width.max(least_height) * if sink.picture_options()?.tiles { 4 } else { 3 } / 2;
+    let Some(jpeg) = decode_scaled(sink, bytes, wanted_side)? else { return Ok(None) };
     let side: u32 = jpeg.raster.width.min(jpeg.raster.height);
     let inner = pixels::views(&jpeg.raster).iter().map(|it| it.width.min(it.height)).min();
     match inner.filter(|inner| *inner < least_width.min(side) && side >= wanted_side) {
-        Some(inner) => decode_scaled(walker, bytes, side * least_width / inner),
+        Some(inner) => decode_scaled(sink, bytes, side * least_width / inner),
         None => Ok(Some(jpeg)),
     }
 }
 
-fn decode_scaled(walker: &mut Walker, bytes: &[u8], wanted_side: u32) -> Outcome<Option<Jpeg>> {
-    let broken = Fault::broken("JPEG picture");
+fn decode_scaled(sink: &mut Sink, bytes: &[u8], wanted_side: u32) -> ReadResult<Option<Jpeg>> {
+    let broken = ReadError::broken("JPEG picture");
     let mut decoder =
         Decompress::with_markers(&[Marker::APP(1)]).from_mem(bytes).map_err(&broken)?;
     let (width, height) = (decoder.width() as u32, decoder.height() as u32);
-    if !walker.admits(width, height)? {
+    if !sink.should_decode(width, height)? {
         return Ok(None);
     }
     let orientation = decoder

@@ -3,25 +3,36 @@
 use hayro_jpeg2000::{ColorSpace, DecodeSettings, DecoderContext, Image};
 use image::metadata::Orientation;
 
-use super::rare;
+use super::{heif, rare};
 use crate::pixels::{Channels, Raster};
-use crate::walk::{Blob, Fault, Outcome, Spot, Walker, catching};
+use crate::sink::{Blob, Position, ReadError, ReadResult, Sink, catch_panic};
 
-pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
-    match catching(|| decode(walker, content.bytes)) {
-        Err(fault) if fault.is_undecodable() => rare::read_with_ffmpeg(walker, content, "j2k_pipe"),
+pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
+    // A JPX file can hold several pictures, each in a box of its own.
+    let pictures = heif::boxes(content.bytes).filter(|(kind, _)| kind == b"jp2c");
+    for (number, (_, codestream)) in (1..).zip(pictures).skip(1) {
+        sink.decode_named(&format!("picture {number}"), |sink| {
+            read_first(sink, codestream.into())
+        })?;
+    }
+    read_first(sink, content)
+}
+
+fn read_first(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
+    match catch_panic(|| decode(sink, content.bytes)) {
+        Err(error) if error.is_undecodable() => rare::read_with_ffmpeg(sink, content, "j2k_pipe"),
         outcome => outcome,
     }
 }
 
-fn decode(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    let broken = Fault::broken("JPEG 2000 picture");
+fn decode(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
+    let broken = ReadError::broken("JPEG 2000 picture");
     let full = Image::new(bytes, &DecodeSettings::default()).map_err(&broken)?;
-    if !walker.admits(full.width(), full.height())? {
+    if !sink.should_decode(full.width(), full.height())? {
         return Ok(());
     }
     // Enough for a picture that takes a quarter of the width, inside a border.
-    let side: u32 = 4 * walker.shape()?.least_source_size().0;
+    let side: u32 = 4 * sink.shape()?.least_source_size().0;
     let settings =
         DecodeSettings { target_resolution: Some((side, side)), ..DecodeSettings::default() };
     let image = Image::new(bytes, &settings).map_err(&broken)?;
@@ -33,8 +44,10 @@ fn decode(walker: &mut Walker, bytes: &[u8]) -> Outcome {
         (3, _) => Channels::Rgb,
         (4, ColorSpace::CMYK) => Channels::Cmyk,
         (4, _) => Channels::Rgba,
-        (count, _) => return Err(Fault::unsupported(&format!("JPEG 2000 with {count} channels"))),
+        (count, _) => {
+            return Err(ReadError::unsupported(&format!("JPEG 2000 with {count} channels")));
+        }
     };
     let raster = Raster::new(image.width(), image.height(), channels, decoded.data_u8())?;
-    walker.picture(&raster, Orientation::NoTransforms, Spot::default())
+    sink.add_picture(&raster, Orientation::NoTransforms, Position::default())
 }

@@ -5,11 +5,11 @@ use jxl_oxide::{EnumColourEncoding, JxlImage, PixelFormat, Render, RenderingInte
 
 use super::check_animation;
 use crate::pixels::{Channels, Raster};
-use crate::walk::{Fault, Outcome, Spot, Walker, catching};
+use crate::sink::{Position, ReadError, ReadResult, Sink, catch_panic};
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    let broken = Fault::broken("JPEG XL picture");
-    let opened = catching(|| JxlImage::builder().read(bytes).map_err(&broken));
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
+    let broken = ReadError::broken("JPEG XL picture");
+    let opened = catch_panic(|| JxlImage::builder().read(bytes).map_err(&broken));
     // The bare form's mark has two bytes, so one file of random data in 65,536 begins with it.
     // It counts as a picture only if it also has the header of a frame.
     let is_bare = bytes.starts_with(b"\xff");
@@ -18,7 +18,7 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     }
     let mut image = opened?;
     let (width, height) = (image.width(), image.height());
-    if !walker.admits(width, height)? {
+    if !sink.should_decode(width, height)? {
         return Ok(());
     }
     // Otherwise the samples are those of the original, and need no conversion.
@@ -28,26 +28,26 @@ pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
     let format = image.pixel_format();
     let frames = image.num_loaded_keyframes();
     for (number, index) in (1..).zip(0..frames) {
-        check_animation(walker, width, height, number)?;
+        check_animation(sink, width, height, number)?;
         let raster = to_raster(&image.render_frame(index).map_err(&broken)?, format)?;
-        let spot = if frames > 1 { Spot::frame(number) } else { Spot::default() };
-        walker.picture(&raster, Orientation::NoTransforms, spot)?;
+        let position = if frames > 1 { Position::frame(number) } else { Position::default() };
+        sink.add_picture(&raster, Orientation::NoTransforms, position)?;
     }
     if image.is_loading_done() {
         return Ok(());
     }
     if let Ok(partial) = image.render_loading_frame() {
-        walker.picture(
+        sink.add_picture(
             &to_raster(&partial, format)?,
             Orientation::NoTransforms,
-            Spot::default(),
+            Position::default(),
         )?;
     }
-    Err(Fault::undecodable("the JPEG XL picture is cut short"))
+    Err(ReadError::undecodable("the JPEG XL picture is cut short"))
 }
 
 /// The stream is upright already.
-fn to_raster(frame: &Render, format: PixelFormat) -> Outcome<Raster> {
+fn to_raster(frame: &Render, format: PixelFormat) -> ReadResult<Raster> {
     let mut stream = if format.has_black() { frame.stream_no_alpha() } else { frame.stream() };
     let channels = match stream.channels() {
         1 => Channels::Grey,
@@ -55,7 +55,7 @@ fn to_raster(frame: &Render, format: PixelFormat) -> Outcome<Raster> {
         3 => Channels::Rgb,
         4 if format.has_black() => Channels::InvertedCmyk,
         4 => Channels::Rgba,
-        other => return Err(Fault::undecodable(format!("JPEG XL with {other} channels"))),
+        other => return Err(ReadError::undecodable(format!("JPEG XL with {other} channels"))),
     };
     let (width, height) = (stream.width(), stream.height());
     let mut samples = vec![0_u8; width as usize * height as usize * channels.count()];

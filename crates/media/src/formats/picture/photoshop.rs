@@ -5,35 +5,35 @@ use image::metadata::Orientation;
 use super::rare;
 use crate::bytes::Fields;
 use crate::pixels::{Channels, Raster};
-use crate::walk::{Blob, Fault, Outcome, Spot, Walker};
+use crate::sink::{Blob, Position, ReadError, ReadResult, Sink};
 
 const VERSION_INFO: &[u8] = b"8BIM\x04\x21\0\0";
 
-pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     let psd: &[u8] = content.bytes;
     // Such a file has a white page where the sum should be.
     if memchr::memmem::find(psd, VERSION_INFO).is_some_and(|at| psd.byte(at + 16) == Some(0)) {
-        return Err(Fault::unsupported(
+        return Err(ReadError::unsupported(
             "a Photoshop file saved without \"Maximize compatibility\"",
         ));
     }
     let (height, width) = (psd.be32(14).unwrap_or(0), psd.be32(18).unwrap_or(0));
     let channels: Channels = match (psd.be16(22), psd.be16(24)) {
         // Of Lab colours, only the lightness.
-        (Some(8 | 16), Some(1 | 8 | 9)) => Channels::Grey,
-        (Some(8 | 16), Some(3)) => Channels::Rgb,
-        (Some(8 | 16), Some(4)) => Channels::InvertedCmyk,
-        _ => return rare::read_with_ffmpeg(walker, content, "psd_pipe"),
+        (Some(8 | 16 | 32), Some(1 | 8 | 9)) => Channels::Grey,
+        (Some(8 | 16 | 32), Some(3)) => Channels::Rgb,
+        (Some(8 | 16 | 32), Some(4)) => Channels::InvertedCmyk,
+        _ => return rare::read_with_ffmpeg(sink, content, "psd_pipe"),
     };
-    if !walker.admits(width as u32, height as u32)? {
+    if !sink.should_decode(width as u32, height as u32)? {
         return Ok(());
     }
-    walker.check_memory((width * height * channels.count().max(3)) as u64)?;
+    sink.check_memory((width * height * channels.count().max(3)) as u64)?;
     let samples = samples(psd, width, height, channels.count());
     let samples: Vec<u8> =
-        samples.ok_or(Fault::undecodable("the Photoshop file is cut short or damaged"))?;
+        samples.ok_or(ReadError::undecodable("the Photoshop file is cut short or damaged"))?;
     let raster = Raster::new(width as u32, height as u32, channels, samples)?;
-    walker.picture(&raster, Orientation::NoTransforms, Spot::default())
+    sink.add_picture(&raster, Orientation::NoTransforms, Position::default())
 }
 
 /// The first `count` planes, interleaved. The sum is on white already, so its alpha is not needed.
@@ -61,9 +61,11 @@ fn samples(psd: &[u8], width: usize, height: usize, count: usize) -> Option<Vec<
         };
         let targets =
             samples[index % height * width * count + index / height..].iter_mut().step_by(count);
-        targets
-            .zip(row.iter().step_by(sample_bytes).take(width))
-            .for_each(|(to, from)| *to = *from);
+        for (target, sample) in targets.zip(row.chunks(sample_bytes).take(width)) {
+            // A sample of 32 bits is a float in linear light.
+            let float = sample.array(0).map(f32::from_be_bytes);
+            *target = float.map_or(sample[0], |light| (light.powf(1.0 / 2.2) * 255.0) as u8);
+        }
     }
     Some(samples)
 }

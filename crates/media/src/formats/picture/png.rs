@@ -11,46 +11,47 @@ use png::{BlendOp, DisposeOp, Transformations};
 
 use super::{check_animation, web};
 use crate::bytes::{Fields, crc32};
-use crate::walk::{Fault, Outcome, Spot, Walker};
+use crate::sink::{Position, ReadError, ReadResult, Sink};
 
 const END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let is_apples: bool = bytes.has(12, b"CgBI");
     let bytes: &[u8] = &if is_apples { standard_form(bytes).into() } else { with_end(bytes) };
     if let (true, Some(width), Some(height)) =
         (bytes.has(12, b"IHDR"), bytes.be32(16), bytes.be32(20))
-        && !walker.admits(width as u32, height as u32)?
+        && !sink.should_decode(width as u32, height as u32)?
     {
         return Ok(());
     }
     let mut decoder = open(bytes)?;
     if is_apples {
-        let mut picture =
-            DynamicImage::from_decoder(decoder).map_err(Fault::broken("PNG picture"))?.into_rgba8();
+        let mut picture = DynamicImage::from_decoder(decoder)
+            .map_err(ReadError::broken("PNG picture"))?
+            .into_rgba8();
         picture.pixels_mut().for_each(|pixel| pixel.0.swap(0, 2));
-        return walker.picture(
+        return sink.add_picture(
             &DynamicImage::from(picture).try_into()?,
             Orientation::NoTransforms,
-            Spot::default(),
+            Position::default(),
         );
     }
-    if decoder.is_apng().map_err(Fault::broken("PNG picture"))? {
+    if decoder.is_apng().map_err(ReadError::broken("PNG picture"))? {
         let orientation: Orientation = web::orientation_of(&mut decoder);
-        walker.attempt(|walker| read_frames(walker, bytes, orientation))?;
+        sink.catch_gap(|sink| read_frames(sink, bytes, orientation))?;
     }
     // Viewers that cannot animate show a picture that need not be one of the frames.
-    web::still(walker, decoder, "PNG picture")
+    web::still(sink, decoder, "PNG picture")
 }
 
 /// For a helper's output, which is upright but may still carry the original's EXIF orientation.
-pub(super) fn read_upright(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    web::turned_still(walker, open(bytes)?, Orientation::NoTransforms, "converted picture")
+pub(super) fn read_upright(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
+    web::turned_still(sink, open(bytes)?, Orientation::NoTransforms, "converted picture")
 }
 
-fn open(bytes: &[u8]) -> Outcome<PngDecoder<Cursor<&[u8]>>> {
+fn open(bytes: &[u8]) -> ReadResult<PngDecoder<Cursor<&[u8]>>> {
     PngDecoder::with_limits(Cursor::new(bytes), Limits::no_limits())
-        .map_err(Fault::broken("PNG picture"))
+        .map_err(ReadError::broken("PNG picture"))
 }
 
 /// Each whole chunk, with its length and checksum.
@@ -85,21 +86,21 @@ fn standard_form(png: &[u8]) -> Vec<u8> {
 }
 
 /// Composes the frames as a browser does. The `image` crate does so for 8-bit samples only.
-fn read_frames(walker: &mut Walker, bytes: &[u8], orientation: Orientation) -> Outcome {
-    let broken = Fault::broken("PNG animation");
+fn read_frames(sink: &mut Sink, bytes: &[u8], orientation: Orientation) -> ReadResult {
+    let broken = ReadError::broken("PNG animation");
     let mut decoder =
         png::Decoder::new_with_limits(Cursor::new(bytes), png::Limits { bytes: usize::MAX });
     decoder.set_transformations(Transformations::ALPHA | Transformations::STRIP_16);
     let mut reader = decoder.read_info().map_err(&broken)?;
     let (width, height) = reader.info().size();
-    walker.check_memory(12 * u64::from(width) * u64::from(height))?;
+    sink.check_memory(12 * u64::from(width) * u64::from(height))?;
     let mut canvas = RgbaImage::new(width, height);
     let mut samples: Vec<u8> = vec![0; reader.output_buffer_size().unwrap_or(0)];
     if reader.info().frame_control.is_none() {
         reader.next_frame(&mut samples).map_err(&broken)?;
     }
     for number in 1..=reader.info().animation_control.map_or(0, |it| it.num_frames) {
-        check_animation(walker, width, height, number)?;
+        check_animation(sink, width, height, number)?;
         let output = reader.next_frame(&mut samples).map_err(&broken)?;
         let control = reader.info().frame_control.unwrap_or_default();
         let own: Vec<u8> = samples.up_to(output.buffer_size()).to_vec();
@@ -108,7 +109,7 @@ fn read_frames(walker: &mut Walker, bytes: &[u8], orientation: Orientation) -> O
                 .map(|it| DynamicImage::from(it).into_rgba8()),
             _ => RgbaImage::from_raw(output.width, output.height, own),
         };
-        let frame: RgbaImage = frame.ok_or(Fault::undecodable("a frame has too few pixels"))?;
+        let frame: RgbaImage = frame.ok_or(ReadError::undecodable("a frame has too few pixels"))?;
         let (x, y) = (control.x_offset, control.y_offset);
         let after: Option<RgbaImage> = match control.dispose_op {
             DisposeOp::None => None,
@@ -121,10 +122,10 @@ fn read_frames(walker: &mut Walker, bytes: &[u8], orientation: Orientation) -> O
             BlendOp::Source => imageops::replace(&mut canvas, &frame, x.into(), y.into()),
             BlendOp::Over => imageops::overlay(&mut canvas, &frame, x.into(), y.into()),
         }
-        walker.picture(
+        sink.add_picture(
             &DynamicImage::from(canvas.clone()).try_into()?,
             orientation,
-            Spot::frame(number),
+            Position::frame(number),
         )?;
         if let Some(after) = after {
             imageops::replace(&mut canvas, &after, x.into(), y.into());

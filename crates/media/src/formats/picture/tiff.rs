@@ -8,12 +8,12 @@ use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 
-use super::camera;
+use super::{camera, carved};
 use crate::bytes::Fields;
 use crate::helpers::Helper;
 use crate::pixels::{Channels, Raster};
 use crate::scratch::Outputs;
-use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Spot, Walker, catching};
+use crate::sink::{Blob, INPUT_PATH, Position, ReadError, ReadResult, Sink, catch_panic};
 
 type Tiff<'a> = Decoder<Bits<'a>>;
 
@@ -42,26 +42,32 @@ impl Seek for Bits<'_> {
 /// The bit of NewSubfileType that marks a page as another page's transparency mask.
 const IS_MASK: u32 = 4;
 
-pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     const MAKE: usize = 271;
     const SUB_PICTURES: usize = 330;
     const DNG_VERSION: usize = 50706;
     let tags: Vec<usize> = first_tags(content.bytes).unwrap_or_default();
     if tags.contains(&DNG_VERSION) || content.bytes.has(8, b"CR\x02") {
-        return camera::read(walker, content);
+        return camera::read(sink, content);
     }
     // Most cameras' own formats look like this, and so do some ordinary files.
-    if tags.contains(&MAKE) && tags.contains(&SUB_PICTURES) {
-        match camera::read(walker, content) {
-            Err(fault) if fault.is_undecodable() => {}
-            outcome => return outcome,
+    let may_be_raw = tags.contains(&MAKE) && tags.contains(&SUB_PICTURES);
+    if may_be_raw {
+        carved::read_pictures(sink, content.bytes, &mut 0)?;
+    }
+    sink.decode(|sink| {
+        match may_be_raw.then(|| camera::develop(sink, content)) {
+            Some(outcome) if !outcome.as_ref().is_err_and(ReadError::is_undecodable) => {
+                return outcome;
+            }
+            _ => {}
         }
-    }
-    let mut page: u32 = 1;
-    match catching(|| read_pages(walker, content.bytes, &mut page)) {
-        Err(fault) if fault.is_undecodable() => read_converted(walker, content, page),
-        outcome => outcome,
-    }
+        let mut page = 1;
+        match catch_panic(|| read_pages(sink, content.bytes, &mut page)) {
+            Err(error) if error.is_undecodable() => read_converted(sink, content, page),
+            outcome => outcome,
+        }
+    })
 }
 
 fn first_tags(tiff: &[u8]) -> Option<Vec<usize>> {
@@ -73,47 +79,50 @@ fn first_tags(tiff: &[u8]) -> Option<Vec<usize>> {
 }
 
 /// Reads from `page` on, and leaves it at the one that fails.
-fn read_pages(walker: &mut Walker, bytes: &[u8], page: &mut u32) -> Outcome {
+fn read_pages(sink: &mut Sink, bytes: &[u8], page: &mut u32) -> ReadResult {
     let tiff = Decoder::new(Bits { bytes: Cursor::new(bytes), is_reversed: false })
-        .map_err(Fault::broken("TIFF picture"))?;
+        .map_err(ReadError::broken("TIFF picture"))?;
     // The crate's defaults refuse large pages, and without limits a false count aborts the process.
     let mut limits = Limits::default();
-    limits.decoding_buffer_size = walker.budget.max_decoder_memory_bytes as usize;
+    limits.decoding_buffer_size = sink.limits.max_decoder_memory_bytes as usize;
     limits.intermediate_buffer_size = limits.decoding_buffer_size;
     let mut tiff = tiff.with_limits(limits);
-    tiff.seek_to_image(*page as usize - 1).map_err(Fault::broken("TIFF page"))?;
+    tiff.seek_to_image(*page as usize - 1).map_err(ReadError::broken("TIFF page"))?;
     loop {
-        let (width, height) = tiff.dimensions().map_err(Fault::broken("TIFF page"))?;
-        let (spot, is_mask) =
-            (Spot::page(*page), tag(&mut tiff, Tag::NewSubfileType) & IS_MASK != 0);
-        match walker.admits(width, height) {
+        let (width, height) = tiff.dimensions().map_err(ReadError::broken("TIFF page"))?;
+        let (position, is_mask) =
+            (Position::page(*page), tag(&mut tiff, Tag::NewSubfileType) & IS_MASK != 0);
+        match sink.should_decode(width, height) {
             Ok(true) if !is_mask => {
                 let orientation = Orientation::from_exif(tag(&mut tiff, Tag::Orientation) as u8);
                 let raster: Raster = decode(&mut tiff, width, height)?;
-                walker.picture(&raster, orientation.unwrap_or(Orientation::NoTransforms), spot)?;
+                sink.add_picture(
+                    &raster,
+                    orientation.unwrap_or(Orientation::NoTransforms),
+                    position,
+                )?;
             }
-            admitted => walker.attempt_at(spot, |_| admitted.map(drop))?,
+            admitted => sink.catch_gap_at(position, |_| admitted.map(drop))?,
         }
         if !tiff.more_images() {
             return Ok(());
         }
         *page += 1;
-        tiff.next_image().map_err(Fault::broken("TIFF page"))?;
+        tiff.next_image().map_err(ReadError::broken("TIFF page"))?;
     }
 }
 
 /// libtiff rewrites all pages as RGBA, up to one that it cannot read.
-fn read_converted(walker: &mut Walker, content: Blob<'_>, mut page: u32) -> Outcome {
+fn read_converted(sink: &mut Sink, content: Blob<'_>, mut page: u32) -> ReadResult {
     if let Ok(size) = imagesize::blob_size(content.bytes) {
-        walker.check_pixels(size.width as u64, size.height as u64)?;
+        sink.check_pixels(size.width as u64, size.height as u64)?;
     }
     let output: String = format!("{}/pages.tiff", Outputs::PATH);
     let args = ["-M", "0", "-c", "lzw", INPUT_PATH, &output];
-    let (outputs, converted) =
-        walker.run_for_files(Helper::Tiff2rgba, &args, content.to_file()?)?;
+    let (outputs, converted) = sink.run_for_files(Helper::Tiff2rgba, &args, content.to_file()?)?;
     let pages: &[u8] = outputs.first().map_or(&[], |(_, pages)| pages.as_ref());
-    let read: Outcome = read_pages(walker, pages, &mut page);
-    walker.attempt_at(Spot::page(page), |_| match read {
+    let read: ReadResult = read_pages(sink, pages, &mut page);
+    sink.catch_gap_at(Position::page(page), |_| match read {
         Err(fault) if !fault.is_undecodable() => Err(fault),
         read => converted.and(read),
     })
@@ -123,8 +132,8 @@ fn tag(tiff: &mut Tiff, tag: Tag) -> u32 {
     tiff.find_tag_unsigned(tag).ok().flatten().unwrap_or(0)
 }
 
-fn decode(tiff: &mut Tiff, width: u32, height: u32) -> Outcome<Raster> {
-    let broken = Fault::broken("TIFF page");
+fn decode(tiff: &mut Tiff, width: u32, height: u32) -> ReadResult<Raster> {
+    let broken = ReadError::broken("TIFF page");
     let colour = tiff.colortype().map_err(&broken)?;
     let (channels, stored_channels) = match colour {
         ColorType::Gray(_) => (Channels::Grey, 1),
@@ -137,7 +146,7 @@ fn decode(tiff: &mut Tiff, width: u32, height: u32) -> Outcome<Raster> {
         ColorType::CMYK(_) => (Channels::Cmyk, 4),
         ColorType::CMYKA(_) => (Channels::Cmyk, 5),
         _ => {
-            return Err(Fault::undecodable(format!(
+            return Err(ReadError::undecodable(format!(
                 "TIFF colours of type {colour:?} are not read"
             )));
         }
@@ -164,7 +173,12 @@ fn decode(tiff: &mut Tiff, width: u32, height: u32) -> Outcome<Raster> {
     Raster::new(width, height, channels, samples)
 }
 
-fn to_bytes(decoded: DecodingResult, bits: u8, width: usize, channels: usize) -> Outcome<Vec<u8>> {
+fn to_bytes(
+    decoded: DecodingResult,
+    bits: u8,
+    width: usize,
+    channels: usize,
+) -> ReadResult<Vec<u8>> {
     Ok(match (decoded, bits) {
         (DecodingResult::U8(samples), 8) => samples,
         (DecodingResult::U8(packed), 1 | 2 | 4) if channels == 1 => unpack(&packed, bits, width),
@@ -180,7 +194,11 @@ fn to_bytes(decoded: DecodingResult, bits: u8, width: usize, channels: usize) ->
         (DecodingResult::F16(samples), 16) => stretch(&samples, f64::from),
         (DecodingResult::F32(samples), 32) => stretch(&samples, f64::from),
         (DecodingResult::F64(samples), 64) => stretch(&samples, f64::from),
-        _ => return Err(Fault::undecodable(format!("TIFF samples of {bits} bits are not read"))),
+        _ => {
+            return Err(ReadError::undecodable(format!(
+                "TIFF samples of {bits} bits are not read"
+            )));
+        }
     })
 }
 

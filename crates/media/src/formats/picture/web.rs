@@ -10,12 +10,12 @@ use image::{AnimationDecoder, DynamicImage, Frames, ImageDecoder, ImageError};
 use super::{check_animation, metafile, rare};
 use crate::bytes::Fields;
 use crate::pixels::{Channels, Raster};
+use crate::sink::{Position, ReadError, ReadResult, Sink};
 use crate::sniff::gif_blocks_start;
-use crate::walk::{Fault, Outcome, Spot, Walker};
 
 const GIF_TRAILER: u8 = b';';
 
-pub(in crate::formats) fn read_gif(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read_gif(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     // Some encoders leave the trailer out, and no viewer minds.
     let mut bytes = Cow::Borrowed(bytes);
     if !bytes.ends_with(&[0, GIF_TRAILER]) {
@@ -24,13 +24,14 @@ pub(in crate::formats) fn read_gif(walker: &mut Walker, bytes: &[u8]) -> Outcome
     enlarge_gif_canvas(&mut bytes);
     let stated = |at| bytes.le16(at).map(|side| side as u32);
     if let (Some(width), Some(height)) = (stated(6), stated(8))
-        && !walker.admits(width, height)?
+        && !sink.should_decode(width, height)?
     {
         return Ok(());
     }
-    let decoder = GifDecoder::new(Cursor::new(&*bytes)).map_err(Fault::broken("GIF picture"))?;
+    let decoder =
+        GifDecoder::new(Cursor::new(&*bytes)).map_err(ReadError::broken("GIF picture"))?;
     let size = decoder.dimensions();
-    animation(walker, size, Orientation::NoTransforms, decoder.into_frames(), "GIF picture")
+    animation(sink, size, Orientation::NoTransforms, decoder.into_frames(), "GIF picture")
 }
 
 /// Browsers enlarge a canvas that is too small for the first frame, where the decoder would crop.
@@ -55,86 +56,89 @@ fn enlarge_gif_canvas(gif: &mut Cow<'_, [u8]>) -> Option<()> {
     Some(())
 }
 
-pub(in crate::formats) fn read_webp(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read_webp(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let mut decoder =
-        WebPDecoder::new(Cursor::new(bytes)).map_err(Fault::broken("WebP picture"))?;
+        WebPDecoder::new(Cursor::new(bytes)).map_err(ReadError::broken("WebP picture"))?;
     if !decoder.has_animation() {
-        return still(walker, decoder, "WebP picture");
+        return still(sink, decoder, "WebP picture");
     }
     let (size, orientation) = (decoder.dimensions(), orientation_of(&mut decoder));
     // Browsers ignore the file's background colour.
-    decoder.set_background_color([0; 4].into()).map_err(Fault::broken("WebP animation"))?;
-    animation(walker, size, orientation, decoder.into_frames(), "WebP animation")
+    decoder.set_background_color([0; 4].into()).map_err(ReadError::broken("WebP animation"))?;
+    animation(sink, size, orientation, decoder.into_frames(), "WebP animation")
 }
 
-pub(in crate::formats) fn read_bmp(walker: &mut Walker, bytes: &[u8]) -> Outcome {
-    let side =
-        |at| bytes.array(at).map(|field| u64::from(i32::from_le_bytes(field).unsigned_abs()));
-    if let (Some(40..), Some(width), Some(height)) = (bytes.le32(14), side(18), side(22)) {
-        walker.check_pixels(width, height)?;
+pub(crate) fn read_bmp(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
+    let header = bytes.after(14);
+    if metafile::holds_file(header) {
+        return metafile::read_bitmap(sink, header);
     }
-    match BmpDecoder::new(Cursor::new(bytes)) {
-        Ok(decoder) => still(walker, decoder, "BMP picture"),
-        Err(_) if matches!(bytes.le32(30), Some(4 | 5)) => {
-            metafile::read_bitmap(walker, bytes.after(14))
+    sink.decode(|sink| {
+        let side =
+            |at| header.array(at).map(|field| u64::from(i32::from_le_bytes(field).unsigned_abs()));
+        if let (Some(40..), Some(width), Some(height)) = (header.le32(0), side(4), side(8)) {
+            sink.check_pixels(width, height)?;
         }
-        Err(_) => rare::read_with_ffmpeg(walker, bytes.into(), "bmp_pipe"),
-    }
+        match BmpDecoder::new(Cursor::new(bytes)) {
+            Ok(decoder) => still(sink, decoder, "BMP picture"),
+            Err(_) => rare::read_with_ffmpeg(sink, bytes.into(), "bmp_pipe"),
+        }
+    })
 }
 
-pub(super) fn still(walker: &mut Walker, mut decoder: impl ImageDecoder, name: &str) -> Outcome {
+pub(super) fn still(sink: &mut Sink, mut decoder: impl ImageDecoder, name: &str) -> ReadResult {
     let orientation = orientation_of(&mut decoder);
-    turned_still(walker, decoder, orientation, name)
+    turned_still(sink, decoder, orientation, name)
 }
 
 /// A viewer shows the rows before any damage, so those are judged even though there is a gap.
 pub(super) fn turned_still(
-    walker: &mut Walker,
+    sink: &mut Sink,
     decoder: impl ImageDecoder,
     orientation: Orientation,
     name: &str,
-) -> Outcome {
+) -> ReadResult {
     use image::ColorType::*;
     let (width, height) = decoder.dimensions();
-    if !walker.admits(width, height)? {
+    if !sink.should_decode(width, height)? {
         return Ok(());
     }
-    walker.check_memory(decoder.total_bytes().max(3 * u64::from(width) * u64::from(height)))?;
+    sink.check_memory(decoder.total_bytes().max(3 * u64::from(width) * u64::from(height)))?;
     let channels = match decoder.color_type() {
         L8 => Channels::Grey,
         La8 => Channels::GreyAlpha,
         Rgb8 => Channels::Rgb,
         Rgba8 => Channels::Rgba,
         _ => {
-            let deep = DynamicImage::from_decoder(decoder).map_err(Fault::broken(name))?;
-            return walker.picture(&deep.try_into()?, orientation, Spot::default());
+            let deep = DynamicImage::from_decoder(decoder).map_err(ReadError::broken(name))?;
+            return sink.add_picture(&deep.try_into()?, orientation, Position::default());
         }
     };
     let mut samples = vec![0; decoder.total_bytes() as usize];
     let decoded = decoder.read_image(&mut samples);
     let raster = Raster::new(width, height, channels, samples)?;
-    walker.picture(&raster, orientation, Spot::default())?;
-    decoded.map_err(Fault::broken(name))
+    sink.add_picture(&raster, orientation, Position::default())?;
+    decoded.map_err(ReadError::broken(name))
 }
 
 fn animation(
-    walker: &mut Walker,
+    sink: &mut Sink,
     (width, height): (u32, u32),
     orientation: Orientation,
     frames: Frames<'_>,
     name: &str,
-) -> Outcome {
-    if !walker.admits(width, height)? {
+) -> ReadResult {
+    if !sink.should_decode(width, height)? {
         return Ok(());
     }
     for (number, frame) in (1..).zip(frames) {
-        check_animation(walker, width, height, number)?;
+        check_animation(sink, width, height, number)?;
         let canvas = frame.map_err(|error| match error {
-            ImageError::Limits(_) => Fault::over_limit(format!("frame {number} is too large")),
-            _ => Fault::broken(&format!("{name}'s frame {number}"))(error),
+            ImageError::Limits(_) => ReadError::over_limit(format!("frame {number} is too large")),
+            _ => ReadError::broken(&format!("{name}'s frame {number}"))(error),
         })?;
         let raster = DynamicImage::from(canvas.into_buffer()).try_into()?;
-        walker.picture(&raster, orientation, Spot::frame(number))?;
+        sink.add_picture(&raster, orientation, Position::frame(number))?;
     }
     Ok(())
 }

@@ -7,16 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::probe::MAX_SECONDS;
 use crate::helpers::Helper;
-use crate::walk::{Fault, INPUT_PATH, Outcome, Walker};
-use crate::{PictureShape, Resize, Search};
+use crate::sink::{INPUT_PATH, ReadError, ReadResult, Sink};
+use crate::{PictureOptions, PictureShape, Resize};
 
 /// Prints each frame's time to the log, before the frame itself is written.
 const LOG_TIMES: &str = r"metadata=add:key=taken:value=1,metadata=print:file='pipe\:2':direct=1";
 
 /// The seconds between two looks for a change of scene.
-pub(super) const GLANCE: f64 = 0.25;
+pub(super) const COMPARE_SECS: f64 = 0.25;
 /// Shorter, since the frame that is due may be one that is left out.
-const HURRIED_GLANCE: f64 = 0.2;
+const SKIPPING_COMPARE_SECS: f64 = 0.2;
 /// Keeps rounding from moving a frame into the interval before.
 const MARGIN: f64 = 0.000_001;
 
@@ -24,14 +24,14 @@ const MARGIN: f64 = 0.000_001;
 static IS_OLD: AtomicBool = AtomicBool::new(false);
 
 /// Gets each frame and its time.
-pub(super) type OnFrame<'a> = dyn FnMut(&mut Walker, Vec<u8>, Option<f64>) -> Outcome + 'a;
+pub(super) type OnFrame<'a> = dyn FnMut(&mut Sink, Vec<u8>, Option<f64>) -> ReadResult + 'a;
 
 pub(super) struct Request<'a> {
     pub demuxer: &'a str,
     pub stream: u64,
     pub selection: &'a Selection,
     /// Leaves out the frames that no other refers to.
-    pub is_hurried: bool,
+    pub skips_unreferenced: bool,
 }
 
 pub(super) enum Selection {
@@ -60,8 +60,8 @@ impl Selection {
     }
 }
 
-pub(in crate::formats) fn input_options(walker: &Walker, demuxer: &str) -> Vec<String> {
-    let max_pixels = walker.budget.max_pixels.min(i32::MAX as u64).to_string();
+pub(crate) fn input_options(sink: &Sink, demuxer: &str) -> Vec<String> {
+    let max_pixels = sink.limits.max_pixels.min(i32::MAX as u64).to_string();
     let mut options = vec!["-v", "error", "-protocol_whitelist", "file", "-f", demuxer];
     options.extend(["-max_pixels", &max_pixels]);
     if demuxer == "mov" {
@@ -72,41 +72,41 @@ pub(in crate::formats) fn input_options(walker: &Walker, demuxer: &str) -> Vec<S
 }
 
 pub(super) fn decode(
-    walker: &mut Walker,
+    sink: &mut Sink,
     file: &File,
     request: &Request,
     on_frame: &mut OnFrame,
-) -> Outcome {
+) -> ReadResult {
     if !IS_OLD.load(Ordering::Relaxed) {
-        match run(walker, file, request, "-fps_mode", on_frame) {
-            Err(Fault::Gap(_, cause)) if cause.contains("fps_mode") => {
+        match run(sink, file, request, "-fps_mode", on_frame) {
+            Err(ReadError::Gap(_, cause)) if cause.contains("fps_mode") => {
                 IS_OLD.store(true, Ordering::Relaxed)
             }
             outcome => return outcome,
         }
     }
-    run(walker, file, request, "-vsync", on_frame)
+    run(sink, file, request, "-vsync", on_frame)
 }
 
 fn run(
-    walker: &mut Walker,
+    sink: &mut Sink,
     file: &File,
     request: &Request,
     timing: &str,
     on_frame: &mut OnFrame,
-) -> Outcome {
-    let Search { shape, is_preview, .. } = walker.search()?;
+) -> ReadResult {
+    let PictureOptions { shape, is_preview, .. } = sink.picture_options()?;
     let filters =
         format!("{},{LOG_TIMES},{}", select_filter(request), fit_filter(&shape, is_preview));
-    let mut ffmpeg = walker.run_with(
+    let mut ffmpeg = sink.run_with(
         Helper::Ffmpeg,
-        file.try_clone().map_err(Fault::scratch)?.into(),
+        file.try_clone().map_err(ReadError::scratch)?.into(),
         |command| {
             command.args(["-nostdin", "-copyts", "-filter_threads", "1", "-threads", "4"]);
-            command.args(input_options(walker, request.demuxer));
+            command.args(input_options(sink, request.demuxer));
             if matches!(request.selection, Selection::Timed { key_frames_only: true, .. }) {
                 command.args(["-skip_frame", "nokey"]);
-            } else if request.is_hurried {
+            } else if request.skips_unreferenced {
                 // The loop filter stays: without it errors pile up, and scores fall by half.
                 command.args(["-skip_frame", "noref"]);
             }
@@ -130,7 +130,7 @@ fn run(
         log += &ffmpeg.new_log();
         let whole_lines = log.rfind('\n').map_or(0, |at| at + 1);
         times.extend(log.drain(..whole_lines).as_str().lines().filter_map(frame_time));
-        on_frame(walker, rgb, times.pop_front().flatten())?;
+        on_frame(sink, rgb, times.pop_front().flatten())?;
     }
 }
 
@@ -145,8 +145,9 @@ fn select_filter(request: &Request) -> String {
         Selection::All => "null".into(),
         Selection::EveryNth(step) => format!("select='not(mod(n,{step}))'"),
         Selection::Timed { start, interval, also, .. } => {
-            let glance: f64 = if request.is_hurried { HURRIED_GLANCE } else { GLANCE };
-            let step: f64 = interval / (interval / glance).ceil();
+            let compare_secs: f64 =
+                if request.skips_unreferenced { SKIPPING_COMPARE_SECS } else { COMPARE_SECS };
+            let step: f64 = interval / (interval / compare_secs).ceil();
             let slot = |time| format!("floor(({time}-({start})+{MARGIN})/{step})");
             format!(
                 "select='not(eq({},{}))+{}'",

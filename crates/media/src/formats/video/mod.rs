@@ -8,46 +8,38 @@ mod scenes;
 use std::fs::File;
 
 pub(super) use self::frames::input_options;
-use self::frames::{GLANCE, OnFrame, Request, Selection};
+use self::frames::{COMPARE_SECS, OnFrame, Request, Selection};
 use self::probe::Stream;
 use self::scenes::{Frame, Scenes};
-use crate::Doubt;
+use crate::Reliability;
 use crate::bytes::Fields;
-use crate::walk::{Blob, Fault, Outcome, Spot, Walker};
+use crate::sink::{Blob, Position, ReadError, ReadResult, Sink};
 
 /// Each stream costs a run of ffmpeg.
 const MAX_STREAMS: usize = 64;
 /// Their times must fit in one command-line argument.
-const MAX_LINGERING: usize = 2000;
+const MAX_LONG_FRAMES: usize = 2000;
 /// A clip of a few seconds still gives this many frames.
 const LEAST_FRAMES: f64 = 4.0;
 /// Among this many frames, one that stands out alone is likelier chance than a finding.
 const MANY_FRAMES: u64 = 200;
 /// Smaller frames cost too little to be worth a second run of ffmpeg.
-const HURRIED_SIDE: u64 = 720;
+const LEAST_SKIPPING_SIDE: u64 = 720;
 
-pub(super) fn read(walker: &mut Walker, content: Blob<'_>, demuxer: &str) -> Outcome {
-    if !walker.wants_pictures() {
-        return Ok(());
-    }
-    read_streams(walker, content, demuxer, 1)
+pub(crate) fn read(sink: &mut Sink, content: Blob<'_>, demuxer: &str) -> ReadResult {
+    read_streams(sink, content, demuxer, 1)
 }
 
 /// An AVIF or HEIC sequence: every frame, unless it is as long as a video.
-pub(super) fn read_animation(walker: &mut Walker, content: Blob<'_>) -> Outcome {
-    read_streams(walker, content, "mov", walker.budget.max_video_frames.into())
+pub(crate) fn read_animation(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
+    read_streams(sink, content, "mov", sink.limits.max_video_frames.into())
 }
 
 /// Streams of up to `whole_up_to` frames are not sampled.
-fn read_streams(
-    walker: &mut Walker,
-    content: Blob<'_>,
-    demuxer: &str,
-    whole_up_to: u64,
-) -> Outcome {
+fn read_streams(sink: &mut Sink, content: Blob<'_>, demuxer: &str, whole_up_to: u64) -> ReadResult {
     let file = content.to_file()?;
-    let copy = || file.try_clone().map_err(Fault::scratch);
-    let mut streams = probe::video_streams(walker, copy()?, demuxer)?;
+    let copy = || file.try_clone().map_err(ReadError::scratch);
+    let mut streams = probe::video_streams(sink, copy()?, demuxer)?;
     // An empty track beside another shows nothing. Alone, it is what is left of a broken file, unless it
     // only describes the fragments that other files will bring.
     let is_description = || {
@@ -59,107 +51,115 @@ fn read_streams(
         streams.retain(|stream| stream.packets > 0);
     }
     for stream in streams.iter().take(MAX_STREAMS) {
-        let read = |walker: &mut Walker| read_stream(walker, copy()?, demuxer, stream, whole_up_to);
+        let read = |sink: &mut Sink| read_stream(sink, copy()?, demuxer, stream, whole_up_to);
         if streams.len() > 1 {
-            walker.enter(&format!("stream {}", stream.index), read)?;
+            sink.decode_named(&format!("stream {}", stream.index), read)?;
         } else {
-            walker.attempt(read)?;
+            sink.catch_gap(read)?;
         }
     }
     if streams.len() > MAX_STREAMS {
-        return Err(Fault::over_limit(format!("it has over {MAX_STREAMS} video streams")));
+        return Err(ReadError::over_limit(format!("it has over {MAX_STREAMS} video streams")));
     }
     Ok(())
 }
 
 fn read_stream(
-    walker: &mut Walker,
+    sink: &mut Sink,
     file: File,
     demuxer: &str,
     stream: &Stream,
     whole_up_to: u64,
-) -> Outcome {
-    walker.check_pixels(stream.width, stream.height)?;
+) -> ReadResult {
+    sink.check_pixels(stream.width, stream.height)?;
     if stream.is_encrypted {
-        return Err(Fault::encrypted("video"));
+        return Err(ReadError::encrypted("video"));
     }
     if stream.packets == 0 {
-        return Err(Fault::undecodable("the video has no frames"));
+        return Err(ReadError::undecodable("the video has no frames"));
     }
     let is_whole = stream.packets <= whole_up_to;
     let (selection, expected) = if is_whole {
         (Selection::All, stream.packets)
     } else {
-        walker.note_sampling()?;
-        sampling(stream, walker.budget.max_video_frames.into())
+        sink.note_sampling()?;
+        sampling(stream, sink.limits.max_video_frames.into())
     };
-    let doubt = if stream.packets >= MANY_FRAMES && !is_whole { Doubt::Alone } else { Doubt::None };
-    let mut scenes = Scenes::new(doubt, walker.budget.max_video_frames);
+    let reliability = if stream.packets >= MANY_FRAMES && !is_whole {
+        Reliability::NeedsSecondFrame
+    } else {
+        Reliability::Reliable
+    };
+    let mut scenes = Scenes::new(reliability, sink.limits.max_video_frames);
     let (mut decoded, mut previous): (u32, Option<f64>) = (0, None);
-    let mut take = |walker: &mut Walker, rgb: Vec<u8>, time: Option<f64>| {
+    let mut take = |sink: &mut Sink, rgb: Vec<u8>, time: Option<f64>| {
         let is_sample: bool = selection.is_sample(previous, time);
         (decoded, previous) = (decoded + u32::from(is_sample), time);
-        let spot = match (&selection, time) {
-            _ if stream.packets == 1 => Spot::default(),
-            (Selection::All, _) => Spot::frame(decoded),
+        let position = match (&selection, time) {
+            _ if stream.packets == 1 => Position::default(),
+            (Selection::All, _) => Position::frame(decoded),
             (Selection::EveryNth(step), _) => {
-                Spot::frame((u64::from(decoded - 1) * step + 1) as u32)
+                Position::frame((u64::from(decoded - 1) * step + 1) as u32)
             }
             (_, time) => {
                 let since_start = time.map_or(0.0, |time| (time - stream.start()).max(0.0));
-                Spot { second: Some((since_start * 1000.0).round() / 1000.0), ..Spot::default() }
+                Position {
+                    second: Some((since_start * 1000.0).round() / 1000.0),
+                    ..Position::default()
+                }
             }
         };
-        scenes.add(walker, Frame { rgb, spot, is_sample })
+        scenes.add(sink, Frame { rgb, position, is_sample })
     };
     let request =
-        Request { demuxer, stream: stream.index, selection: &selection, is_hurried: false };
-    decode_least(walker, &file, request, stream, &mut take).and(scenes.finish(walker))?;
+        Request { demuxer, stream: stream.index, selection: &selection, skips_unreferenced: false };
+    decode_needed_frames(sink, &file, request, stream, &mut take).and(scenes.finish(sink))?;
     // ffmpeg passes over frames that it cannot decode, and still reports success. A few go
     // missing in sound files too, such as those before the first key frame of a recording.
     if decoded == 0 || u64::from(decoded) + 2 + expected / 10 < expected {
         let cause = format!("only {decoded} of the {expected} frames sought can be decoded");
-        return Err(Fault::undecodable(cause));
+        return Err(ReadError::undecodable(cause));
     }
     Ok(())
 }
 
-/// Hurries through a large video for as long as that leaves no longer stretch unseen than a glance,
+/// Hurries through a large video for as long as that leaves no longer stretch unseen than a compare_secs,
 /// and decodes the rest in full.
-fn decode_least(
-    walker: &mut Walker,
+fn decode_needed_frames(
+    sink: &mut Sink,
     file: &File,
     request: Request,
     stream: &Stream,
     on_frame: &mut OnFrame,
-) -> Outcome {
+) -> ReadResult {
     let mut reached: Option<f64> = None;
     if stream.marks_references
         && stream.packets >= MANY_FRAMES
-        && stream.width.min(stream.height) >= HURRIED_SIDE
+        && stream.width.min(stream.height) >= LEAST_SKIPPING_SIDE
         && matches!(request.selection, Selection::Timed { key_frames_only: false, .. })
     {
-        let hurried = Request { is_hurried: true, ..request };
-        let outcome = frames::decode(walker, file, &hurried, &mut |walker, rgb, time| {
+        let quick = Request { skips_unreferenced: true, ..request };
+        let outcome = frames::decode(sink, file, &quick, &mut |sink, rgb, time| {
             let last: f64 = reached.unwrap_or(stream.start());
-            let is_near = |time: &f64| (-0.001..GLANCE + 0.001).contains(&(time - last));
-            reached = Some(time.filter(is_near).ok_or(Fault::undecodable("frames are missing"))?);
-            on_frame(walker, rgb, time)
+            let is_near = |time: &f64| (-0.001..COMPARE_SECS + 0.001).contains(&(time - last));
+            reached =
+                Some(time.filter(is_near).ok_or(ReadError::undecodable("frames are missing"))?);
+            on_frame(sink, rgb, time)
         });
         match outcome {
             Ok(()) if reached.is_some_and(|it| it > stream.end() - 0.001) => return Ok(()),
-            Ok(()) | Err(Fault::Gap(..)) => {}
+            Ok(()) | Err(ReadError::Gap(..)) => {}
             Err(fault) => return Err(fault),
         }
     }
-    frames::decode(walker, file, &request, &mut |walker, rgb, time| {
+    frames::decode(sink, file, &request, &mut |sink, rgb, time| {
         reached = reached.filter(|reached| time.is_some_and(|time| time <= *reached));
-        if reached.is_some() { Ok(()) } else { on_frame(walker, rgb, time) }
+        if reached.is_some() { Ok(()) } else { on_frame(sink, rgb, time) }
     })
 }
 
 /// Works out the samples for what ffprobe printed, without taking them.
-pub(super) fn plan(packets: &[u8]) -> Outcome {
+pub(crate) fn plan(packets: &[u8]) -> ReadResult {
     for stream in probe::parse(packets)?.iter().filter(|stream| stream.packets > 0) {
         sampling(stream, 5).0.is_sample(Some(stream.start()), Some(stream.end()));
     }
@@ -176,7 +176,7 @@ fn sampling(stream: &Stream, max_frames: u64) -> (Selection, u64) {
     }
     if span < LEAST_FRAMES && max_frames as f64 > LEAST_FRAMES {
         let interval = (span / LEAST_FRAMES).max(0.001);
-        let also = [lingering_times(stream, 1), vec![stream.end()]].concat();
+        let also = [long_frame_times(stream, 1), vec![stream.end()]].concat();
         return (Selection::Timed { start, interval, key_frames_only: false, also }, 1);
     }
     // Counting only the intervals that have frames keeps one stray timestamp, hours after the
@@ -193,7 +193,7 @@ fn sampling(stream: &Stream, max_frames: u64) -> (Selection, u64) {
     let (all, with_key_frame) =
         (count(&stream.seconds, interval), count(&stream.key_seconds, interval));
     // Decoding only key frames is many times faster. The last, short interval may lack one.
-    let mut also = lingering_times(stream, interval);
+    let mut also = long_frame_times(stream, interval);
     let key_frames_only = interval > 1 && with_key_frame + 1 >= all && also.is_empty();
     // Players keep showing the last frame.
     also.push(stream.end());
@@ -201,11 +201,11 @@ fn sampling(stream: &Stream, max_frames: u64) -> (Selection, u64) {
 }
 
 /// Frames that are shown for a whole interval, but may not be the first of any.
-fn lingering_times(stream: &Stream, interval: u64) -> Vec<f64> {
-    let mut frames = stream.lingering.clone();
+fn long_frame_times(stream: &Stream, interval: u64) -> Vec<f64> {
+    let mut frames = stream.long_frames.clone();
     frames.retain(|frame| {
         frame.seconds_shown >= interval as f64 && !(interval == 1 && frame.is_alone_in_its_second)
     });
     frames.sort_by(|a, b| b.seconds_shown.total_cmp(&a.seconds_shown));
-    frames.iter().take(MAX_LINGERING).map(|frame| frame.time).collect()
+    frames.iter().take(MAX_LONG_FRAMES).map(|frame| frame.time).collect()
 }

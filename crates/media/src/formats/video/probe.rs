@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 
 use super::frames::input_options;
 use crate::helpers::Helper;
-use crate::walk::{Fault, INPUT_PATH, Outcome, Walker};
+use crate::sink::{INPUT_PATH, ReadError, ReadResult, Sink};
 
 /// Later timestamps are nonsense, and would overflow the arithmetic on them.
 pub(super) const MAX_SECONDS: f64 = 1e12;
@@ -24,12 +24,12 @@ pub(super) struct Stream {
     pub seconds: Vec<i64>,
     pub key_seconds: Vec<i64>,
     /// The last frame of each second that stays on screen for a second or more.
-    pub lingering: Vec<Lingering>,
+    pub long_frames: Vec<LongFrame>,
     times: Option<(f64, f64)>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Lingering {
+pub(super) struct LongFrame {
     pub time: f64,
     pub seconds_shown: f64,
     pub is_alone_in_its_second: bool,
@@ -54,11 +54,11 @@ struct Tally {
 }
 
 /// Cover art counts as a stream of one frame.
-pub(super) fn video_streams(walker: &Walker, file: File, demuxer: &str) -> Outcome<Vec<Stream>> {
+pub(super) fn video_streams(sink: &Sink, file: File, demuxer: &str) -> ReadResult<Vec<Stream>> {
     // The whole packet, since ffprobe 4.4 has no name for its side data alone.
     const ENTRIES: &str = "packet:stream=index,codec_name,width,height";
-    let mut ffprobe = walker.run_with(Helper::Ffprobe, file.into(), |command| {
-        command.args(input_options(walker, demuxer));
+    let mut ffprobe = sink.run_with(Helper::Ffprobe, file.into(), |command| {
+        command.args(input_options(sink, demuxer));
         // The attachments of an MKV have been read as files.
         let streams: &str = if demuxer == "matroska" { "V" } else { "v" };
         command.args(["-select_streams", streams, "-show_entries", ENTRIES, "-of", "compact"]);
@@ -68,14 +68,14 @@ pub(super) fn video_streams(walker: &Walker, file: File, demuxer: &str) -> Outco
     ffprobe.finish().map(|()| streams)
 }
 
-pub(super) fn parse(packets: impl Read) -> Outcome<Vec<Stream>> {
+pub(super) fn parse(packets: impl Read) -> ReadResult<Vec<Stream>> {
     let mut tallies = BTreeMap::new();
     for line in BufReader::new(packets).lines() {
-        note(&mut tallies, &line.map_err(Fault::broken("video"))?);
+        note(&mut tallies, &line.map_err(ReadError::broken("video"))?);
     }
     let streams = tallies.into_iter().map(|(index, tally)| Stream {
         index,
-        lingering: lingering(&tally.seconds),
+        long_frames: long_frames(&tally.seconds),
         seconds: tally.seconds.into_keys().collect(),
         key_seconds: tally.key_seconds.into_iter().collect(),
         ..tally.stream
@@ -83,10 +83,10 @@ pub(super) fn parse(packets: impl Read) -> Outcome<Vec<Stream>> {
     Ok(streams.collect())
 }
 
-fn lingering(seconds: &BTreeMap<i64, (f64, f64)>) -> Vec<Lingering> {
+fn long_frames(seconds: &BTreeMap<i64, (f64, f64)>) -> Vec<LongFrame> {
     let frames =
         seconds.values().zip(seconds.values().skip(1)).map(|(&(first, last), &(next, _))| {
-            Lingering {
+            LongFrame {
                 time: last,
                 seconds_shown: next - last,
                 is_alone_in_its_second: first == last,

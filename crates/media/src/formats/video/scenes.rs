@@ -1,8 +1,8 @@
 //! Which of a video's decoded frames are judged: the regular samples, and one frame of each scene
 //! that begins and ends between two of them.
 
-use crate::Doubt;
-use crate::walk::{Outcome, Spot, Walker};
+use crate::Reliability;
+use crate::sink::{Position, ReadResult, Sink};
 
 /// Frames whose samples differ by this much on average, of 255, are of different scenes.
 const CUT: usize = 16;
@@ -11,7 +11,7 @@ const STILL: usize = 2;
 
 pub(super) struct Frame {
     pub rgb: Vec<u8>,
-    pub spot: Spot,
+    pub position: Position,
     pub is_sample: bool,
 }
 
@@ -28,17 +28,17 @@ pub(super) struct Scenes {
     /// It waits until the frames after it have shown whether it moves.
     current: Option<Scene>,
     /// For a sample that moves.
-    doubt: Doubt,
+    reliability: Reliability,
     /// For those that move and those that do not, so that neither crowds the other out.
-    glimpses_left: [u32; 2],
+    extra_frames_left: [u32; 2],
 }
 
 impl Scenes {
-    pub fn new(doubt: Doubt, max_glimpses: u32) -> Self {
-        Self { current: None, doubt, glimpses_left: [max_glimpses; 2] }
+    pub fn new(reliability: Reliability, max_extra_frames: u32) -> Self {
+        Self { current: None, reliability, extra_frames_left: [max_extra_frames; 2] }
     }
 
-    pub fn add(&mut self, walker: &mut Walker, frame: Frame) -> Outcome {
+    pub fn add(&mut self, sink: &mut Sink, frame: Frame) -> ReadResult {
         let change: usize =
             self.current.as_ref().map_or(CUT, |it| difference(&it.frame.rgb, &frame.rgb));
         let (is_still, has_lasted) = (change < STILL, change < CUT);
@@ -52,28 +52,28 @@ impl Scenes {
         let is_distinct: bool = self.current.as_ref().is_some_and(|it| it.has_lasted);
         // A sample of the same scene takes a glimpse's place.
         self.current.take_if(|it| has_lasted && !it.frame.is_sample);
-        self.finish(walker)?;
+        self.finish(sink)?;
         self.current = Some(Scene { frame, is_still, is_distinct, has_lasted });
         Ok(())
     }
 
     /// Sends the frame that waits.
-    pub fn finish(&mut self, walker: &mut Walker) -> Outcome {
+    pub fn finish(&mut self, sink: &mut Sink) -> ReadResult {
         let Some(Scene { frame, is_still, is_distinct, .. }) = self.current.take() else {
             return Ok(());
         };
         if !frame.is_sample {
-            match &mut self.glimpses_left[usize::from(is_still)] {
+            match &mut self.extra_frames_left[usize::from(is_still)] {
                 left @ 1.. if is_distinct => *left -= 1,
                 _ => return Ok(()),
             }
         }
-        let doubt: Doubt = match (is_still, frame.is_sample) {
-            (true, _) => Doubt::None,
-            (false, true) => self.doubt,
-            (false, false) => Doubt::Always,
+        let reliability: Reliability = match (is_still, frame.is_sample) {
+            (true, _) => Reliability::Reliable,
+            (false, true) => self.reliability,
+            (false, false) => Reliability::Unreliable,
         };
-        walker.fitted_picture(frame.rgb, frame.spot, doubt)
+        sink.add_video_frame(frame.rgb, frame.position, reliability)
     }
 }
 

@@ -7,10 +7,11 @@ use flate2::bufread::DeflateDecoder;
 use zip::read::{ZipReadOptions, read_zipfile_from_stream_with_options};
 
 use super::layout::Header;
+use crate::Packing;
 use crate::bytes::{Fields, crc32};
 use crate::helpers::Helper;
+use crate::sink::{Blob, INPUT_PATH, ReadError, ReadResult, Sink};
 use crate::sniff::embedded::ZIP_MEMBER_MARK;
-use crate::walk::{Blob, Fault, INPUT_PATH, Outcome, Reach, Walker};
 
 const DESCRIPTOR_MARK: &[u8] = b"PK\x07\x08";
 
@@ -18,56 +19,41 @@ const STORED: usize = 0;
 const SHRINK: usize = 1;
 const IMPLODE: usize = 6;
 const DEFLATE: usize = 8;
-const DEFLATE64: usize = 9;
-const BZIP2: usize = 12;
 const PPMD: usize = 98;
 
-/// `rest` begins with the member's data. `reach` is what the archive's layout allows.
-pub(super) fn read(walker: &mut Walker, header: &Header, rest: &[u8], reach: Reach) -> Outcome {
-    walker.enter(&String::from_utf8_lossy(header.name), |walker| {
+/// `rest` begins with the member's data. `is_plain` is whether the archive's layout is.
+pub(super) fn read(sink: &mut Sink, header: &Header, rest: &[u8], is_plain: bool) -> ReadResult {
+    sink.enter(&String::from_utf8_lossy(header.name), |sink| {
         if header.is_encrypted() {
-            return Err(Fault::encrypted("zip member"));
+            return Err(ReadError::encrypted("zip member"));
         }
-        let is_known_to_clamav = !header.is_zip64
-            && matches!(header.method, STORED | IMPLODE | DEFLATE | DEFLATE64 | BZIP2);
-        let reach = if is_known_to_clamav { reach } else { Reach::Hidden };
         let packed = rest.up_to(header.packed_size);
+        // Unpackers that go by the stated size would miss the end of a longer member.
+        let is_size_false = header.method == STORED && header.size != packed.len();
+        if is_plain && !header.is_zip64 && !is_size_false {
+            sink.set_packing(Packing::Zip(header.method as u16));
+        }
         let crc = if header.packed_size == 0 {
             return Ok(());
         } else if header.method == STORED {
-            read_stored(walker, header, packed, reach)?
+            sink.add_part(packed.into())?;
+            check_manifest(header, packed)?;
+            crc32(packed)
         } else {
-            // A zip's member can be left halfway at no cost.
-            if !walker.is_defusing() {
-                walker.check_stated_size(header.size as u64)?;
-            }
-            unpack(walker, header, packed, reach)?
+            unpack(sink, header, packed)?
         };
         if packed.len() < header.packed_size {
-            Err(Fault::undecodable("the zip is cut short"))
+            Err(ReadError::undecodable("the zip is cut short"))
         } else if crc != header.crc {
-            Err(Fault::undecodable("its checksum is wrong"))
+            Err(ReadError::undecodable("its checksum is wrong"))
         } else {
             Ok(())
         }
     })
 }
 
-/// Returns the content's checksum, as does [`unpack`].
-fn read_stored(
-    walker: &mut Walker,
-    header: &Header,
-    content: &[u8],
-    reach: Reach,
-) -> Outcome<usize> {
-    // ClamAV goes by the stated size.
-    let reach = if header.size == content.len() { reach } else { Reach::Hidden };
-    check_manifest(header, content)?;
-    walker.read_content(reach, content.into())?;
-    Ok(crc32(content))
-}
-
-fn unpack(walker: &mut Walker, header: &Header, packed: &[u8], reach: Reach) -> Outcome<usize> {
+/// Returns the content's checksum.
+fn unpack(sink: &mut Sink, header: &Header, packed: &[u8]) -> ReadResult<usize> {
     let mut with_header = io::Cursor::new(bare_local_header(header)).chain(packed);
     let decoder: Box<dyn Read> = if header.method == DEFLATE {
         Box::new(DeflateDecoder::new(packed))
@@ -76,28 +62,28 @@ fn unpack(walker: &mut Walker, header: &Header, packed: &[u8], reach: Reach) -> 
         let alone = [&bare_local_header(header), packed].concat();
         let file = Blob::from(alone.as_slice()).to_file()?;
         Box::new(match header.method {
-            PPMD => walker.run(Helper::Bsdtar, &["-xOf", INPUT_PATH], file)?,
-            _ => walker.run(Helper::SevenZip, &["x", "-so", "-tzip", INPUT_PATH], file)?,
+            PPMD => sink.run(Helper::Bsdtar, &["-xOf", INPUT_PATH], file)?,
+            _ => sink.run(Helper::SevenZip, &["x", "-so", "-tzip", INPUT_PATH], file)?,
         })
     } else {
         let options = ZipReadOptions::new().ignore_crc32(true);
         let Ok(Some(member)) = read_zipfile_from_stream_with_options(&mut with_header, options)
         else {
             let method = header.method;
-            return Err(Fault::undecodable(format!("zip method {method} is not supported")));
+            return Err(ReadError::undecodable(format!("zip method {method} is not supported")));
         };
         Box::new(member)
     };
     let mut content = CrcReader::new(decoder);
     if is_manifest(header) {
-        let manifest = walker.collect(&mut content)?;
-        walker.read_content(reach, manifest.blob())?;
+        let manifest = sink.unpack(&mut content)?;
+        sink.add_part(manifest.blob())?;
         check_manifest(header, manifest.blob().bytes)?;
     } else {
-        walker.read_stream(reach, &mut content)?;
+        sink.add_sized_stream(&mut content, header.size as u64)?;
     }
     if content.crc().amount() != header.size as u32 {
-        return Err(Fault::undecodable("it does not have the size that the zip states"));
+        return Err(ReadError::undecodable("it does not have the size that the zip states"));
     }
     Ok(content.crc().sum() as usize)
 }
@@ -119,10 +105,10 @@ fn is_manifest(header: &Header) -> bool {
 
 /// OpenDocument and EPUB encrypt their members themselves, so the zip shows no sign of it.
 /// EPUB's obfuscation of fonts is listed in the same file, under other algorithms.
-fn check_manifest(header: &Header, content: &[u8]) -> Outcome {
+fn check_manifest(header: &Header, content: &[u8]) -> ReadResult {
     const SIGNS: [&[u8]; 3] = [b":encryption-data", b"xmlenc#aes", b"xmlenc11#aes"];
     if is_manifest(header) && SIGNS.iter().any(|sign| content.holds(sign)) {
-        return Err(Fault::encrypted("document"));
+        return Err(ReadError::encrypted("document"));
     }
     Ok(())
 }
@@ -136,24 +122,24 @@ pub(super) fn is_falsely_empty(listed: &Header, local: &Header, rest: &[u8]) -> 
 
 /// Reads a member by its local header alone. Returns its packed size.
 pub(super) fn read_as_streamed(
-    walker: &mut Walker,
+    sink: &mut Sink,
     mut local: Header,
     rest: &[u8],
-) -> Outcome<usize> {
+) -> ReadResult<usize> {
     if local.is_streamed() && local.packed_size == 0 {
-        measure(walker, &mut local, rest)?;
+        measure(sink, &mut local, rest)?;
     }
-    read(walker, &local, rest, Reach::Hidden).map(|()| local.packed_size)
+    read(sink, &local, rest, false).map(|()| local.packed_size)
 }
 
 /// Fills in what a streamed member's local header leaves out, from the data and the record after it.
-fn measure(walker: &mut Walker, header: &mut Header, rest: &[u8]) -> Outcome {
+fn measure(sink: &mut Sink, header: &mut Header, rest: &[u8]) -> ReadResult {
     if header.method == DEFLATE && !header.is_encrypted() {
         let mut content = CrcReader::new(DeflateDecoder::new(rest));
-        let most = walker.budget.max_expanded_bytes + 1;
+        let most = sink.limits.max_expanded_bytes + 1;
         // Damage is reported when the member is read.
         let _ = io::copy(&mut content.by_ref().take(most), &mut io::sink());
-        walker.spend_expanded(content.get_ref().total_out())?;
+        sink.spend_expanded(content.get_ref().total_out())?;
         header.packed_size = content.get_ref().total_in() as usize;
         (header.size, header.crc) =
             (content.get_ref().total_out() as usize, content.crc().sum() as usize);

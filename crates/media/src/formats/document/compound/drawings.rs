@@ -7,17 +7,17 @@ use std::io::Read;
 use super::records;
 use crate::bytes::Fields;
 use crate::formats::picture::{carved, metafile};
-use crate::walk::{Outcome, Reach, Walker};
+use crate::sink::{ReadResult, Sink};
 
 /// Excel cuts its drawings into records of about 8 KB.
-pub(in crate::formats) fn read_workbook(walker: &mut Walker, workbook: &[u8]) -> Outcome {
+pub(crate) fn read_workbook(sink: &mut Sink, workbook: &[u8]) -> ReadResult {
     const CONTINUED: usize = 0x3c;
     const DRAWINGS: usize = 0xeb;
     const HEADER_DRAWINGS: usize = 0x866;
     const BITMAPS: [usize; 2] = [0x7f, 0xe9];
     let mut records = records(workbook).peekable();
     let mut drawings: Vec<u8> = Vec::new();
-    while let Some((kind, first)) = records.next().filter(|_| walker.wants_pictures()) {
+    while let Some((kind, first)) = records.next() {
         let mut bitmap: Vec<u8> = Vec::new();
         let joined: &mut Vec<u8> = match kind {
             DRAWINGS | HEADER_DRAWINGS => &mut drawings,
@@ -29,27 +29,25 @@ pub(in crate::formats) fn read_workbook(walker: &mut Walker, workbook: &[u8]) ->
             joined.extend(more);
         }
         if bitmap.le16(0) == Some(9) {
-            metafile::read_bitmap(walker, bitmap.after(8))?;
+            metafile::read_bitmap(sink, bitmap.after(8))?;
         } else {
             drawings.extend(bitmap);
         }
     }
-    read_pictures(walker, &drawings)
+    read_pictures(sink, &drawings)
 }
 
 /// PowerPoint's embedded objects: each a deflated compound file.
-pub(in crate::formats) fn read_objects(walker: &mut Walker, presentation: &[u8]) -> Outcome {
+pub(crate) fn read_objects(sink: &mut Sink, presentation: &[u8]) -> ReadResult {
     let (mut rest, mut number): (&[u8], u32) = (presentation, 0);
     while let (Some(kind), Some(length)) = (rest.le32(0), rest.le32(4)) {
         let body: &[u8] = rest.after(8).up_to(length);
         rest = rest.after(8 + length);
         if kind >> 16 == 0x1011 {
             number += 1;
-            walker.enter(&format!("object {number}"), |walker| match body.le32(0) {
-                Some(size) if kind & 0x10 != 0 => {
-                    read_deflated(walker, Reach::Hidden, body.after(4), size)
-                }
-                _ => walker.read_content(Reach::Hidden, body.into()),
+            sink.enter(&format!("object {number}"), |sink| match body.le32(0) {
+                Some(size) if kind & 0x10 != 0 => read_deflated(sink, body.after(4), size),
+                _ => sink.add_part(body.into()),
             })?;
         }
     }
@@ -57,11 +55,11 @@ pub(in crate::formats) fn read_objects(walker: &mut Walker, presentation: &[u8])
 }
 
 /// Office may leave the stream without an end, so it is read only up to its stated size.
-fn read_deflated(walker: &mut Walker, reach: Reach, packed: &[u8], size: usize) -> Outcome {
-    walker.read_stream(reach, &mut ZlibDecoder::new(packed).take(size as u64))
+fn read_deflated(sink: &mut Sink, packed: &[u8], size: usize) -> ReadResult {
+    sink.add_stream(&mut ZlibDecoder::new(packed).take(size as u64))
 }
 
-pub(in crate::formats) fn read_pictures(walker: &mut Walker, stream: &[u8]) -> Outcome {
+pub(crate) fn read_pictures(sink: &mut Sink, stream: &[u8]) -> ReadResult {
     let (mut number, mut read_up_to): (u32, usize) = (0, 0);
     for at in memchr::memchr_iter(0xf0, stream).filter_map(|at| at.checked_sub(3)) {
         let Some((kind, picture, length)) =
@@ -70,22 +68,20 @@ pub(in crate::formats) fn read_pictures(walker: &mut Walker, stream: &[u8]) -> O
             continue;
         };
         // Older versions, and other programs, store pictures without such records.
-        carved::read_pictures(walker, stream.up_to(at).after(read_up_to), &mut number)?;
+        carved::read_pictures(sink, stream.up_to(at).after(read_up_to), &mut number)?;
         (number, read_up_to) = (number + 1, at + length);
-        walker.enter(&format!("picture {number}"), |walker| {
+        sink.enter(&format!("picture {number}"), |sink| {
             match (kind, picture.le32(0), picture.byte(32)) {
-                (Kind::Bitmap, ..) => metafile::read_bitmap(walker, picture.after(1)),
-                (Kind::File, ..) => walker.read_content(Reach::Scanned, picture.after(1).into()),
+                (Kind::Bitmap, ..) => metafile::read_bitmap(sink, picture.after(1)),
+                (Kind::File, ..) => sink.add_part(picture.after(1).into()),
                 (Kind::Metafile, Some(size), Some(0)) => {
-                    read_deflated(walker, Reach::Scanned, picture.after(34), size)
+                    read_deflated(sink, picture.after(34), size)
                 }
-                (Kind::Metafile, ..) => {
-                    walker.read_content(Reach::Scanned, picture.after(34).into())
-                }
+                (Kind::Metafile, ..) => sink.add_part(picture.after(34).into()),
             }
         })?;
     }
-    carved::read_pictures(walker, stream.after(read_up_to), &mut number)
+    carved::read_pictures(sink, stream.after(read_up_to), &mut number)
 }
 
 enum Kind {

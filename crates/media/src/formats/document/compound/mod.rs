@@ -1,7 +1,7 @@
 //! Microsoft's compound files: legacy Office documents, Outlook messages, installers, and the
 //! wrapper of any Office document that has a password.
 
-pub(in crate::formats) mod drawings;
+pub(crate) mod drawings;
 
 use std::io::Cursor;
 use std::iter;
@@ -11,65 +11,58 @@ use flate2::bufread::DeflateDecoder;
 
 use crate::bytes::Fields;
 use crate::formats::active::office;
-use crate::walk::{Fault, Outcome, Reach, Walker};
-use crate::{formats, sniff};
+use crate::sink::{ReadError, ReadResult, Sink};
+use crate::{Packing, PartKind, sniff};
 
 /// Excel and PowerPoint encrypt a file that is merely protected against changes with these, and
 /// try them before they ask.
 const BUILT_IN_PASSWORDS: [&str; 2] = ["VelvetSweatshop", "/01Hannes Ruescher/01"];
 
-pub(in crate::formats) fn read(walker: &mut Walker, bytes: &[u8]) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let mut file =
-        CompoundFile::open(Cursor::new(bytes)).map_err(Fault::broken("compound file"))?;
-    walker.inspect(|walker| {
+        CompoundFile::open(Cursor::new(bytes)).map_err(ReadError::broken("compound file"))?;
+    sink.find_features(|sink| {
         let entries = file.walk().map(|entry| {
             (entry.path().to_string_lossy().to_ascii_lowercase(), entry.clsid().as_fields().0)
         });
-        office::inspect_compound(walker, &entries.collect::<Vec<_>>())
+        office::inspect_compound(sink, &entries.collect::<Vec<_>>())
     })?;
     let streams: Vec<_> = file.walk().filter(|entry| entry.is_stream()).collect();
     let mut is_decrypted: bool = false;
     for entry in streams {
         let path = entry.path().to_string_lossy();
         let name = entry.name().to_ascii_lowercase();
-        walker.enter(path.trim_start_matches('/'), |walker| {
-            let mut stream = file.open_stream(entry.path()).map_err(Fault::broken("stream"))?;
-            let content = walker.collect(&mut stream)?;
+        sink.enter(path.trim_start_matches('/'), |sink| {
+            let mut stream = file.open_stream(entry.path()).map_err(ReadError::broken("stream"))?;
+            let content = sink.unpack(&mut stream)?;
             let stream: &[u8] = content.as_ref();
             if is_encrypted(&name, stream) {
                 let plain = decrypted(bytes).filter(|_| path.rfind('/') == Some(0));
-                let plain: Vec<u8> = plain.ok_or(Fault::encrypted("Office document"))?;
+                let plain: Vec<u8> = plain.ok_or(ReadError::encrypted("Office document"))?;
                 is_decrypted = true;
-                return walker.read_content(Reach::Hidden, plain.as_slice().into());
+                return sink.add_part(plain.as_slice().into());
             }
             if name == "\u{1}ole10native" {
-                return walker.read_content(Reach::Hidden, packaged_file(stream).into());
+                return sink.add_part(packaged_file(stream).into());
             }
+            sink.set_packing(Packing::CompoundStream);
+            sink.add_part(content.blob())?;
             // Hangul Word Processor deflates its pictures.
             if path.starts_with("/BinData/") {
-                walker.guess("", |walker| {
-                    walker.read_stream(Reach::Hidden, &mut DeflateDecoder::new(stream))
-                })?;
+                sink.enter_guessed("", |sink| sink.add_stream(&mut DeflateDecoder::new(stream)))?;
             }
-            match name.as_str() {
-                "workbook" | "book" => {
-                    walker.inspect(|walker| office::inspect_workbook(walker, records(stream)))?;
-                    drawings::read_workbook(walker, stream)?;
-                }
-                "powerpoint document" => drawings::read_objects(walker, stream)?,
-                _ => {}
+            if name == "powerpoint document" {
+                drawings::read_objects(sink, stream)?;
+            }
+            if matches!(name.as_str(), "workbook" | "book") {
+                sink.find_features(|sink| office::inspect_workbook(sink, records(stream)))?;
+                return drawings::read_workbook(sink, stream);
             }
             // The summary's thumbnail is not shown by any Office program.
-            let is_summary: bool = name.starts_with('\u{5}');
+            let is_summary = name.starts_with('\u{5}');
             let format = sniff::formats(stream).0;
-            if walker.wants_pictures()
-                && !formats::is_read(walker, format)
-                && !is_summary
-                && !name.ends_with("book")
-            {
-                drawings::read_pictures(walker, stream)?;
-            }
-            walker.read_content(Reach::Scanned, content.blob())
+            let is_unknown = format.kind(&[]) == PartKind::Other && !format.is_text();
+            if is_unknown && !is_summary { drawings::read_pictures(sink, stream) } else { Ok(()) }
         })?;
         if is_decrypted {
             break;

@@ -5,23 +5,23 @@ use hayro_syntax::object::{self, Array, Dict, Stream};
 use memchr::memmem::{find, find_iter};
 
 use super::{after_name, each_dict, has_name};
-use crate::FeatureKind::{EmbeddedFile, Script};
 use crate::bytes::Fields;
 use crate::formats::active::web::is_script_link;
-use crate::walk::{Fault, Outcome, Walker};
+use crate::sink::{ReadError, ReadResult, Sink};
+use cordon_domain::FeatureKind::{EmbeddedFile, Script};
 
-pub(super) fn inspect(walker: &mut Walker, pdf: &Pdf, bytes: &[u8]) -> Outcome {
+pub(super) fn inspect(sink: &mut Sink, pdf: &Pdf, bytes: &[u8]) -> ReadResult {
     let mut packed: Vec<Stream<'_>> = Vec::new();
     for object in pdf.objects() {
-        each_dict(&object, 0, &mut |dict| inspect_dict(walker, dict))?;
+        each_dict(&object, 0, &mut |dict| inspect_dict(sink, dict))?;
         packed.extend(object.into_stream().filter(|it| has_name(it.dict(), "Type", "ObjStm")));
     }
-    inspect_syntax(walker, bytes)?;
-    packed.iter().filter_map(|it| it.decoded().ok()).try_for_each(|it| inspect_syntax(walker, &it))
+    inspect_syntax(sink, bytes)?;
+    packed.iter().filter_map(|it| it.decoded().ok()).try_for_each(|it| inspect_syntax(sink, &it))
 }
 
 /// Viewers mend objects that the parser drops, so actions are also sought in the text between streams.
-pub(in crate::formats) fn inspect_syntax(walker: &mut Walker, mut rest: &[u8]) -> Outcome {
+pub(crate) fn inspect_syntax(sink: &mut Sink, mut rest: &[u8]) -> ReadResult {
     let is_action = |text: &[u8]| {
         let kind: &[u8] = after_name(text, "S").unwrap_or_default().trim_ascii_start();
         let script: &[u8] = after_name(text, "JS").unwrap_or_default().trim_ascii_start();
@@ -33,28 +33,28 @@ pub(in crate::formats) fn inspect_syntax(walker: &mut Walker, mut rest: &[u8]) -
         let start: usize = find_iter(rest, b"stream").find(is_start).unwrap_or(rest.len());
         let text: &[u8] = rest.up_to(start);
         if memchr::memchr_iter(b'/', text).any(|at| is_action(text.after(at))) {
-            return walker.note(Script, "JavaScript or a launch action");
+            return sink.add_feature(Script, "JavaScript or a launch action");
         }
         rest = rest.after(start + find(rest.after(start), b"endstream").unwrap_or(b"stream".len()));
     }
     Ok(())
 }
 
-fn inspect_dict(walker: &mut Walker, dict: &Dict<'_>) -> Outcome {
+fn inspect_dict(sink: &mut Sink, dict: &Dict<'_>) -> ReadResult {
     let link: Option<object::String> = dict.get("URI");
     let has_script: bool =
         dict.get::<object::String>("JS").is_some() || dict.get::<Stream>("JS").is_some();
     if has_script || has_name(dict, "S", "JavaScript") {
-        walker.note(Script, "JavaScript")?;
+        sink.add_feature(Script, "JavaScript")?;
     }
     if has_name(dict, "S", "Launch") {
-        walker.note(Script, "a launch action")?;
+        sink.add_feature(Script, "a launch action")?;
     }
     if link.is_some_and(|link| is_script_link(&String::from_utf8_lossy(link.as_bytes()))) {
-        walker.note(Script, "a link that runs a script")?;
+        sink.add_feature(Script, "a link that runs a script")?;
     }
     if dict.get::<Dict>("EF").is_some() {
-        walker.note(EmbeddedFile, "an attachment")?;
+        sink.add_feature(EmbeddedFile, "an attachment")?;
     }
     // An XFA form is one stream, or a list of its parts.
     let parts =
@@ -62,12 +62,13 @@ fn inspect_dict(walker: &mut Walker, dict: &Dict<'_>) -> Outcome {
     let parts = parts.into_iter().flatten().filter_map(object::Object::into_stream);
     let mut form: Vec<u8> = Vec::new();
     for part in parts.chain(dict.get::<Stream>("XFA")) {
-        let xml = part.decoded().map_err(|_| Fault::undecodable("its form cannot be unpacked"))?;
+        let xml =
+            part.decoded().map_err(|_| ReadError::undecodable("its form cannot be unpacked"))?;
         form.extend(xml.iter().filter(|byte| **byte != 0));
-        walker.check_stated_size(form.len() as u64)?;
+        sink.check_stated_size(form.len() as u64)?;
     }
     if form.holds(b"<script") || form.holds(b":script") {
-        walker.note(Script, "a form with scripts")?;
+        sink.add_feature(Script, "a form with scripts")?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! PDF: its pictures, its attachments, and whether it opens without a password.
 
-pub(in crate::formats) mod actions;
+pub(crate) mod actions;
 mod mosaics;
 mod pictures;
 mod raster;
@@ -13,36 +13,36 @@ use hayro_syntax::{LoadPdfError, Pdf};
 use memchr::memmem;
 
 use crate::bytes::Fields;
-use crate::walk::{Blob, Fault, Outcome, Walker};
+use crate::sink::{Blob, ReadError, ReadResult, Sink};
 
 /// Deeper dictionaries than this occur in no real document.
 const MAX_NESTING: u32 = 32;
 
-pub(in crate::formats) fn read(walker: &mut Walker, content: Blob<'_>) -> Outcome {
+pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     let bytes = content.bytes;
     // The parser wants to own its input.
     let owned = Arc::new(content.to_content()?);
     let last_stream = last_stream_start(bytes);
     let pdf = match Pdf::new(owned) {
         Ok(pdf) => pdf,
-        Err(LoadPdfError::Decryption(_)) => return Err(Fault::encrypted("PDF")),
+        Err(LoadPdfError::Decryption(_)) => return Err(ReadError::encrypted("PDF")),
         // Pictures and attachments are streams. Without one, this is at most a stub.
         Err(LoadPdfError::Invalid) if last_stream.is_none() => {
-            return walker.inspect(|walker| actions::inspect_syntax(walker, bytes));
+            return sink.find_features(|sink| actions::inspect_syntax(sink, bytes));
         }
         Err(LoadPdfError::Invalid) if names_encryption(bytes) => {
-            return Err(Fault::encrypted("PDF"));
+            return Err(ReadError::encrypted("PDF"));
         }
-        Err(LoadPdfError::Invalid) => return Err(Fault::undecodable("the PDF cannot be parsed")),
+        Err(LoadPdfError::Invalid) => {
+            return Err(ReadError::undecodable("the PDF cannot be parsed"));
+        }
     };
-    walker.inspect(|walker| actions::inspect(walker, &pdf, bytes))?;
-    if walker.wants_pictures() {
-        walker.attempt(|walker| pictures::read(walker, &pdf))?;
-    }
-    streams::read(walker, &pdf, names_encryption(bytes))?;
+    sink.find_features(|sink| actions::inspect(sink, &pdf, bytes))?;
+    sink.decode(|sink| pictures::read(sink, &pdf))?;
+    streams::read(sink, &pdf, names_encryption(bytes))?;
     // The parser repairs a file by dropping what it cannot read, where a viewer may show half.
     if last_stream.is_some_and(|at| !bytes.after(at).holds(b"endstream")) {
-        return Err(Fault::undecodable("the PDF is cut short"));
+        return Err(ReadError::undecodable("the PDF is cut short"));
     }
     Ok(())
 }
@@ -71,11 +71,11 @@ fn after_name<'a>(bytes: &'a [u8], wanted: &str) -> Option<&'a [u8]> {
 fn each_dict<'a>(
     object: &Object<'a>,
     depth: u32,
-    visit: &mut dyn FnMut(&Dict<'a>) -> Outcome,
-) -> Outcome {
+    visit: &mut dyn FnMut(&Dict<'a>) -> ReadResult,
+) -> ReadResult {
     let inside: Vec<MaybeRef<Object>> = match object {
         _ if depth > MAX_NESTING => {
-            return Err(Fault::over_limit(format!(
+            return Err(ReadError::over_limit(format!(
                 "PDF objects are nested over {MAX_NESTING} deep"
             )));
         }

@@ -15,7 +15,7 @@ use hayro_syntax::page::Page;
 use image::metadata::Orientation;
 
 use crate::pixels::{Channels, Raster};
-use crate::walk::{Outcome, Spot, Walker};
+use crate::sink::{Position, ReadResult, Sink};
 
 /// Shapes in fewer colours than this are a table, a chart or a logo.
 const LEAST_COLOURS: usize = 12;
@@ -117,11 +117,11 @@ impl Layout {
 
     pub fn render<'a>(
         self,
-        walker: &mut Walker,
+        sink: &mut Sink,
         page: &'a Page<'a>,
         cache: &RenderCache<'a>,
-        spot: Spot,
-    ) -> Outcome {
+        position: Position,
+    ) -> ReadResult {
         let groups = self
             .layers
             .into_iter()
@@ -133,7 +133,7 @@ impl Layout {
         let rest: Option<Rect> =
             regions.drain(regions.len().min(MAX_RENDERED)..).reduce(|a, b| a.union(b));
         for region in regions.into_iter().chain(rest) {
-            let short_side = f64::from(2 * walker.shape()?.least_source_size().0);
+            let short_side = f64::from(2 * sink.shape()?.least_source_size().0);
             let scale: f64 = short_side / region.size().min_side();
             let [width, height] = [region.width(), region.height()]
                 .map(|it| (it * scale).min(8.0 * short_side) as u16);
@@ -168,7 +168,7 @@ impl Layout {
                 Channels::Rgba,
                 pixmap.data_as_u8_slice().to_vec(),
             )?;
-            walker.picture(&raster, Orientation::NoTransforms, spot)?;
+            sink.add_picture(&raster, Orientation::NoTransforms, position)?;
         }
         Ok(())
     }

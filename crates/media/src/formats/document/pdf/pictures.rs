@@ -25,20 +25,20 @@ use super::mosaics::{self, Layout};
 use super::raster::{decode, orientation, undecodable};
 use super::{each_dict, has_name};
 use crate::bytes::Fields;
-use crate::walk::{Fault, Outcome, Spot, Walker, catching};
+use crate::sink::{Position, ReadError, ReadResult, Sink, catch_panic};
 
 /// The interpreter takes its hidden layers from a document. This one has none.
 const WITHOUT_LAYERS: &[u8] = b"%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n\
     2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n3 0 obj<</Type/Page/Parent 2 0 R>>endobj\n\
     trailer<</Root 1 0 R>>";
 
-pub(super) fn read(walker: &mut Walker, pdf: &Pdf) -> Outcome {
+pub(super) fn read(sink: &mut Sink, pdf: &Pdf) -> ReadResult {
     let blank = Pdf::new(WITHOUT_LAYERS.to_vec());
-    let blank = blank.map_err(|_| Fault::undecodable("internal error (no blank PDF)"))?;
+    let blank = blank.map_err(|_| ReadError::undecodable("internal error (no blank PDF)"))?;
     let (cache, render_cache) = (InterpreterCache::new(), RenderCache::new());
     let mut collector = Collector {
-        walker,
-        spot: Spot::default(),
+        sink,
+        position: Position::default(),
         seen: HashMap::new(),
         layout: Layout::default(),
         end: Ok(()),
@@ -48,7 +48,7 @@ pub(super) fn read(walker: &mut Walker, pdf: &Pdf) -> Outcome {
 
     for (number, page) in (1..).zip(pdf.pages().iter()) {
         let content = page.page_stream().unwrap_or_default();
-        collector.walker.spend_expanded(content.len() as u64)?;
+        collector.sink.spend_expanded(content.len() as u64)?;
         let has_inline = has_inline_picture(content);
         let may_show_stamp: bool = !pictures.is_empty() && page.raw().contains_key("Annots");
         if !has_inline && !may_show_stamp && mosaics::is_plain_text(content) {
@@ -56,17 +56,17 @@ pub(super) fn read(walker: &mut Walker, pdf: &Pdf) -> Outcome {
         }
         collector.layout = Layout::of(page);
         let upright = page.initial_transform(true).to_kurbo();
-        collector.draw(Spot::page(number), has_inline, |collector| {
+        collector.draw(Position::page(number), has_inline, |collector| {
             interpret_page(page, &mut context(upright, &cache, blank.xref()), collector);
         })?;
-        let (layout, spot) = (std::mem::take(&mut collector.layout), Spot::page(number));
+        let (layout, position) = (std::mem::take(&mut collector.layout), Position::page(number));
         collector
-            .walker
-            .attempt_at(spot, |walker| layout.render(walker, page, &render_cache, spot))?;
+            .sink
+            .catch_gap_at(position, |sink| layout.render(sink, page, &render_cache, position))?;
     }
 
     let mut draw = |collector: &mut Collector, content: &[u8], resources: &Resources<'_>| {
-        collector.draw(Spot::default(), true, |collector| {
+        collector.draw(Position::default(), true, |collector| {
             let cache = InterpreterCache::new();
             let mut context = context(Affine::FLIP_Y, &cache, blank.xref());
             interpret(TypedIter::new(content), resources, &mut context, collector);
@@ -88,7 +88,7 @@ pub(super) fn read(walker: &mut Walker, pdf: &Pdf) -> Outcome {
         own_streams.extend(object.into_stream().filter(|it| it.dict().contains_key("BBox")));
         for stream in own_streams {
             let Ok(content) = stream.decoded_data() else { continue };
-            collector.walker.spend_expanded(content.len() as u64)?;
+            collector.sink.spend_expanded(content.len() as u64)?;
             if has_inline_picture(&content) {
                 let resources = Resources::new(stream.dict().get("Resources").unwrap_or_default());
                 draw(&mut collector, &content, &resources)?;
@@ -124,32 +124,37 @@ fn has_inline_picture(content: &[u8]) -> bool {
 
 /// A drawing surface that keeps only the pictures, and where things lie.
 struct Collector<'w, 'j> {
-    walker: &'w mut Walker<'j>,
-    spot: Spot,
+    sink: &'w mut Sink<'j>,
+    position: Position,
     /// Each picture's number, if it was judged, and the last page that showed it.
     seen: HashMap<u128, (Option<u32>, Option<u32>)>,
     layout: Layout,
     /// The interpreter cannot be stopped, so a fault that ends the walk waits here.
-    end: Outcome,
+    end: ReadResult,
 }
 
-type Draw<'d> = dyn FnMut(&mut Collector, &[u8], &Resources<'_>) -> Outcome + 'd;
+type Draw<'d> = dyn FnMut(&mut Collector, &[u8], &Resources<'_>) -> ReadResult + 'd;
 
 impl Collector<'_, '_> {
     /// If the interpreter gives up, that is a gap only when no later pass can make up for it.
-    fn draw(&mut self, spot: Spot, is_last_chance: bool, run: impl FnOnce(&mut Self)) -> Outcome {
-        self.spot = spot;
-        let drawn = catching(|| {
+    fn draw(
+        &mut self,
+        position: Position,
+        is_last_chance: bool,
+        run: impl FnOnce(&mut Self),
+    ) -> ReadResult {
+        self.position = position;
+        let drawn = catch_panic(|| {
             run(self);
             Ok(())
         });
         std::mem::replace(&mut self.end, Ok(()))?;
-        self.walker.attempt_at(spot, |_| if is_last_chance { drawn } else { Ok(()) })
+        self.sink.catch_gap_at(position, |_| if is_last_chance { drawn } else { Ok(()) })
     }
 
     /// The interpreter decodes only what it draws, so any dictionary that names the picture
     /// stands in for a page's resources.
-    fn draw_named(&mut self, dict: &Dict<'_>, key: &Name<'_>, draw: &mut Draw) -> Outcome {
+    fn draw_named(&mut self, dict: &Dict<'_>, key: &Name<'_>, draw: &mut Draw) -> ReadResult {
         let Some(picture) = dict.get::<Stream>(key) else { return Ok(()) };
         if self.seen.contains_key(&picture.cache_key()) {
             return Ok(());
@@ -161,7 +166,7 @@ impl Collector<'_, '_> {
         let resources = Resources { x_objects: dict.clone(), ..Resources::new(Dict::empty()) };
         draw(self, format!("/{escaped} Do").as_bytes(), &resources)?;
         if self.seen.insert(picture.cache_key(), (None, None)).is_none() {
-            self.walker.attempt(|_| Err(undecodable(&picture)))?;
+            self.sink.catch_gap(|_| Err(undecodable(&picture)))?;
         }
         Ok(())
     }
@@ -172,24 +177,24 @@ impl<'a> Device<'a> for Collector<'_, '_> {
         if self.end.is_err() {
             return;
         }
-        let (spot, key) = (self.spot, image.cache_key());
+        let (position, key) = (self.position, image.cache_key());
         let pixels = Rect::new(0.0, 0.0, image.width().into(), image.height().into());
         self.layout.add_picture(props.transform.transform_rect_bbox(pixels));
         if let Some((number, page)) = self.seen.get_mut(&key) {
-            if let Some(number) = number
-                .filter(|_| spot.page.is_some() && std::mem::replace(page, spot.page) != spot.page)
-            {
-                self.end = self.walker.copy(number, spot);
+            if let Some(number) = number.filter(|_| {
+                position.page.is_some() && std::mem::replace(page, position.page) != position.page
+            }) {
+                self.end = self.sink.add_copy(number, position);
             }
             return;
         }
-        self.walker.take_last_picture();
-        self.end = self.walker.attempt_at(spot, |walker| match decode(walker, &image) {
-            Ok(Some(raster)) => walker.picture(&raster, orientation(props.transform), spot),
+        self.sink.take_last_picture();
+        self.end = self.sink.catch_gap_at(position, |sink| match decode(sink, &image) {
+            Ok(Some(raster)) => sink.add_picture(&raster, orientation(props.transform), position),
             // The renderer would stumble over the same picture.
             decoded => decoded.map(drop).inspect_err(|_| self.layout = Layout::default()),
         });
-        self.seen.insert(key, (self.walker.take_last_picture(), spot.page));
+        self.seen.insert(key, (self.sink.take_last_picture(), position.page));
     }
 
     fn draw_path(&mut self, path: &BezPath, props: DrawProps<'a>, _: &DrawMode) {

@@ -6,37 +6,37 @@ use hayro_syntax::Filter;
 use hayro_syntax::object::{Array, Name, Stream};
 use image::metadata::Orientation;
 
-use crate::GapReason;
 use crate::bytes::Fields;
 use crate::formats::picture::jpeg;
 use crate::pixels::{Channels, Raster};
-use crate::walk::{Fault, Outcome, Walker, catching};
+use crate::sink::{ReadError, ReadResult, Sink, catch_panic};
+use cordon_domain::GapReason;
 
 /// A one-colour stencil smaller than this is a letter of a bitmap font, or a symbol.
 const GLYPH_SIDE: u32 = 200;
 
 /// `None` for a tiny picture.
-pub(super) fn decode(walker: &mut Walker, image: &Image<'_, '_>) -> Outcome<Option<Raster>> {
+pub(super) fn decode(sink: &mut Sink, image: &Image<'_, '_>) -> ReadResult<Option<Raster>> {
     let (width, height) = (image.width(), image.height());
     let mut raster = None;
     let stream = match image {
         Image::Stencil(_) if width.max(height) < GLYPH_SIDE => {
-            walker.skip();
+            sink.skip_picture();
             return Ok(None);
         }
         Image::Stencil(stencil) => {
-            walker.check_pixels(width.into(), height.into())?;
+            sink.check_pixels(width.into(), height.into())?;
             stencil.with_stencil(|ink, _| raster = Some(in_black(ink)), None);
             stencil.stream()
         }
         Image::Raster(picture) => {
             let stream = picture.stream();
             if is_plain_jpeg(stream) {
-                match catching(|| jpeg::decode(walker, &stream.raw_data())) {
+                match catch_panic(|| jpeg::decode(sink, &stream.raw_data())) {
                     Ok(None) => return Ok(None),
                     // PDF has its own rules for CMYK, and its decoder may forgive other damage.
                     Ok(Some(jpeg)) if !jpeg.is_cmyk => return Ok(Some(jpeg.raster)),
-                    Err(fault @ Fault::Gap(GapReason::LimitExceeded, _)) => return Err(fault),
+                    Err(fault @ ReadError::Gap(GapReason::LimitExceeded, _)) => return Err(fault),
                     _ => {}
                 }
             }
@@ -46,8 +46,8 @@ pub(super) fn decode(walker: &mut Walker, image: &Image<'_, '_>) -> Outcome<Opti
                     .filters()
                     .iter()
                     .any(|it| matches!(it, Filter::DctDecode | Filter::JpxDecode));
-            walker.check_pixels(width.into(), height.into())?;
-            if !may_be_larger && !walker.admits(width, height)? {
+            sink.check_pixels(width.into(), height.into())?;
+            if !may_be_larger && !sink.should_decode(width, height)? {
                 return Ok(None);
             }
             picture.with_rgba(|colour, alpha| raster = Some(with_alpha(colour, alpha)), None);
@@ -55,15 +55,16 @@ pub(super) fn decode(walker: &mut Walker, image: &Image<'_, '_>) -> Outcome<Opti
         }
     };
     let raster = raster.ok_or_else(|| undecodable(stream))??;
-    Ok(walker.admits(raster.width, raster.height)?.then_some(raster))
+    Ok(sink.should_decode(raster.width, raster.height)?.then_some(raster))
 }
 
-pub(super) fn undecodable(picture: &Stream<'_>) -> Fault {
+pub(super) fn undecodable(picture: &Stream<'_>) -> ReadError {
     match picture.dict().obj_id() {
-        Some(id) => {
-            Fault::undecodable(format!("the picture in object {} cannot be decoded", id.obj_number))
-        }
-        None => Fault::undecodable("an inline picture cannot be decoded"),
+        Some(id) => ReadError::undecodable(format!(
+            "the picture in object {} cannot be decoded",
+            id.obj_number
+        )),
+        None => ReadError::undecodable("an inline picture cannot be decoded"),
     }
 }
 
@@ -83,11 +84,11 @@ fn has_mask(stream: &Stream<'_>) -> bool {
     stream.dict().contains_key("SMask") || stream.dict().contains_key("Mask")
 }
 
-fn in_black(ink: LumaData) -> Outcome<Raster> {
+fn in_black(ink: LumaData) -> ReadResult<Raster> {
     Raster::new(ink.width, ink.height, Channels::Grey, ink.data.iter().map(|ink| !ink).collect())
 }
 
-fn with_alpha(colour: ImageData, alpha: Option<LumaData>) -> Outcome<Raster> {
+fn with_alpha(colour: ImageData, alpha: Option<LumaData>) -> ReadResult<Raster> {
     let colour = match colour {
         ImageData::Rgb(it) => Raster::new(it.width, it.height, Channels::Rgb, it.data)?,
         ImageData::Luma(it) => Raster::new(it.width, it.height, Channels::Grey, it.data)?,

@@ -3,6 +3,7 @@
 //! An address-space limit would not do, since it counts what an allocator merely reserves.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,8 @@ use rustix::process::{Pid, Signal, kill_process_group, setpriority_pgrp};
 const INTERVAL: Duration = Duration::from_millis(10);
 /// About what a decoder can touch between two looks.
 const MARGIN_BYTES: u64 = 24 * MIB;
+/// About what the server holds for each part that the decoder reports.
+const BYTES_PER_PART: u64 = 400;
 /// After this the decoder yields the processor to shorter work.
 const LONG_JOB: Duration = Duration::from_secs(1);
 const LONG_JOB_NICENESS: i32 = 5;
@@ -23,21 +26,27 @@ pub(super) enum Excess {
     Budget(Shortage),
 }
 
-pub(super) struct Meter<'a> {
+pub(super) struct MemoryMonitor<'a> {
     pub decoder: Pid,
     pub max_decoder_bytes: u64,
     pub memory: &'a Reservation,
     pub excess: OnceLock<Excess>,
+    pub part_list_bytes: AtomicU64,
 }
 
-impl Meter<'_> {
+impl MemoryMonitor<'_> {
+    pub fn count_part(&self) {
+        self.part_list_bytes.fetch_add(BYTES_PER_PART, Ordering::Relaxed);
+    }
+
     /// Runs until `job`'s sender is dropped. Tells whether the decoder still has its priority.
     pub fn run(&self, job: &Receiver<()>) -> bool {
         let (began, pid) = (Instant::now(), self.decoder.as_raw_pid().cast_unsigned());
         let mut share: Share<'_> = self.memory.share();
         let (mut peak_bytes, mut is_long) = (0, false);
         while job.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            peak_bytes = family_bytes(pid).max(peak_bytes);
+            let part_list_bytes = self.part_list_bytes.load(Ordering::Relaxed);
+            peak_bytes = peak_bytes.max(family_bytes(pid) + part_list_bytes);
             let within_limits = match process_bytes(pid) > self.max_decoder_bytes {
                 true => Err(Excess::DecoderLimit),
                 false => share.resize(peak_bytes + MARGIN_BYTES).map_err(Excess::Budget),

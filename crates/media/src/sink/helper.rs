@@ -1,4 +1,4 @@
-//! Running a helper program under the decoder's limits.
+//! RunningHelper a helper program under the decoder's limits.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,12 +6,13 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 
+use cordon_domain::GapReason;
 use rustix::process::{self, Resource, Rlimit, Signal};
 
-use super::{Content, Fault, Outcome, Walker};
+use super::{Content, ReadError, ReadResult, Sink};
+use crate::MissingHelper;
 use crate::helpers::Helper;
 use crate::scratch::{self, Outputs};
-use crate::{GapReason, MissingHelper};
 
 /// The name under which a helper finds its standard input. It never learns another path.
 pub(crate) const INPUT_PATH: &str = "/proc/self/fd/0";
@@ -20,15 +21,20 @@ pub(crate) const INPUT_PATH: &str = "/proc/self/fd/0";
 const LOG_TAIL_BYTES: u64 = 2048;
 
 /// A running helper. Reading it gives its standard output.
-pub(crate) struct Running {
+pub(crate) struct RunningHelper {
     program: &'static str,
     child: Child,
     log: File,
     log_read_bytes: u64,
 }
 
-impl Walker<'_> {
-    pub fn run(&self, helper: Helper, args: &[&str], input: impl Into<Stdio>) -> Outcome<Running> {
+impl Sink<'_> {
+    pub fn run(
+        &self,
+        helper: Helper,
+        args: &[&str],
+        input: impl Into<Stdio>,
+    ) -> ReadResult<RunningHelper> {
         self.run_with(helper, input.into(), |command| command.args(args))
     }
 
@@ -39,12 +45,15 @@ impl Walker<'_> {
         helper: Helper,
         args: &[&str],
         input: File,
-    ) -> Outcome<(Vec<(String, Content)>, Outcome)> {
-        let outputs = Outputs::create().map_err(Fault::scratch)?;
-        let ending: Outcome = self.run(helper, args, input)?.finish();
+    ) -> ReadResult<(Vec<(String, Content)>, ReadResult)> {
+        let outputs = Outputs::create().map_err(ReadError::scratch)?;
+        let ending: ReadResult = self.run(helper, args, input)?.finish();
         let mut files: Vec<(String, Content)> = Vec::new();
-        for path in outputs.paths().map_err(Fault::scratch)?.iter().filter(|path| path.is_file()) {
-            let content = File::open(path).and_then(Content::map_only).map_err(Fault::scratch)?;
+        for path in
+            outputs.paths().map_err(ReadError::scratch)?.iter().filter(|path| path.is_file())
+        {
+            let content =
+                File::open(path).and_then(Content::map_and_close).map_err(ReadError::scratch)?;
             self.spend_expanded(content.as_ref().len() as u64)?;
             files.push((path.file_name().unwrap_or_default().to_string_lossy().into(), content));
         }
@@ -56,21 +65,22 @@ impl Walker<'_> {
         helper: Helper,
         input: Stdio,
         prepare: impl FnOnce(&mut Command) -> &mut Command,
-    ) -> Outcome<Running> {
+    ) -> ReadResult<RunningHelper> {
         let MissingHelper { program, needed_for, package } = helper.description();
         let missing = || {
             let cause =
                 format!("{program} is needed for {needed_for}: install the package {package}");
-            Fault::Gap(GapReason::HelperMissing, cause)
+            // The same file passes once the operator has installed the program.
+            ReadError::Gap(GapReason::EngineUnavailable, cause)
         };
         // A file, unlike a pipe, cannot fill up and stall the helper while its output is read.
-        let log = scratch::unnamed_file().map_err(Fault::scratch)?;
+        let log = scratch::unnamed_file().map_err(ReadError::scratch)?;
         let mut command = Command::new(helper.find().ok_or_else(missing)?);
         prepare(&mut command).stdin(input).stdout(Stdio::piped());
-        command.stderr(log.try_clone().map_err(Fault::scratch)?);
+        command.stderr(log.try_clone().map_err(ReadError::scratch)?);
         let limit = |bytes| Rlimit { current: Some(bytes), maximum: Some(bytes) };
-        let memory = limit(self.budget.max_decoder_memory_bytes);
-        let file_size = limit(self.budget.max_expanded_bytes.max(1 << 20));
+        let memory = limit(self.limits.max_decoder_memory_bytes);
+        let file_size = limit(self.limits.max_expanded_bytes.max(1 << 20));
         let decoder = process::getpid();
         let confine = move || {
             // This thread lasts as long as the decoder, so the signal comes when the decoder ends.
@@ -87,13 +97,13 @@ impl Walker<'_> {
         unsafe { command.pre_exec(confine) };
         let child = command.spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => missing(),
-            _ => Fault::Unavailable(format!("{program} could not be started: {error}")),
+            _ => ReadError::Unavailable(format!("{program} could not be started: {error}")),
         })?;
-        Ok(Running { program, child, log, log_read_bytes: 0 })
+        Ok(RunningHelper { program, child, log, log_read_bytes: 0 })
     }
 }
 
-impl Running {
+impl RunningHelper {
     /// What the helper has written to its standard error since the last call.
     pub fn new_log(&mut self) -> String {
         let end = self.log_bytes();
@@ -108,11 +118,12 @@ impl Running {
     }
 
     /// Waits for the helper, and explains a failure by its log.
-    pub fn finish(mut self) -> Outcome {
+    pub fn finish(mut self) -> ReadResult {
         let program = self.program;
         let drained = io::copy(&mut self, &mut io::sink());
         let status = drained.and_then(|_| self.child.wait());
-        let status = status.map_err(|error| Fault::Unavailable(format!("{program}: {error}")))?;
+        let status =
+            status.map_err(|error| ReadError::Unavailable(format!("{program}: {error}")))?;
         if status.success() {
             return Ok(());
         }
@@ -121,15 +132,15 @@ impl Running {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| log.contains(phrase));
         let died_of = |signal: Signal| status.signal() == Some(signal.as_raw());
         Err(if died_of(Signal::KILL) || died_of(Signal::TERM) {
-            Fault::Unavailable(format!("{program} was killed ({status})"))
+            ReadError::Unavailable(format!("{program} was killed ({status})"))
         } else if died_of(Signal::XFSZ) {
-            Fault::over_limit(format!("{program} wrote too much (max_expanded_bytes)"))
+            ReadError::over_limit(format!("{program} wrote too much (max_expanded_bytes)"))
         } else if says(&["encryption info"]) {
-            Fault::encrypted("video")
+            ReadError::encrypted("video")
         } else if says(&["exceeds specified max pixel count"]) {
-            Fault::over_limit("the picture has too many pixels (max_pixels)")
+            ReadError::over_limit("the picture has too many pixels (max_pixels)")
         } else if says(&["Cannot allocate memory", "bad_alloc", "failed to map segment"]) {
-            Fault::over_limit(format!("{program} ran out of memory (max_decoder_memory_bytes)"))
+            ReadError::over_limit(format!("{program} ran out of memory (max_decoder_memory_bytes)"))
         } else {
             // The first complaint is the cause, and the rest follow from it. A long log's tail
             // begins in the middle of a line.
@@ -137,7 +148,7 @@ impl Running {
             let first = lines.find(|line| !line.is_empty()).map(without_address);
             let why = first.map_or(status.to_string(), str::to_owned);
             let why = why.trim_start_matches("file:").trim_start_matches([':', ' ']);
-            Fault::undecodable(format!("{program} cannot read it ({why})"))
+            ReadError::undecodable(format!("{program} cannot read it ({why})"))
         })
     }
 
@@ -157,13 +168,13 @@ fn without_address(line: &str) -> &str {
     line.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(line, |(_, words)| words)
 }
 
-impl Read for Running {
+impl Read for RunningHelper {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.child.stdout.as_mut().map_or(Ok(0), |output| output.read(buffer))
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningHelper {
     fn drop(&mut self) {
         // The sandbox allows no signals. A helper ends when nothing reads its output.
         self.child.stdout = None;

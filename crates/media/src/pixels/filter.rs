@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use crate::Doubt;
+use crate::Reliability;
 
 /// A picture is blank if no channel varies by more than this: the noise of a lossy encoder.
 const BLANK_RANGE: usize = 6;
@@ -20,13 +20,13 @@ const BANDING_GAIN: usize = 6;
 /// Levels below this count as black.
 const BLACK_LEVEL: usize = 48;
 
-pub(crate) struct Sifted {
+pub(crate) struct Prepared {
     pub hash: u64,
-    pub doubt: Doubt,
+    pub reliability: Reliability,
 }
 
 #[derive(Default)]
-pub(crate) struct Sieve {
+pub(crate) struct PictureFilter {
     /// Keyed at random, so that no file can aim for a collision.
     hasher: RandomState,
     /// The last frame that was kept. Comparing with it, and not with the last one seen, means that
@@ -34,9 +34,9 @@ pub(crate) struct Sieve {
     last_frame: Vec<u8>,
 }
 
-impl Sieve {
+impl PictureFilter {
     /// `None` for a blank picture, and for a frame that repeats the one before.
-    pub fn sift(&mut self, rgb: &mut [u8], width: u32, is_frame: bool) -> Option<Sifted> {
+    pub fn prepare(&mut self, rgb: &mut [u8], width: u32, is_frame: bool) -> Option<Prepared> {
         let (histogram, pixels) = (Histogram::of(rgb), rgb.len() / 3);
         // A speck or a timecode does not make a picture.
         if histogram.ranges(pixels / 2000).iter().all(|(low, high)| *high <= low + BLANK_RANGE) {
@@ -63,8 +63,9 @@ impl Sieve {
         let is_black_but_for = |outliers: usize| histogram.ranges(outliers).iter().all(is_black);
         let is_nearly_black: bool = is_black_but_for(pixels / 8)
             || (is_black_but_for(pixels * 2 / 5) && histogram.is_of_flat_colours(pixels));
-        let doubt = if is_nearly_black { Doubt::Always } else { Doubt::None };
-        Some(Sifted { hash: self.hasher.hash_one(&*rgb), doubt })
+        let reliability =
+            if is_nearly_black { Reliability::Unreliable } else { Reliability::Reliable };
+        Some(Prepared { hash: self.hasher.hash_one(&*rgb), reliability })
     }
 
     pub fn forget_frames(&mut self) {

@@ -5,11 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::Sandbox;
 
-/// The limits for one file and everything inside it. Past any of them, the reading has a
-/// [`LimitExceeded`](crate::GapReason::LimitExceeded) gap.
+/// The limits for one file and everything inside it. Past any of them, the walk has a gap.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Budget {
+pub struct WalkLimits {
     /// Width times height of one picture or frame.
     pub max_pixels: u64,
     /// Width times height times frames of one animation.
@@ -33,7 +32,7 @@ pub struct Budget {
     pub sandbox: Sandbox,
 }
 
-impl Default for Budget {
+impl Default for WalkLimits {
     fn default() -> Self {
         Self {
             max_pixels: 300_000_000,
@@ -51,7 +50,7 @@ impl Default for Budget {
     }
 }
 
-impl Budget {
+impl WalkLimits {
     /// Refuses limits under which nothing could be read, or which the decoder cannot honour.
     pub fn validate(&self) -> Result<(), String> {
         let ranges = [

@@ -1,61 +1,6 @@
-//! What a file is, and what follows from that.
+//! The formats that Cordon knows, and what each can hold.
 
-use crate::Divisible;
-use crate::clamav_cost::is_decoded_by_clamav;
-
-/// A file's type, as told by its content.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct FileType {
-    pub(crate) format: Format,
-    /// An archive or a second format lies inside or behind it: a self-extractor or a polyglot.
-    pub(crate) carries_container: bool,
-    /// It is text with files written into it.
-    pub(crate) carries_inline: bool,
-    /// It is a program, or text with markup.
-    pub(crate) looks_active: bool,
-}
-
-impl FileType {
-    pub fn mime(self) -> &'static str {
-        self.format.mime()
-    }
-
-    /// Whether the file is itself a picture or video in a format that is read.
-    pub fn is_picture_or_video(self) -> bool {
-        self.format.is_picture_or_video()
-    }
-
-    /// If not, [`Decoders::pictures`](crate::Decoders::pictures) has nothing to do.
-    pub fn may_hold_pictures(self) -> bool {
-        self.format.may_hold_pictures() || self.may_hide_from_clamav()
-    }
-
-    /// If not, [`Decoders::parts`](crate::Decoders::parts) has nothing to do.
-    pub fn may_hide_from_clamav(self) -> bool {
-        self.format.is_container() || self.carries_container || self.carries_inline
-    }
-
-    /// If not, a walk would find no [`Feature`](crate::Feature).
-    pub fn may_be_active(self) -> bool {
-        self.looks_active || self.is_picture_or_video() || self.may_hide_from_clamav()
-    }
-
-    /// If not, a [`Scope::Survey`](crate::Scope::Survey) finds no cost.
-    pub fn may_be_costly_to_clamav(self) -> bool {
-        self.may_hide_from_clamav() || is_decoded_by_clamav(self.format)
-    }
-
-    pub fn divisible(self) -> Divisible {
-        use Format::*;
-        match self.format {
-            _ if self.carries_container => Divisible::No,
-            Tar => Divisible::Wholly,
-            Zip | Compressed(_) | Ar | SevenZip | Rar | OtherArchive(_) | Volume(_) | Udf
-            | Mail => Divisible::Members,
-            _ => Divisible::No,
-        }
-    }
-}
+use crate::PartKind;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Format {
@@ -102,6 +47,7 @@ pub(crate) enum Format {
     Zip,
     Tar,
     Ar,
+    Warc,
     Compressed(Compression),
     SevenZip,
     Rar,
@@ -159,29 +105,35 @@ impl Format {
         }
     }
 
-    /// Whether it holds other files.
-    pub fn is_container(self) -> bool {
-        use Format::*;
-        matches!(self, Pdf | Rtf | Mail | Tnef | Signed | OneNote | Compound | Zip | Tar | Ar)
-            || matches!(self, Compressed(_) | SevenZip | Rar | OtherArchive(_) | Volume(_) | Udf)
-            || matches!(self, UnreadContainer(_) | Encrypted(_))
-            || matches!(self, Video(Demuxed { demuxer: "matroska", .. }))
-    }
-
-    /// Whether whole files may lie in it as they are, which its reader then hands on.
+    /// Whether whole files may lie in it as they are, which its reader then adds as parts.
     pub fn stores_members(self) -> bool {
         use Format::*;
-        self.is_container()
-            && !matches!(self, Mail | Rtf | Video(_) | Compressed(Compression::Zlib))
+        match self {
+            Pdf | Tnef | Signed | OneNote | Compound | Zip | Tar | Ar | Warc | SevenZip | Rar => {
+                true
+            }
+            OtherArchive(_) | Volume(_) | Udf | UnreadContainer(_) | Encrypted(_) => true,
+            Compressed(method) => method != Compression::Zlib,
+            _ => false,
+        }
     }
 
     pub fn is_text(self) -> bool {
         matches!(self, Self::Text | Self::Html | Self::Xml)
     }
 
-    pub fn may_hold_pictures(self) -> bool {
-        !self.is_text()
-            && !matches!(self, Self::WindowsProgram | Self::Program(_) | Self::Opaque(_))
+    /// `others` are the formats that the same bytes are as well.
+    pub fn kind(self, others: &[Self]) -> PartKind {
+        use Format::*;
+        match self {
+            _ if !others.is_empty() => PartKind::Document,
+            Tar => PartKind::Tar,
+            Zip | Compressed(_) | Ar | Warc | SevenZip | Rar | OtherArchive(_) | Volume(_) | Udf
+            | Mail => PartKind::Archive,
+            Text | Html | Xml | WindowsProgram | Program(_) | Opaque(_) => PartKind::Other,
+            _ if self.is_picture_or_video() => PartKind::Picture,
+            _ => PartKind::Document,
+        }
     }
 
     pub fn mime(self) -> &'static str {
@@ -222,6 +174,7 @@ impl Format {
             Self::Mail => "message/rfc822",
             Self::Compound => "application/x-ole-storage",
             Self::Ar => "application/x-archive",
+            Self::Warc => "application/warc",
             Self::Tar => "application/x-tar",
             Self::Compressed(Compression::Gzip) => "application/gzip",
             Self::Compressed(Compression::Bzip2) => "application/x-bzip2",

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use cordon_memory::MemoryBudget;
 
 use super::Helper;
-use crate::{Caller, Decoders, MissingHelper, Picture, PictureShape, Resize, Source};
+use crate::{Caller, Decoders, MissingHelper, Picture, PictureShape, Resize, Source, WalkOptions};
 
 /// Each shows one picture, which is red on the left and blue on the right.
 const SAMPLES: [(&str, Helper, &[u8]); 9] = [
@@ -25,7 +25,7 @@ const SHAPE: PictureShape = PictureShape { width: 8, height: 8, resize: Resize::
 
 /// How a helper did on one kind of file.
 #[derive(Debug)]
-pub struct Proof {
+pub struct HelperTest {
     pub kind: &'static str,
     pub helper: MissingHelper,
     /// Why the picture did not come out.
@@ -34,16 +34,16 @@ pub struct Proof {
 
 impl Decoders {
     /// Reads a built-in file through each helper, in the same way as an upload.
-    pub fn prove_helpers(&self) -> Vec<Proof> {
-        let prove = |(kind, helper, file): (&'static str, Helper, &[u8])| Proof {
+    pub fn test_helpers(&self) -> Vec<HelperTest> {
+        let test = |(kind, helper, file): (&'static str, Helper, &[u8])| HelperTest {
             kind,
             helper: helper.description(),
-            failure: self.prove(file).err(),
+            failure: self.decode_sample(file).err(),
         };
-        SAMPLES.map(prove).into()
+        SAMPLES.map(test).into()
     }
 
-    fn prove(&self, file: &[u8]) -> Result<(), String> {
+    fn decode_sample(&self, file: &[u8]) -> Result<(), String> {
         let (memory, cancel) = (MemoryBudget::new(0).reservation(), AtomicBool::new(false));
         let caller = Caller { account: 0, memory: &memory, cancel: &cancel };
         let mut is_seen: bool = false;
@@ -51,8 +51,9 @@ impl Decoders {
             is_seen |= matches!(picture.rgb[..], [128..=255, _, 0..128, .., 0..128, _, 128..=255]);
             ControlFlow::Continue(())
         };
-        let reading = self.pictures(Source::Bytes(file), &SHAPE, caller, &mut look);
-        match reading.map_err(|error| error.to_string())?.gaps.into_iter().next() {
+        let options = WalkOptions { pictures: Some(SHAPE.into()), keeps_parts: false };
+        let walk = self.walk(Source::Bytes(file), options, caller, &mut look);
+        match walk.map_err(|error| error.to_string())?.coverage.gaps.into_iter().next() {
             Some(gap) => Err(gap.message.replace("the file: ", "")),
             None if is_seen => Ok(()),
             None => Err("it gives a wrong picture".into()),

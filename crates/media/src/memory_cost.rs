@@ -1,11 +1,11 @@
-//! Estimates of the memory that clamd takes for a file. The factors were measured on ClamAV 1.4.
+//! Estimates of the memory that it takes to decode a part in one piece, as a virus scanner does.
+//! The factors were measured on ClamAV 1.4.
 
 use image::{ImageDecoder, ImageReader};
 use memchr::memmem::find_iter;
-use serde::{Deserialize, Serialize};
 
 use crate::bytes::Fields;
-use crate::file_type::Format;
+use crate::format::Format;
 
 /// clamd decodes each picture in full, for its fuzzy hash, unless the pixels take more than this.
 const MAX_DECODED_BYTES: u64 = 512 << 20;
@@ -16,34 +16,14 @@ const MAIL_BYTES_PER_LINE: u64 = 96;
 /// libclamav refuses any one allocation above this.
 pub(crate) const MAX_ALLOCATION_BYTES: u64 = 1 << 30;
 
-/// libclamav reads no file of 2 GiB.
-pub(crate) const MAX_FILE_BYTES: u64 = 2047 << 20;
-
-/// What a [`Scope::Survey`](crate::Scope::Survey) foresees of clamd's scan.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ClamavCost {
-    /// Memory for the file itself, which clamd holds while it reads what is inside.
-    pub own_bytes: u64,
-    /// Memory for the costliest thing inside, with the containers around it.
-    pub inner_bytes: u64,
-    /// Whether [`Scope::Hidden`](crate::Scope::Hidden) has anything to hand over.
-    pub has_hidden_parts: bool,
-    /// Whether it expands past the budget.
-    pub is_past_budget: bool,
-    /// Whether a member is more than any clamd takes, and cannot be divided.
-    pub has_oversized_member: bool,
-}
-
-pub(crate) fn is_decoded_by_clamav(format: Format) -> bool {
-    matches!(format, Format::Jpeg | Format::Png | Format::Gif | Format::Bmp | Format::Tiff)
-}
-
 /// For content of this format, without its members.
-pub(crate) fn own_bytes(format: Format, bytes: &[u8]) -> u64 {
+pub(crate) fn estimate(format: Format, bytes: &[u8]) -> u64 {
     let size = bytes.len() as u64;
     match format {
         Format::Jpeg => size + jpeg_bytes(bytes).unwrap_or(0),
-        _ if is_decoded_by_clamav(format) => size + picture_bytes(bytes).unwrap_or(0),
+        Format::Png | Format::Gif | Format::Bmp | Format::Tiff => {
+            size + picture_bytes(bytes).unwrap_or(0)
+        }
         Format::Mail => {
             size + size / 4 + memchr::memchr_iter(b'\n', bytes).count() as u64 * MAIL_BYTES_PER_LINE
         }

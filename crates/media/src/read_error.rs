@@ -5,15 +5,17 @@ use std::fmt::Display;
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 
-use crate::GapReason;
+use cordon_domain::GapReason;
 
-pub(crate) type Outcome<T = ()> = Result<T, Fault>;
+use crate::scratch;
+
+pub(crate) type ReadResult<T = ()> = Result<T, ReadError>;
 
 #[derive(Debug)]
-pub(crate) enum Fault {
+pub(crate) enum ReadError {
     /// This item was not read in full. The walk goes on with the next.
     Gap(GapReason, String),
-    /// The file's budget is spent.
+    /// A limit on the whole file has been reached, so the walk ends.
     Exhausted(String),
     /// The machine's fault, not the file's.
     Unavailable(String),
@@ -21,7 +23,7 @@ pub(crate) enum Fault {
     Disconnected,
 }
 
-impl Fault {
+impl ReadError {
     pub fn undecodable(cause: impl Display) -> Self {
         Self::Gap(GapReason::Undecodable, cause.to_string())
     }
@@ -48,7 +50,7 @@ impl Fault {
     }
 
     pub fn scratch(error: io::Error) -> Self {
-        Self::Unavailable(format!("scratch space cannot be used: {error}"))
+        Self::Unavailable(scratch::unusable(error))
     }
 }
 
@@ -56,7 +58,7 @@ thread_local! {
     static IS_OWN_PANIC: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Lets [`catching`] tell a bug in this crate from a library's way of refusing a file.
+/// Lets [`catch_panic`] tell a bug in this crate from a library's way of refusing a file.
 pub(crate) fn record_panics() {
     panic::set_hook(Box::new(|panic| {
         IS_OWN_PANIC.set(panic.location().is_some_and(|at| at.file().contains("media/src/")));
@@ -64,11 +66,11 @@ pub(crate) fn record_panics() {
 }
 
 /// Turns a panic into a gap. libjpeg reports all its errors by unwinding.
-pub(crate) fn catching<T>(read: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+pub(crate) fn catch_panic<T>(read: impl FnOnce() -> ReadResult<T>) -> ReadResult<T> {
     panic::catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no reason given");
         let what = if IS_OWN_PANIC.take() { "internal error" } else { "the decoder gave up" };
-        Err(Fault::undecodable(format!("{what} ({text})")))
+        Err(ReadError::undecodable(format!("{what} ({text})")))
     })
 }

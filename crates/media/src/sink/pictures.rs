@@ -1,0 +1,243 @@
+//! Passing decoded pictures on to the server.
+
+use std::collections::HashMap;
+
+use cordon_memory::MIB;
+use image::metadata::Orientation;
+
+use super::{LevelKind, Position, ReadError, ReadResult, Sink};
+use crate::pixels::{self, Channels, PictureFilter, Prepared, Raster, Scaler};
+use crate::protocol::Event;
+use crate::{PictureInfo, PictureOptions, PictureShape, Reliability};
+
+/// An icon no larger than this shows too little to judge, and only invites false alarms.
+const ICON_SIDE: u64 = 32;
+/// Nor can a rule, border or gradient strip thinner than this.
+const STRIP_SIDE: u64 = 12;
+
+/// A picture no larger than this is so blurred, once enlarged, that it can pass for skin.
+const THUMBNAIL_SIDE: u32 = 64;
+
+/// The pictures that have been sent.
+#[derive(Default)]
+pub(super) struct SentPictures {
+    scaler: Scaler,
+    filter: PictureFilter,
+    /// By the hash of its pixels: each picture's number, and the member that last showed it.
+    seen: HashMap<u64, (u32, u32)>,
+    /// The member of the last picture, by its number among the members.
+    member: u32,
+    /// The number of the picture that was last sent or met again.
+    last: Option<u32>,
+    judged: u32,
+    copies: u32,
+    pub skipped: u32,
+}
+
+impl Sink<'_> {
+    pub fn wants_pictures(&self) -> bool {
+        self.pictures.is_some()
+    }
+
+    /// Runs `read` only if pictures are wanted, and reports a gap in it. It must add no part.
+    pub fn decode(&mut self, read: impl FnOnce(&mut Self) -> ReadResult) -> ReadResult {
+        if self.wants_pictures() { self.catch_gap(read) } else { Ok(()) }
+    }
+
+    /// Like [`Self::decode`], for one of a part's several pictures or streams, which `name` tells apart.
+    pub fn decode_named(
+        &mut self,
+        name: &str,
+        read: impl FnOnce(&mut Self) -> ReadResult,
+    ) -> ReadResult {
+        if self.wants_pictures() {
+            self.enter_level(name, LevelKind::Picture, read)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn shape(&self) -> ReadResult<PictureShape> {
+        Ok(self.picture_options()?.shape)
+    }
+
+    pub fn picture_options(&self) -> ReadResult<PictureOptions> {
+        self.pictures.ok_or_else(|| ReadError::undecodable("internal error (no picture is wanted)"))
+    }
+
+    pub fn check_pixels(&self, width: u64, height: u64) -> ReadResult {
+        let limit = self.limits.max_pixels;
+        if width.saturating_mul(height) > limit {
+            let cause = format!("{width} × {height} pixels are more than {limit} (max_pixels)");
+            return Err(ReadError::over_limit(cause));
+        }
+        Ok(())
+    }
+
+    /// Refuses pixels that could never fit, before any time goes into them.
+    pub fn check_memory(&self, bytes: u64) -> ReadResult {
+        if bytes > self.memory_ceiling_bytes {
+            let (needed, most) = (bytes / MIB, self.memory_ceiling_bytes / MIB);
+            return Err(ReadError::over_limit(format!(
+                "its pixels take {needed} MiB, and one file may have {most} (memory_bytes)"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Whether to decode a picture of this stated size. A tiny one is counted as skipped.
+    pub fn should_decode(&mut self, width: u32, height: u32) -> ReadResult<bool> {
+        let (width, height) = (u64::from(width), u64::from(height));
+        self.check_pixels(width, height)?;
+        let is_tiny = width.max(height) <= ICON_SIDE || width.min(height) < STRIP_SIDE;
+        if is_tiny {
+            self.skip_picture();
+        }
+        Ok(!is_tiny)
+    }
+
+    pub fn skip_picture(&mut self) {
+        self.sent.skipped = self.sent.skipped.saturating_add(1);
+    }
+
+    /// Sends the picture, and then the crops of it that need a score of their own.
+    pub fn add_picture(
+        &mut self,
+        raster: &Raster,
+        orientation: Orientation,
+        position: Position,
+    ) -> ReadResult {
+        let PictureOptions { shape, tiles, is_preview, .. } = self.picture_options()?;
+        let mut is_sent: bool = false;
+        self.sent.last = None;
+        let tiles =
+            if tiles && position.frame.is_none() { pixels::tiles(raster) } else { Vec::new() };
+        let views = pixels::views(raster).into_iter().map(|view| (view, false));
+        for (view, is_tile) in views.chain(tiles.into_iter().map(|view| (view, true))) {
+            if (is_sent && is_preview) || (!is_sent && is_tile) {
+                break;
+            }
+            let mut rgb = self.sent.scaler.fit(raster, view, orientation, &shape)?;
+            let is_thumbnail: bool = view.width.max(view.height) <= THUMBNAIL_SIDE;
+            let reliability =
+                if is_thumbnail { Reliability::Unreliable } else { Reliability::Reliable };
+            if !is_sent {
+                let aspect: f32 = view.width as f32 / view.height as f32;
+                let aspect = if pixels::swaps_sides(orientation) { 1.0 / aspect } else { aspect };
+                let hashes = self.wants_hashes()?.then(|| pixels::pdq(raster));
+                let info = PictureInfo {
+                    reliability,
+                    aspect: Some(aspect),
+                    hashes,
+                    ..PictureInfo::default()
+                };
+                is_sent = self.deliver(rgb, position, info)?;
+                if !is_sent && (self.sent.last.is_some() || position.frame.is_some()) {
+                    break;
+                }
+            } else if let Some(prepared) = self.sent.filter.prepare(&mut rgb, shape.width, false) {
+                let reliability: Reliability = reliability.max(prepared.reliability);
+                let info =
+                    PictureInfo { reliability, is_detail: true, is_tile, ..PictureInfo::default() };
+                self.send_pixels(&rgb, position, info)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a frame that already has the shape asked for.
+    pub fn add_video_frame(
+        &mut self,
+        rgb: Vec<u8>,
+        position: Position,
+        reliability: Reliability,
+    ) -> ReadResult {
+        let PictureShape { width, height, .. } = self.shape()?;
+        let raster = Raster::new(width, height, Channels::Rgb, rgb)?;
+        let hashes = self.wants_hashes()?.then(|| pixels::pdq(&raster));
+        self.deliver(
+            raster.rgb,
+            position,
+            PictureInfo { reliability, hashes, ..PictureInfo::default() },
+        )
+        .map(drop)
+    }
+
+    fn wants_hashes(&self) -> ReadResult<bool> {
+        Ok(self.picture_options()?.hashes
+            || (self.member_name().is_none() && self.sent.judged == 0))
+    }
+
+    /// Tells whether its pixels were sent.
+    fn deliver(
+        &mut self,
+        mut rgb: Vec<u8>,
+        position: Position,
+        info: PictureInfo,
+    ) -> ReadResult<bool> {
+        let is_frame = position.frame.is_some() || position.second.is_some();
+        let (width, member) = (self.shape()?.width, self.members);
+        let sent: &mut SentPictures = &mut self.sent;
+        if std::mem::replace(&mut sent.member, member) != member {
+            sent.filter.forget_frames();
+        }
+        let Some(Prepared { hash, reliability: own }) =
+            sent.filter.prepare(&mut rgb, width, is_frame)
+        else {
+            self.skip_picture();
+            return Ok(false);
+        };
+        let new: u32 = sent.seen.len() as u32;
+        let (number, shown_by) = sent.seen.entry(hash).or_insert((new, member));
+        let (number, shown_by) = (*number, std::mem::replace(shown_by, member));
+        sent.last = Some(number);
+        if number == new {
+            self.send_pixels(
+                &rgb,
+                position,
+                PictureInfo { reliability: info.reliability.max(own), ..info },
+            )?;
+        } else if is_frame && shown_by == member {
+            self.skip_picture();
+        } else {
+            self.add_copy(number, position)?;
+        }
+        Ok(number == new)
+    }
+
+    /// The number under which the last picture can be [copied](Self::add_copy), if it was worth judging.
+    pub fn take_last_picture(&mut self) -> Option<u32> {
+        self.sent.last.take()
+    }
+
+    /// Says that a picture appears here too.
+    pub fn add_copy(&mut self, number: u32, position: Position) -> ReadResult {
+        self.skip_picture();
+        // The server keeps each one's place, and none can change the verdict.
+        if self.sent.copies == self.limits.max_members {
+            return Ok(());
+        }
+        self.sent.copies += 1;
+        self.send(&Event::Copy(self.locate(PictureInfo::default(), position), number))
+    }
+
+    fn send_pixels(&mut self, rgb: &[u8], position: Position, info: PictureInfo) -> ReadResult {
+        let limit = self.limits.max_pictures;
+        if self.sent.judged == limit {
+            return Err(ReadError::Exhausted(format!(
+                "it has over {limit} pictures (max_pictures)"
+            )));
+        }
+        self.sent.judged += 1;
+        self.send(&Event::Picture(self.locate(info, position)))?;
+        self.socket.write_all(rgb).map_err(|_| ReadError::Disconnected)
+    }
+
+    fn locate(&self, info: PictureInfo, position: Position) -> PictureInfo {
+        PictureInfo { part: self.current_part(), location: self.location(position), ..info }
+    }
+
+    pub fn note_sampling(&mut self) -> ReadResult {
+        self.send(&Event::Sampled)
+    }
+}
