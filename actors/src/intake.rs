@@ -11,7 +11,7 @@ use cordon_memory::MemoryBudget;
 use cordon_store::{Content, SpoolWriter, Store};
 
 use crate::engine::PoolClient;
-use crate::scan::{Arrival, SpooledUpload};
+use crate::scan::{ReceivedFile, SpooledUpload};
 use crate::support::capacity::{Capacity, Permit, Resource};
 use crate::support::ids::IdSource;
 use crate::support::storage::Storage;
@@ -96,7 +96,7 @@ impl Intake {
         if free < needed { Err(Error::DiskFull) } else { Ok(()) }
     }
 
-    pub(crate) fn arrival(&self, scan: &Scan, upload: Upload) -> Result<Arrival, Error> {
+    pub(crate) fn arrival(&self, scan: &Scan, upload: Upload) -> Result<ReceivedFile, Error> {
         let account: AccountId = scan.key.account;
         let (Upload { content, hash, name, media_type, spool_bytes, .. }, now) =
             (upload, self.clock.now());
@@ -118,7 +118,7 @@ impl Intake {
         let _file: Permit = self.capacity.force(account, Resource::Files, 1);
         let upload = Arc::new(SpooledUpload { content: Arc::new(content), spool_bytes, _file });
         let cached = cached.collect();
-        Ok(Arrival { file, decision, cached, upload })
+        Ok(ReceivedFile { file, decision, cached, upload })
     }
 
     /// The bytes must be on disk before the record that names them.

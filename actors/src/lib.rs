@@ -32,12 +32,14 @@ pub use bucket::{BucketAddress, BucketSettings, Folder, OBJECTS_AT_ONCE, probe_b
 pub use cordon_engines::crypto_provider;
 pub use engine::BlockingScanner;
 pub use error::Error;
-pub use facade::{ActorFilter, ActorPage, Cordon, Editor, NewAccount, SubmitOptions, Submitted};
-pub use https::{AwsNetwork, Credentials, GuardedConnector, HttpsCourier, HttpsTransport};
+pub use facade::{
+    ActorFilter, ActorPage, AuditedCordon, Cordon, NewAccount, SubmitOptions, Submitted,
+};
+pub use https::{AwsNetwork, Credentials, GuardedConnector, HttpsTransferClient, HttpsTransport};
 pub use intake::{Upload, UploadSink};
 pub use ports::{
-    AwsConnector, AwsEndpoint, AwsReply, Clock, Courier, Disk, Download, EnginePort, Payload,
-    Ports, RealDisk, Retry, Scanner, SendError, SystemClock, TransferError, Transport,
+    AwsConnector, AwsEndpoint, AwsReply, Clock, Disk, Download, EnginePort, Payload, Ports,
+    RealDisk, Retry, Scanner, SendError, SystemClock, TransferClient, TransferError, Transport,
     WebhookRequest,
 };
 pub use settings::Settings;

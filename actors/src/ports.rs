@@ -25,7 +25,7 @@ pub struct Ports {
     pub engines: PerEngine<EnginePort>,
     pub memory: Arc<MemoryBudget>,
     pub transport: Arc<dyn Transport>,
-    pub courier: Arc<dyn Courier>,
+    pub transfer_client: Arc<dyn TransferClient>,
 }
 
 /// An engine, and the size of its pool.
@@ -159,11 +159,11 @@ pub enum Retry {
 }
 
 impl TransferError {
-    pub fn passing(message: impl ToString) -> Self {
+    pub fn transient(message: impl ToString) -> Self {
         Self { message: message.to_string(), retry: Retry::Soon }
     }
 
-    pub fn lasting(message: impl ToString) -> Self {
+    pub fn misconfigured(message: impl ToString) -> Self {
         Self { message: message.to_string(), retry: Retry::Later }
     }
 
@@ -207,7 +207,7 @@ impl TransferError {
 pub type Download = LocalBoxStream<'static, Result<Bytes, TransferError>>;
 
 /// Moves files to and from URLs, in bounded time. Dropping a transfer cancels it.
-pub trait Courier: Send + Sync {
+pub trait TransferClient: Send + Sync {
     fn fetch(&self, url: &str, headers: &[(String, String)], max_bytes: u64) -> Download;
 
     /// Succeeds once the destination has taken all of the file.

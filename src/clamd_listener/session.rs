@@ -125,7 +125,7 @@ impl Service {
                 )),
             };
             number = number.map(|last| last + 1);
-            let prefix: String = number.map(|it| format!("{it}: ")).unwrap_or_default();
+            let prefix: String = number.map(|number| format!("{number}: ")).unwrap_or_default();
             let _ = replies.send(Box::pin(async move {
                 let (text, _place) = (reply.await, place);
                 format!("{prefix}{text}{end}")
@@ -139,7 +139,10 @@ impl Service {
     /// Clients parse ClamAV's own form of it.
     fn version(&self) -> String {
         let engines = self.cordon.engines();
-        engines.get(EngineKind::VIRUS).and_then(|it| it.version.clone()).unwrap_or("ClamAV".into())
+        engines
+            .get(EngineKind::VIRUS)
+            .and_then(|status| status.version.clone())
+            .unwrap_or("ClamAV".into())
     }
 
     async fn submit(&self, input: &mut Input) -> Result<ScanKey, Refusal> {

@@ -26,12 +26,12 @@ pub enum AccountCommand {
     /// List the accounts, with their usage in the current period
     List,
     /// Show one account, with its usage in every period
-    Show(Which),
+    Show(AccountArg),
     /// Change an account's name, plan or quota
     #[command(group(ArgGroup::new("change").required(true).multiple(true)))]
     Update {
         #[command(flatten)]
-        which: Which,
+        which: AccountArg,
         /// The new name
         #[arg(long, group = "change")]
         name: Option<String>,
@@ -46,25 +46,25 @@ pub enum AccountCommand {
         plan_quota: bool,
     },
     /// Stop an account's keys, upload URLs and dashboard logins from working
-    Disable(Which),
+    Disable(AccountArg),
     /// Undo `disable`
-    Enable(Which),
+    Enable(AccountArg),
     /// Erase an account, with its scans, held files, keys, logins and usage
     Delete {
         #[command(flatten)]
-        which: Which,
+        which: AccountArg,
         /// Go on although it cannot be undone
         #[arg(long, required = true)]
         yes: bool,
     },
     /// Replace the first API key. The old one stops working at once
-    RegenerateKey(Which),
+    RegenerateKey(AccountArg),
     /// Print a new webhook secret. Webhooks are signed with both for 24 hours
-    RotateSecret(Which),
+    RotateSecret(AccountArg),
     /// Print a one-time link that sets the first owner's dashboard login, or adds another
     Invite {
         #[command(flatten)]
-        which: Which,
+        which: AccountArg,
         /// Invite one more person, with this role
         #[arg(long, value_parser = one_of(Role::VARIANTS, Role::into))]
         role: Option<Role>,
@@ -72,12 +72,12 @@ pub enum AccountCommand {
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct AccountArg {
     /// The account's id, or its name if no other account has it
     account: String,
 }
 
-impl Which {
+impl AccountArg {
     pub(super) fn path(&self, admin: &AdminClient) -> anyhow::Result<String> {
         Ok(format!("/admin/accounts/{}", encoded(&account_id(admin, &self.account)?)))
     }
@@ -101,8 +101,10 @@ pub(super) fn account_id(admin: &AdminClient, id_or_name: &str) -> anyhow::Resul
 pub(super) type Show = fn(&Value) -> anyhow::Result<()>;
 
 pub fn run(admin: &AdminClient, command: AccountCommand, as_json: bool) -> anyhow::Result<()> {
-    let change = |which: Which, body: Value| admin.send_json("PATCH", &which.path(admin)?, &body);
-    let act = |which: Which, action: &str| admin.post(&format!("{}/{action}", which.path(admin)?));
+    let change =
+        |which: AccountArg, body: Value| admin.send_json("PATCH", &which.path(admin)?, &body);
+    let act =
+        |which: AccountArg, action: &str| admin.post(&format!("{}/{action}", which.path(admin)?));
     let (reply, show): (Value, Show) = match command {
         AccountCommand::Create { name, plan, quota } => {
             let body: Value = json!({"name": name, "plan": plan, "quota": quota});

@@ -92,7 +92,7 @@ pub fn compact(config: &Config) -> anyhow::Result<ExitCode> {
     say("The database is rewritten, without what was deleted.")?;
     let entries = fs::read_dir(&config.data_dir)?.flatten();
     let damaged: Vec<_> = entries
-        .filter(|it| it.file_name().as_encoded_bytes().starts_with(b"db.damaged-"))
+        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"db.damaged-"))
         .collect();
     for copy in &damaged {
         say(format!(

@@ -5,7 +5,7 @@ use cordon_domain::Scope;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
-use super::account::{Show, Which};
+use super::account::{AccountArg, Show};
 use super::admin_client::{AdminClient, encoded};
 use super::one_of;
 use super::output::{items, note, say, say_json, shown, table};
@@ -15,7 +15,7 @@ pub enum KeyCommand {
     /// Print a new key. The account's other keys go on working
     Create {
         #[command(flatten)]
-        which: Which,
+        which: AccountArg,
         /// A name for people to know it by
         name: String,
         /// What it may do, separated by commas
@@ -24,18 +24,18 @@ pub enum KeyCommand {
         scopes: Vec<Scope>,
     },
     /// List an account's keys, with their last use
-    List(Which),
+    List(AccountArg),
     /// Stop a key from working, at once
     Revoke {
         #[command(flatten)]
-        which: Which,
+        which: AccountArg,
         /// Its id, `key_...`, as `cordon key list` shows it
         key_id: String,
     },
 }
 
 pub fn run(admin: &AdminClient, command: KeyCommand, as_json: bool) -> anyhow::Result<()> {
-    let path = |which: Which| which.path(admin).map(|account| format!("{account}/keys"));
+    let path = |which: AccountArg| which.path(admin).map(|account| format!("{account}/keys"));
     let (reply, show): (Value, Show) = match command {
         KeyCommand::Create { which, name, scopes } => (
             admin.send_json("POST", &path(which)?, &json!({"name": name, "scopes": scopes}))?,

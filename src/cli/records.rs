@@ -37,7 +37,7 @@ pub fn audit(
     AuditArgs { account, target, limit }: AuditArgs,
     as_json: bool,
 ) -> anyhow::Result<()> {
-    let account: Option<String> = account.map(|it| account_id(admin, &it)).transpose()?;
+    let account: Option<String> = account.map(|name| account_id(admin, &name)).transpose()?;
     let (mut events, mut cursor): (Vec<Value>, Option<String>) = (Vec::new(), None);
     while events.len() < limit {
         let mut path = format!("/admin/audit?limit={}", MAX_PAGE.min(limit - events.len()));

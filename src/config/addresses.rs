@@ -33,7 +33,7 @@ pub(super) fn proxy(text: &str) -> Option<HttpProxy> {
     // It goes into freshclam's settings, which have no escapes.
     let decode = |part: &str| {
         Some(percent_decode_str(part).decode_utf8().ok()?.into_owned())
-            .filter(|it| !it.contains(char::is_control))
+            .filter(|text| !text.contains(char::is_control))
     };
     let (user, password) = (decode(url.username())?, decode(url.password().unwrap_or_default())?);
     let login = (!user.is_empty()).then(|| (user, Secret::new(password)));

@@ -160,7 +160,8 @@ impl BucketConfig {
             ("clean_to", &own.clean_to),
             ("quarantine_to", &own.quarantine_to),
         ];
-        let is_shared = |it: &Folder| reaches(&it.bucket, &format!("{}{}", it.prefix, own.prefix));
+        let is_shared =
+            |folder: &Folder| reaches(&folder.bucket, &format!("{}{}", folder.prefix, own.prefix));
         places.into_iter().find(|(_, folder)| folder.iter().any(is_shared)).map(|(key, _)| key)
     }
 }

@@ -313,7 +313,7 @@ impl Config {
             self.transfer
                 .retry_delays_secs
                 .iter()
-                .map(|it| ("transfer.retry_delays_secs", *it, 0, DAY_SECS)),
+                .map(|delay| ("transfer.retry_delays_secs", *delay, 0, DAY_SECS)),
         )
         .chain(
             [

@@ -55,7 +55,7 @@ impl Config {
             // A file of variables that was saved on Windows leaves a carriage return on each.
             let text: &str = text.trim_end_matches(['\r', '\n']);
             if let Some((section, _)) =
-                name.strip_prefix("CORDON_BUCKETS__").and_then(|it| it.split_once("__"))
+                name.strip_prefix("CORDON_BUCKETS__").and_then(|rest| rest.split_once("__"))
             {
                 defaults["buckets"][section.to_lowercase()] = bucket.clone();
             }

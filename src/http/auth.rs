@@ -8,12 +8,12 @@ use actix_web::http::{StatusCode, header};
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cordon_actors::{Editor, Error};
+use cordon_actors::{AuditedCordon, Error};
 use cordon_domain::{Account, AccountId, ApiKey, KeyId, ScanId, ScanKey, Scope, Secret};
 use ipnet::IpNet;
 
 use super::AppState;
-use super::connections::vouch_for;
+use super::connections::mark_authenticated;
 use super::error::ApiError;
 
 /// The account whose API key the request carries, and that key, which has the route's scope.
@@ -30,7 +30,7 @@ pub struct Identity {
 }
 
 impl Operator {
-    pub fn editor(&self) -> Editor {
+    pub fn editor(&self) -> AuditedCordon {
         self.0.cordon.by("admin")
     }
 }
@@ -43,7 +43,7 @@ impl Caller {
         let (account, key) =
             found.ok_or(ApiError::new(StatusCode::UNAUTHORIZED, "Invalid or missing API key"))?;
         let (key_id, needed) = (key.record.id(), scopes_for(request));
-        vouch_for(request);
+        mark_authenticated(request);
         request.extensions_mut().insert(Identity { account: account.id, key: Some(key_id) });
         if !needed.iter().any(|scope| key.scopes.contains(scope)) {
             return Err(ApiError::new(
@@ -54,7 +54,7 @@ impl Caller {
         Ok(Self(account, key))
     }
 
-    pub fn editor(&self, state: &AppState) -> Editor {
+    pub fn editor(&self, state: &AppState) -> AuditedCordon {
         state.cordon.by(self.1.record.id())
     }
 
@@ -106,7 +106,7 @@ pub(super) fn has_bearer(request: &HttpRequest, token: &Secret) -> bool {
     let offered = credential(request, "bearer");
     offered
         .filter(|offered| token.matches(offered.as_bytes()))
-        .inspect(|_| vouch_for(request))
+        .inspect(|_| mark_authenticated(request))
         .is_some()
 }
 
@@ -115,7 +115,10 @@ pub(super) fn has_password(request: &HttpRequest, token: &Secret) -> bool {
     let login =
         credential(request, "basic").and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
     let password = login.as_deref().and_then(|login| login.splitn(2, |byte| *byte == b':').nth(1));
-    password.filter(|password| token.matches(password)).inspect(|_| vouch_for(request)).is_some()
+    password
+        .filter(|password| token.matches(password))
+        .inspect(|_| mark_authenticated(request))
+        .is_some()
 }
 
 fn credential<'a>(request: &'a HttpRequest, scheme: &str) -> Option<&'a str> {

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 /// Time enough for a client to finish its handshake and show a key.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// One connection's standing. The listener attaches it to each of its requests.
+/// How one connection is being used. The listener attaches it to each of its requests.
 pub struct OpenConnection {
     usage: Mutex<Usage>,
     evicted: Notify,
@@ -21,9 +21,9 @@ pub struct OpenConnection {
 #[derive(Clone, Copy)]
 struct Usage {
     /// Whether a request on it has shown a key, a token, a session or a signature.
-    is_vouched: bool,
+    is_authenticated: bool,
     requests: usize,
-    /// When it opened or, once vouched for, was last used.
+    /// When it opened or, once authenticated, was last used.
     since: Instant,
 }
 
@@ -43,9 +43,9 @@ pub struct Admitted {
 pub(super) struct InUse(Arc<OpenConnection>);
 
 impl Usage {
-    /// The lowest goes first. `None` for one that is serving a known caller.
-    fn merit(self) -> Option<(u8, Instant)> {
-        match (self.is_vouched, self.requests) {
+    /// The lowest is evicted first. `None` for one that is serving a known caller.
+    fn eviction_rank(self) -> Option<(u8, Instant)> {
+        match (self.is_authenticated, self.requests) {
             (false, _) if self.since.elapsed() > GRACE => Some((0, self.since)),
             (true, 0) => Some((1, self.since)),
             (false, _) => Some((2, self.since)),
@@ -63,13 +63,14 @@ impl Connections {
     pub fn admit(self: &Arc<Self>, socket: RawFd) -> Option<Admitted> {
         let mut open = self.open.lock();
         if open.len() >= self.most {
-            let merits = open
+            let ranks = open
                 .iter()
-                .filter_map(|(socket, other)| Some((other.usage.lock().merit()?, *socket)));
-            let (_, least) = merits.min()?;
+                .filter_map(|(socket, other)| Some((other.usage.lock().eviction_rank()?, *socket)));
+            let (_, least) = ranks.min()?;
             open.remove(&least)?.evicted.notify_one();
         }
-        let usage = Mutex::new(Usage { is_vouched: false, requests: 0, since: Instant::now() });
+        let usage =
+            Mutex::new(Usage { is_authenticated: false, requests: 0, since: Instant::now() });
         let connection = Arc::new(OpenConnection { usage, evicted: Notify::new() });
         open.insert(socket, Arc::clone(&connection));
         Some(Admitted { table: Arc::clone(self), socket, connection })
@@ -108,15 +109,15 @@ impl Drop for InUse {
     fn drop(&mut self) {
         let mut usage = self.0.usage.lock();
         usage.requests -= 1;
-        if usage.is_vouched {
+        if usage.is_authenticated {
             usage.since = Instant::now();
         }
     }
 }
 
 /// The request has shown a credential.
-pub fn vouch_for(request: &HttpRequest) {
+pub fn mark_authenticated(request: &HttpRequest) {
     if let Some(connection) = request.conn_data::<Arc<OpenConnection>>() {
-        connection.usage.lock().is_vouched = true;
+        connection.usage.lock().is_authenticated = true;
     }
 }

@@ -159,8 +159,8 @@ pub(super) async fn create(
     let NewDecision { decision, sha256, pdq, waive, note } = json_body(&request, payload).await?;
     let malformed = |field: &str| ApiError::invalid(format!("{field} must be 64 hex digits"));
     let sha256 =
-        sha256.map(|it| Hash::parse(&it).ok_or_else(|| malformed("sha256"))).transpose()?;
-    let pdq = pdq.map(|it| Pdq::parse(&it).ok_or_else(|| malformed("pdq"))).transpose()?;
+        sha256.map(|text| Hash::parse(&text).ok_or_else(|| malformed("sha256"))).transpose()?;
+    let pdq = pdq.map(|text| Pdq::parse(&text).ok_or_else(|| malformed("pdq"))).transpose()?;
     let made = caller
         .editor(&state)
         .decide(caller.0.id, sha256, pdq, by_key(&state, decision, waive, note))

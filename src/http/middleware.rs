@@ -130,8 +130,8 @@ fn record(state: &AppState, response: &ServiceResponse, started: Instant) {
         .or_else(|| ScanId::parse(request.match_info().get("id")?));
     let (scan_id, micros) = (scan_id.map(tracing::field::display), time.as_micros() as u64);
     let identity: Option<Identity> = request.extensions().get().copied();
-    let account_id = identity.map(|it| tracing::field::display(it.account));
-    let key_id = identity.and_then(|it| it.key).map(tracing::field::display);
+    let account_id = identity.map(|identity| tracing::field::display(identity.account));
+    let key_id = identity.and_then(|identity| identity.key).map(tracing::field::display);
     let client = client_address(request, &state.trusted_proxies);
     tracing::info!(method, route, status = status.as_u16(), scan_id, account_id, key_id, %client, micros, "request");
 }

@@ -67,7 +67,7 @@ impl AppState {
             upload_url: config.upload_url(bound),
             admin_token,
             events_tokens: (config.buckets.iter())
-                .filter_map(|(name, it)| Some((name.clone(), it.events_token.clone()?)))
+                .filter_map(|(name, bucket)| Some((name.clone(), bucket.events_token.clone()?)))
                 .collect(),
             guard: config.destination_guard(),
             transfer_guard: config.transfer_guard(),

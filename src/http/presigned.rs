@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::AppState;
 use super::auth::Identity;
 use super::body::{declared_length, has_media_type, require_whole_body};
-use super::connections::vouch_for;
+use super::connections::mark_authenticated;
 use super::error::ApiError;
 use super::wire::ScanBody;
 
@@ -85,7 +85,7 @@ async fn read_file(
     mut payload: web::Payload,
 ) -> Result<Upload, ApiError> {
     let max_bytes: u64 = sink.max_bytes();
-    vouch_for(request);
+    mark_authenticated(request);
     require_whole_body(request)?;
     if has_media_type(request, "multipart/form-data") {
         return Err(ApiError::invalid("An upload URL takes the file's raw bytes, not a form"));

@@ -74,8 +74,10 @@ pub(super) async fn file(
     let (scan, file) = state.cordon.held_file(caller.scan_key(&id)?).await?;
     let (size_bytes, name) = scan.file.map_or((0, None), |file| (file.size_bytes, file.name));
     let name: String = name.unwrap_or(id.into_inner());
-    let plain: String =
-        name.replace(|it: char| !it.is_ascii_alphanumeric() && !".-".contains(it), "_");
+    let plain: String = name.replace(
+        |character: char| !character.is_ascii_alphanumeric() && !".-".contains(character),
+        "_",
+    );
     let exact = utf8_percent_encode(&name, NON_ALPHANUMERIC);
     let chunks =
         futures_util::stream::try_unfold(tokio::fs::File::from_std(file), async |mut file| {

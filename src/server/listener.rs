@@ -97,7 +97,7 @@ pub(super) fn start(
             })
             .on_connect_ext(move |connection: &Box<dyn Connection>, data: &mut Extensions| {
                 data.insert(OverTls(connection.is_tls()));
-                table.get(connection.socket()).map(|standing| data.insert(standing));
+                table.get(connection.socket()).map(|open| data.insert(open));
             })
             .finish(map_config(app, |()| AppConfig::default()));
         let serving = fn_service(move |stream: TcpStream| {

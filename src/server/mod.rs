@@ -17,8 +17,8 @@ use std::time::Duration;
 use actix_web::web::Data;
 use anyhow::{Context, bail};
 use cordon_actors::{
-    BlockingScanner, Cordon, EnginePort, GuardedConnector, HttpsCourier, HttpsTransport, Ports,
-    RealDisk, SystemClock,
+    BlockingScanner, Cordon, EnginePort, GuardedConnector, HttpsTransferClient, HttpsTransport,
+    Ports, RealDisk, SystemClock,
 };
 use cordon_domain::{AccountId, EngineKind};
 use cordon_engines::{
@@ -86,7 +86,7 @@ async fn run(
     );
     let roots =
         tls::trusted_roots("transfer.extra_ca_file", config.transfer.extra_ca_file.as_deref())?;
-    let courier = HttpsCourier::start(
+    let transfer_client = HttpsTransferClient::start(
         GuardedConnector::new(config.transfer_guard(), roots, config.proxy()?)?,
         Duration::from_secs(config.transfer.timeout_secs),
         Duration::from_secs(config.upload.stall_secs),
@@ -98,7 +98,7 @@ async fn run(
         engines: engines.iter().map(|(kind, _, port)| (*kind, port.clone())).collect(),
         memory,
         transport: Arc::new(transport),
-        courier: Arc::new(courier),
+        transfer_client: Arc::new(transfer_client),
     };
     let cordon = Cordon::start(config.actor_settings(max_webhooks), ports)?;
 
@@ -156,7 +156,8 @@ async fn run(
 /// The account that a setting names.
 pub fn find_account(cordon: &Cordon, wanted: &str) -> anyhow::Result<AccountId> {
     let accounts = cordon.accounts()?.into_iter();
-    let named = accounts.filter(|it| it.name == wanted || it.id.to_string() == wanted);
+    let named =
+        accounts.filter(|account| account.name == wanted || account.id.to_string() == wanted);
     match named.map(|account| account.id).collect::<Vec<AccountId>>()[..] {
         [id] => Ok(id),
         [] => bail!("no account has the id or name {wanted:?}"),
@@ -174,7 +175,8 @@ pub fn decoders(limits: &WalkLimits, scratch_dir: PathBuf) -> std::io::Result<De
 }
 
 fn check_sandbox(decoders: &Decoders) -> anyhow::Result<()> {
-    match (decoders.limits().sandbox, decoders.confinement().map(|it| it.lacks())) {
+    match (decoders.limits().sandbox, decoders.confinement().map(|confinement| confinement.lacks()))
+    {
         (Sandbox::Required, Err(error)) => return Err(error.into()),
         (Sandbox::Off, _) => {
             tracing::warn!("limits.sandbox is \"off\": decoders have all of the server's rights")

@@ -65,9 +65,13 @@ fn bodies_and_webhook_ids_are_unchanged() {
             "\"publishable\":{},",
             report.as_object_mut().unwrap().remove("publishable").unwrap()
         );
-        for (object, field) in
-            [("", "gaps_total"), ("/nsfw", "findings_total"), ("/webhook", "attempts_total")]
-        {
+        assert!(report.as_object_mut().unwrap().remove("parts").unwrap().is_array());
+        for (object, field) in [
+            ("", "gaps_total"),
+            ("", "parts_total"),
+            ("/nsfw", "findings_total"),
+            ("/webhook", "attempts_total"),
+        ] {
             if let Some(object) = report.pointer_mut(object).unwrap().as_object_mut() {
                 assert!(object.remove(field).unwrap().is_u64());
             }

@@ -133,7 +133,7 @@ fn an_archive_too_large_for_one_scan_is_scanned_member_by_member() {
             ("harmless tar", tar_of("", repeats(12)), "clean"),
             ("a tar's padding", in_padding(tar_of("--format ustar", repeats(12))), "infected"),
             ("with a password", zip_of(repeats(9).chain([encrypted_zip(marked())])), ENCRYPTED),
-            ("too deep", zip_of(repeats(9).chain([nested(marked(), 20)])), OVER_LIMIT),
+            ("too deep", zip_of(repeats(9).chain([nested(marked(), 40)])), OVER_LIMIT),
             ("one member too large", zip_of([vec![1; 4 << 20]]), TOO_MUCH_FOR_CLAMD),
             ("the zip itself too large", stored_zip(blocks(9)), TOO_MUCH_FOR_CLAMD),
         ],

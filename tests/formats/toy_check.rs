@@ -116,7 +116,7 @@ fn start(folder: &std::path::Path) -> Cordon {
         engines,
         memory: context.memory,
         transport: Arc::new(HttpsTransport::start(connector(), minute)),
-        courier: Arc::new(HttpsCourier::start(connector(), minute, minute)),
+        transfer_client: Arc::new(HttpsTransferClient::start(connector(), minute, minute)),
     };
     Cordon::start(settings, ports).unwrap()
 }

@@ -61,9 +61,13 @@ fn what_was_not_read_fails_unless_a_finding_outranks_it() {
             ("PDF with a password", document("password.pdf"), ENCRYPTED),
             ("Word file with a password", document("password.docx"), ENCRYPTED),
             ("the same in an e-mail", forms::mail("a/b", &document("password.docx")), ENCRYPTED),
-            ("20 nested zips", nested(marked(), 20), OVER_LIMIT),
+            ("40 nested zips", nested(marked(), 40), OVER_LIMIT),
             ("damaged picture", damaged(), "failed nsfw:undecodable"),
-            ("virus and gap", zip_of([locked(), marked()]), "infected nsfw:encrypted"),
+            (
+                "virus and gap",
+                zip_of([locked(), marked()]),
+                "infected nsfw:encrypted virus:encrypted",
+            ),
             (
                 "picture and its engine's gap",
                 zip_of([damaged(), flagged()]),

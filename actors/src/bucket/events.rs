@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use url::Url;
 
 use super::s3::decode_key;
-use super::{Bucket, BucketAddress, OBJECTS_AT_ONCE, OUTAGE_PAUSE, Watcher};
+use super::{Bucket, BucketAddress, ConnectedBucket, OBJECTS_AT_ONCE, OUTAGE_PAUSE};
 use crate::https::read_document;
 use crate::{AwsConnector, AwsEndpoint, Payload, Retry, TransferError};
 
@@ -66,7 +66,7 @@ impl Bucket {
         });
     }
 
-    pub(super) fn miss(&self, key: String) {
+    pub(super) fn note_missed(&self, key: String) {
         let mut missed = self.missed.lock();
         if missed.len() < MAX_ANNOUNCED {
             missed.insert(key);
@@ -74,7 +74,7 @@ impl Bucket {
     }
 }
 
-impl Watcher {
+impl ConnectedBucket {
     pub(super) async fn follow_events(&self) {
         let keys = stream::unfold((), async |()| {
             // Repeats of a key that is under way wait here, and take no place from other keys.
@@ -88,7 +88,7 @@ impl Watcher {
         });
         let process = async |key: String| {
             if !self.process(&key, None).await {
-                self.bucket.miss(key);
+                self.bucket.note_missed(key);
             }
         };
         keys.for_each_concurrent(OBJECTS_AT_ONCE, process).await;
@@ -154,7 +154,7 @@ impl Watcher {
                     self.bucket.announce(&serde_json::from_slice(&line).unwrap_or_default());
                 }
             }
-            Err::<(), _>(TransferError::passing("the stream of events ended"))
+            Err::<(), _>(TransferError::transient("the stream of events ended"))
         };
         loop {
             match self.retry(&listen).await {
@@ -197,13 +197,14 @@ impl Sqs {
         let headers = [("content-type", "application/x-amz-json-1.0"), ("x-amz-target", &target)];
         let reply =
             self.endpoint.send("POST", "/", &headers, Payload::Text(&input.to_string())).await?;
-        serde_json::from_slice(&read_document(reply).await?).map_err(TransferError::lasting)
+        serde_json::from_slice(&read_document(reply).await?).map_err(TransferError::misconfigured)
     }
 
     async fn receive(&self) -> Result<Vec<QueueMessage>, TransferError> {
         let input: Value = json!({"MaxNumberOfMessages": 10, "WaitTimeSeconds": 20});
         let reply: Value = self.call("ReceiveMessage", input).await?;
-        let messages = Option::deserialize(&reply["Messages"]).map_err(TransferError::lasting)?;
+        let messages =
+            Option::deserialize(&reply["Messages"]).map_err(TransferError::misconfigured)?;
         Ok(messages.unwrap_or_default())
     }
 

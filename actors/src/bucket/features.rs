@@ -7,7 +7,7 @@ use super::object::ObjectName;
 use super::s3::S3;
 use crate::{Retry, TransferError};
 
-pub(super) struct Features {
+pub(super) struct StoreFeatures {
     /// As it was at the start, and false if Cordon may not ask.
     pub(super) has_versioning: bool,
     pub(super) is_minio: bool,
@@ -18,7 +18,7 @@ pub(super) struct Features {
     tags: OnceCell<bool>,
 }
 
-impl Features {
+impl StoreFeatures {
     /// It fails while the bucket cannot be listed.
     pub(super) async fn of(s3: &S3, address: &BucketAddress) -> Result<Self, TransferError> {
         let is_minio = s3.list(&address.bucket, &address.prefix, None, 1).await?.is_from_minio;
@@ -80,7 +80,7 @@ impl Features {
     }
 
     /// What these settings cannot do on this store, each with a remedy.
-    pub(super) async fn shortcomings(
+    pub(super) async fn unsupported_settings(
         &self,
         s3: &S3,
         address: &BucketAddress,

@@ -26,7 +26,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use self::events::Sqs;
-use self::features::Features;
+use self::features::StoreFeatures;
 pub use self::probe::probe_bucket;
 use self::s3::S3;
 pub use self::settings::{BucketAddress, BucketSettings, Folder};
@@ -42,7 +42,7 @@ const OUTAGE_PAUSE: Duration = Duration::from_secs(10);
 /// What became of an object.
 #[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
-enum Outcome {
+enum ObjectOutcome {
     Settled,
     /// It cannot be scanned.
     Refused,
@@ -80,11 +80,11 @@ pub(crate) struct BucketActor {
 }
 
 /// A bucket's actor, once it has reached its store.
-struct Watcher {
+struct ConnectedBucket {
     bucket: Arc<Bucket>,
     cordon: Cordon,
     s3: S3,
-    features: Features,
+    features: StoreFeatures,
     retries: RetrySchedule,
     /// A record that was settled under another is settled again.
     settings_hash: Hash,
@@ -104,24 +104,24 @@ impl BucketActor {
     async fn run(self) {
         let Self { bucket, cordon, network, retries } = self;
         let BucketSettings { name, address, tag, sweep_interval, .. } = &bucket.settings;
-        for outcome in Outcome::VARIANTS {
+        for outcome in ObjectOutcome::VARIANTS {
             cordon.metrics().count_objects(name, outcome.into(), 0);
         }
         cordon.metrics().observe_sweep(name, None);
         bucket.status.set_state("sweeping");
         let (s3, sqs) = (S3::new(&*network, address), Sqs::new(&*network, address));
         let features = loop {
-            match Features::of(&s3, address).await {
+            match StoreFeatures::of(&s3, address).await {
                 Ok(features) => break features,
                 Err(error) => bucket.report_outage(&error),
             }
             sleep(OUTAGE_PAUSE.min(*sweep_interval)).await;
         };
-        for (problem, fix) in features.shortcomings(&s3, address, *tag).await {
+        for (problem, fix) in features.unsupported_settings(&s3, address, *tag).await {
             tracing::warn!(bucket = name, "{problem}; {fix}");
         }
         let settings_hash = bucket.settings.hash(features.has_versioning);
-        let watcher = Watcher {
+        let watcher = ConnectedBucket {
             bucket,
             cordon,
             s3,
@@ -153,7 +153,7 @@ impl Bucket {
     }
 }
 
-impl Watcher {
+impl ConnectedBucket {
     /// Gives a key's uploads whatever they still need. False if some of that is left for later.
     ///
     /// `listed` is what a listing said of the key.
@@ -173,7 +173,7 @@ impl Watcher {
         self.bucket.announced.update(|_| ());
         let Err(error) = earlier.and(current) else { return true };
         self.bucket.report(format!("{key:?}: {}", error.message));
-        self.count(Outcome::Error);
+        self.count(ObjectOutcome::Error);
         false
     }
 
@@ -207,7 +207,7 @@ impl Watcher {
         TransferError::retry(&self.retries, attempt).await
     }
 
-    fn count(&self, outcome: Outcome) {
+    fn count(&self, outcome: ObjectOutcome) {
         self.cordon.metrics().count_objects(&self.bucket.settings.name, outcome.into(), 1);
     }
 }

@@ -6,7 +6,7 @@ use cordon_domain::{MoveStep, ObjectRecord, ObjectVersion, Place, StepOutcome, p
 use futures_util::StreamExt;
 use md5::{Digest, Md5};
 
-use super::Watcher;
+use super::ConnectedBucket;
 use super::moving::Job;
 use super::object::{Object, ObjectName};
 use super::s3::NewObject;
@@ -20,11 +20,11 @@ struct Fetched {
     md5: [u8; 16],
 }
 
-impl Watcher {
+impl ConnectedBucket {
     /// Asked just before each request that publishes or deletes.
     fn require_current(&self, job: &Job<'_>) -> Result<(), TransferError> {
         match self.is_outdated(job)? {
-            true => Err(TransferError::lasting("its answer has changed")),
+            true => Err(TransferError::misconfigured("its answer has changed")),
             false => Ok(()),
         }
     }
@@ -107,7 +107,7 @@ impl Watcher {
         match (Some(upload.hash()) == job.file, from) {
             (true, _) => Ok(Some(Fetched { object, upload, md5: md5.finalize().into() })),
             (false, Place::Watched) => {
-                Err(TransferError::lasting("its bytes are not those that were scanned"))
+                Err(TransferError::misconfigured("its bytes are not those that were scanned"))
             }
             (false, _) => Ok(None),
         }

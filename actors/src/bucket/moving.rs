@@ -9,7 +9,7 @@ use cordon_domain::{
 
 use super::object::{Object, ObjectName};
 use super::s3::Tag;
-use super::{Outcome, Watcher};
+use super::{ConnectedBucket, ObjectOutcome};
 use crate::{Error, Retry, TransferError};
 
 /// One upload that is being moved, under one answer.
@@ -30,7 +30,7 @@ pub(super) struct Job<'a> {
     pub tags: RefCell<Option<Vec<Tag>>>,
 }
 
-impl Watcher {
+impl ConnectedBucket {
     /// This section's unfinished moves, of one key or of all. Each key's oldest upload comes first.
     pub(super) fn open_moves(
         &self,
@@ -137,7 +137,7 @@ impl Watcher {
         &self,
         mut job: Job<'_>,
         mut progress: Move,
-    ) -> Result<Option<Outcome>, TransferError> {
+    ) -> Result<Option<ObjectOutcome>, TransferError> {
         let mut refusal = None;
         while progress.step != MoveStep::Done && job.file.is_some() {
             tracing::trace!(scan_id = %job.scan_id, step = ?progress.step, "moving");
@@ -157,7 +157,7 @@ impl Watcher {
             };
             progress = progress.after(outcome, job.goal).ok_or_else(|| {
                 let cause = refusal.as_ref().map_or("it has nowhere to go", |error| &error.message);
-                TransferError::lasting(format!(
+                TransferError::misconfigured(format!(
                     "it is not publishable, but still in clean_to: {cause}"
                 ))
             })?;
@@ -180,13 +180,16 @@ impl Watcher {
         let (record, outcome) = if needs_another_scan {
             (
                 ObjectRecord::failed(scans, self.bucket.settings.sweep_interval, self.cordon.now()),
-                Outcome::Postponed,
+                ObjectOutcome::Postponed,
             )
         } else {
             // If a version that was out of reach becomes current again, the sweep takes it up.
             let settings = if job.original.is_some() { self.settings_hash } else { Hash([0; 32]) };
             let origin = origin.unwrap_or_default();
-            (ObjectRecord::Settled { scan: job.scan_id, scans, origin, settings }, Outcome::Settled)
+            (
+                ObjectRecord::Settled { scan: job.scan_id, scans, origin, settings },
+                ObjectOutcome::Settled,
+            )
         };
         Ok(self.save(&mut job, record).await?.then_some(outcome))
     }

@@ -70,8 +70,8 @@ impl Object {
                 (text("content-length")?.parse().ok()?, text("etag")?.replace('"', ""));
             Some(Stamp { modified_secs: time("last-modified")?, size_bytes, etag })
         };
-        let stamp =
-            stamp().ok_or(TransferError::lasting("the store gave no ETag, length or time"))?;
+        let stamp = stamp()
+            .ok_or(TransferError::misconfigured("the store gave no ETag, length or time"))?;
         Ok(Self {
             name: name.in_version_of(reply),
             is_of_this_second: time("date").is_some_and(|now| now <= stamp.modified_secs),

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::BucketAddress;
 use super::events::Sqs;
-use super::features::Features;
+use super::features::StoreFeatures;
 use super::s3::S3;
 use crate::{AwsNetwork, Retry, TransferError};
 
@@ -63,8 +63,8 @@ pub async fn probe_bucket(
             fault("reach its queue", error, "check sqs_url, and grant sqs:GetQueueAttributes")
         }));
     }
-    if let Ok(features) = Features::of(&s3, address).await {
-        let shortcomings = features.shortcomings(&s3, address, tag).await;
+    if let Ok(features) = StoreFeatures::of(&s3, address).await {
+        let shortcomings = features.unsupported_settings(&s3, address, tag).await;
         checks.extend(
             shortcomings
                 .into_iter()

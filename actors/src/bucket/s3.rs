@@ -120,7 +120,8 @@ pub(super) fn decode_key(key: &str) -> String {
 }
 
 async fn parse<T: DeserializeOwned>(reply: AwsReply) -> Result<T, TransferError> {
-    let unreadable = |error| TransferError::lasting(format!("the reply is not S3's: {error:.200}"));
+    let unreadable =
+        |error| TransferError::misconfigured(format!("the reply is not S3's: {error:.200}"));
     quick_xml::de::from_reader(&read_document(reply).await?[..])
         .map_err(|error| unreadable(error.to_string()))
 }
@@ -192,7 +193,7 @@ impl S3 {
         let is_encoded = listing.encoding_type.as_deref() == Some("url");
         let read = |Listed { key, last_modified, e_tag, size }: Listed| {
             let modified: jiff::Timestamp =
-                last_modified.parse().map_err(TransferError::lasting)?;
+                last_modified.parse().map_err(TransferError::misconfigured)?;
             let stamp = Stamp {
                 modified_secs: modified.as_second(),
                 size_bytes: size,
@@ -317,7 +318,7 @@ impl S3 {
             self.endpoint.send("DELETE", &target, &[], NO_BODY).await?
         } else {
             let xml = quick_xml::se::to_string(&TagDocument::Tagging { set: TagSet { tags } })
-                .map_err(TransferError::lasting)?;
+                .map_err(TransferError::misconfigured)?;
             let digest = BASE64_STANDARD.encode(Md5::digest(&xml));
             let headers = [("content-md5", digest.as_str()), ("content-type", "application/xml")];
             self.endpoint.send("PUT", &target, &headers, Payload::Text(&xml)).await?

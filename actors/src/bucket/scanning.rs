@@ -9,20 +9,20 @@ use cordon_domain::{
 use futures_util::StreamExt;
 
 use super::object::{Object, is_folder};
-use super::{Outcome, Watcher};
+use super::{ConnectedBucket, ObjectOutcome};
 use crate::{Retry, SubmitOptions, TransferError, UploadSink};
 
 /// The walk opens these by their content.
 const READABLE_ENCODINGS: [&str; 2] = ["gzip", "zstd"];
 
-impl Watcher {
+impl ConnectedBucket {
     /// Submits the key's current version if it needs a scan. Gives it, if that has opened a move.
     pub(super) async fn scan_current(
         &self,
         key: &str,
         listed: Option<&Stamp>,
     ) -> Result<Option<Object>, TransferError> {
-        let object = match (self.steady_version(key).await, listed) {
+        let object = match (self.stable_version(key).await, listed) {
             (Err(error), Some(stamp)) if error.retry == Retry::Never => {
                 return self.refuse(key, stamp, &error.message).await.map(|()| None);
             }
@@ -54,7 +54,7 @@ impl Watcher {
 
     /// A stamp has whole seconds, and an ETag can be forged. So an object is read only once the
     /// second of its upload is over, when no later upload can have the same stamp.
-    async fn steady_version(&self, key: &str) -> Result<Option<Object>, TransferError> {
+    async fn stable_version(&self, key: &str) -> Result<Option<Object>, TransferError> {
         let name = self.bucket.settings.address.watched(key);
         let mut object = self.s3.head(&name).await?;
         // The second round is for an upload during the first.
@@ -66,7 +66,7 @@ impl Watcher {
         }
         match object {
             Some(object) if object.is_of_this_second => {
-                Err(TransferError::passing("it keeps changing"))
+                Err(TransferError::transient("it keeps changing"))
             }
             object => Ok(object.filter(|object| !is_folder(key, object.stamp.size_bytes))),
         }
@@ -75,7 +75,7 @@ impl Watcher {
     /// False if this version has gone meanwhile.
     async fn submit(&self, object: &Object, need: ObjectNeed) -> Result<bool, TransferError> {
         let (settings, request) = (&self.bucket.settings, self.request(object)?);
-        let account = self.cordon.admitting(settings, need)?;
+        let account = self.cordon.admissible_account(settings, need)?;
         let download = self.s3.get(&object.name).await?;
         let Some((_, mut body)) = download.filter(|(found, _)| found.stamp == object.stamp) else {
             return Ok(false);
@@ -131,7 +131,7 @@ impl Watcher {
         let (max_bytes, settings) = (self.cordon.max_upload_bytes(), Some(self.settings_hash));
         // One that was readable once keeps its scan, through which decisions reach its copy.
         if old.as_ref().is_some_and(|record| record.scan().is_some()) {
-            return Err(TransferError::lasting(reason));
+            return Err(TransferError::misconfigured(reason));
         }
         let new = ObjectRecord::Refused { max_bytes, settings };
         self.cordon.record_object(&version, old, new).await?;
@@ -141,7 +141,7 @@ impl Watcher {
             reason,
             "an object cannot be scanned"
         );
-        self.count(Outcome::Refused);
+        self.count(ObjectOutcome::Refused);
         Ok(())
     }
 }

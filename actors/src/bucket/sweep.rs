@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::object::is_folder;
 use super::s3::Page;
-use super::{Bucket, OBJECTS_AT_ONCE, OUTAGE_PAUSE, Watcher};
+use super::{Bucket, ConnectedBucket, OBJECTS_AT_ONCE, OUTAGE_PAUSE};
 use crate::TransferError;
 use crate::support::watched::Watched;
 
@@ -18,7 +18,7 @@ const PAGE_OBJECTS: usize = 1000;
 
 /// How one sweep's objects stand.
 #[derive(Default)]
-struct Tally {
+struct SweepProgress {
     under_way: u64,
     left: u64,
 }
@@ -26,17 +26,17 @@ struct Tally {
 struct Task {
     key: String,
     listed: Option<Stamp>,
-    tally: Rc<Watched<Tally>>,
+    tally: Rc<Watched<SweepProgress>>,
 }
 
-impl Watcher {
+impl ConnectedBucket {
     /// The workers outlast each sweep, so that a slow object does not hold up the next.
     pub(super) async fn keep_sweeping(&self) {
         let (tasks, mut queued) = mpsc::channel(1);
         let work = async |Task { key, listed, tally }: Task| {
             let is_done = self.process(&key, listed.as_ref()).await;
             if !is_done && listed.is_none() {
-                self.bucket.miss(key);
+                self.bucket.note_missed(key);
             }
             tally.update(|tally| {
                 tally.under_way -= 1;
@@ -80,7 +80,7 @@ impl Watcher {
     async fn sweep(
         &self,
         tasks: &mpsc::Sender<Task>,
-        tally: &Rc<Watched<Tally>>,
+        tally: &Rc<Watched<SweepProgress>>,
     ) -> Result<(), TransferError> {
         let Bucket { settings, status, missed, .. } = &*self.bucket;
         let (address, started) = (&settings.address, self.cordon.now());
@@ -111,7 +111,7 @@ impl Watcher {
                     continue;
                 };
                 // While the account's quota is used up or an engine is down, an object costs no request.
-                match self.cordon.admitting(settings, need) {
+                match self.cordon.admissible_account(settings, need) {
                     Ok(_) => {
                         unlisted.remove(&key);
                         hand_out(key, Some(stamp)).await;

@@ -2,7 +2,7 @@
 
 use cordon_domain::{ScanId, Verdict};
 
-use super::Watcher;
+use super::ConnectedBucket;
 use super::object::{Object, ObjectName};
 use super::s3::Tag;
 use crate::TransferError;
@@ -12,7 +12,7 @@ const SCAN_TAG: &str = "cordon-scan-id";
 /// S3's limit.
 const MAX_TAGS: usize = 10;
 
-impl Watcher {
+impl ConnectedBucket {
     /// Tags an upload, if the settings and the store allow that. Gives its own tags, if it read them.
     ///
     /// `current` is the upload, if it was the key's current version when that was last asked.

@@ -11,8 +11,8 @@ use cordon_engines::{Availability, CacheRule, EngineStatus};
 use cordon_store::Store;
 use tokio::time::Instant;
 
-use super::pool::{Estimate, Hurry, Leave, Pool, PoolPorts, Submit};
-use super::{Answer, Order};
+use super::pool::{CancelTicket, Estimate, Pool, PoolPorts, Prioritize, Submit};
+use super::{JobOutcome, JobRequest};
 use crate::Scanner;
 use crate::support::status::ActorStatus;
 use crate::support::supervision::Link;
@@ -28,7 +28,7 @@ pub(crate) struct PoolClient {
 }
 
 /// A scan's claim on a job. A job is cancelled, or its result forgotten, with its last ticket.
-pub(crate) struct Ticket {
+pub(crate) struct JobTicket {
     id: u64,
     pool: Link<Pool>,
 }
@@ -38,17 +38,17 @@ impl PoolClient {
         Self { link: Link::default(), ports: Arc::new(ports), next_ticket: Arc::default() }
     }
 
-    pub(crate) fn ticket(&self) -> Ticket {
-        Ticket { id: self.next_ticket.fetch_add(1, Ordering::Relaxed), pool: self.link.clone() }
+    pub(crate) fn ticket(&self) -> JobTicket {
+        JobTicket { id: self.next_ticket.fetch_add(1, Ordering::Relaxed), pool: self.link.clone() }
     }
 
     /// A file that needs no work of the engine's never joins the queue.
-    pub(crate) async fn scan(&self, order: impl Fn() -> Order) -> Answer {
-        let (started, Order { content, options, .. }) = (Instant::now(), order());
+    pub(crate) async fn scan(&self, order: impl Fn() -> JobRequest) -> JobOutcome {
+        let (started, JobRequest { content, options, .. }) = (Instant::now(), order());
         match self.ports.engine.scanner.scan_if_trivial(content, options).await {
             Some(result) => {
                 self.ports.supervisor.metrics.observe_stage(self.ports.kind.0, started.elapsed());
-                Answer::Result(result)
+                JobOutcome::Result(result)
             }
             None => self.link.ask(|reply| Submit { order: order(), reply }).await,
         }
@@ -102,19 +102,19 @@ impl PoolClient {
     }
 }
 
-impl Ticket {
+impl JobTicket {
     pub(crate) fn id(&self) -> u64 {
         self.id
     }
 
     /// Puts the job ahead of its account's backlog.
-    pub(crate) fn hurry(&self) {
-        self.pool.tell(Hurry(self.id));
+    pub(crate) fn prioritize(&self) {
+        self.pool.tell(Prioritize(self.id));
     }
 }
 
-impl Drop for Ticket {
+impl Drop for JobTicket {
     fn drop(&mut self) {
-        self.pool.tell(Leave(self.id));
+        self.pool.tell(CancelTicket(self.id));
     }
 }

@@ -9,10 +9,10 @@ use cordon_engines::CacheRule;
 use cordon_memory::{MIB, MemoryBudget, Reservation, SMALL_WORK_BYTES};
 use tokio::sync::oneshot;
 
-use super::pace::{FileKind, Pace};
-use super::queue::{JobId, Lane, Place, Queue};
+use super::durations::{DurationEstimates, FileKind};
+use super::queue::{JobId, Lane, Queue, QueuePosition};
 use super::worker::Run;
-use super::{Answer, Order, Started};
+use super::{JobOutcome, JobRequest, JobStarted};
 
 /// What a job is first given. The engine asks for more if the file needs it.
 const FIRST_RESERVATION_BYTES: u64 = 32 * MIB;
@@ -32,14 +32,14 @@ enum Stage {
 
 /// One file of one account, and the scans that share its result.
 struct Job {
-    place: Place,
+    place: QueuePosition,
     hash: Hash,
     options: CheckOptions,
     kind: FileKind,
     stage: Stage,
     memory_bytes: u64,
     refusals_while_ready: u32,
-    unanswered: BTreeMap<u64, (Order, oneshot::Sender<Answer>)>,
+    unanswered: BTreeMap<u64, (JobRequest, oneshot::Sender<JobOutcome>)>,
     tickets: usize,
 }
 
@@ -57,12 +57,13 @@ pub(super) struct Jobs {
     starved: Option<(JobId, Reservation)>,
     /// How many jobs have no answer yet.
     open: BTreeMap<AccountId, BTreeMap<FileKind, u32>>,
-    pace: Pace,
+    durations: DurationEstimates,
 }
 
 impl Jobs {
     pub(super) fn new(engine: EngineKind, queue: Queue, memory: Arc<MemoryBudget>) -> Self {
-        let (next_id, jobs, by_file, by_ticket, parked, starved, open, pace) = Default::default();
+        let (next_id, jobs, by_file, by_ticket, parked, starved, open, durations) =
+            Default::default();
         Self {
             engine,
             memory,
@@ -74,7 +75,7 @@ impl Jobs {
             parked,
             starved,
             open,
-            pace,
+            durations,
         }
     }
 
@@ -88,13 +89,13 @@ impl Jobs {
 
     /// The job's file, and whether it was tried as a suspect.
     pub(super) fn file_of(&self, id: JobId) -> Option<(Hash, bool)> {
-        self.jobs.get(&id).map(|job| (job.hash, job.place.lane == Lane::Suspect))
+        self.jobs.get(&id).map(|job| (job.hash, job.place.lane == Lane::Suspected))
     }
 
     pub(super) fn submit(
         &mut self,
-        order: Order,
-        reply: oneshot::Sender<Answer>,
+        order: JobRequest,
+        reply: oneshot::Sender<JobOutcome>,
         current_rule: Option<CacheRule>,
     ) {
         // A twin that began under other signatures cannot speak for this upload.
@@ -114,14 +115,14 @@ impl Jobs {
             .unwrap_or_else(|| self.create(order.key.account, &order.file, order.options.clone()));
         self.by_ticket.insert(order.ticket, id);
         if order.is_awaited {
-            self.hurry(order.ticket);
+            self.prioritize(order.ticket);
         }
         let Some(job) = self.jobs.get_mut(&id) else { return };
         job.tickets += 1;
         match &job.stage {
-            Stage::Done(result) => return drop(reply.send(Answer::Result(result.clone()))),
+            Stage::Done(result) => return drop(reply.send(JobOutcome::Result(result.clone()))),
             Stage::Running { .. } => {
-                order.scan.do_send(Started { engine: self.engine, gate: None })
+                order.scan.do_send(JobStarted { engine: self.engine, gate: None })
             }
             Stage::Waiting => {}
         }
@@ -132,8 +133,8 @@ impl Jobs {
         self.next_id += 1;
         let kind = FileKind::of(file);
         let lane: Lane = if kind.looks_long() { Lane::Long } else { Lane::Short };
-        let place = Place { account, lane, is_backlog: true, job: self.next_id };
-        self.pace.note(&kind);
+        let place = QueuePosition { account, lane, is_backlog: true, job: self.next_id };
+        self.durations.note(&kind);
         *self.open.entry(account).or_default().entry(kind.clone()).or_default() += 1;
         let job = Job {
             place,
@@ -152,7 +153,7 @@ impl Jobs {
         place.job
     }
 
-    pub(super) fn hurry(&mut self, ticket: u64) {
+    pub(super) fn prioritize(&mut self, ticket: u64) {
         if let Some(id) = self.by_ticket.get(&ticket) {
             self.move_job(*id, |place| place.is_backlog = false);
         }
@@ -161,11 +162,11 @@ impl Jobs {
     /// False if it is a suspect already.
     pub(super) fn suspect(&mut self, id: JobId) -> bool {
         let is_news: bool = self.file_of(id).is_some_and(|(_, is_suspect)| !is_suspect);
-        self.move_job(id, |place| place.lane = Lane::Suspect);
+        self.move_job(id, |place| place.lane = Lane::Suspected);
         is_news
     }
 
-    fn move_job(&mut self, id: JobId, change: impl FnOnce(&mut Place)) {
+    fn move_job(&mut self, id: JobId, change: impl FnOnce(&mut QueuePosition)) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         let was_queued: bool = self.queue.remove(&job.place);
         change(&mut job.place);
@@ -180,7 +181,7 @@ impl Jobs {
         if let Some(fed) = self.starved.take_if(|(id, memory)| memory.try_hold(needs(id))) {
             return Some(fed);
         }
-        for Place { job, lane, .. } in self.queue.candidates() {
+        for QueuePosition { job, lane, .. } in self.queue.candidates() {
             let memory: Reservation = self.memory.reservation();
             if lane == Lane::Long {
                 memory.mark_long();
@@ -209,7 +210,7 @@ impl Jobs {
         let ((gate, opened), (wanted, cancelled)) = (oneshot::channel(), oneshot::channel());
         let gate: Arc<oneshot::Sender<()>> = Arc::new(gate);
         for (order, _) in job.unanswered.values().filter(|_| is_engine_ready) {
-            order.scan.do_send(Started { engine: self.engine, gate: Some(Arc::clone(&gate)) });
+            order.scan.do_send(JobStarted { engine: self.engine, gate: Some(Arc::clone(&gate)) });
         }
         job.stage = Stage::Running { wanted: Some(wanted), rule };
         self.queue.start(job.place);
@@ -234,18 +235,18 @@ impl Jobs {
         }
     }
 
-    pub(super) fn answer(&mut self, id: JobId, answer: Answer) {
+    pub(super) fn answer(&mut self, id: JobId, answer: JobOutcome) {
         let taken: Option<Duration> = self.queue.finish(id);
         self.close(id);
         let Some(job) = self.jobs.get_mut(&id) else { return };
         for (_, (_, reply)) in std::mem::take(&mut job.unanswered) {
             let _ = reply.send(answer.clone());
         }
-        if let (Answer::Result(_), Some(taken)) = (&answer, taken) {
-            self.pace.observe(&job.kind, taken);
+        if let (JobOutcome::Result(_), Some(taken)) = (&answer, taken) {
+            self.durations.observe(&job.kind, taken);
         }
         match answer {
-            Answer::Result(result) if result.is_cacheable() && job.tickets > 0 => {
+            JobOutcome::Result(result) if result.is_cacheable() && job.tickets > 0 => {
                 job.stage = Stage::Done(result)
             }
             _ => self.remove(id),
@@ -310,25 +311,25 @@ impl Jobs {
     /// Accounts take turns, so another's backlog is neither counted nor revealed.
     pub(super) fn estimate(&self, account: AccountId, file: &FileInfo) -> Duration {
         let kind = FileKind::of(file);
-        if !self.pace.has_seen_type_of(&kind) {
-            return self.pace.expected(&kind);
+        if !self.durations.has_seen_type_of(&kind) {
+            return self.durations.expected(&kind);
         }
         let open = self.open.get(&account).into_iter().flatten();
         let alike = open.filter(|(other, _)| other.looks_long() == kind.looks_long());
         let mut work: Duration =
-            alike.map(|(other, count)| self.pace.expected(other) * *count).sum();
+            alike.map(|(other, count)| self.durations.expected(other) * *count).sum();
         if !self.by_file.contains_key(&(account, file.hash)) {
-            work += self.pace.expected(&kind);
+            work += self.durations.expected(&kind);
         }
-        let is_alike = |place: &Place| {
+        let is_alike = |place: &QueuePosition| {
             place.account == account && (place.lane == Lane::Long) == kind.looks_long()
         };
         let workers: usize = self.queue.count_running(|place, _| is_alike(place));
-        self.pace.expected(&kind).max(work / workers.max(1) as u32)
+        self.durations.expected(&kind).max(work / workers.max(1) as u32)
     }
 
     /// Its place in line. `None` if nobody wants the job any more.
-    fn stop_running(&mut self, id: JobId) -> Option<Place> {
+    fn stop_running(&mut self, id: JobId) -> Option<QueuePosition> {
         self.queue.finish(id);
         let job: &mut Job = self.jobs.get_mut(&id)?;
         job.stage = Stage::Waiting;

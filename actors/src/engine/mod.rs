@@ -1,12 +1,12 @@
 //! One pool for each engine, and its workers. Nothing here knows which engine it runs.
 
 mod client;
+mod crash_history;
+mod durations;
 mod jobs;
-mod pace;
 mod pool;
 mod queue;
 mod scanner;
-mod strikes;
 mod worker;
 
 use std::sync::{Arc, Weak};
@@ -16,13 +16,13 @@ use cordon_domain::{CheckOptions, EngineFault, EngineKind, EngineResult, FileInf
 use cordon_store::Content;
 use tokio::sync::oneshot;
 
-pub(crate) use self::client::{PoolClient, Ticket};
+pub(crate) use self::client::{JobTicket, PoolClient};
 pub(crate) use self::pool::{Pool, PoolPorts};
 pub use self::scanner::BlockingScanner;
 
 /// A scan's request for one engine's result.
 #[derive(Clone)]
-pub(crate) struct Order {
+pub(crate) struct JobRequest {
     pub(crate) ticket: u64,
     pub(crate) key: ScanKey,
     pub(crate) file: FileInfo,
@@ -30,20 +30,20 @@ pub(crate) struct Order {
     pub(crate) content: Weak<Content>,
     /// Whether a request waits for the verdict.
     pub(crate) is_awaited: bool,
-    pub(crate) scan: Recipient<Started>,
+    pub(crate) scan: Recipient<JobStarted>,
 }
 
 /// A worker is about to take the file.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(crate) struct Started {
+pub(crate) struct JobStarted {
     pub(crate) engine: EngineKind,
     /// The worker starts once every copy of this has been dropped.
     pub(crate) gate: Option<Arc<oneshot::Sender<()>>>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Answer {
+pub(crate) enum JobOutcome {
     Result(EngineResult),
     Fault(EngineFault),
     InputLost(String),

@@ -10,18 +10,19 @@ use cordon_memory::MemoryBudget;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::crash_history::{CrashHistory, Suspicion};
 use super::jobs::Jobs;
 use super::queue::{JobId, Queue};
-use super::strikes::{Standing, Strikes};
-use super::worker::{Report, Worker, WorkerNews};
-use super::{Answer, Order};
+use super::worker::{Report, Worker, WorkerEvent};
+use super::{JobOutcome, JobRequest};
 use crate::support::status::{ActorKind, ActorStatus};
 use crate::support::supervision::{Child, Link, Supervisor};
 use crate::{Clock, EnginePort, Settings};
 
 /// How often waiting jobs look for memory, for their turn, or for the end of an outage.
 const TICK: Duration = Duration::from_millis(100);
-const KILLER: &str = "The engine died twice while it had this file, so it is not tried again today";
+const CRASHED_TWICE: &str =
+    "The engine died twice while it had this file, so it is not tried again today";
 
 /// What every incarnation of a pool is built from.
 pub(crate) struct PoolPorts {
@@ -34,7 +35,7 @@ pub(crate) struct PoolPorts {
     pub(super) supervisor: Supervisor,
     engine_timeout: Duration,
     outage_grace: Duration,
-    strikes: Mutex<Strikes>,
+    crash_history: Mutex<CrashHistory>,
 }
 
 impl PoolPorts {
@@ -60,7 +61,7 @@ impl PoolPorts {
             supervisor: supervisor.clone(),
             engine_timeout: settings.engine_timeout,
             outage_grace: settings.outage_grace,
-            strikes: Mutex::default(),
+            crash_history: Mutex::default(),
         }
     }
 
@@ -76,19 +77,19 @@ impl PoolPorts {
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(super) struct Submit {
-    pub(super) order: Order,
-    pub(super) reply: oneshot::Sender<Answer>,
+    pub(super) order: JobRequest,
+    pub(super) reply: oneshot::Sender<JobOutcome>,
 }
 
 /// A request waits for this ticket's job.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Hurry(pub(super) u64);
+pub(super) struct Prioritize(pub(super) u64);
 
 /// This ticket's scan no longer needs its job.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Leave(pub(super) u64);
+pub(super) struct CancelTicket(pub(super) u64);
 
 #[derive(Message)]
 #[rtype(result = "()")]
@@ -123,12 +124,13 @@ impl Pool {
             match self
                 .jobs
                 .file_of(job)
-                .and_then(|(file, _)| self.ports.strikes.lock().standing(&file))
+                .and_then(|(file, _)| self.ports.crash_history.lock().suspicion(&file))
             {
-                Some(Standing::Killer) => self
-                    .jobs
-                    .answer(job, Answer::Fault(EngineFault::Unavailable(KILLER.to_owned()))),
-                Some(Standing::Suspect) if self.jobs.suspect(job) => {}
+                Some(Suspicion::Confirmed) => self.jobs.answer(
+                    job,
+                    JobOutcome::Fault(EngineFault::Unavailable(CRASHED_TWICE.to_owned())),
+                ),
+                Some(Suspicion::Suspected) if self.jobs.suspect(job) => {}
                 _ => {
                     let rule = self.ports.engine.scanner.cache_rule();
                     let run = self.jobs.start(job, memory, rule, self.ports.is_ready());
@@ -164,10 +166,10 @@ impl Pool {
         self.dispatch(context);
     }
 
-    fn settle(&mut self, job: JobId, report: Report) {
+    fn finish_job(&mut self, job: JobId, report: Report) {
         let scanned: Result<EngineResult, EngineError> = match report {
             Report::Scanned(scanned_job, scanned) => {
-                // One file's verdict must never settle another. A new pool would start afresh.
+                // One file's verdict must never be given to another. A new pool would start afresh.
                 assert_eq!(scanned_job, job, "a worker answered for a job that it was not given");
                 scanned
             }
@@ -182,11 +184,11 @@ impl Pool {
         // An outage's cause names hosts and paths. It is for the operator, not for the uploader.
         let fault: EngineFault = match scanned {
             Ok(result) => {
-                self.ports.strikes.lock().acquit(&file);
-                return self.jobs.answer(job, Answer::Result(result));
+                self.ports.crash_history.lock().clear(&file);
+                return self.jobs.answer(job, JobOutcome::Result(result));
             }
             Err(EngineError::InputLost(cause)) => {
-                return self.jobs.answer(job, Answer::InputLost(cause));
+                return self.jobs.answer(job, JobOutcome::InputLost(cause));
             }
             Err(EngineError::Cancelled) => return self.jobs.requeue(job),
             Err(EngineError::NeedsMemory(bytes)) => {
@@ -199,11 +201,11 @@ impl Pool {
                 EngineFault::Unavailable("The engine was down for too long".to_owned())
             }
             Err(EngineError::Died(_)) if was_suspect => {
-                self.ports.strikes.lock().record(file, Standing::Killer);
-                EngineFault::Unavailable(KILLER.to_owned())
+                self.ports.crash_history.lock().record(file, Suspicion::Confirmed);
+                EngineFault::Unavailable(CRASHED_TWICE.to_owned())
             }
             Err(EngineError::Died(_)) => {
-                self.ports.strikes.lock().record(file, Standing::Suspect);
+                self.ports.crash_history.lock().record(file, Suspicion::Suspected);
                 went_away()
             }
             Err(EngineError::Interrupted(_)) => went_away(),
@@ -212,7 +214,7 @@ impl Pool {
             Err(EngineError::Timeout(cause)) => EngineFault::TimedOut(cause),
             Err(EngineError::Failed(cause)) => EngineFault::Crashed(cause),
         };
-        self.jobs.answer(job, Answer::Fault(fault));
+        self.jobs.answer(job, JobOutcome::Fault(fault));
     }
 }
 
@@ -247,19 +249,19 @@ impl Handler<Submit> for Pool {
     }
 }
 
-impl Handler<Hurry> for Pool {
+impl Handler<Prioritize> for Pool {
     type Result = ();
 
-    fn handle(&mut self, Hurry(ticket): Hurry, context: &mut Context<Self>) {
-        self.jobs.hurry(ticket);
+    fn handle(&mut self, Prioritize(ticket): Prioritize, context: &mut Context<Self>) {
+        self.jobs.prioritize(ticket);
         self.dispatch(context);
     }
 }
 
-impl Handler<Leave> for Pool {
+impl Handler<CancelTicket> for Pool {
     type Result = ();
 
-    fn handle(&mut self, Leave(ticket): Leave, _: &mut Context<Self>) {
+    fn handle(&mut self, CancelTicket(ticket): CancelTicket, _: &mut Context<Self>) {
         self.jobs.leave(ticket);
         self.ports.status.set_queue_depth(self.jobs.waiting());
     }
@@ -273,14 +275,14 @@ impl Handler<Estimate> for Pool {
     }
 }
 
-impl Handler<WorkerNews> for Pool {
+impl Handler<WorkerEvent> for Pool {
     type Result = ();
 
-    fn handle(&mut self, news: WorkerNews, context: &mut Context<Self>) {
+    fn handle(&mut self, news: WorkerEvent, context: &mut Context<Self>) {
         if let Some(report) = news.report
             && let Some(job) = self.assigned[news.index].take()
         {
-            self.settle(job, report);
+            self.finish_job(job, report);
         }
         self.idle.retain(|(index, _)| *index != news.index);
         self.idle.extend(news.idle.map(|worker| (news.index, worker)));

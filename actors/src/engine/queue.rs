@@ -22,7 +22,7 @@ pub(super) type JobId = u64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lane {
     /// The engine died while it had the file.
-    Suspect,
+    Suspected,
     Short,
     /// It waits for more memory than is kept for short work.
     Large,
@@ -31,7 +31,7 @@ pub(super) enum Lane {
 
 /// Where a job stands in its account's line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct QueuePosition {
     pub(super) account: AccountId,
     pub(super) lane: Lane,
     /// No request waits for it.
@@ -42,8 +42,8 @@ pub(super) struct Place {
 pub(super) struct Queue {
     workers: usize,
     saturating_jobs: usize,
-    waiting: BTreeSet<Place>,
-    running: BTreeMap<JobId, (Place, Instant)>,
+    waiting: BTreeSet<QueuePosition>,
+    running: BTreeMap<JobId, (QueuePosition, Instant)>,
     /// When each account was last served, counted in starts.
     served: BTreeMap<AccountId, u64>,
     starts: u64,
@@ -66,12 +66,12 @@ impl Queue {
         }
     }
 
-    pub(super) fn push(&mut self, place: Place) {
+    pub(super) fn push(&mut self, place: QueuePosition) {
         self.waiting.insert(place);
     }
 
     /// False if it was not waiting.
-    pub(super) fn remove(&mut self, place: &Place) -> bool {
+    pub(super) fn remove(&mut self, place: &QueuePosition) -> bool {
         self.waiting.remove(place)
     }
 
@@ -81,13 +81,15 @@ impl Queue {
 
     /// The jobs that may start now, the most deserving first: that of the account with the fewest
     /// running, then of the one served longest ago, then one that is awaited, then the oldest.
-    pub(super) fn candidates(&self) -> Vec<Place> {
-        let mut heads: Vec<Place> = Vec::new();
-        let mut next: Option<&Place> = self.waiting.first();
+    pub(super) fn candidates(&self) -> Vec<QueuePosition> {
+        let mut heads: Vec<QueuePosition> = Vec::new();
+        let mut next: Option<&QueuePosition> = self.waiting.first();
         while let Some(head) = next {
             heads.extend(self.may_start(head).then_some(*head));
-            next =
-                self.waiting.range(Place { is_backlog: true, job: JobId::MAX, ..*head }..).next();
+            next = self
+                .waiting
+                .range(QueuePosition { is_backlog: true, job: JobId::MAX, ..*head }..)
+                .next();
         }
         heads.sort_by_cached_key(|head| {
             let running: usize = self.count_running(|other, _| other.account == head.account);
@@ -96,7 +98,7 @@ impl Queue {
         heads
     }
 
-    pub(super) fn start(&mut self, place: Place) {
+    pub(super) fn start(&mut self, place: QueuePosition) {
         self.waiting.remove(&place);
         self.running.insert(place.job, (place, Instant::now()));
         self.starts += 1;
@@ -117,7 +119,8 @@ impl Queue {
     /// the youngest of the account that has the most. Beside an idle worker, it waits for memory.
     pub(super) fn job_to_evict(&self, has_idle_worker: bool) -> Option<JobId> {
         let counts = |lane: Lane| lane == Lane::Short || (lane == Lane::Large && !has_idle_worker);
-        let is_owed = |head: &Place| head.lane <= Lane::Short && self.is_first_of_its_kind(head);
+        let is_owed =
+            |head: &QueuePosition| head.lane <= Lane::Short && self.is_first_of_its_kind(head);
         if self.last_finish.elapsed() < STANDSTILL || !self.candidates().iter().any(is_owed) {
             return None;
         }
@@ -126,21 +129,25 @@ impl Queue {
             .running
             .values()
             .filter(|(place, since)| counts(place.lane) && since.elapsed() >= limit);
-        let share = |place: &Place| self.count_running(|other, _| other.account == place.account);
+        let share =
+            |place: &QueuePosition| self.count_running(|other, _| other.account == place.account);
         overdue.max_by_key(|(place, since)| (share(place), *since)).map(|(place, _)| place.job)
     }
 
-    pub(super) fn count_running(&self, matches: impl Fn(&Place, Duration) -> bool) -> usize {
+    pub(super) fn count_running(
+        &self,
+        matches: impl Fn(&QueuePosition, Duration) -> bool,
+    ) -> usize {
         self.running.values().filter(|(place, since)| matches(place, since.elapsed())).count()
     }
 
-    fn may_start(&self, head: &Place) -> bool {
+    fn may_start(&self, head: &QueuePosition) -> bool {
         let in_lane = |younger_than: Duration| {
             self.count_running(|other, age| other.lane == head.lane && age < younger_than)
         };
         match head.lane {
             // If one file kills the engine, those that died beside it must not do so again.
-            Lane::Suspect => {
+            Lane::Suspected => {
                 in_lane(SUSPECTS_TURN) == 0
                     && (self.is_first_of_its_kind(head)
                         || in_lane(Duration::MAX) < self.workers.div_ceil(2))
@@ -160,7 +167,7 @@ impl Queue {
     }
 
     /// Whether the account has no such job running, counting awaited ones apart.
-    fn is_first_of_its_kind(&self, head: &Place) -> bool {
-        self.count_running(|other, _| *other == Place { job: other.job, ..*head }) == 0
+    fn is_first_of_its_kind(&self, head: &QueuePosition) -> bool {
+        self.count_running(|other, _| *other == QueuePosition { job: other.job, ..*head }) == 0
     }
 }

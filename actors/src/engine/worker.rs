@@ -45,7 +45,7 @@ pub(super) enum Report {
 
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct WorkerNews {
+pub(super) struct WorkerEvent {
     pub(super) index: usize,
     pub(super) report: Option<Report>,
     /// Set if the worker can take a job. The job goes to this very incarnation, never to one that
@@ -63,7 +63,7 @@ pub(super) struct Worker {
     pub(super) metrics: Arc<Metrics>,
     pub(super) status: Arc<ActorStatus>,
     /// One incarnation of the pool, so that a later one never hears stale news.
-    pub(super) pool: Recipient<WorkerNews>,
+    pub(super) pool: Recipient<WorkerEvent>,
 }
 
 impl Worker {
@@ -78,14 +78,14 @@ impl Worker {
                     (Report::Abandoned, Directive::RebuildNow)
                 }
             };
-            judged.tell_pool(Some(report), None);
+            judged.notify_pool(Some(report), None);
             directive
         };
         supervisor.supervise(Arc::clone(&self.status), link, move || self.clone(), judge)
     }
 
-    fn tell_pool(&self, report: Option<Report>, idle: Option<Addr<Self>>) {
-        self.pool.do_send(WorkerNews { index: self.index, report, idle });
+    fn notify_pool(&self, report: Option<Report>, idle: Option<Addr<Self>>) {
+        self.pool.do_send(WorkerEvent { index: self.index, report, idle });
     }
 
     fn finish(
@@ -106,7 +106,7 @@ impl Worker {
         }
         self.status.end_work();
         self.status.set_state("idle");
-        self.tell_pool(Some(Report::Scanned(job, result)), (!hung).then(|| context.address()));
+        self.notify_pool(Some(Report::Scanned(job, result)), (!hung).then(|| context.address()));
         if hung {
             context.stop();
         }
@@ -118,7 +118,7 @@ impl Actor for Worker {
 
     fn started(&mut self, context: &mut Context<Self>) {
         self.status.set_state("idle");
-        self.tell_pool(None, Some(context.address()));
+        self.notify_pool(None, Some(context.address()));
     }
 }
 

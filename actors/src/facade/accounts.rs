@@ -8,8 +8,8 @@ use cordon_domain::{
 };
 use cordon_store::Commit;
 
-use super::editor::Deed;
-use super::{Cordon, Editor};
+use super::editor::AuditEntry;
+use super::{AuditedCordon, Cordon};
 use crate::{Error, random_bytes};
 
 const INVITATION_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -20,7 +20,7 @@ pub struct NewAccount {
     pub api_key: Secret,
 }
 
-impl Editor {
+impl AuditedCordon {
     /// A repeat, with the same idempotency key and name, gives the same account and a new API key,
     /// for as long as the first has not been used.
     pub async fn create_account(
@@ -56,19 +56,20 @@ impl Editor {
             is_erased: false,
         };
         let create = Commit::CreateAccount(Box::new(account.clone()));
-        self.commit(Deed::new("account.create", id, id), create, Error::AccountNotFound).await?;
+        self.commit(AuditEntry::new("account.create", id, id), create, Error::AccountNotFound)
+            .await?;
         tracing::info!(account_id = %id, "account created");
         Ok(NewAccount { account, api_key })
     }
 
     pub(super) async fn change(
         &self,
-        deed: Deed,
+        entry: AuditEntry,
         id: AccountId,
         changes: Vec<AccountChange>,
     ) -> Result<(), Error> {
         self.commit(
-            deed,
+            entry,
             Commit::ChangeAccount { id, changes, now: self.now() },
             Error::AccountNotFound,
         )
@@ -90,8 +91,12 @@ impl Editor {
         };
         if !changes.is_empty() {
             let detail = Some(Vec::from_iter(changes.iter().filter_map(describe)).join(" "));
-            self.change(Deed { detail, ..Deed::new("account.update", id, id) }, id, changes)
-                .await?;
+            self.change(
+                AuditEntry { detail, ..AuditEntry::new("account.update", id, id) },
+                id,
+                changes,
+            )
+            .await?;
         }
         self.account(id)
     }
@@ -99,7 +104,7 @@ impl Editor {
     pub async fn rotate_webhook_secret(&self, id: AccountId) -> Result<Secret, Error> {
         let key = SigningKey::new(random_bytes());
         self.change(
-            Deed::new("webhook_secret.rotate", id, id),
+            AuditEntry::new("webhook_secret.rotate", id, id),
             id,
             vec![AccountChange::WebhookKey(key.clone())],
         )
@@ -124,11 +129,11 @@ impl Editor {
             login: None,
             invitation: Some(invitation),
         };
-        let deed = Deed {
+        let entry = AuditEntry {
             detail: Some(seat.role.into_str().to_owned()),
-            ..Deed::new("login.invite", id, seat.id)
+            ..AuditEntry::new("login.invite", id, seat.id)
         };
-        self.change(deed, id, vec![AccountChange::Invite(seat)]).await?;
+        self.change(entry, id, vec![AccountChange::Invite(seat)]).await?;
         Ok((token, now + INVITATION_LIFETIME))
     }
 
@@ -136,13 +141,17 @@ impl Editor {
         let (Account { id, .. }, seat) = self.invited_seat(token)?;
         let accept =
             AccountChange::AcceptInvitation { token_hash: Hash::of(token.as_bytes()), login };
-        self.change(Deed::new("login.set", id, seat.id), id, vec![accept]).await?;
+        self.change(AuditEntry::new("login.set", id, seat.id), id, vec![accept]).await?;
         self.account(id)
     }
 
     pub async fn remove_seat(&self, id: AccountId, seat: LoginId) -> Result<(), Error> {
-        self.change(Deed::new("login.remove", id, seat), id, vec![AccountChange::RemoveSeat(seat)])
-            .await
+        self.change(
+            AuditEntry::new("login.remove", id, seat),
+            id,
+            vec![AccountChange::RemoveSeat(seat)],
+        )
+        .await
     }
 }
 
@@ -153,12 +162,12 @@ impl Cordon {
     }
 
     pub fn account(&self, id: AccountId) -> Result<Account, Error> {
-        self.0.store.account(id)?.filter(|it| !it.is_erased).ok_or(Error::AccountNotFound)
+        self.0.store.account(id)?.filter(|account| !account.is_erased).ok_or(Error::AccountNotFound)
     }
 
     /// Oldest first.
     pub fn accounts(&self) -> Result<Vec<Account>, Error> {
-        Ok(self.0.store.accounts()?.into_iter().filter(|it| !it.is_erased).collect())
+        Ok(self.0.store.accounts()?.into_iter().filter(|account| !account.is_erased).collect())
     }
 
     pub fn invited_seat(&self, token: &str) -> Result<(Account, Seat), Error> {

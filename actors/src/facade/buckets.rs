@@ -27,7 +27,7 @@ impl Cordon {
     }
 
     /// The account, unless the scan that an object needs would surely be refused.
-    pub(crate) fn admitting(
+    pub(crate) fn admissible_account(
         &self,
         bucket: &BucketSettings,
         need: ObjectNeed,

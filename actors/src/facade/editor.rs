@@ -10,32 +10,32 @@ use crate::Error;
 
 /// A [`Cordon`] that can change things.
 #[derive(Clone)]
-pub struct Editor {
+pub struct AuditedCordon {
     cordon: Cordon,
     actor: String,
 }
 
 /// What the audit log says of a change.
-pub(super) struct Deed {
+pub(super) struct AuditEntry {
     pub(super) action: &'static str,
     pub(super) account: Option<AccountId>,
     pub(super) target: String,
     pub(super) detail: Option<String>,
 }
 
-impl Deed {
+impl AuditEntry {
     pub(super) fn new(action: &'static str, account: AccountId, target: impl ToString) -> Self {
         Self { action, account: Some(account), target: target.to_string(), detail: None }
     }
 }
 
 impl Cordon {
-    pub fn by(&self, actor: impl ToString) -> Editor {
-        Editor { cordon: self.clone(), actor: actor.to_string() }
+    pub fn by(&self, actor: impl ToString) -> AuditedCordon {
+        AuditedCordon { cordon: self.clone(), actor: actor.to_string() }
     }
 
     /// For what the server does of its own accord.
-    pub fn by_system(&self) -> Editor {
+    pub fn by_system(&self) -> AuditedCordon {
         self.by("system")
     }
 
@@ -54,7 +54,7 @@ impl Cordon {
     }
 }
 
-impl Deref for Editor {
+impl Deref for AuditedCordon {
     type Target = Cordon;
 
     fn deref(&self) -> &Cordon {
@@ -62,15 +62,15 @@ impl Deref for Editor {
     }
 }
 
-impl Editor {
+impl AuditedCordon {
     /// `absent` is the error if what it changes is not there.
     pub(super) async fn commit(
         &self,
-        deed: Deed,
+        entry: AuditEntry,
         change: Commit,
         absent: Error,
     ) -> Result<(), Error> {
-        let (Deed { action, account, target, detail }, at) = (deed, self.now());
+        let (AuditEntry { action, account, target, detail }, at) = (entry, self.now());
         let (id, actor) = (AuditId(self.0.ids.next(at)), self.actor.clone());
         let event =
             AuditEvent { id, at, actor, action: action.to_owned(), target, account, detail };

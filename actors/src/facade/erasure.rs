@@ -5,8 +5,8 @@ use cordon_store::{Commit, Refusal, ScanFilter, ScanPage, Store, StoreError};
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::editor::Deed;
-use super::{Cordon, Editor};
+use super::editor::AuditEntry;
+use super::{AuditedCordon, Cordon};
 use crate::Error;
 use crate::registry::Reconcile;
 use crate::webhook::Erased;
@@ -14,7 +14,7 @@ use crate::webhook::Erased;
 /// Few enough that the commits in the same group hardly wait.
 const SCANS_PER_BATCH: usize = 64;
 
-impl Editor {
+impl AuditedCordon {
     /// Removes the scan from the store, then cancels whatever work it still has.
     pub async fn delete_scan(&self, key: ScanKey) -> Result<(), Error> {
         let editor: Self = self.clone();
@@ -23,12 +23,12 @@ impl Editor {
 
     async fn delete_as(&self, action: &'static str, key: ScanKey) -> Result<(), Error> {
         self.commit(
-            Deed::new(action, key.account, key.scan),
+            AuditEntry::new(action, key.account, key.scan),
             Commit::Delete(key),
             Error::ScanNotFound,
         )
         .await?;
-        self.let_go(key).await;
+        self.release_deleted(key).await;
         tracing::info!(scan_id = %key.scan, "scan deleted");
         Ok(())
     }
@@ -52,8 +52,9 @@ impl Editor {
         let expire = async |nth: usize, scan: &Scan| match nth {
             0 => {
                 let detail = Some(format!("scans from before {cutoff}"));
-                let deed = Deed { detail, ..Deed::new("scans.expire", account, account) };
-                self.commit(deed, Commit::Delete(scan.key), Error::ScanNotFound).await
+                let entry =
+                    AuditEntry { detail, ..AuditEntry::new("scans.expire", account, account) };
+                self.commit(entry, Commit::Delete(scan.key), Error::ScanNotFound).await
             }
             _ => Ok(self.0.writer.commit(Commit::Delete(scan.key)).await?.map(drop)?),
         };
@@ -96,7 +97,7 @@ impl Editor {
         let editor: Self = self.clone();
         Cordon::detached(async move {
             editor
-                .change(Deed::new("account.delete", id, id), id, vec![AccountChange::Erase])
+                .change(AuditEntry::new("account.delete", id, id), id, vec![AccountChange::Erase])
                 .await?;
             editor.purge(id).await
         })
@@ -124,9 +125,9 @@ impl Cordon {
         // A scan that ends meanwhile passes its file on to be held, so those are looked at last.
         let live =
             self.0.live.all().into_iter().map(|live| live.key).filter(|key| key.account == account);
-        join_all(live.map(|key| self.let_go(key))).await;
+        join_all(live.map(|key| self.release_deleted(key))).await;
         for key in self.0.live.held.of_account(account) {
-            self.let_go(key).await;
+            self.release_deleted(key).await;
         }
         self.0.webhook.tell(Erased(account));
         self.0.key_uses.lock().retain(|_, used| used.account != account);
@@ -135,7 +136,7 @@ impl Cordon {
     }
 
     /// Ends the work, and deletes the file, of a scan that the store no longer has.
-    async fn let_go(&self, key: ScanKey) {
+    async fn release_deleted(&self, key: ScanKey) {
         if let Some(live) = self.0.live.get(key) {
             self.0.live.end(key.scan, None);
             self.0.registry.tell(Reconcile(key.scan));

@@ -7,12 +7,12 @@ use cordon_domain::{EngineKind, Headers, HoldEvent, Scan, ScanKey};
 use cordon_engines::EngineError;
 use cordon_store::{Commit, Content};
 
-use super::editor::Deed;
-use super::{Cordon, Editor};
+use super::editor::AuditEntry;
+use super::{AuditedCordon, Cordon};
 use crate::Error;
 use crate::support::capacity::{Permit, Resource};
 
-impl Editor {
+impl AuditedCordon {
     /// Sends a kept file to this URL, or to the one that it has not reached yet. Gives the scan,
     /// whose `forwarded` says how that went.
     pub async fn forward(
@@ -27,9 +27,9 @@ impl Editor {
             editor.until_handed_over(key).await?;
             let request =
                 HoldEvent::ForwardRequested { url, headers, keep: ports.rules.keep_unforwarded };
-            let deed = Deed::new("scan.forward", key.account, key.scan);
+            let entry = AuditEntry::new("scan.forward", key.account, key.scan);
             editor
-                .commit(deed, Commit::Hold(key, request, editor.now()), Error::ScanNotFound)
+                .commit(entry, Commit::Hold(key, request, editor.now()), Error::ScanNotFound)
                 .await?;
             let scan = ports.follow_holding(key).await.ok_or(Error::ScanNotFound)?;
             // Another request may have just got it there.
@@ -37,7 +37,7 @@ impl Editor {
                 return Ok(scan);
             }
             let content = ports.live.held.get(key, editor.now()).as_ref().map(Arc::downgrade);
-            let outcome = ports.mover.forward(&scan, content.unwrap_or_default()).await;
+            let outcome = ports.transfers.forward(&scan, content.unwrap_or_default()).await;
             ports
                 .writer
                 .commit_eventually(Commit::Hold(key, HoldEvent::Forwarded(outcome), editor.now()))

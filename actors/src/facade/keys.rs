@@ -7,8 +7,8 @@ use cordon_domain::{
 };
 use cordon_store::Commit;
 
-use super::editor::Deed;
-use super::{Cordon, Editor};
+use super::editor::AuditEntry;
+use super::{AuditedCordon, Cordon};
 use crate::{Error, random_bytes};
 
 const MAX_NAME_CHARS: usize = 100;
@@ -28,7 +28,7 @@ impl Cordon {
     pub fn authenticate(&self, api_key: &[u8]) -> Result<Option<(Account, ApiKey)>, Error> {
         let (hash, at) = (Hash::of(api_key), self.now());
         let account: Option<Account> =
-            self.0.store.account_by_key(&hash)?.filter(|it| !it.disabled);
+            self.0.store.account_by_key(&hash)?.filter(|account| !account.disabled);
         let key = account
             .iter()
             .flat_map(|account| account.keys.clone())
@@ -62,12 +62,14 @@ impl Cordon {
             })
         };
         let commits: Vec<Commit> = self.0.key_uses.lock().iter_mut().filter_map(commit).collect();
-        futures_util::future::join_all(commits.into_iter().map(|it| self.0.writer.commit(it)))
-            .await;
+        futures_util::future::join_all(
+            commits.into_iter().map(|commit| self.0.writer.commit(commit)),
+        )
+        .await;
     }
 }
 
-impl Editor {
+impl AuditedCordon {
     pub async fn create_key(
         &self,
         id: AccountId,
@@ -99,13 +101,17 @@ impl Editor {
         let (key_id, scopes) =
             (key.record.id(), Vec::from_iter(key.scopes.iter().map(Scope::to_string)));
         let detail: Option<String> = Some(format!("{name}: {}", scopes.join(" ")));
-        let deed = Deed { detail, ..Deed::new("key.create", id, key_id) };
-        self.change(deed, id, vec![AccountChange::AddKey(key)]).await.map(|()| (key_id, secret))
+        let entry = AuditEntry { detail, ..AuditEntry::new("key.create", id, key_id) };
+        self.change(entry, id, vec![AccountChange::AddKey(key)]).await.map(|()| (key_id, secret))
     }
 
     pub async fn revoke_key(&self, id: AccountId, key: KeyId) -> Result<(), Error> {
-        self.change(Deed::new("key.revoke", id, key), id, vec![AccountChange::RevokeKey(key)])
-            .await?;
+        self.change(
+            AuditEntry::new("key.revoke", id, key),
+            id,
+            vec![AccountChange::RevokeKey(key)],
+        )
+        .await?;
         self.0.key_uses.lock().remove(&key);
         Ok(())
     }
@@ -115,7 +121,7 @@ impl Editor {
         let key = Secret::api_key(random_bytes());
         let record = KeyRecord::new(&key, self.now());
         self.change(
-            Deed::new("key.regenerate", id, record.id()),
+            AuditEntry::new("key.regenerate", id, record.id()),
             id,
             vec![AccountChange::AddKey(ApiKey::default_key(record))],
         )

@@ -25,7 +25,7 @@ use cordon_store::Store;
 use parking_lot::Mutex;
 
 pub use self::accounts::NewAccount;
-pub use self::editor::Editor;
+pub use self::editor::AuditedCordon;
 use self::keys::KeyUse;
 pub use self::operations::{ActorFilter, ActorPage};
 pub use self::submit::{SubmitOptions, Submitted};

@@ -8,8 +8,8 @@ use cordon_engines::{Availability, EngineStatus, SignatureWarning};
 use cordon_store::{Commit, Store};
 use futures_util::future::join;
 
-use super::editor::Deed;
-use super::{Cordon, Editor};
+use super::editor::AuditEntry;
+use super::{AuditedCordon, Cordon};
 use crate::support::capacity::Resource;
 use crate::support::status::ActorStatus;
 use crate::{ActorKind, ActorView, Error};
@@ -40,7 +40,7 @@ impl ActorFilter {
             && self
                 .parent
                 .as_ref()
-                .is_none_or(|parent| view.parent.is_some_and(|it| it.to_string() == *parent))
+                .is_none_or(|parent| view.parent.is_some_and(|id| id.to_string() == *parent))
     }
 }
 
@@ -151,7 +151,7 @@ impl Cordon {
     }
 }
 
-impl Editor {
+impl AuditedCordon {
     /// Ends the actor as a crash would, without spending its restart budget.
     pub async fn restart_actor(&self, id: &str) -> Result<ActorView, Error> {
         let actor: Arc<ActorStatus> = self.actor_status(id)?;
@@ -163,11 +163,15 @@ impl Editor {
             }
         };
         // It changes no record, and must work while the writer itself is stuck.
-        let deed =
-            Deed { action: "actor.restart", account: None, target: id.to_owned(), detail: None };
+        let entry = AuditEntry {
+            action: "actor.restart",
+            account: None,
+            target: id.to_owned(),
+            detail: None,
+        };
         let editor: Self = self.clone();
         let audited = actix::spawn(async move {
-            editor.commit(deed, Commit::Barrier, Error::ActorNotFound).await
+            editor.commit(entry, Commit::Barrier, Error::ActorNotFound).await
         });
         let _ = tokio::time::timeout(RESTART_CONFIRMATION, join(restarted, audited)).await;
         Ok(actor.view())

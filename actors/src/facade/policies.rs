@@ -3,8 +3,8 @@
 use cordon_domain::{AccountId, DEFAULT_POLICY, Policy, ScanRequest, check_hold};
 use cordon_store::Commit;
 
-use super::editor::Deed;
-use super::{Cordon, Editor};
+use super::editor::AuditEntry;
+use super::{AuditedCordon, Cordon};
 use crate::Error;
 
 impl Cordon {
@@ -38,16 +38,17 @@ impl Cordon {
     }
 }
 
-impl Editor {
+impl AuditedCordon {
     pub async fn set_policy(&self, account: AccountId, policy: Policy) -> Result<(), Error> {
         policy.validate(self.max_hold_secs()).map_err(Error::Invalid)?;
-        let deed = Deed::new("policy.set", account, &policy.name);
-        self.commit(deed, Commit::SetPolicy(account, Box::new(policy)), Error::AccountNotFound)
+        let entry = AuditEntry::new("policy.set", account, &policy.name);
+        self.commit(entry, Commit::SetPolicy(account, Box::new(policy)), Error::AccountNotFound)
             .await
     }
 
     pub async fn delete_policy(&self, account: AccountId, name: &str) -> Result<(), Error> {
         let delete = Commit::DeletePolicy(account, name.to_owned());
-        self.commit(Deed::new("policy.delete", account, name), delete, Error::PolicyNotFound).await
+        self.commit(AuditEntry::new("policy.delete", account, name), delete, Error::PolicyNotFound)
+            .await
     }
 }

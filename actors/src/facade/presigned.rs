@@ -7,7 +7,7 @@ use cordon_domain::{Scan, ScanKey, Secret, Timestamp};
 use super::Cordon;
 use crate::Error;
 use crate::intake::{Upload, UploadSink};
-use crate::scan::{Arrival, Attach};
+use crate::scan::{Attach, ReceivedFile};
 
 impl Cordon {
     pub fn sign_upload(&self, key: ScanKey, expires_at: Timestamp) -> Secret {
@@ -47,7 +47,7 @@ impl Cordon {
         let scan: Scan = self.authorise_upload(key, expires_at, signature)?;
         let by_policy: Option<u64> = scan.policy.as_ref().and_then(|policy| policy.max_bytes);
         let max_bytes: u64 = self.max_upload_bytes().min(by_policy.unwrap_or(u64::MAX));
-        let arrival: Arrival = self
+        let arrival: ReceivedFile = self
             .0
             .intake
             .arrival(&scan, self.0.intake.receive(key.account, max_bytes, receive).await?)?;
@@ -63,7 +63,7 @@ impl Cordon {
         .map_err(E::from)
     }
 
-    async fn offer(&self, key: ScanKey, arrival: &Arrival) -> Result<Arc<Scan>, Error> {
+    async fn offer(&self, key: ScanKey, arrival: &ReceivedFile) -> Result<Arc<Scan>, Error> {
         if let Some(live) = self.0.live.get(key) {
             self.0.intake.make_durable(&arrival.upload).await?;
             let attach = |reply| Attach { arrival: arrival.clone(), reply };

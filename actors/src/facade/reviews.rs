@@ -3,11 +3,11 @@
 use cordon_domain::{AccountId, Decision, DecisionId, Hash, Pdq, Review, Ruling, Scan, ScanKey};
 use cordon_store::Commit;
 
-use super::editor::Deed;
-use super::{Cordon, Editor};
+use super::editor::AuditEntry;
+use super::{AuditedCordon, Cordon};
 use crate::Error;
 
-impl Editor {
+impl AuditedCordon {
     /// Records the review, and a decision on the scan's file.
     pub async fn review(&self, key: ScanKey, review: Review) -> Result<Scan, Error> {
         let scan: Scan = self.scan(key)?;
@@ -15,16 +15,16 @@ impl Editor {
         let pdq: Option<Pdq> = scan.pdq().filter(|_| review.ruling == Ruling::Block);
         let decision: Decision = self.new_decision(Some(file.hash), pdq, review)?;
         let detail = Some(decision.review.ruling.into_str().to_owned());
-        let deed = Deed { detail, ..Deed::new("scan.review", key.account, key.scan) };
-        self.change_decision(deed, Commit::Review(key, Box::new(decision)), Error::ScanNotFound)
+        let entry = AuditEntry { detail, ..AuditEntry::new("scan.review", key.account, key.scan) };
+        self.change_decision(entry, Commit::Review(key, Box::new(decision)), Error::ScanNotFound)
             .await?;
         self.scan(key)
     }
 
     /// Removes the decision that this scan's review made.
     pub async fn undo_review(&self, key: ScanKey) -> Result<Scan, Error> {
-        let deed = Deed::new("scan.review_undo", key.account, key.scan);
-        self.change_decision(deed, Commit::UndoReview(key, self.now()), Error::ScanNotFound)
+        let entry = AuditEntry::new("scan.review_undo", key.account, key.scan);
+        self.change_decision(entry, Commit::UndoReview(key, self.now()), Error::ScanNotFound)
             .await?;
         self.scan(key)
     }
@@ -32,17 +32,17 @@ impl Editor {
     /// Returns once every scan of the file has its new answer, and the buckets have been told.
     async fn change_decision(
         &self,
-        deed: Deed,
+        entry: AuditEntry,
         change: Commit,
         absent: Error,
     ) -> Result<(), Error> {
         let editor = self.clone();
         Cordon::detached(async move {
-            editor.commit(deed, change, absent).await?;
+            editor.commit(entry, change, absent).await?;
             while editor
                 .0
                 .writer
-                .commit_eventually(Commit::SpreadDecisions(editor.now()))
+                .commit_eventually(Commit::PropagateDecisions(editor.now()))
                 .await
                 .is_ok()
             {}
@@ -61,15 +61,16 @@ impl Editor {
     ) -> Result<Decision, Error> {
         let decision: Decision = self.new_decision(sha256, pdq, review)?;
         let detail = Some(decision.review.ruling.into_str().to_owned());
-        let deed = Deed { detail, ..Deed::new("decision.create", account, decision.id) };
+        let entry =
+            AuditEntry { detail, ..AuditEntry::new("decision.create", account, decision.id) };
         self.change_decision(
-            deed,
+            entry,
             Commit::Decide(account, Box::new(decision.clone())),
             Error::AccountNotFound,
         )
         .await?;
         let (stored, _) = self.decisions(account, Some(DecisionId(decision.id.0 + 1)), 1)?;
-        Ok(stored.into_iter().find(|it| it.id == decision.id).unwrap_or(decision))
+        Ok(stored.into_iter().find(|stored| stored.id == decision.id).unwrap_or(decision))
     }
 
     fn new_decision(
@@ -84,9 +85,9 @@ impl Editor {
     }
 
     pub async fn delete_decision(&self, account: AccountId, id: DecisionId) -> Result<(), Error> {
-        let deed = Deed::new("decision.delete", account, id);
+        let entry = AuditEntry::new("decision.delete", account, id);
         self.change_decision(
-            deed,
+            entry,
             Commit::DeleteDecision(account, id, self.now()),
             Error::DecisionNotFound,
         )

@@ -8,10 +8,10 @@ use cordon_domain::{Account, AccountId, Notification, NotificationKey, Scan, Sca
 use cordon_store::{Commit, ScanFilter, ScanPage, Store};
 use tokio::time::Instant;
 
-use super::editor::Deed;
-use super::{Cordon, Editor};
+use super::editor::AuditEntry;
+use super::{AuditedCordon, Cordon};
 use crate::Error;
-use crate::scan::{Hurry, LiveScans};
+use crate::scan::{LiveScans, Prioritize};
 use crate::support::capacity::{Permit, Resource};
 
 impl Cordon {
@@ -39,7 +39,7 @@ impl Cordon {
     pub(super) async fn scan_by(&self, key: ScanKey, deadline: Instant) -> Result<Scan, Error> {
         if let Some(live) = self.0.live.get(key).filter(|_| Instant::now() < deadline) {
             if !live.is_awaited.swap(true, Ordering::SeqCst) {
-                live.link.tell(Hurry);
+                live.link.tell(Prioritize);
             }
             tokio::select! {
                 biased;
@@ -77,12 +77,12 @@ impl Cordon {
     }
 }
 
-impl Editor {
+impl AuditedCordon {
     pub async fn redeliver(&self, key: ScanKey) -> Result<(), Error> {
         let redeliver =
             Commit::Redeliver { key: NotificationKey::completion(key), now: self.now() };
         self.commit(
-            Deed::new("webhook.redeliver", key.account, key.scan),
+            AuditEntry::new("webhook.redeliver", key.account, key.scan),
             redeliver,
             Error::ScanNotFound,
         )

@@ -11,7 +11,7 @@ use super::{Cordon, Facade};
 use crate::engine::{Pool, PoolClient, PoolPorts};
 use crate::intake::Intake;
 use crate::registry::Registry;
-use crate::scan::{HeldFile, LiveScans, Mover, ScanPorts, SpooledUpload};
+use crate::scan::{HeldFile, LiveScans, ScanPorts, ScanTransfers, SpooledUpload};
 use crate::support::capacity::{Capacity, Resource};
 use crate::support::status::{ActorKind, ActorStatus};
 use crate::support::storage::Storage;
@@ -23,7 +23,7 @@ use crate::{Disk, Metrics, Ports, Settings, Transport, random_bytes};
 impl Cordon {
     /// Starts the actors on the current thread, and resumes the unfinished scans and webhooks.
     pub fn start(settings: Settings, ports: Ports) -> Result<Self, StoreError> {
-        let Ports { store, clock, disk, engines, memory, transport, courier } = ports;
+        let Ports { store, clock, disk, engines, memory, transport, transfer_client } = ports;
         let kinds: Vec<EngineKind> = engines.kinds().collect();
         let supervisor =
             Supervisor { metrics: Arc::new(Metrics::new(&kinds)), failure: Arc::default() };
@@ -59,7 +59,7 @@ impl Cordon {
         let live = Arc::new(LiveScans::new(storage.clone(), Arc::clone(&clock)));
         let scans = ScanPorts {
             rules: settings.rules,
-            mover: Mover::new(courier, Arc::clone(&intake), &settings),
+            transfers: ScanTransfers::new(transfer_client, Arc::clone(&intake), &settings),
             clock: Arc::clone(&clock),
             storage: storage.clone(),
             writer: writer.clone(),
@@ -109,7 +109,7 @@ impl Facade {
         // A stop may have come before a decision had reached all of its file's scans.
         while self
             .store
-            .commit(&[Commit::SpreadDecisions(self.clock.now())])?
+            .commit(&[Commit::PropagateDecisions(self.clock.now())])?
             .iter()
             .all(Result::is_ok)
         {}

@@ -16,7 +16,7 @@ use super::Cordon;
 use crate::Error;
 use crate::intake::{Upload, UploadSink, kept_name};
 use crate::registry::Reconcile;
-use crate::scan::{Arrival, LiveScan, SpooledUpload};
+use crate::scan::{LiveScan, ReceivedFile, SpooledUpload};
 use crate::support::capacity::{Permit, Resource};
 
 type SourceObject = Arc<(ObjectVersion, ObjectOrigin)>;
@@ -138,7 +138,7 @@ impl Cordon {
     ) -> Result<Result<Arc<Scan>, Refusal>, Error> {
         let now: Timestamp = self.now();
         if let Some(Err(refusal)) =
-            idempotency.map(|it| self.0.store.check_idempotency(account, it, now))
+            idempotency.map(|key| self.0.store.check_idempotency(account, key, now))
         {
             return Ok(Err(refusal));
         }
@@ -151,10 +151,10 @@ impl Cordon {
         let mut scan = Scan::new(key, request, policy, self.0.pools.kinds(), expires_at, now);
         // The operator may have lowered the limit since the policy was written.
         scan.hold_secs = scan.hold_secs.min(self.0.settings.max_hold_secs);
-        let arrival: Option<Arrival> =
-            upload.map(|it| self.0.intake.arrival(&scan, it)).transpose()?;
+        let arrival: Option<ReceivedFile> =
+            upload.map(|upload| self.0.intake.arrival(&scan, upload)).transpose()?;
         let spooled: Option<Arc<SpooledUpload>> =
-            arrival.map(|Arrival { file, decision, cached, upload }| {
+            arrival.map(|ReceivedFile { file, decision, cached, upload }| {
                 scan.step(
                     Event::FileArrived { file, decision, cached },
                     self.now(),

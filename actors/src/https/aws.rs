@@ -121,7 +121,7 @@ impl AwsService {
             self.endpoint.host_str().unwrap_or_default(),
             self.endpoint.port_or_known_default().unwrap_or(443),
         );
-        let (hash, patience): (Hash, Duration) = match &payload {
+        let (hash, time_limit): (Hash, Duration) = match &payload {
             // A queue may take 20 seconds to say that it is empty.
             Payload::Text(text) => {
                 (Hash::of(text.as_bytes()), self.stall_limit + Duration::from_secs(20))
@@ -136,38 +136,39 @@ impl AwsService {
             .header("x-amz-content-sha256", hash.to_string().trim_start_matches("sha256:"));
         // The signer takes only ASCII, and does not make runs of spaces single, as the store does.
         let signed = headers.iter().filter(|(_, value)| value.is_ascii());
-        let request = signed.fold(request, |it, (name, value)| {
-            it.header(*name, Vec::from_iter(value.split_whitespace()).join(" "))
+        let request = signed.fold(request, |request, (name, value)| {
+            request.header(*name, Vec::from_iter(value.split_whitespace()).join(" "))
         });
-        let (mut head, ()) = request.body(()).map_err(TransferError::lasting)?.into_parts();
-        let unsigned = |error| TransferError::passing(format!("there are no credentials: {error}"));
+        let (mut head, ()) = request.body(()).map_err(TransferError::misconfigured)?.into_parts();
+        let unsigned =
+            |error| TransferError::transient(format!("there are no credentials: {error}"));
         self.signer.sign(&mut head, None).await.map_err(unsigned)?;
 
         let has_body = method == "PUT";
-        let method = method.parse().map_err(TransferError::lasting)?;
+        let method = method.parse().map_err(TransferError::misconfigured)?;
         let mut request =
             self.client.request(method, uri).insert_header(("user-agent", USER_AGENT));
         for (name, value) in &head.headers {
             request = request.append_header((name.as_str(), value.as_bytes()));
         }
-        let request = headers
-            .iter()
-            .fold(request, |it, (name, value)| it.insert_header((*name, value.as_bytes())));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.insert_header((*name, value.as_bytes()))
+        });
         let exchange = match payload {
             Payload::Text("") if !has_body => request.send(),
             Payload::Text(text) => request.send_body(text.to_owned()),
             Payload::File(content, _) => request.send_body(file_body(content).await?),
         };
         let silent =
-            |_| TransferError::passing(format!("no answer within {} s", patience.as_secs()));
-        let response = timeout(patience, exchange).await.map_err(silent)??;
+            |_| TransferError::transient(format!("no answer within {} s", time_limit.as_secs()));
+        let response = timeout(time_limit, exchange).await.map_err(silent)??;
         let mut reply = http::Response::builder().status(response.status().as_u16());
         for (name, value) in response.headers() {
             reply = reply.header(name.as_str(), value.as_bytes());
         }
         reply
             .body(Box::pin(whole_body(response, self.stall_limit)) as _)
-            .map_err(TransferError::lasting)
+            .map_err(TransferError::misconfigured)
     }
 }
 
@@ -183,7 +184,8 @@ pub(crate) async fn read_document(reply: AwsReply) -> Result<Vec<u8>, TransferEr
 /// An error that names the reply's status, and the store's code for it.
 pub(crate) async fn read_refusal(reply: AwsReply) -> TransferError {
     let mut error = refusal("store", reply.status().as_u16());
-    if let Some(Problem { code }) = read_body(reply).await.ok().and_then(|body| Problem::of(&body))
+    if let Some(AwsErrorBody { code }) =
+        read_body(reply).await.ok().and_then(|body| AwsErrorBody::of(&body))
     {
         error.message = format!("{} ({code:.80})", error.message);
     }
@@ -195,19 +197,19 @@ async fn read_body(reply: AwsReply) -> Result<Vec<u8>, TransferError> {
         all.extend(chunk);
         (all.len() <= MAX_DOCUMENT_BYTES)
             .then_some(all)
-            .ok_or_else(|| TransferError::lasting("the reply is too long"))
+            .ok_or_else(|| TransferError::misconfigured("the reply is too long"))
     };
     reply.into_body().try_fold(Vec::new(), gather).await
 }
 
 /// The rest of an error's body is left out, since it may quote the signature.
 #[derive(serde::Deserialize)]
-struct Problem {
+struct AwsErrorBody {
     #[serde(rename = "Code", alias = "__type")]
     code: String,
 }
 
-impl Problem {
+impl AwsErrorBody {
     fn of(body: &[u8]) -> Option<Self> {
         serde_json::from_slice(body).ok().or_else(|| quick_xml::de::from_reader(body).ok())
     }

@@ -19,7 +19,7 @@ pub(super) async fn file_body(
     content: &Content,
 ) -> Result<impl MessageBody + use<>, TransferError> {
     let file = tokio::fs::File::open(content.path()).await.ok().filter(|_| content.is_intact());
-    let file = file.ok_or(TransferError::lasting("the file was lost from the spool"))?;
+    let file = file.ok_or(TransferError::misconfigured("the file was lost from the spool"))?;
     let chunks = stream::try_unfold(file, async |mut file| {
         let mut chunk: Vec<u8> = Vec::with_capacity(CHUNK_BYTES);
         let length: usize = file.read_buf(&mut chunk).await?;
@@ -40,17 +40,17 @@ pub(super) fn whole_body(
         || headers.contains_key(header::CONTENT_LENGTH)
         || headers
             .get(header::TRANSFER_ENCODING)
-            .is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"chunked"));
+            .is_some_and(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked"));
     stream::try_unfold(response, move |mut response| async move {
         if !is_framed {
-            return Err(TransferError::lasting(
+            return Err(TransferError::misconfigured(
                 "the source sent neither a Content-Length nor chunks",
             ));
         }
         let chunk =
             timeout(stall_limit, response.next()).await.map_err(|_| stalled(stall_limit))?;
         let chunk =
-            chunk.transpose().map_err(|_| TransferError::passing("the file was cut short"))?;
+            chunk.transpose().map_err(|_| TransferError::transient("the file was cut short"))?;
         Ok(chunk.map(|bytes| (bytes, response)))
     })
 }
@@ -66,14 +66,14 @@ pub(crate) fn encodings<'a>(values: impl Iterator<Item = &'a [u8]>) -> Vec<Strin
 }
 
 pub(super) fn stalled(limit: Duration) -> TransferError {
-    TransferError::passing(format!("the source sent nothing for {} s", limit.as_secs()))
+    TransferError::transient(format!("the source sent nothing for {} s", limit.as_secs()))
 }
 
 pub(super) fn refusal(host: &str, status: u16) -> TransferError {
     let message = format!("the {host} answered {status}");
     match status {
         501 => TransferError::permanent(message),
-        408 | 429 | 500.. => TransferError::passing(message),
-        _ => TransferError::lasting(message),
+        408 | 429 | 500.. => TransferError::transient(message),
+        _ => TransferError::misconfigured(message),
     }
 }

@@ -58,8 +58,11 @@ impl GuardedConnector {
 
     /// `host` is as in a URL.
     pub(super) async fn connect(&self, host: &str, port: u16) -> Result<Socket, SendError> {
-        let literal: Option<IpAddr> =
-            host.trim_matches(['[', ']']).parse().ok().map(|it: IpAddr| it.to_canonical());
+        let literal: Option<IpAddr> = host
+            .trim_matches(['[', ']'])
+            .parse()
+            .ok()
+            .map(|address: IpAddr| address.to_canonical());
         let (name, found): (ServerName<'static>, Vec<SocketAddr>) = match literal {
             Some(address) => (address.into(), vec![(address, port).into()]),
             None => (
@@ -76,9 +79,9 @@ impl GuardedConnector {
         let (mut racing, mut failure) = (FuturesUnordered::new(), SendError::NoPermittedAddress);
         loop {
             racing.extend(untried.next().map(|address| self.open(name.clone(), address)));
-            let patience: Duration =
+            let time_limit: Duration =
                 if untried.peek().is_some() { HEAD_START } else { Duration::MAX };
-            match timeout(patience, racing.next()).await {
+            match timeout(time_limit, racing.next()).await {
                 Ok(Some(Ok(stream))) => return Ok(stream),
                 Ok(Some(Err(error))) => failure = SendError::Connect(error),
                 Ok(None) => return Err(failure),

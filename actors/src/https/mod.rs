@@ -4,8 +4,8 @@
 mod aws;
 mod bodies;
 mod connector;
-mod courier;
 mod interim;
+mod transfer_client;
 mod tunnel;
 mod verifier;
 
@@ -26,8 +26,8 @@ pub use self::aws::{AwsNetwork, Credentials};
 pub(crate) use self::aws::{read_document, read_refusal};
 pub(crate) use self::bodies::encodings;
 pub use self::connector::GuardedConnector;
-pub use self::courier::HttpsCourier;
 use self::interim::FinalReplies;
+pub use self::transfer_client::HttpsTransferClient;
 use crate::{SendError, Transport, WebhookRequest};
 
 const USER_AGENT: &str = concat!("Cordon/", env!("CARGO_PKG_VERSION"));
@@ -42,10 +42,10 @@ const CLIENT_LIFETIME: Duration = Duration::from_secs(30);
 const MAX_HOSTS_PER_CLIENT: usize = 32;
 
 type Reply = Result<u16, SendError>;
-type Posting = (WebhookRequest, oneshot::Sender<Reply>);
+type PreparedPost = (WebhookRequest, oneshot::Sender<Reply>);
 
 pub struct HttpsTransport {
-    jobs: mpsc::UnboundedSender<Posting>,
+    jobs: mpsc::UnboundedSender<PreparedPost>,
 }
 
 impl HttpsTransport {
@@ -68,7 +68,7 @@ impl Transport for HttpsTransport {
 }
 
 async fn serve(
-    mut jobs: mpsc::UnboundedReceiver<Posting>,
+    mut jobs: mpsc::UnboundedReceiver<PreparedPost>,
     connector: GuardedConnector,
     timeout: Duration,
 ) {

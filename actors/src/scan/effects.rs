@@ -11,7 +11,7 @@ use cordon_domain::{
 use cordon_store::Store;
 
 use super::{Fetched, ScanActor};
-use crate::engine::{Answer, Order, PoolClient, Ticket};
+use crate::engine::{JobOutcome, JobRequest, JobTicket, PoolClient};
 
 /// A long timer is set again this often, in case the time of day has been changed.
 const MAX_TIMER: Duration = Duration::from_secs(60);
@@ -62,7 +62,7 @@ impl ScanActor {
 
     fn fetch(&mut self, context: &mut Context<Self>) {
         let (Some(scan), ports) = (self.scan.clone(), Arc::clone(&self.ports)) else { return };
-        let fetch = async move { ports.mover.fetch(scan).await };
+        let fetch = async move { ports.transfers.fetch(scan).await };
         context.spawn(fetch.into_actor(self).map(|fetched, actor, context| match fetched {
             Ok(arrival) => context.address().do_send(Fetched(arrival)),
             Err(cause) => actor.apply(Event::FetchFailed(cause), context),
@@ -72,7 +72,8 @@ impl ScanActor {
     fn forward(&mut self, context: &mut Context<Self>) {
         let (Some(scan), ports) = (self.scan.clone(), Arc::clone(&self.ports)) else { return };
         let content = self.live.content();
-        let forward = async move { Event::Forwarded(ports.mover.forward(&scan, content).await) };
+        let forward =
+            async move { Event::Forwarded(ports.transfers.forward(&scan, content).await) };
         context.spawn(
             forward.into_actor(self).map(|event, actor, context| actor.apply(event, context)),
         );
@@ -103,10 +104,10 @@ impl ScanActor {
             let fault = EngineFault::Unavailable("This server no longer has the engine".to_owned());
             return context.notify(super::Postponed(Event::EngineFaulted { engine, fault }));
         };
-        let ticket: Ticket = pool.ticket();
+        let ticket: JobTicket = pool.ticket();
         let mut options = scan.check_options(engine, &self.ports.rules, BlockList::default());
         let is_matcher = scan.picture_matcher() == engine;
-        let mut order = Order {
+        let mut order = JobRequest {
             options: options.clone(),
             ticket: ticket.id(),
             key: *key,
@@ -134,17 +135,21 @@ impl ScanActor {
                 (Some(result), _) => return Event::EngineAnswered { engine, result, cached: true },
                 (None, options) => order.options = options,
             }
-            let order =
-                || Order { is_awaited: live.is_awaited.load(Ordering::SeqCst), ..order.clone() };
+            let order = || JobRequest {
+                is_awaited: live.is_awaited.load(Ordering::SeqCst),
+                ..order.clone()
+            };
             match pool.scan(order).await {
-                Answer::Result(result) => Event::EngineAnswered { engine, result, cached: false },
-                Answer::Fault(fault) => Event::EngineFaulted { engine, fault },
-                Answer::InputLost(cause) => {
+                JobOutcome::Result(result) => {
+                    Event::EngineAnswered { engine, result, cached: false }
+                }
+                JobOutcome::Fault(fault) => Event::EngineFaulted { engine, fault },
+                JobOutcome::InputLost(cause) => {
                     // The pool may have been reading a twin's copy.
                     let content = live.content();
                     match ports
                         .storage
-                        .read(move |_| content.upgrade().is_some_and(|it| it.is_intact()))
+                        .read(move |_| content.upgrade().is_some_and(|content| content.is_intact()))
                         .await
                     {
                         true => Event::EngineFaulted { engine, fault: EngineFault::Crashed(cause) },

@@ -104,7 +104,8 @@ impl ScanPorts {
 
 /// It never ends, and can be dropped at any point: a file leaves the table only after its commit.
 pub(crate) async fn release_on_time(ports: Arc<ScanPorts>) {
-    let (held, first) = (&ports.live.held, |table: &Table| table.expiries.first().map(|it| it.0));
+    let (held, first) =
+        (&ports.live.held, |table: &Table| table.expiries.first().map(|expiry| expiry.0));
     loop {
         let next: Timestamp = held.0.until(first).await;
         tokio::select! {

@@ -22,8 +22,8 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::held::{HeldFile, HeldFiles, release_on_time};
 pub(crate) use self::live::{LiveScan, LiveScans, SpooledUpload};
-pub(crate) use self::transfer::Mover;
-use crate::engine::{PoolClient, Started, Ticket};
+pub(crate) use self::transfer::ScanTransfers;
+use crate::engine::{JobStarted, JobTicket, PoolClient};
 use crate::support::metrics::Metrics;
 use crate::support::storage::Storage;
 use crate::support::supervision::Link;
@@ -33,7 +33,7 @@ use crate::{Clock, Error};
 /// What every scan's actor is built from.
 pub(crate) struct ScanPorts {
     pub(crate) rules: Rules,
-    pub(crate) mover: Mover,
+    pub(crate) transfers: ScanTransfers,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) storage: Storage,
     pub(crate) writer: Link<Writer>,
@@ -44,7 +44,7 @@ pub(crate) struct ScanPorts {
 
 /// A file that has been received in full.
 #[derive(Clone)]
-pub(crate) struct Arrival {
+pub(crate) struct ReceivedFile {
     pub(crate) file: FileInfo,
     pub(crate) decision: ArrivalDecision,
     pub(crate) cached: PerEngine<EngineResult>,
@@ -55,19 +55,19 @@ pub(crate) struct Arrival {
 #[derive(Message)]
 #[rtype(result = "()")]
 pub(crate) struct Attach {
-    pub(crate) arrival: Arrival,
+    pub(crate) arrival: ReceivedFile,
     pub(crate) reply: oneshot::Sender<Result<Arc<Scan>, Error>>,
 }
 
 /// The file that the scan fetched, already synced.
 #[derive(Message)]
 #[rtype(result = "()")]
-struct Fetched(Arrival);
+struct Fetched(ReceivedFile);
 
 /// A request has begun to wait for the verdict.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(crate) struct Hurry;
+pub(crate) struct Prioritize;
 
 /// What an engine or a timer had to say while a commit was about to start.
 #[derive(Message)]
@@ -79,7 +79,7 @@ pub(crate) struct ScanActor {
     live: Arc<LiveScan>,
     /// `None` while the snapshot is being loaded, when no message is handled, and after the end.
     scan: Option<Scan>,
-    tickets: BTreeMap<EngineKind, Ticket>,
+    tickets: BTreeMap<EngineKind, JobTicket>,
     timer: Option<SpawnHandle>,
 }
 
@@ -104,10 +104,10 @@ impl ScanActor {
         let mut step: Step = self.step(event);
         // The store says that this engine has the file, and a restart must not count that.
         step.commit |= is_from_engine && self.live.is_recovered;
-        self.carry_out(step, context);
+        self.run_step(step, context);
     }
 
-    fn carry_out(&mut self, step: Step, context: &mut Context<Self>) {
+    fn run_step(&mut self, step: Step, context: &mut Context<Self>) {
         if step.commit {
             self.save(context, move |actor, context| actor.run_effects(&step.effects, context));
         } else {
@@ -126,7 +126,7 @@ impl ScanActor {
         };
         let commit = async move { writer.commit_eventually(Commit::Advance(scan)).await };
         context.wait(commit.into_actor(self).map(|outcome, actor, context| {
-            if actor.settle(outcome, context).is_ok() {
+            if actor.accept_commit(outcome, context).is_ok() {
                 then(actor, context);
             }
         }));
@@ -138,7 +138,11 @@ impl ScanActor {
         Some(Arc::new(scan.clone()))
     }
 
-    fn settle(&mut self, outcome: CommitOutcome, context: &mut Context<Self>) -> Result<(), Error> {
+    fn accept_commit(
+        &mut self,
+        outcome: CommitOutcome,
+        context: &mut Context<Self>,
+    ) -> Result<(), Error> {
         match &outcome {
             Ok(_) => self.live.uncounted_restarts.lock().clear(),
             Err(Refusal::NotFound) => {
@@ -178,7 +182,7 @@ impl ScanActor {
         if !resumed.commit {
             self.live.uncounted_restarts.lock().clear();
         }
-        self.carry_out(resumed, context);
+        self.run_step(resumed, context);
     }
 }
 
@@ -215,7 +219,7 @@ impl Handler<Fetched> for ScanActor {
     type Result = ();
 
     fn handle(&mut self, Fetched(arrival): Fetched, context: &mut Context<Self>) {
-        let Arrival { file, decision, cached, upload } = arrival;
+        let ReceivedFile { file, decision, cached, upload } = arrival;
         upload.content.keep();
         *self.live.upload.lock() = Some(Arc::clone(&upload));
         // The scan was deleted before its row had the file.
@@ -226,11 +230,11 @@ impl Handler<Fetched> for ScanActor {
     }
 }
 
-impl Handler<Hurry> for ScanActor {
+impl Handler<Prioritize> for ScanActor {
     type Result = ();
 
-    fn handle(&mut self, _: Hurry, _: &mut Context<Self>) {
-        self.tickets.values().for_each(Ticket::hurry);
+    fn handle(&mut self, _: Prioritize, _: &mut Context<Self>) {
+        self.tickets.values().for_each(JobTicket::prioritize);
     }
 }
 
@@ -238,7 +242,7 @@ impl Handler<Attach> for ScanActor {
     type Result = ();
 
     fn handle(&mut self, Attach { arrival, reply }: Attach, context: &mut Context<Self>) {
-        let (Arrival { file, decision, cached, upload }, Some(before)) =
+        let (ReceivedFile { file, decision, cached, upload }, Some(before)) =
             (arrival, self.scan.clone())
         else {
             return;
@@ -262,7 +266,7 @@ impl Handler<Attach> for ScanActor {
         let commit = async move { writer.commit(advance).await };
         context.wait(commit.into_actor(self).map(move |result, actor, context| {
             let saved: Result<(), Error> =
-                result.and_then(|outcome| actor.settle(outcome, context));
+                result.and_then(|outcome| actor.accept_commit(outcome, context));
             if saved.is_ok() {
                 actor.run_effects(&step.effects, context);
             } else {
@@ -275,10 +279,10 @@ impl Handler<Attach> for ScanActor {
     }
 }
 
-impl Handler<Started> for ScanActor {
+impl Handler<JobStarted> for ScanActor {
     type Result = ();
 
-    fn handle(&mut self, Started { engine, gate }: Started, context: &mut Context<Self>) {
+    fn handle(&mut self, JobStarted { engine, gate }: JobStarted, context: &mut Context<Self>) {
         if self.scan.as_ref().is_none_or(|scan| !scan.track(engine).is_open()) {
             return;
         }

@@ -9,15 +9,15 @@ use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::Arrival;
+use super::ReceivedFile;
 use crate::intake::{Intake, Upload, UploadSink};
-use crate::{Courier, Error, Settings, TransferError};
+use crate::{Error, Settings, TransferClient, TransferError};
 
 /// One account may have this share of the transfers, so that its slow hosts hold up no other.
 const SHARES: usize = 16;
 
-pub(crate) struct Mover {
-    courier: Arc<dyn Courier>,
+pub(crate) struct ScanTransfers {
+    transfer_client: Arc<dyn TransferClient>,
     intake: Arc<Intake>,
     retries: RetrySchedule,
     turns: Semaphore,
@@ -28,16 +28,20 @@ pub(crate) struct Mover {
 impl From<Error> for TransferError {
     fn from(error: Error) -> Self {
         match error {
-            Error::Overloaded(_) | Error::DiskFull | Error::Storage(_) => Self::passing(error),
-            _ => Self::lasting(error),
+            Error::Overloaded(_) | Error::DiskFull | Error::Storage(_) => Self::transient(error),
+            _ => Self::misconfigured(error),
         }
     }
 }
 
-impl Mover {
-    pub(crate) fn new(courier: Arc<dyn Courier>, intake: Arc<Intake>, settings: &Settings) -> Self {
+impl ScanTransfers {
+    pub(crate) fn new(
+        transfer_client: Arc<dyn TransferClient>,
+        intake: Arc<Intake>,
+        settings: &Settings,
+    ) -> Self {
         Self {
-            courier,
+            transfer_client,
             intake,
             retries: settings.transfer_retries.clone(),
             turns: Semaphore::new(settings.max_transfers),
@@ -47,11 +51,12 @@ impl Mover {
     }
 
     /// The file, synced. It is deleted when dropped, unless it has been kept.
-    pub(super) async fn fetch(&self, scan: Scan) -> Result<Arrival, String> {
+    pub(super) async fn fetch(&self, scan: Scan) -> Result<ReceivedFile, String> {
         let (account, max_bytes) = (scan.key.account, self.intake.max_bytes);
         let url: &str = scan.transfers.file_url.as_deref().unwrap_or_default();
         let read = async |mut sink: UploadSink| {
-            let mut download = self.courier.fetch(url, &scan.transfers.file_headers, max_bytes);
+            let mut download =
+                self.transfer_client.fetch(url, &scan.transfers.file_headers, max_bytes);
             while let Some(chunk) = download.next().await {
                 sink.write(&chunk?).await?;
             }
@@ -60,11 +65,11 @@ impl Mover {
         let attempt = async || {
             let upload: Upload = self.intake.receive(account, max_bytes, &read).await?;
             let (intake, scan) = (Arc::clone(&self.intake), scan.clone());
-            let settle = move |_: &_| {
-                let arrival: Arrival = intake.arrival(&scan, upload)?;
-                Ok::<Arrival, Error>(arrival.upload.content.sync().map(|()| arrival)?)
+            let make_durable = move |_: &_| {
+                let arrival: ReceivedFile = intake.arrival(&scan, upload)?;
+                Ok::<ReceivedFile, Error>(arrival.upload.content.sync().map(|()| arrival)?)
             };
-            Ok(self.intake.storage.offload(settle).await?)
+            Ok(self.intake.storage.offload(make_durable).await?)
         };
         self.retry_in_turn(account, attempt).await
     }
@@ -83,10 +88,11 @@ impl Mover {
             });
             let obstacles = obstacles.await?;
             if !obstacles.is_empty() {
-                return Err(TransferError::lasting(Obstacle::describe(&obstacles)));
+                return Err(TransferError::misconfigured(Obstacle::describe(&obstacles)));
             }
-            let content = content.upgrade().ok_or(TransferError::lasting("the file is gone"))?;
-            self.courier
+            let content =
+                content.upgrade().ok_or(TransferError::misconfigured("the file is gone"))?;
+            self.transfer_client
                 .put(
                     forward_url.as_deref().unwrap_or_default(),
                     forward_headers,

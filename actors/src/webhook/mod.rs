@@ -47,7 +47,7 @@ pub(crate) struct Due(pub(crate) OutboxEntry);
 pub(crate) struct Erased(pub(crate) AccountId);
 
 /// A turn at a notification is over; `next` is what the outbox holds for it now.
-struct Handled {
+struct AttemptFinished {
     key: NotificationKey,
     next: Option<OutboxEntry>,
 }
@@ -70,7 +70,7 @@ impl WebhookActor {
         self.queue.schedule(entry, Instant::now() + wait);
     }
 
-    fn pump(&mut self, context: &mut Context<Self>) {
+    fn start_due(&mut self, context: &mut Context<Self>) {
         let now = Instant::now();
         tracing::trace!(backlog = self.queue.len(), "pumping");
         while let Some(outgoing) = &self.outgoing
@@ -83,7 +83,7 @@ impl WebhookActor {
         {
             let timer = context.run_later(due - now, |actor, context| {
                 actor.timer = None;
-                actor.pump(context);
+                actor.start_due(context);
             });
             if let Some((_, replaced)) = self.timer.replace((due, timer)) {
                 context.cancel_future(replaced);
@@ -110,7 +110,7 @@ impl Actor for WebhookActor {
         // One stream with a waker for each delivery: the context would poll them all each time.
         let ((outgoing, mut entries), ports) = (mpsc::unbounded_channel(), Arc::clone(&self.ports));
         let deliveries = futures_util::stream::poll_fn(move |task| entries.poll_recv(task))
-            .map(move |entry| Arc::clone(&ports).take_turn(entry))
+            .map(move |entry| Arc::clone(&ports).send_if_due(entry))
             .buffer_unordered(self.ports.max_sending);
         context.add_stream(deliveries);
         self.outgoing = Some(outgoing);
@@ -119,7 +119,7 @@ impl Actor for WebhookActor {
         let load = async move { storage.read_eventually(Store::outbox).await };
         context.wait(load.into_actor(self).map(|outbox, actor, context| {
             outbox.into_iter().for_each(|entry| actor.schedule(entry));
-            actor.pump(context);
+            actor.start_due(context);
         }));
     }
 }
@@ -129,7 +129,7 @@ impl Handler<Due> for WebhookActor {
 
     fn handle(&mut self, Due(entry): Due, context: &mut Context<Self>) {
         self.schedule(entry);
-        self.pump(context);
+        self.start_due(context);
     }
 }
 
@@ -138,21 +138,25 @@ impl Handler<Erased> for WebhookActor {
 
     fn handle(&mut self, Erased(account): Erased, context: &mut Context<Self>) {
         self.queue.forget(account);
-        self.pump(context);
+        self.start_due(context);
     }
 }
 
-impl StreamHandler<Handled> for WebhookActor {
-    fn handle(&mut self, Handled { key, next }: Handled, context: &mut Context<Self>) {
+impl StreamHandler<AttemptFinished> for WebhookActor {
+    fn handle(
+        &mut self,
+        AttemptFinished { key, next }: AttemptFinished,
+        context: &mut Context<Self>,
+    ) {
         let news: Option<OutboxEntry> = self.queue.finish(key);
         next.into_iter().chain(news).for_each(|entry| self.schedule(entry));
-        self.pump(context);
+        self.start_due(context);
     }
 }
 
 impl WebhookPorts {
     /// Sends the notification if the store still has it as the entry says.
-    async fn take_turn(self: Arc<Self>, entry: OutboxEntry) -> Handled {
+    async fn send_if_due(self: Arc<Self>, entry: OutboxEntry) -> AttemptFinished {
         let key: NotificationKey = entry.key;
         let load =
             move |store: &Store| Ok(store.notification(key)?.zip(store.account(key.scan.account)?));
@@ -167,7 +171,7 @@ impl WebhookPorts {
             }
             stored => stored.and_then(|(stored, _)| OutboxEntry::of(&stored)),
         };
-        Handled { key, next }
+        AttemptFinished { key, next }
     }
 
     /// Gives the commit that records what happened.

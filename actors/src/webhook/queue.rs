@@ -28,12 +28,12 @@ struct Pending {
 }
 
 /// Lets a number of entries through for each key, and keeps the rest in line.
-struct Gate {
+struct KeyedLimiter {
     width: usize,
     lines: HashMap<u64, (usize, VecDeque<OutboxEntry>)>,
 }
 
-impl Gate {
+impl KeyedLimiter {
     fn new(width: usize) -> Self {
         Self { width: width.max(1), lines: HashMap::new() }
     }
@@ -65,8 +65,8 @@ pub(super) struct DeliveryQueue {
     max_sending: usize,
     pending: HashMap<NotificationKey, Pending>,
     timed: BTreeSet<(Instant, NotificationKey)>,
-    endpoints: Gate,
-    hosts: Gate,
+    endpoints: KeyedLimiter,
+    hosts: KeyedLimiter,
     ready: FairQueue<AccountId, OutboxEntry>,
     sending: BTreeSet<(Instant, NotificationKey)>,
     sending_by_account: HashMap<AccountId, usize>,
@@ -75,8 +75,10 @@ pub(super) struct DeliveryQueue {
 impl DeliveryQueue {
     pub(super) fn new(max_sending: usize) -> Self {
         let (pending, timed, ready, sending, sending_by_account) = Default::default();
-        let (endpoints, hosts) =
-            (Gate::new(max_sending / ENDPOINT_SHARE), Gate::new(max_sending / HOST_SHARE));
+        let (endpoints, hosts) = (
+            KeyedLimiter::new(max_sending / ENDPOINT_SHARE),
+            KeyedLimiter::new(max_sending / HOST_SHARE),
+        );
         Self { max_sending, pending, timed, endpoints, hosts, ready, sending, sending_by_account }
     }
 
@@ -120,7 +122,7 @@ impl DeliveryQueue {
             pending.stage = Stage::Queued;
             let passed: Option<OutboxEntry> =
                 self.endpoints.enter(pending.entry.endpoint, pending.entry);
-            self.approach_host(passed);
+            self.queue_for_host(passed);
         }
         // As slots run short, they go only to accounts that hold few.
         let share: usize =
@@ -146,11 +148,11 @@ impl DeliveryQueue {
             self.ready.push(next.key.scan.account, next);
         }
         let passed: Option<OutboxEntry> = self.endpoints.leave(entry.endpoint);
-        self.approach_host(passed);
+        self.queue_for_host(passed);
         news
     }
 
-    fn approach_host(&mut self, entry: Option<OutboxEntry>) {
+    fn queue_for_host(&mut self, entry: Option<OutboxEntry>) {
         if let Some(entry) = entry.and_then(|entry| self.hosts.enter(entry.host, entry)) {
             self.ready.push(entry.key.scan.account, entry);
         }

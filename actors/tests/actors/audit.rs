@@ -6,7 +6,7 @@ use cordon_actors::{ActorFilter, ActorKind, Clock, Cordon, Error};
 use cordon_domain::*;
 use cordon_store::ScanFilter;
 
-use crate::world::{KEEP_UNFORWARDED, Order, World, secs, true_verdict, webhook_state};
+use crate::world::{JobRequest, KEEP_UNFORWARDED, World, secs, true_verdict, webhook_state};
 
 /// The policy that every file is too large for.
 pub const TINY: &str = "tiny";
@@ -20,7 +20,7 @@ macro_rules! require {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Answer {
+pub enum JobOutcome {
     /// The process died first, so the request may or may not have made a scan.
     None,
     Refused,
@@ -30,10 +30,10 @@ pub enum Answer {
 pub struct Request {
     pub account: usize,
     pub file: String,
-    pub order: Order,
+    pub order: JobRequest,
     pub first_sent: Timestamp,
     /// One for each time that it was sent.
-    pub answers: Vec<Answer>,
+    pub answers: Vec<JobOutcome>,
 }
 
 #[derive(Default)]
@@ -223,8 +223,9 @@ impl Ledger {
                 .unwrap();
             require!(requests_seen.insert(number), "request {number} made two scans");
             let request = &self.requests[number];
-            let explained =
-                |answer: &Answer| *answer == Answer::None || *answer == Answer::Accepted(scan.key);
+            let explained = |answer: &JobOutcome| {
+                *answer == JobOutcome::None || *answer == JobOutcome::Accepted(scan.key)
+            };
             require!(
                 request.answers.iter().any(explained),
                 "request {number} was refused, yet made a scan"

@@ -16,7 +16,7 @@ async fn start_many(cordon: &Cordon, account: &Account, words: &str, count: usiz
 }
 
 async fn time_of_a_photo(world: &World, cordon: &Cordon, account: &Account) -> Duration {
-    let (started, photo) = (world.now(), Order { wait: secs(60), ..Order::of("photo") });
+    let (started, photo) = (world.now(), JobRequest { wait: secs(60), ..JobRequest::of("photo") });
     assert_eq!(photo.submit(cordon, account).await.unwrap().verdict(), Some(Verdict::Clean));
     world.now().since(started)
 }
@@ -87,7 +87,7 @@ fn a_backlog_uses_every_worker_and_does_not_hold_up_another_account() {
 fn a_file_with_no_pictures_never_queues_for_the_classifier() {
     scenario(async |world, cordon, account| {
         world.down_since.lock().insert(EngineKind::NSFW, world.now());
-        let order = Order { wait: secs(1), ..Order::of("plain") };
+        let order = JobRequest { wait: secs(1), ..JobRequest::of("plain") };
         assert_eq!(order.submit(cordon, account).await.unwrap().verdict(), Some(Verdict::Clean));
         assert!(
             world.seen.lock().engine_runs.iter().all(|(engine, _)| *engine != EngineKind::NSFW)
@@ -117,7 +117,8 @@ fn the_eta_is_near_the_truth_behind_a_backlog_and_behind_videos() {
             }
             start_many(cordon, account, &words, count).await;
             sleep(secs(1)).await;
-            let last = Order::of(&format!("{words} last")).submit(cordon, account).await.unwrap();
+            let last =
+                JobRequest::of(&format!("{words} last")).submit(cordon, account).await.unwrap();
             let eta = cordon.eta_seconds(&last).await;
             sleep(secs(86_400)).await;
             let taken = cordon

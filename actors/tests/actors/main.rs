@@ -4,9 +4,9 @@
 
 mod audit;
 mod buckets;
-mod courier;
 mod fairness;
 mod object_store;
 mod scenarios;
 mod simulation;
+mod transfer_client;
 mod world;

@@ -258,7 +258,7 @@ impl AwsEndpoint for Network {
             }
             sleep(world.up_to_ms(20)).await;
             if world.chance(fault / 2.0) {
-                return Err(TransferError::passing("the reply was lost"));
+                return Err(TransferError::transient("the reply was lost"));
             }
             let reply = headers
                 .iter()

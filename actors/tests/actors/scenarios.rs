@@ -18,7 +18,7 @@ pub fn scenario(story: impl AsyncFnOnce(&Arc<World>, &Cordon, &Account)) {
 }
 
 pub async fn start(cordon: &Cordon, account: &Account, file: &str) -> ScanKey {
-    Order::of(file).submit(cordon, account).await.unwrap().key
+    JobRequest::of(file).submit(cordon, account).await.unwrap().key
 }
 
 pub async fn outcome(cordon: &Cordon, key: ScanKey) -> (Option<Verdict>, Vec<GapReason>) {
@@ -80,7 +80,7 @@ fn an_actor_that_keeps_panicking_backs_off_and_then_ends_the_process() {
             *world.faults.lock() =
                 Faults { actor_panic: 1.0, panic_in: module, ..Faults::default() };
             let (started, client, account) = (world.now(), cordon.clone(), account.clone());
-            let order = Order { webhook_url: Some(RECEIVER.into()), ..Order::of("file") };
+            let order = JobRequest { webhook_url: Some(RECEIVER.into()), ..JobRequest::of("file") };
             actix::spawn(async move { order.submit(&client, &account).await });
             let reason = tokio::time::timeout(A_DAY, cordon.failed()).await.unwrap();
             assert!(reason.contains(actor), "{reason}");
@@ -93,7 +93,7 @@ fn an_actor_that_keeps_panicking_backs_off_and_then_ends_the_process() {
 #[test]
 fn a_scan_that_keeps_crashing_its_actor_gets_the_status_failed() {
     scenario(async |world, cordon, account| {
-        let order = Order { webhook_url: Some(RECEIVER.into()), ..Order::of("video") };
+        let order = JobRequest { webhook_url: Some(RECEIVER.into()), ..JobRequest::of("video") };
         let key = order.submit(cordon, account).await.unwrap().key;
         for _ in 0..MAX_ACTOR_CRASHES {
             sleep(secs(5)).await;
@@ -180,10 +180,10 @@ fn scans_wait_through_a_short_outage_and_fail_in_a_long_one() {
         );
         assert_eq!(world.now().since(started).as_secs(), 30);
         assert_eq!(
-            Order::of("newer").submit(cordon, account).await.unwrap_err(),
+            JobRequest::of("newer").submit(cordon, account).await.unwrap_err(),
             Error::EngineUnavailable
         );
-        assert!(Order::of("seen before").submit(cordon, account).await.unwrap().deduplicated);
+        assert!(JobRequest::of("seen before").submit(cordon, account).await.unwrap().deduplicated);
         assert_eq!(cordon.usage(account).unwrap().scans_used, 4);
     });
 }
@@ -248,8 +248,11 @@ fn twins_share_a_scan_unless_the_signatures_changed_between_them() {
 fn webhook_retries_keep_their_schedule_across_restarts() {
     let world = World::new(7);
     let scan = world.live(async |cordon| {
-        let order =
-            Order { webhook_url: Some(DEAD_RECEIVER.into()), wait: secs(5), ..Order::of("file") };
+        let order = JobRequest {
+            webhook_url: Some(DEAD_RECEIVER.into()),
+            wait: secs(5),
+            ..JobRequest::of("file")
+        };
         let scan = order.submit(&cordon, &new_account(&cordon, Plan::Pro).await).await.unwrap();
         sleep(secs(1)).await;
         scan
@@ -274,8 +277,11 @@ fn webhook_retries_keep_their_schedule_across_restarts() {
 #[test]
 fn a_clock_that_is_set_back_stalls_no_retry() {
     scenario(async |world, cordon, account| {
-        let order =
-            Order { webhook_url: Some(DEAD_RECEIVER.into()), wait: secs(5), ..Order::of("file") };
+        let order = JobRequest {
+            webhook_url: Some(DEAD_RECEIVER.into()),
+            wait: secs(5),
+            ..JobRequest::of("file")
+        };
         let scan = order.submit(cordon, account).await.unwrap();
         for actor in ["registry", "webhook"] {
             sleep(secs(6)).await;
@@ -294,7 +300,7 @@ fn a_third_check_is_run_judged_cached_and_listed_like_the_others() {
             outcome(cordon, start(cordon, account, "banned").await).await.0,
             Some(Verdict::Infected)
         );
-        let again = Order::of("banned").submit(cordon, account).await.unwrap();
+        let again = JobRequest::of("banned").submit(cordon, account).await.unwrap();
         assert!(again.deduplicated && again.track(BLOCKLIST).findings().len() == 1);
         assert_eq!(
             cordon.actor("blocklist_engine_1").unwrap().parent,
@@ -321,7 +327,7 @@ fn a_file_that_kills_an_engine_costs_two_loads_whoever_sends_it_again() {
 fn a_slow_receiver_under_many_paths_delays_no_other_host() {
     scenario(async |world, cordon, account| {
         let to = |url: String| {
-            Order { webhook_url: Some(url), wait: secs(5), ..Order::of("file") }
+            JobRequest { webhook_url: Some(url), wait: secs(5), ..JobRequest::of("file") }
                 .submit(cordon, account)
         };
         for first in [0, 500, 1000] {
@@ -340,7 +346,7 @@ fn a_slow_receiver_under_many_paths_delays_no_other_host() {
 #[test]
 fn an_unused_upload_url_fails_its_scan_at_the_moment_of_expiry() {
     scenario(async |world, cordon, account| {
-        let order = Order { webhook_url: Some(RECEIVER.into()), ..Order::default() };
+        let order = JobRequest { webhook_url: Some(RECEIVER.into()), ..JobRequest::default() };
         let created = order.submit(cordon, account).await.unwrap();
         let scan = cordon.wait_for(created.key, A_DAY).await.unwrap();
         assert_eq!(

@@ -11,7 +11,7 @@ use cordon_actors::{ActorFilter, ActorKind, Clock, Cordon, Error};
 use cordon_domain::*;
 use tokio::time::sleep;
 
-use crate::audit::{Answer, Ledger, Request, TINY};
+use crate::audit::{JobOutcome, Ledger, Request, TINY};
 use crate::buckets::WatchedBucket;
 use crate::world::*;
 
@@ -161,7 +161,7 @@ impl Simulation {
         let presigned = world.chance(0.25);
         let fetched = !presigned && world.chance(0.2);
         let account = world.below(self.accounts.len());
-        let order = Order {
+        let order = JobRequest {
             transfers: Transfers {
                 file_url: fetched.then(|| file.clone()),
                 file_headers: Vec::new(),
@@ -210,16 +210,16 @@ impl Simulation {
     async fn send(&self, cordon: &Cordon, number: usize) -> Option<ScanKey> {
         let (order, account, turn) = {
             let request = &mut self.ledger.borrow_mut().requests[number];
-            request.answers.push(Answer::None);
+            request.answers.push(JobOutcome::None);
             (request.order.clone(), &self.accounts[request.account], request.answers.len() - 1)
         };
         let result = order.submit(cordon, account).await;
         let mut ledger = self.ledger.borrow_mut();
         ledger.requests[number].answers[turn] = match &result {
-            Ok(scan) => Answer::Accepted(scan.key),
+            Ok(scan) => JobOutcome::Accepted(scan.key),
             // Deleted by another client before the reply.
-            Err(Error::ScanNotFound) => Answer::None,
-            Err(_) => Answer::Refused,
+            Err(Error::ScanNotFound) => JobOutcome::None,
+            Err(_) => JobOutcome::Refused,
         };
         result.ok().inspect(|scan| ledger.shown(scan, self.world.now())).map(|scan| scan.key)
     }

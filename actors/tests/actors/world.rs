@@ -175,7 +175,7 @@ impl World {
                 engines: ENGINES.map(engine).into_iter().collect(),
                 memory: MemoryBudget::new(4 << 30),
                 transport: Arc::clone(self) as _,
-                courier: Arc::clone(self) as _,
+                transfer_client: Arc::clone(self) as _,
             };
             *self.store.lock() = Arc::downgrade(&ports.store);
             let cordon = Cordon::start(settings(), ports).unwrap();
@@ -424,7 +424,7 @@ impl tracing::Subscriber for PanicInjector {
 
 /// A submission, as the HTTP layer would make it.
 #[derive(Clone, Debug, Default)]
-pub struct Order {
+pub struct JobRequest {
     /// `None` asks for an upload URL.
     pub file: Option<String>,
     pub webhook_url: Option<String>,
@@ -436,7 +436,7 @@ pub struct Order {
     pub transfers: Transfers,
 }
 
-impl Order {
+impl JobRequest {
     pub fn of(file: &str) -> Self {
         Self { file: Some(file.to_owned()), ..Self::default() }
     }

@@ -56,7 +56,8 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     signatures::write(&server.data_dir().join("signatures"))?;
     server.start().await?;
     require_working_engines(&server).await?;
-    let wanted = |kind: &str| options.only.is_empty() || options.only.iter().any(|it| it == kind);
+    let wanted =
+        |kind: &str| options.only.is_empty() || options.only.iter().any(|name| name == kind);
     let real = async |folder: &Option<PathBuf>, kind: &str| match folder {
         Some(folder) if wanted(kind) => clean_files(&server, folder).await.map(Some),
         _ => Ok(None),

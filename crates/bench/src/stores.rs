@@ -103,7 +103,7 @@ pub async fn serve_listing(objects: usize) -> anyhow::Result<String> {
         while let Ok((mut socket, _)) = listener.accept().await {
             let (mut lines, mut head) = (BufReader::new(&mut socket).lines(), Vec::new());
             while let Some(line) =
-                lines.next_line().await.ok().flatten().filter(|it| !it.is_empty())
+                lines.next_line().await.ok().flatten().filter(|line| !line.is_empty())
             {
                 head.push(line);
             }

@@ -78,7 +78,7 @@ async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     metrics.require(&format!("outcome=\"settled\"}} {objects}\n"))?;
     ["failed", "nsfw", "infected"]
         .iter()
-        .try_for_each(|it| metrics.require(&format!("verdict=\"{it}\"}} 0\n")))
+        .try_for_each(|verdict| metrics.require(&format!("verdict=\"{verdict}\"}} 0\n")))
 }
 
 /// The time of a new sweep, which must leave no object.

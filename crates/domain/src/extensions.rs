@@ -73,19 +73,20 @@ fn extension(name: &str) -> Option<String> {
 
 /// Whether a web server would send a file of this name as a page.
 pub fn is_page_name(name: &str) -> bool {
-    extension(name).is_some_and(|extension| PAGES.split(' ').any(|it| it == extension))
+    extension(name).is_some_and(|extension| PAGES.split(' ').any(|page| page == extension))
 }
 
 /// The name's extension, if it is a known one of another type.
 pub fn mismatched_extension(name: &str, media_type: &str) -> Option<String> {
     let extension: String = extension(name)?;
-    let (_, types) = TABLE.iter().find(|(known, _)| known.split(' ').any(|it| it == extension))?;
+    let (_, types) =
+        TABLE.iter().find(|(known, _)| known.split(' ').any(|entry| entry == extension))?;
     let fits = |pattern: &str| match pattern.strip_suffix('*') {
         Some(prefix) => media_type.starts_with(prefix),
         None if pattern == "ZIP" => {
             media_type.ends_with("+zip")
                 || media_type == "application/zip"
-                || ["document", "macroEnabled"].iter().any(|it| media_type.contains(it))
+                || ["document", "macroEnabled"].iter().any(|word| media_type.contains(word))
         }
         None => pattern == media_type,
     };

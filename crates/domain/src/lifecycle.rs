@@ -197,7 +197,8 @@ impl Scan {
     fn resume(&mut self, cause: Resumption, now: Timestamp, rules: &Rules) -> Step {
         // A scan that was only queued cannot have brought the process down.
         let open: Vec<EngineKind> = self.open_engines().collect();
-        let was_running: Vec<bool> = open.iter().map(|it| self.set_running(*it, false)).collect();
+        let was_running: Vec<bool> =
+            open.iter().map(|engine| self.set_running(*engine, false)).collect();
         let suspected = cause == Resumption::ProcessRestarted && was_running.contains(&true);
         let crashed = cause == Resumption::ActorCrashed;
         self.process_restarts += u32::from(suspected);

@@ -177,7 +177,9 @@ impl Scan {
             nsfw: is_shown(EngineKind::NSFW).then(|| NsfwSummary {
                 clean: categories.is_empty(),
                 categories,
-                confidence: rounded_score(pictures.map(|it| it.confidence()).fold(0.0, f32::max)),
+                confidence: rounded_score(
+                    pictures.map(|pictures| pictures.confidence()).fold(0.0, f32::max),
+                ),
                 skipped: *self.track(EngineKind::NSFW) == Track::Skipped,
             }),
             file_hash: self.file.as_ref().map(|file| file.hash.to_string()),

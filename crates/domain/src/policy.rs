@@ -148,7 +148,7 @@ impl Policy {
         if types.len() > MAX_ALLOWED_TYPES {
             return Err(format!("allow_types must have at most {MAX_ALLOWED_TYPES} entries"));
         }
-        if let Some(bad) = types.iter().find(|it| !is_type_pattern(it)) {
+        if let Some(bad) = types.iter().find(|pattern| !is_type_pattern(pattern)) {
             return Err(format!(
                 "allow_types: {bad:.MAX_TYPE_BYTES$} is not a type such as image/jpeg, or a pattern such as image/*"
             ));
@@ -223,7 +223,7 @@ pub fn check_hold(hold_secs: Option<u64>, most: u64) -> Result<(), String> {
 fn is_type_pattern(text: &str) -> bool {
     let is_word = |word: &str| {
         !word.is_empty()
-            && word.bytes().all(|it| it.is_ascii_alphanumeric() || b".+-_".contains(&it))
+            && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".+-_".contains(&byte))
     };
     let parts: Option<(&str, &str)> = text.split_once('/');
     // A common slip, which would refuse every JPEG.

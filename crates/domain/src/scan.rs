@@ -283,7 +283,7 @@ impl Scan {
             actor_crashes: 0,
             hold_secs: request
                 .hold_secs
-                .or(policy.as_ref().and_then(|it| it.hold_secs))
+                .or(policy.as_ref().and_then(|policy| policy.hold_secs))
                 .unwrap_or(0),
             policy,
             file_name: request.file_name,

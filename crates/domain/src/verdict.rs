@@ -197,7 +197,8 @@ impl Thresholds {
 
     fn count_unlisted(&self, pictures: &Pictures) -> u32 {
         let count = |(label, counts): (&LabelScore, &BTreeMap<u8, u32>)| {
-            let least: f32 = label.categories.iter().map(|it| self.of(*it)).reduce(f32::min)?;
+            let least: f32 =
+                label.categories.iter().map(|category| self.of(*category)).reduce(f32::min)?;
             Some(counts.range((least * 100.0).round() as u8..).map(|(_, count)| count).sum::<u32>())
         };
         pictures.labels.iter().zip(&pictures.unlisted).filter_map(count).sum()
@@ -221,7 +222,12 @@ impl Category {
     /// Those that are reached, in order. `suggestive` is the band below `explicit_nudity`, so the
     /// two never appear together.
     pub fn among(is_reached: impl Fn(Self) -> bool) -> Vec<Self> {
-        let is_outranked = |it: Self| it == Self::Suggestive && is_reached(Self::ExplicitNudity);
-        Self::VARIANTS.iter().copied().filter(|it| is_reached(*it) && !is_outranked(*it)).collect()
+        let is_outranked =
+            |category: Self| category == Self::Suggestive && is_reached(Self::ExplicitNudity);
+        Self::VARIANTS
+            .iter()
+            .copied()
+            .filter(|category| is_reached(*category) && !is_outranked(*category))
+            .collect()
     }
 }

@@ -35,7 +35,8 @@ impl Scan {
         self.policy.as_ref().filter(|policy| policy.looks_inside())?;
         let walks =
             self.tracks.iter().filter_map(|(engine, track)| Some((engine, track.result()?)));
-        let gaps = walks.map(|(engine, it)| Some((engine, it.contents.unchecked.as_ref()?)));
+        let gaps =
+            walks.map(|(engine, result)| Some((engine, result.contents.unchecked.as_ref()?)));
         gaps.collect::<Option<Vec<_>>>()?.into_iter().next()
     }
 
@@ -48,7 +49,7 @@ impl Scan {
             .filter(|_| policy.denies(Rule::ExtensionMismatch))
             .and_then(|name| mismatched_extension(name, media_type));
         let is_blocked: bool = self.at_arrival.ruling == Some(Ruling::Block);
-        let is_text: bool = ["text/", "xml", "empty"].iter().any(|it| media_type.contains(it))
+        let is_text: bool = ["text/", "xml", "empty"].iter().any(|word| media_type.contains(word))
             && !media_type.contains("vnd.");
         let is_unsearched_page: bool =
             policy.denies(Rule::Script) && name.is_some_and(is_page_name) && !is_text;
@@ -64,8 +65,9 @@ impl Scan {
             policy.max_bytes.filter(|most| size > *most).map(|most| {
                 (Rule::MaxBytes, format!("The file has {size} bytes, and may have {most}"))
             }),
-            extension.map(|it| {
-                let message = format!("The name ends in .{it}, but the content is {media_type}");
+            extension.map(|extension| {
+                let message =
+                    format!("The name ends in .{extension}, but the content is {media_type}");
                 (Rule::ExtensionMismatch, message)
             }),
             is_blocked.then(|| (Rule::BlockList, "The file is on the block list".to_owned())),

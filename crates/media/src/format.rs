@@ -128,8 +128,8 @@ impl Format {
         match self {
             _ if !others.is_empty() => PartKind::Document,
             Tar => PartKind::Tar,
-            Zip | Compressed(_) | Ar | Warc | SevenZip | Rar | OtherArchive(_) | Volume(_) | Udf
-            | Mail => PartKind::Archive,
+            Zip | Compressed(_) | Ar | Warc | SevenZip | Rar | OtherArchive(_) | Volume(_)
+            | Udf | Mail => PartKind::Archive,
             Text | Html | Xml | WindowsProgram | Program(_) | Opaque(_) => PartKind::Other,
             _ if self.is_picture_or_video() => PartKind::Picture,
             _ => PartKind::Document,

@@ -44,7 +44,9 @@ fn parse(sink: &mut Sink, parser: &str, mut bytes: &[u8]) -> Option<ReadResult> 
         }
         "active" => {
             let formats = [Format::Svg, Format::Pdf, sniff::formats(bytes).0];
-            return Some(formats.into_iter().try_for_each(|it| active::inspect(sink, it, bytes)));
+            return Some(
+                formats.into_iter().try_for_each(|format| active::inspect(sink, format, bytes)),
+            );
         }
         "embedded" => return Some(embedded::read(sink, Format::WindowsProgram, bytes)),
         "matroska" => return Some(matroska::read_attachments(sink, bytes)),

@@ -51,10 +51,10 @@ impl MemoryBudget {
         self.0.lock().ceiling()
     }
 
-    /// The smallest budget that has this much for one piece of work, beside `standing_bytes`.
-    pub fn total_needed(standing_bytes: u64, work_bytes: u64) -> u64 {
+    /// The smallest budget that has this much for one piece of work, beside `clamd_bytes`.
+    pub fn total_needed(clamd_bytes: u64, work_bytes: u64) -> u64 {
         let fixed: u64 = Ledger::default().server_reserve() + SMALL_WORK_BYTES;
-        (fixed + standing_bytes + work_bytes).div_ceil(31) * 32
+        (fixed + clamd_bytes + work_bytes).div_ceil(31) * 32
     }
 
     /// Whether the server has outgrown its own part, and work leaves it no more.
@@ -65,9 +65,9 @@ impl MemoryBudget {
     }
 
     /// Counts the clamd in service: what it holds when idle, and what no estimate explains.
-    pub fn set_standing(&self, idle_bytes: u64, unforeseen_bytes: u64) {
+    pub fn set_clamd_memory(&self, idle_bytes: u64, excess_bytes: u64) {
         let mut ledger = self.0.lock();
-        (ledger.standing, ledger.unforeseen) = (idle_bytes, unforeseen_bytes);
+        (ledger.clamd_idle, ledger.clamd_excess) = (idle_bytes, excess_bytes);
     }
 
     /// Counts this process by measuring it, for as long as the budget lasts.
@@ -162,13 +162,13 @@ mod tests {
     /// 1,000 MiB for large work.
     fn budget() -> Arc<MemoryBudget> {
         let budget = MemoryBudget::new(2048 * MIB);
-        budget.set_standing(632 * MIB, 0);
+        budget.set_clamd_memory(632 * MIB, 0);
         assert_eq!(budget.ceiling_bytes(), 1000 * MIB);
         budget
     }
 
     fn hold(budget: &Arc<MemoryBudget>, mebibytes: u64) -> Option<Reservation> {
-        Some(budget.reservation()).filter(|it| it.try_hold(mebibytes * MIB))
+        Some(budget.reservation()).filter(|reservation| reservation.try_hold(mebibytes * MIB))
     }
 
     #[test]
@@ -176,7 +176,7 @@ mod tests {
         let budget = budget();
         let _large = hold(&budget, 1000);
         let small = [96, 96, 96].map(|size| hold(&budget, size));
-        assert_eq!(small.map(|it| it.is_some()), [true, true, false]);
+        assert_eq!(small.map(|reservation| reservation.is_some()), [true, true, false]);
     }
 
     #[test]
@@ -213,7 +213,7 @@ mod tests {
     #[test]
     fn memory_that_nobody_foresaw_makes_work_go_one_piece_at_a_time() {
         let budget = budget();
-        budget.set_standing(632 * MIB, 900 * MIB);
+        budget.set_clamd_memory(632 * MIB, 900 * MIB);
         let first = hold(&budget, 400);
         assert!(first.is_some() && hold(&budget, 400).is_none());
     }
@@ -221,7 +221,7 @@ mod tests {
     #[test]
     fn the_total_that_is_needed_is_just_enough() {
         let budget = MemoryBudget::new(MemoryBudget::total_needed(1300 * MIB, 1400 * MIB));
-        budget.set_standing(1300 * MIB, 0);
+        budget.set_clamd_memory(1300 * MIB, 0);
         assert_eq!(budget.ceiling_bytes() / MIB, 1400);
     }
 }

@@ -39,9 +39,9 @@ pub(crate) struct Ledger {
     pub total: u64,
     pub server_measured: u64,
     /// What the clamd in service holds when it is idle.
-    pub standing: u64,
+    pub clamd_idle: u64,
     /// What that clamd holds beyond this and its scans' estimates.
-    pub unforeseen: u64,
+    pub clamd_excess: u64,
     pub holdings: BTreeMap<HolderId, Holding>,
     pub next_holder: HolderId,
 }
@@ -54,14 +54,14 @@ impl Ledger {
 
     /// The most that one piece of work can ever get. Passing loads do not change it.
     pub fn ceiling(&self) -> u64 {
-        let fixed: u64 = self.server_reserve() + self.standing + SMALL_WORK_BYTES;
+        let fixed: u64 = self.server_reserve() + self.clamd_idle + SMALL_WORK_BYTES;
         self.total.saturating_sub(fixed).max(SMALL_WORK_BYTES)
     }
 
     /// What there is for all work together, just now.
     pub fn room(&self) -> u64 {
         let server: u64 = self.server_reserve().max(self.server_measured);
-        self.total.saturating_sub(server + self.standing + self.unforeseen)
+        self.total.saturating_sub(server + self.clamd_idle + self.clamd_excess)
     }
 
     /// Whether `holder` may have `bytes` in all, beside the claims of the holders before `behind`.
@@ -73,7 +73,9 @@ impl Ledger {
         }
         let fits = |beside: u64| beside + bytes <= self.room();
         // The last terms let work go on, one piece at a time, while the room is smaller than planned.
-        if bytes <= SMALL_WORK_BYTES && !self.holdings.get(&holder).is_some_and(|it| it.is_long) {
+        if bytes <= SMALL_WORK_BYTES
+            && !self.holdings.get(&holder).is_some_and(|holding| holding.is_long)
+        {
             fits(small + large + claimed)
                 || (small + bytes <= SMALL_WORK_BYTES && fits(small + large))
                 || small == 0

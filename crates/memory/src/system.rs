@@ -46,7 +46,10 @@ fn cgroup_limit(membership: &str, root: &Path) -> Option<u64> {
             _ => return None,
         };
         let read = |group: &Path| fs::read_to_string(root.join(group).join(file)).ok();
-        Path::new(group).ancestors().filter_map(|it| read(it)?.trim().parse::<u64>().ok()).min()
+        Path::new(group)
+            .ancestors()
+            .filter_map(|folder| read(folder)?.trim().parse::<u64>().ok())
+            .min()
     };
     membership.lines().filter_map(limit_of).min()
 }
@@ -54,7 +57,7 @@ fn cgroup_limit(membership: &str, root: &Path) -> Option<u64> {
 /// Whether the files in this folder take memory rather than disk.
 pub fn is_in_memory(folder: &Path) -> bool {
     rustix::fs::statfs(folder)
-        .is_ok_and(|it| [TMPFS_MAGIC, RAMFS_MAGIC].contains(&(it.f_type as u32)))
+        .is_ok_and(|stats| [TMPFS_MAGIC, RAMFS_MAGIC].contains(&(stats.f_type as u32)))
 }
 
 #[cfg(test)]

@@ -27,7 +27,10 @@ pub(crate) fn review(
     let review = decisions::add(transaction, key.account, decision)?;
     let reviewed = Scan { review: Some(review.clone()), inherits_review: false, ..old.clone() };
     let event = follow(transaction, &old, reviewed, Some(&review), now)?;
-    Ok(event.into_iter().chain(spread(transaction, key.account, decision.sha256, now)?).collect())
+    Ok(event
+        .into_iter()
+        .chain(propagate(transaction, key.account, decision.sha256, now)?)
+        .collect())
 }
 
 pub(crate) fn undo_review(
@@ -39,31 +42,35 @@ pub(crate) fn undo_review(
     let decision = scan.review.as_ref().and(decisions::on_scan(transaction.view(), &scan)?);
     let decision = decision.ok_or(Refusal::NotReviewed)?;
     decisions::remove(transaction, key.account, decision.id)?;
-    spread(transaction, key.account, decision.sha256, now)
+    propagate(transaction, key.account, decision.sha256, now)
 }
 
 /// Begins to bring the scans of a file in line with its decision, which has just changed.
-pub(crate) fn spread(
+pub(crate) fn propagate(
     transaction: &mut Transaction<'_>,
     account: AccountId,
     file: Option<Hash>,
     now: Timestamp,
 ) -> CommitOutcome {
     file.map_or(Ok(Vec::new()), |file| {
-        spread_from(transaction, account, &file, ScanId(u128::MAX), now)
+        propagate_from(transaction, account, &file, ScanId(u128::MAX), now)
     })
 }
 
 /// Goes on from a cursor. `NotFound` means that none is left.
-pub(crate) fn spread_further(transaction: &mut Transaction<'_>, now: Timestamp) -> CommitOutcome {
-    let cursors = transaction.view().range(keys::under(&[keys::SPREADING]), Order::Ascending, 1)?;
+pub(crate) fn continue_propagation(
+    transaction: &mut Transaction<'_>,
+    now: Timestamp,
+) -> CommitOutcome {
+    let cursors =
+        transaction.view().range(keys::under(&[keys::PROPAGATION]), Order::Ascending, 1)?;
     let (key, _) = cursors.first().ok_or(Refusal::NotFound)?;
-    let (account, file) = keys::spreading_in(key).ok_or(Refusal::NotFound)?;
+    let (account, file) = keys::propagation_in(key).ok_or(Refusal::NotFound)?;
     let cursor = transaction.view().get(key)?.ok_or(Refusal::NotFound)?;
-    spread_from(transaction, account, &file, cursor, now)
+    propagate_from(transaction, account, &file, cursor, now)
 }
 
-fn spread_from(
+fn propagate_from(
     transaction: &mut Transaction<'_>,
     account: AccountId,
     file: &Hash,
@@ -72,7 +79,7 @@ fn spread_from(
 ) -> CommitOutcome {
     let decision = decisions::on_file(transaction.view(), account, file)?.map(|found| found.review);
     let scans = scans_before(transaction.view(), &keys::file(account, file), cursor)?;
-    let key = keys::spreading(account, file);
+    let key = keys::propagation(account, file);
     match scans.get(RECORDS_PER_READ - 1) {
         Some(last) => transaction.put(key, &last.key.scan)?,
         None => transaction.set(key, None),

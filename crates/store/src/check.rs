@@ -57,7 +57,7 @@ impl Database {
         let mut checker = Checker { spool, snapshot: &snapshot, report, balance, revisions };
         let mut digest: u64 = 0;
         snapshot.for_each(&[], |key, value| {
-            digest = digest.wrapping_add(records::weight(key, value));
+            digest = digest.wrapping_add(records::digest_term(key, value));
             match records::verify(key, value).and_then(|()| checker.record(key, value)) {
                 Err(StoreError::Damaged(problem)) => checker.problem(problem),
                 other => other?,
@@ -85,7 +85,11 @@ impl Checker<'_> {
     fn record(&mut self, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
         let damaged = |problem: &str| StoreError::damaged_record(key, problem);
         let require_among = |derived: Vec<Key>, problem: &str| {
-            derived.iter().any(|it| it == key).then_some(()).ok_or_else(|| damaged(problem))
+            derived
+                .iter()
+                .any(|expected| expected == key)
+                .then_some(())
+                .ok_or_else(|| damaged(problem))
         };
         let owner = || keys::account_in(key).ok_or_else(|| damaged("has too short a key"));
         match keys::kind(key) {
@@ -123,7 +127,9 @@ impl Checker<'_> {
                 self.report.pending_webhooks += 1;
             }
             keys::CACHE => {
-                if decode(key, value).is_ok_and(|it: CachedResult| !it.result.is_cacheable()) {
+                if decode(key, value)
+                    .is_ok_and(|cached: CachedResult| !cached.result.is_cacheable())
+                {
                     return Err(damaged("caches a result with a gap"));
                 }
             }
@@ -157,8 +163,10 @@ impl Checker<'_> {
             keys::DECIDED => {
                 let (account, named) = (owner()?, keys::decided_in(key));
                 let found = named.map(|(_, id)| self.get(&keys::decision(account, id)));
-                let derived =
-                    found.transpose()?.flatten().map(|it| index::of_decision(account, &it));
+                let derived = found
+                    .transpose()?
+                    .flatten()
+                    .map(|decision| index::of_decision(account, &decision));
                 require_among(derived.unwrap_or_default(), "is an index entry of no decision")?;
             }
             keys::BLOCK_LIST => {
@@ -175,7 +183,7 @@ impl Checker<'_> {
                 let derived = record.map(|record| index::of_object(key, &record));
                 require_among(derived.unwrap_or_default(), "is an index entry of no object")?;
             }
-            keys::SPREADING | keys::AUDIT_NAMES => {
+            keys::PROPAGATION | keys::AUDIT_NAMES => {
                 self.require_stored(
                     vec![keys::of_account(keys::ACCOUNT, owner()?)],
                     &describe_key(key),
@@ -218,7 +226,7 @@ impl Checker<'_> {
         if let Some(file) = scan.file.as_ref().filter(|_| scan.is_finished()) {
             let decision = self.snapshot.read(|view| decisions::on_scan(view, scan))?;
             let cursor: Option<ScanId> =
-                self.get(&keys::spreading(scan.key.account, &file.hash))?;
+                self.get(&keys::propagation(scan.key.account, &file.hash))?;
             let is_current = scan.ruling == decision.map(|decision| decision.review.ruling);
             self.require(is_current || cursor > Some(id), || {
                 format!("{id} lags behind its decision")

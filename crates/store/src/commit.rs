@@ -71,10 +71,10 @@ pub enum Commit {
     UndoReview(ScanKey, Timestamp),
     DeleteDecision(AccountId, DecisionId, Timestamp),
     /// Brings a decision to more of its file's scans, until it is refused as `NotFound`.
-    SpreadDecisions(Timestamp),
+    PropagateDecisions(Timestamp),
     /// Removes some of an erased account's records, until it is refused as `NotFound`.
     Purge(AccountId),
-    /// Changes nothing. Once it is answered, every earlier commit has been settled.
+    /// Changes nothing. Once it is answered, every earlier commit has been applied or refused.
     Barrier,
 }
 
@@ -213,13 +213,20 @@ impl Commit {
             Self::UndoReview(key, now) => return answers::undo_review(transaction, *key, *now),
             Self::Decide(account, decision) => {
                 decisions::add(transaction, *account, decision)?;
-                return answers::spread(transaction, *account, decision.sha256, decision.review.at);
+                return answers::propagate(
+                    transaction,
+                    *account,
+                    decision.sha256,
+                    decision.review.at,
+                );
             }
             Self::DeleteDecision(account, id, now) => {
                 let removed = decisions::remove(transaction, *account, *id)?;
-                return answers::spread(transaction, *account, removed.sha256, *now);
+                return answers::propagate(transaction, *account, removed.sha256, *now);
             }
-            Self::SpreadDecisions(now) => return answers::spread_further(transaction, *now),
+            Self::PropagateDecisions(now) => {
+                return answers::continue_propagation(transaction, *now);
+            }
             Self::Barrier => {}
         }
         Ok(Vec::new())
@@ -228,7 +235,7 @@ impl Commit {
 
 fn load_account(transaction: &Transaction<'_>, id: AccountId) -> Result<Account, Refusal> {
     let account: Option<Account> = transaction.view().get(&keys::of_account(keys::ACCOUNT, id))?;
-    account.filter(|it| !it.is_erased).ok_or(Refusal::NotFound)
+    account.filter(|account| !account.is_erased).ok_or(Refusal::NotFound)
 }
 
 pub(crate) fn save_account(

@@ -21,7 +21,7 @@ const KINDS: [u8; 12] = [
     keys::FILE,
     keys::POLICY,
     keys::OBJECT,
-    keys::SPREADING,
+    keys::PROPAGATION,
     keys::AUDIT_NAMES,
     keys::BLOCK_LIST,
     keys::TALLY,
@@ -31,7 +31,7 @@ const KINDS: [u8; 12] = [
 /// Removes some of an erased account's records. `NotFound` means that none is left.
 pub(crate) fn purge(transaction: &mut Transaction<'_>, id: AccountId) -> Result<(), Refusal> {
     let account: Option<Account> = transaction.view().get(&keys::of_account(keys::ACCOUNT, id))?;
-    account.filter(|it| it.is_erased).ok_or(Refusal::NotFound)?;
+    account.filter(|account| account.is_erased).ok_or(Refusal::NotFound)?;
     note_erasure(transaction)?;
     for kind in KINDS {
         let range = keys::under(&keys::of_account(kind, id));
@@ -80,7 +80,7 @@ impl Store {
 /// For data that no server has open: finishes erasures, deletes uploads that no scan has, and compacts.
 pub fn compact(data_dir: &Path) -> Result<(), StoreError> {
     let store = Store::open_existing(data_dir)?.migrated()?;
-    for account in store.accounts()?.iter().filter(|it| it.is_erased) {
+    for account in store.accounts()?.iter().filter(|account| account.is_erased) {
         while store.commit(&[Commit::Purge(account.id)])?.iter().all(Result::is_ok) {}
     }
     let upload = |scan: Scan| Some(scan.file?.upload);

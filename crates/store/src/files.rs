@@ -72,13 +72,13 @@ pub(crate) fn lock(data_dir: &Path) -> Result<File, StoreError> {
     }
 }
 
-/// False if the file is still locked by another after `patience`.
-pub(crate) fn wait_for_lock(file: &File, patience: Duration) -> io::Result<bool> {
+/// False if the file is still locked by another after `timeout`.
+pub(crate) fn wait_for_lock(file: &File, timeout: Duration) -> io::Result<bool> {
     let started = Instant::now();
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(true),
-            Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Ok(false),
+            Err(TryLockError::WouldBlock) if started.elapsed() >= timeout => return Ok(false),
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
             Err(TryLockError::Error(error)) => return Err(error),
         }

@@ -60,7 +60,7 @@ pub(crate) const OBJECT: u8 = b'j';
 /// as for [`OBJECT`] → nothing, while that record is open
 pub(crate) const OPEN_OBJECT: u8 = b'i';
 /// account, file hash → the oldest of its scans that its latest decision has reached
-pub(crate) const SPREADING: u8 = b'r';
+pub(crate) const PROPAGATION: u8 = b'r';
 /// account, hash of the subject, scan → nothing
 pub(crate) const SUBJECT: u8 = b'g';
 /// event → `AuditEvent`, without its names
@@ -174,12 +174,12 @@ pub(crate) fn with_kind(kind: u8, key: &[u8]) -> Key {
     join(&[&[kind], key.get(1..).unwrap_or_default()])
 }
 
-pub(crate) fn spreading(account: AccountId, file: &Hash) -> Key {
-    join(&[&of_account(SPREADING, account), &file.0])
+pub(crate) fn propagation(account: AccountId, file: &Hash) -> Key {
+    join(&[&of_account(PROPAGATION, account), &file.0])
 }
 
-/// The inverse of [`spreading`].
-pub(crate) fn spreading_in(key: &[u8]) -> Option<(AccountId, Hash)> {
+/// The inverse of [`propagation`].
+pub(crate) fn propagation_in(key: &[u8]) -> Option<(AccountId, Hash)> {
     Some((account_in(key)?, Hash(*key.last_chunk()?)))
 }
 

@@ -61,9 +61,9 @@ impl ScanFilter {
                 .flat_map(|file| &file.name)
                 .any(|name| name.to_lowercase().contains(part))
         };
-        self.readings().iter().any(|it| {
-            it.verdict.is_none_or(|verdict| scan.verdict() == Some(verdict))
-                && it.status.is_none_or(|status| scan.status() == status)
+        self.wanted_outcomes().iter().any(|wanted| {
+            wanted.verdict.is_none_or(|verdict| scan.verdict() == Some(verdict))
+                && wanted.status.is_none_or(|status| scan.status() == status)
         }) && (!self.needs_review || scan.needs_review())
             && self.forwarded.is_none_or(|wanted| match wanted {
                 true => scan.forwarded == Some(true),
@@ -78,7 +78,7 @@ impl ScanFilter {
     }
 
     /// A scan must match one of these.
-    fn readings(&self) -> Vec<Outcome> {
+    fn wanted_outcomes(&self) -> Vec<Outcome> {
         let outcome = |verdict, status| Outcome { verdict, status };
         match (self.verdict, self.status) {
             (verdict @ Some(Verdict::Infected | Verdict::Nsfw), status) if self.is_broad => {
@@ -126,8 +126,11 @@ impl Store {
         limit: usize,
         refresh: impl Fn(&mut Scan),
     ) -> Result<ScanPage, StoreError> {
-        let sources: Vec<Key> =
-            filter.readings().into_iter().map(|it| filter.source(account, it)).collect();
+        let sources: Vec<Key> = filter
+            .wanted_outcomes()
+            .into_iter()
+            .map(|outcome| filter.source(account, outcome))
+            .collect();
         let oldest: ScanId = filter.created_after.map_or(ScanId(0), ScanId::first_at);
         let ends = [before, filter.created_before.map(ScanId::first_at)];
         let mut cursor: ScanId = ends.into_iter().flatten().min().unwrap_or(ScanId(u128::MAX));
@@ -194,7 +197,10 @@ fn read_before(
     let with_webhook = |scan: Scan| {
         let key = scan.webhook_url.as_ref().map(|_| NotificationKey::completion(scan.key));
         let completion = key.map(|key| notifications::load(view, key)).transpose()?.flatten();
-        Ok(ListedScan { scan, webhook: completion.map(|it| it.delivery.state()) })
+        Ok(ListedScan {
+            scan,
+            webhook: completion.map(|notification| notification.delivery.state()),
+        })
     };
     scans_before(view, source, cursor)?.into_iter().map(with_webhook).collect()
 }

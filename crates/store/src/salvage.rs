@@ -31,7 +31,7 @@ pub struct Salvage {
 }
 
 /// The readable part of a damaged database.
-struct Remains {
+struct Salvaged {
     /// `None` if sled cannot open its files at all.
     tree: Option<sled::Db>,
     journal: Overlay,
@@ -47,24 +47,25 @@ pub fn salvage(data_dir: &Path) -> Result<Salvage, StoreError> {
     let copy = WorkingCopy::of(&folder)?;
     let millis: u128 = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
     let other: PathBuf = folder.with_added_extension(format!("damaged-{millis}"));
-    let (accounts, scans) = quietly(|| rebuild(&Remains::open(&copy.0)?, &Database::open(&other)?))
-        .inspect_err(|_| drop(fs::remove_dir_all(&other)))?;
+    let (accounts, scans) =
+        quietly(|| rebuild(&Salvaged::open(&copy.0)?, &Database::open(&other)?))
+            .inspect_err(|_| drop(fs::remove_dir_all(&other)))?;
     files::exchange(&folder, &other)?;
     files::sync_parent(&folder)?;
     Ok(Salvage { accounts, scans, damaged_copy: other })
 }
 
 /// Gives the numbers of accounts and scans.
-fn rebuild(remains: &Remains, new: &Database) -> Result<(u64, u64), StoreError> {
+fn rebuild(salvaged: &Salvaged, new: &Database) -> Result<(u64, u64), StoreError> {
     format::migrate(new)?;
     let mut accounts: HashSet<AccountId> = HashSet::new();
-    remains.copy(keys::ACCOUNT, new, |transaction, key, value| {
+    salvaged.copy(keys::ACCOUNT, new, |transaction, key, value| {
         let account: Account = decode(key, value)?;
         accounts.insert(account.id);
         commit::save_account(transaction, None, &account)
     })?;
     let (mut tallies, mut scans) = (BTreeMap::<(AccountId, Day), DayTally>::new(), 0);
-    remains.copy(keys::SCAN, new, |transaction, key, value| {
+    salvaged.copy(keys::SCAN, new, |transaction, key, value| {
         let scan: Scan = decode(key, value)?;
         if !accounts.contains(&scan.key.account) {
             return Ok(());
@@ -79,7 +80,7 @@ fn rebuild(remains: &Remains, new: &Database) -> Result<(u64, u64), StoreError> 
         }
         commit::save_scan(transaction, None, &scan)
     })?;
-    remains.copy(keys::NOTIFICATION, new, |transaction, key, value| {
+    salvaged.copy(keys::NOTIFICATION, new, |transaction, key, value| {
         let found: Notification = decode(key, value)?;
         let load = |key| notifications::load(transaction.view(), key);
         if load(NotificationKey::completion(found.key.scan))?.is_some() {
@@ -89,7 +90,7 @@ fn rebuild(remains: &Remains, new: &Database) -> Result<(u64, u64), StoreError> 
         Ok(())
     })?;
     // Scans that are lost stay charged, as deleted ones do.
-    remains.copy(keys::TALLY, new, |_, key, value| {
+    salvaged.copy(keys::TALLY, new, |_, key, value| {
         let found: DayTally = decode(key, value)?;
         let day = keys::account_in(key).filter(|id| accounts.contains(id)).zip(keys::day_in(key));
         if let Some(kept) = day.map(|day| tallies.entry(day).or_default())
@@ -104,29 +105,29 @@ fn rebuild(remains: &Remains, new: &Database) -> Result<(u64, u64), StoreError> 
             .try_for_each(|((id, day), tally)| transaction.put(keys::tally(*id, *day), tally))
     })?;
     let owner = |key: &[u8]| keys::account_in(key).filter(|id| accounts.contains(id));
-    remains.copy(keys::POLICY, new, |transaction, key, value| {
+    salvaged.copy(keys::POLICY, new, |transaction, key, value| {
         owner(key).map_or(Ok(()), |_| transaction.put(key.to_vec(), &decode::<Policy>(key, value)?))
     })?;
-    remains.copy(keys::OBJECT, new, |transaction, key, value| {
+    salvaged.copy(keys::OBJECT, new, |transaction, key, value| {
         owner(key).map_or(Ok(()), |_| {
             objects::save(transaction, key.to_vec(), None, &decode(key, value)?)
         })
     })?;
     for kind in [keys::AUDIT, keys::AUDIT_NAMES] {
-        remains.copy(kind, new, |transaction, key, value| {
+        salvaged.copy(kind, new, |transaction, key, value| {
             match kind == keys::AUDIT || owner(key).is_some() {
                 true => transaction.put(key.to_vec(), &decode::<AuditEvent>(key, value)?),
                 false => Ok(()),
             }
         })?;
     }
-    remains.copy(keys::DECISION, new, |transaction, key, value| {
+    salvaged.copy(keys::DECISION, new, |transaction, key, value| {
         owner(key).map_or(Ok(()), |id| decisions::save(transaction, id, &decode(key, value)?))
     })?;
-    remains.copy(keys::IDEMPOTENCY, new, |transaction, key, value| {
+    salvaged.copy(keys::IDEMPOTENCY, new, |transaction, key, value| {
         commit::remember(transaction, key.to_vec(), &decode::<IdempotentScan>(key, value)?)
     })?;
-    remains.copy(keys::META, new, |transaction, key, value| match key {
+    salvaged.copy(keys::META, new, |transaction, key, value| match key {
         keys::UPLOAD_KEY => transaction.put(key.to_vec(), &decode::<SigningKey>(key, value)?),
         _ => Ok(()),
     })?;
@@ -136,7 +137,7 @@ fn rebuild(remains: &Remains, new: &Database) -> Result<(u64, u64), StoreError> 
     Ok((accounts.len() as u64, scans))
 }
 
-impl Remains {
+impl Salvaged {
     fn open(folder: &Path) -> Result<Self, StoreError> {
         let journal: Overlay =
             unless_damaged(Journal::read(&folder.join(JOURNAL_FILE)))?.unwrap_or_default();

@@ -111,7 +111,7 @@ fn score_folder(
 }
 
 fn score(classifier: &CheckRunner, options: &CheckOptions, entry: &Entry) -> Result<f32, String> {
-    if entry.settled.is_some() {
+    if entry.known_outcome.is_some() {
         return Err("it is not a file that can be read".into());
     }
     let (memory, cancel) = (MemoryBudget::new(0).reservation(), AtomicBool::new(false));

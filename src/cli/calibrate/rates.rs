@@ -42,7 +42,8 @@ pub(super) fn describe(
     tile_threshold: Option<f64>,
 ) -> String {
     let thresholds = || (2..20).map(|step| f64::from(step * 5) / 100.0);
-    let recall = |at: f64| harmful.map_or("not measured".into(), |it| Rate::at(at, it).shown());
+    let recall =
+        |at: f64| harmful.map_or("not measured".into(), |scores| Rate::at(at, scores).shown());
     let row = |at: f64| [format!("{at:.2}"), Rate::at(at, safe).shown(), recall(at)];
     let rows: Vec<[String; 3]> = thresholds().map(row).collect();
     let mut text: String = format!(

@@ -23,13 +23,13 @@ pub(super) fn check(config: &Config) -> anyhow::Result<Vec<Diagnosis>> {
         [Some(&config.data_dir), config.tls.key_file.as_ref()]
             .into_iter()
             .flatten()
-            .filter_map(|it| check_hidden(it)),
+            .filter_map(|path| check_hidden(path)),
     );
     let missing: Vec<MissingHelper> = missing_helpers();
     let proofs =
         decoders.test_helpers().into_iter().filter(|proof| !missing.contains(&proof.helper));
     let faults: Vec<Diagnosis> =
-        check_installed().into_iter().chain(proofs.filter_map(check_proof)).collect();
+        check_installed().into_iter().chain(proofs.filter_map(check_helper_test)).collect();
     if faults.is_empty() {
         checks.push(Diagnosis::ok("helper programs", "all installed, and each has read a sample"));
     }
@@ -47,7 +47,7 @@ pub(super) fn check_installed() -> Vec<Diagnosis> {
 
 fn check_sandbox(wanted: Sandbox, decoders: &Decoders) -> Diagnosis {
     let fix = "use Linux 5.13 or later with Landlock enabled, and let a container call it";
-    match (wanted, decoders.confinement().map(|it| it.lacks())) {
+    match (wanted, decoders.confinement().map(|confinement| confinement.lacks())) {
         (_, Err(error)) => {
             Diagnosis::fault(SANDBOX, error.to_string(), "check that this program can start itself")
         }
@@ -69,8 +69,8 @@ fn check_hidden(secret: &Path) -> Option<Diagnosis> {
     let secret: PathBuf = secret.canonicalize().ok()?;
     let open: PathBuf = readable_paths()
         .iter()
-        .filter_map(|it| it.canonicalize().ok())
-        .find(|it| secret.starts_with(it))?;
+        .filter_map(|path| path.canonicalize().ok())
+        .find(|readable| secret.starts_with(readable))?;
     let problem = format!(
         "decoders can read {}, since it lies among programs and libraries",
         secret.display()
@@ -78,7 +78,7 @@ fn check_hidden(secret: &Path) -> Option<Diagnosis> {
     Some(Diagnosis::warning(SANDBOX, problem, format!("move it out of {}", open.display())))
 }
 
-fn check_proof(HelperTest { kind, helper, failure }: HelperTest) -> Option<Diagnosis> {
+fn check_helper_test(HelperTest { kind, helper, failure }: HelperTest) -> Option<Diagnosis> {
     // Debian 13 and Ubuntu 24.04 package libheif's decoders apart from it.
     let fix: String = match kind {
         "HEIC" => "install the libheif-plugin-libde265 package, or upgrade libheif".into(),

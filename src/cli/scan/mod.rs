@@ -139,7 +139,7 @@ impl Batch {
                 self.progress.inc(reached - furthest.replace(reached));
             };
             let scan = || self.session.scan(&entry.path, &advance);
-            let outcome: Outcome = entry.settled.clone().unwrap_or_else(scan);
+            let outcome: Outcome = entry.known_outcome.clone().unwrap_or_else(scan);
             advance(entry.size_bytes);
             if outcomes.send((index, outcome)).is_err() {
                 return;

@@ -95,7 +95,7 @@ impl Session {
         // With it, a repeat of a request whose answer was lost is not charged again.
         let idempotency_key: String = random_token();
         let mut scan: Value =
-            self.persist(deadline, || self.submit(path, &idempotency_key, deadline, on_read))?;
+            self.retry(deadline, || self.submit(path, &idempotency_key, deadline, on_read))?;
         let id: ScanId = (scan["scan_id"].as_str().and_then(ScanId::parse))
             .ok_or_else(|| self.client.not_cordon())?;
         let mut asked_at: Option<Instant> = None;
@@ -109,9 +109,9 @@ impl Session {
             std::thread::sleep(SHORTEST_PAUSE.saturating_sub(since));
             asked_at = Some(Instant::now());
             let poll = || self.get(&format!("/v1/scan/{id}?wait={}", wait_secs(deadline)));
-            scan = self.persist(deadline, poll)?;
+            scan = self.retry(deadline, poll)?;
         }
-        match self.persist(deadline, || self.get(&format!("/v1/scan/{id}/report"))) {
+        match self.retry(deadline, || self.get(&format!("/v1/scan/{id}/report"))) {
             // A key that may only scan still has the verdict.
             Err(CallError::Refused { status: StatusCode::FORBIDDEN, .. }) => Ok(scan),
             report => report,
@@ -146,7 +146,7 @@ impl Session {
     }
 
     /// Repeats a call while the server is busy, or briefly away.
-    fn persist(
+    fn retry(
         &self,
         deadline: Instant,
         call: impl Fn() -> Result<Value, CallError>,

@@ -15,12 +15,12 @@ pub struct Entry {
     pub path: PathBuf,
     pub size_bytes: u64,
     /// For what will not be sent.
-    pub settled: Option<Outcome>,
+    pub known_outcome: Option<Outcome>,
 }
 
 impl Entry {
-    fn settled(path: &Path, outcome: Outcome) -> Self {
-        Self { path: path.to_owned(), size_bytes: 0, settled: Some(outcome) }
+    fn with_outcome(path: &Path, outcome: Outcome) -> Self {
+        Self { path: path.to_owned(), size_bytes: 0, known_outcome: Some(outcome) }
     }
 }
 
@@ -37,7 +37,10 @@ pub fn entries(paths: &[PathBuf], follow_links: bool) -> Vec<Entry> {
             let entry = match step {
                 Ok(entry) => entry,
                 Err(error) => {
-                    found.push(Entry::settled(error.path().unwrap_or(root), unwalkable(&error)));
+                    found.push(Entry::with_outcome(
+                        error.path().unwrap_or(root),
+                        unwalkable(&error),
+                    ));
                     continue;
                 }
             };
@@ -46,7 +49,11 @@ pub fn entries(paths: &[PathBuf], follow_links: bool) -> Vec<Entry> {
             let outcome = match if follows { path.metadata() } else { path.symlink_metadata() } {
                 Err(error) => Outcome::Error(error.to_string()),
                 Ok(file) if file.is_file() => {
-                    found.push(Entry { path: path.into(), size_bytes: file.len(), settled: None });
+                    found.push(Entry {
+                        path: path.into(),
+                        size_bytes: file.len(),
+                        known_outcome: None,
+                    });
                     continue;
                 }
                 Ok(folder) if folder.is_dir() => {
@@ -59,7 +66,7 @@ pub fn entries(paths: &[PathBuf], follow_links: bool) -> Vec<Entry> {
                 Ok(other) if is_named => Outcome::Error(format!("{}, not a file", kind(&other))),
                 Ok(other) => Outcome::Skipped(kind(&other)),
             };
-            found.push(Entry::settled(path, outcome));
+            found.push(Entry::with_outcome(path, outcome));
         }
     }
     found

@@ -7,7 +7,7 @@ use actix_web::dev::Payload;
 use actix_web::http::{Method, StatusCode};
 use actix_web::web::{Data, Form};
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
-use cordon_actors::{Editor, Error};
+use cordon_actors::{AuditedCordon, Error};
 use cordon_domain::{Account, Hash, Login, Role, ScanId, ScanKey, Secret};
 use futures_util::future::LocalBoxFuture;
 
@@ -16,7 +16,7 @@ use crate::dashboard::Dashboard;
 use crate::dashboard::problem::Problem;
 use crate::http::AppState;
 use crate::http::auth::Identity;
-use crate::http::connections::vouch_for;
+use crate::http::connections::mark_authenticated;
 use crate::http::error::ApiError;
 
 /// All that a moderator may ask for, so that a new page is an owner's until it is listed here.
@@ -37,7 +37,7 @@ const FOR_MODERATORS: [(Method, &str); 14] = [
     (Method::GET, "/dashboard/docs/{page}"),
 ];
 
-/// A live session of an enabled account. It is enough to read; a change takes [`Acting`].
+/// A live session of an enabled account. It is enough to read; a change takes [`CsrfChecked`].
 pub struct SignedIn {
     pub state: Data<AppState>,
     pub dashboard: Data<Dashboard>,
@@ -51,7 +51,7 @@ pub struct SignedIn {
 }
 
 /// A session whose request also carries its CSRF token, in a header or a form.
-pub struct Acting(pub SignedIn, pub Fields);
+pub struct CsrfChecked(pub SignedIn, pub Fields);
 
 /// A form from before sign-in, whose CSRF token matches its cookie.
 pub struct VisitorForm(pub Fields);
@@ -95,7 +95,7 @@ impl SignedIn {
             )
             .into());
         }
-        vouch_for(request);
+        mark_authenticated(request);
         request.extensions_mut().insert(Identity { account: account.id, key: None });
         Ok(Self {
             state: state.clone(),
@@ -114,7 +114,7 @@ impl SignedIn {
         Hash::of(login.password_hash.as_bytes())
     }
 
-    pub fn editor(&self) -> Editor {
+    pub fn editor(&self) -> AuditedCordon {
         self.state.cordon.by(&self.email)
     }
 
@@ -151,7 +151,7 @@ impl FromRequest for SignedIn {
     }
 }
 
-impl FromRequest for Acting {
+impl FromRequest for CsrfChecked {
     type Error = Problem;
     type Future = LocalBoxFuture<'static, Result<Self, Problem>>;
 

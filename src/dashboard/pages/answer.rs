@@ -5,7 +5,7 @@ use actix_web::web::Path;
 use cordon_domain::{Obstacle, Scan};
 use maud::{Markup, html};
 
-use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::access::{CsrfChecked, SignedIn};
 use crate::dashboard::format::{badge, scan_name, untrusted};
 use crate::dashboard::layout::{self, csrf_field};
 use crate::dashboard::problem::Problem;
@@ -53,7 +53,7 @@ pub(super) fn card(user: &SignedIn, scan: &Scan) -> Markup {
 }
 
 pub async fn forward(
-    Acting(user, form): Acting,
+    CsrfChecked(user, form): CsrfChecked,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
     let url = transfers::url(&user.state, "forward_url", Some(form.field("forward_url")))?;

@@ -7,7 +7,7 @@ use cordon_domain::{Decision, DecisionId};
 use maud::html;
 
 use super::review;
-use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::access::{CsrfChecked, SignedIn};
 use crate::dashboard::format::{ago, badge, untrusted};
 use crate::dashboard::layout::{self, confirmed};
 use crate::dashboard::problem::Problem;
@@ -54,7 +54,10 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
     Ok(review::page(&user, PATH, html! {}, content))
 }
 
-pub async fn delete(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
+pub async fn delete(
+    CsrfChecked(user, _): CsrfChecked,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
     let id: DecisionId = DecisionId::parse(&id).ok_or(Error::DecisionNotFound)?;
     user.editor().delete_decision(user.account.id, id).await?;
     Ok(layout::redirect_saying(&user, PATH, "The decision was removed.".into()))

@@ -8,7 +8,7 @@ use cordon_domain::{DEFAULT_POLICY, Policy, Scan, ScanKey};
 use maud::{Markup, html};
 
 use super::findings;
-use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::access::{CsrfChecked, SignedIn};
 use crate::dashboard::format::{self, badge, scan_name, size};
 use crate::dashboard::layout::respond;
 use crate::dashboard::problem::Problem;
@@ -27,7 +27,7 @@ pub fn card(user: &SignedIn, policies: &[Policy]) -> Markup {
                 label {
                     "Policy"
                     select #drop-policy {
-                        @if policies.iter().all(|it| it.name != DEFAULT_POLICY) { option value="" { "None" } }
+                        @if policies.iter().all(|policy| policy.name != DEFAULT_POLICY) { option value="" { "None" } }
                         @for Policy { name, .. } in policies { option selected[name == DEFAULT_POLICY] { (name) } }
                     }
                 }
@@ -50,11 +50,11 @@ pub fn card(user: &SignedIn, policies: &[Policy]) -> Markup {
 
 /// The same as `POST /v1/scan`, with a session in place of a key.
 pub async fn upload(
-    user: Result<Acting, Problem>,
+    user: Result<CsrfChecked, Problem>,
     request: HttpRequest,
     payload: Payload,
 ) -> Result<HttpResponse, ApiError> {
-    let Acting(user, _) = user?;
+    let CsrfChecked(user, _) = user?;
     submit_as(&user.account, false, &user.state, &request, payload).await
 }
 

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use strum::VariantArray;
 
 use super::settings;
-use crate::dashboard::access::{Acting, Notice, SignedIn};
+use crate::dashboard::access::{CsrfChecked, Notice, SignedIn};
 use crate::dashboard::format::{ago, moment, plural, untrusted};
 use crate::dashboard::layout::{self, confirmed, copyable, csrf_field, redirect};
 use crate::dashboard::problem::Problem;
@@ -19,7 +19,7 @@ pub async fn show(user: SignedIn) -> HttpResponse {
     let keys: Vec<ApiKey> = user.state.cordon.keys(&user.account);
     let content = html! {
         // Someone else may have revoked it since.
-        @if let Some(Notice::NewKey(key)) = &notice && keys.iter().any(|it| it.record.hash == key.hash()) {
+        @if let Some(Notice::NewKey(key)) = &notice && keys.iter().any(|listed| listed.record.hash == key.hash()) {
             div.notice.good.stack role="status" data-shown-once {
                 strong { "Copy your new key now. It is shown only this once." }
                 (copyable("new-key", key.expose()))
@@ -35,7 +35,7 @@ pub async fn show(user: SignedIn) -> HttpResponse {
     settings::page(&user, "API Keys", content)
 }
 
-pub async fn create(Acting(user, form): Acting) -> Result<HttpResponse, Problem> {
+pub async fn create(CsrfChecked(user, form): CsrfChecked) -> Result<HttpResponse, Problem> {
     let scopes =
         Scope::VARIANTS.iter().copied().filter(|scope| !form.field(scope.into_str()).is_empty());
     let (_, key) =
@@ -43,7 +43,7 @@ pub async fn create(Acting(user, form): Acting) -> Result<HttpResponse, Problem>
     Ok(show_once(&user, key))
 }
 
-pub async fn regenerate(Acting(user, _): Acting) -> Result<HttpResponse, Problem> {
+pub async fn regenerate(CsrfChecked(user, _): CsrfChecked) -> Result<HttpResponse, Problem> {
     Ok(show_once(&user, user.editor().regenerate_key(user.account.id).await?))
 }
 
@@ -52,14 +52,17 @@ fn show_once(user: &SignedIn, key: Secret) -> HttpResponse {
     redirect(API_KEYS).finish()
 }
 
-pub async fn revoke(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
+pub async fn revoke(
+    CsrfChecked(user, _): CsrfChecked,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
     user.editor()
         .revoke_key(user.account.id, KeyId::parse(&id).ok_or_else(Problem::no_such_page)?)
         .await?;
     Ok(redirect(API_KEYS).finish())
 }
 
-pub async fn rotate_secret(Acting(user, _): Acting) -> Result<HttpResponse, Problem> {
+pub async fn rotate_secret(CsrfChecked(user, _): CsrfChecked) -> Result<HttpResponse, Problem> {
     user.editor().rotate_webhook_secret(user.account.id).await?;
     user.dashboard.sessions.leave_notice(&user.session_token, Notice::SecretRotated);
     Ok(redirect(API_KEYS).finish())

@@ -6,7 +6,7 @@ use cordon_domain::{LoginId, Role, Seat};
 use maud::{Markup, html};
 
 use super::settings;
-use crate::dashboard::access::{Acting, Notice, SignedIn};
+use crate::dashboard::access::{CsrfChecked, Notice, SignedIn};
 use crate::dashboard::format::{date, label, untrusted};
 use crate::dashboard::layout::{self, confirmed, copyable, csrf_field, redirect};
 use crate::dashboard::problem::Problem;
@@ -74,7 +74,7 @@ fn row(user: &SignedIn, Seat { id, role, login, invitation }: &Seat) -> Markup {
     }
 }
 
-pub async fn invite(Acting(user, form): Acting) -> Result<HttpResponse, Problem> {
+pub async fn invite(CsrfChecked(user, form): CsrfChecked) -> Result<HttpResponse, Problem> {
     let role: Role =
         form.field("role").parse().map_err(|_| Problem::Invalid("Choose a role.".into()))?;
     let (token, _) = user.editor().invite(user.account.id, Some(role)).await?;
@@ -82,7 +82,10 @@ pub async fn invite(Acting(user, form): Acting) -> Result<HttpResponse, Problem>
     Ok(redirect(PATH).finish())
 }
 
-pub async fn remove(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
+pub async fn remove(
+    CsrfChecked(user, _): CsrfChecked,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
     let id: LoginId = LoginId::parse(&id).ok_or_else(Problem::no_such_page)?;
     user.editor().remove_seat(user.account.id, id).await?;
     Ok(redirect(PATH).finish())

@@ -8,7 +8,7 @@ use cordon_domain::{Delivery, Scan, ScanKey, Timestamp, Verdict};
 use maud::{Markup, html};
 
 use super::{answer, findings, parts, review, rules};
-use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::access::{CsrfChecked, SignedIn};
 use crate::dashboard::format::{
     badge, duration, indented, label, moment, outcome, scan_name, size, untrusted,
 };
@@ -57,7 +57,10 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
     Ok(layout::page(&user, Section::Scans, &name, content))
 }
 
-pub async fn redeliver(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
+pub async fn redeliver(
+    CsrfChecked(user, _): CsrfChecked,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
     let key: ScanKey = user.scan_key(&id)?;
     user.editor().redeliver(key).await?;
     Ok(redirect(&format!("/dashboard/scans/{}", key.scan)).finish())

@@ -8,7 +8,7 @@ use cordon_store::{ScanFilter, ScanPage};
 use maud::{Markup, html};
 
 use super::{findings, report, rules};
-use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::access::{CsrfChecked, SignedIn};
 use crate::dashboard::format::{ago, badge, label, moment, scan_name, size, untrusted};
 use crate::dashboard::layout::{self, Section, csrf_field, fact, nav_link};
 use crate::dashboard::problem::Problem;
@@ -130,7 +130,7 @@ fn form(user: &SignedIn, scan: &Scan, in_queue: Option<Option<ScanId>>) -> Marku
             (csrf_field(&user.csrf_token))
             input type="hidden" name="seen" value=(scan.ruling.map_or("", Into::into));
             @if let Some(after) = in_queue {
-                input type="hidden" name="after" value=(after.map(|it| it.to_string()).unwrap_or_default());
+                input type="hidden" name="after" value=(after.map(|id| id.to_string()).unwrap_or_default());
                 input type="hidden" name="from" value="queue";
             }
             label {
@@ -199,7 +199,10 @@ pub(super) fn note(text: &str) -> Markup {
     html! { @for line in text.lines() { div { bdi { (untrusted(line)) } } } }
 }
 
-pub async fn decide(Acting(user, form): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
+pub async fn decide(
+    CsrfChecked(user, form): CsrfChecked,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
     let unknown = |_| Problem::Invalid("Choose Allow or Block.".into());
     let waive = form
         .field("waive")
@@ -234,7 +237,10 @@ pub async fn decide(Acting(user, form): Acting, id: Path<String>) -> Result<Http
     Ok(layout::redirect_saying(&user, &target, format!("{verb} {}.", scan_name(&seen))))
 }
 
-pub async fn undo(Acting(user, _): Acting, id: Path<String>) -> Result<HttpResponse, Problem> {
+pub async fn undo(
+    CsrfChecked(user, _): CsrfChecked,
+    id: Path<String>,
+) -> Result<HttpResponse, Problem> {
     let scan = user.editor().undo_review(user.scan_key(&id)?).await?;
     let sentence = format!("The review of {} was undone.", scan_name(&scan));
     Ok(layout::redirect_saying(&user, &format!("/dashboard/scans/{}", scan.key.scan), sentence))

@@ -6,7 +6,7 @@ use cordon_store::{ListedScan, ScanFilter, ScanPage};
 use maud::{Markup, html};
 use strum::VariantArray;
 
-use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::access::{CsrfChecked, SignedIn};
 use crate::dashboard::format::{ago, badge, label, outcome, plural, scan_name, size, untrusted};
 use crate::dashboard::layout::{self, Section, address, redirect};
 use crate::dashboard::problem::Problem;
@@ -32,8 +32,9 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
             matches!(name, "yes" | "no").then_some(name == "yes")
         })?,
         hash: Hash::parse(&search),
-        name: Some(search.to_lowercase()).filter(|it| !it.is_empty() && Hash::parse(it).is_none()),
-        subject: Some(subject.clone()).filter(|it| !it.is_empty()),
+        name: Some(search.to_lowercase())
+            .filter(|name| !name.is_empty() && Hash::parse(name).is_none()),
+        subject: Some(subject.clone()).filter(|subject| !subject.is_empty()),
         is_broad: true,
         ..ScanFilter::default()
     };
@@ -102,7 +103,10 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
     Ok(layout::page(&user, Section::Scans, "Scans", content))
 }
 
-pub async fn erase(Acting(user, _): Acting, request: HttpRequest) -> Result<HttpResponse, Problem> {
+pub async fn erase(
+    CsrfChecked(user, _): CsrfChecked,
+    request: HttpRequest,
+) -> Result<HttpResponse, Problem> {
     let subject: String = Query::of(&request).text("subject")?.unwrap_or_default();
     let erased: u64 = user.editor().erase_subject(user.account.id, subject).await?;
     Ok(layout::redirect_saying(&user, PATH, format!("Erased {}.", plural(erased, "scan"))))

@@ -11,7 +11,7 @@ use maud::{Markup, html};
 
 use crate::dashboard::Dashboard;
 use crate::dashboard::access::{
-    Acting, MIN_PASSWORD_CHARS, SESSION_COOKIE, SIGN_IN_COOKIE, SignedIn, VisitorForm, cookie,
+    CsrfChecked, MIN_PASSWORD_CHARS, SESSION_COOKIE, SIGN_IN_COOKIE, SignedIn, VisitorForm, cookie,
     expired_cookie, password_fault, set_cookie,
 };
 use crate::dashboard::format::plural;
@@ -25,7 +25,7 @@ const HOME: &str = "/dashboard";
 const MAX_EMAIL_BYTES: usize = 254;
 
 /// A request from someone who is not signed in.
-struct Visit<'a> {
+struct AnonymousRequest<'a> {
     state: &'a AppState,
     request: &'a HttpRequest,
 }
@@ -39,7 +39,7 @@ pub fn show(state: &AppState, request: &HttpRequest) -> HttpResponse {
     let unsaved = Query::of(request).text("unsaved").ok().flatten();
     let fault = unsaved
         .map(|_| "Nothing was changed, because your session had ended. Sign in, and try it again.");
-    Visit { state, request }.sign_in_page(HttpResponse::Ok(), "", &next, fault)
+    AnonymousRequest { state, request }.sign_in_page(HttpResponse::Ok(), "", &next, fault)
 }
 
 pub async fn sign_in(
@@ -48,7 +48,7 @@ pub async fn sign_in(
     request: HttpRequest,
     VisitorForm(form): VisitorForm,
 ) -> Result<HttpResponse, Problem> {
-    let visit = Visit { state: &state, request: &request };
+    let visit = AnonymousRequest { state: &state, request: &request };
     let (email, next) = (normal_email(form.field("email")), form.field("next"));
     let refuse = |response, why: &str| Ok(visit.sign_in_page(response, &email, next, Some(why)));
     let client: IpAddr = client_address(&request, &state.trusted_proxies);
@@ -81,7 +81,7 @@ pub async fn sign_in(
     Ok(visit.start_session(&dashboard, &account, &login, own_page(next).unwrap_or(HOME)))
 }
 
-pub async fn sign_out(Acting(user, _): Acting) -> HttpResponse {
+pub async fn sign_out(CsrfChecked(user, _): CsrfChecked) -> HttpResponse {
     user.dashboard.sessions.end(&user.session_token);
     redirect(HOME).insert_header(expired_cookie(SESSION_COOKIE)).finish()
 }
@@ -91,7 +91,7 @@ pub async fn show_setup(
     state: Data<AppState>,
     request: HttpRequest,
 ) -> Result<HttpResponse, Problem> {
-    let visit = Visit { state: &state, request: &request };
+    let visit = AnonymousRequest { state: &state, request: &request };
     let token: String = Query::of(&request).text("token")?.unwrap_or_default();
     let (account, seat) = match state.cordon.invited_seat(&token) {
         Err(error @ (Error::InvitationInvalid | Error::AccountDisabled)) => {
@@ -109,7 +109,7 @@ pub async fn set_up(
     request: HttpRequest,
     VisitorForm(form): VisitorForm,
 ) -> Result<HttpResponse, Problem> {
-    let visit = Visit { state: &state, request: &request };
+    let visit = AnonymousRequest { state: &state, request: &request };
     let (token, password) = (form.field("token"), form.field("password"));
     let (account, _) = match state.cordon.invited_seat(token) {
         Err(error @ (Error::InvitationInvalid | Error::AccountDisabled)) => {
@@ -172,7 +172,7 @@ fn own_page(next: &str) -> Option<&str> {
         .then_some(next)
 }
 
-impl Visit<'_> {
+impl AnonymousRequest<'_> {
     fn start_session(
         &self,
         dashboard: &Dashboard,

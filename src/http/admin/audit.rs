@@ -58,7 +58,7 @@ pub(in crate::http) async fn list(
     let target: Option<String> = query.text("target")?;
     let is_wanted = move |event: &AuditEvent| {
         (account.is_none() || account == event.account)
-            && target.iter().all(|it| *it == event.target)
+            && target.iter().all(|target| *target == event.target)
     };
     let (events, next) = state.cordon.audit_events(cursor, query.limit()?, is_wanted).await?;
     let body =

@@ -243,7 +243,7 @@ impl Report {
                     .tracks
                     .values()
                     .filter_map(Track::result)
-                    .map(|it| it.unlisted_gaps)
+                    .map(|result| result.unlisted_gaps)
                     .sum::<u32>(),
             notes: notes(scan),
             subject: scan.subject.clone(),
@@ -393,7 +393,8 @@ fn webhook(delivery: Option<&Delivery>, url: String) -> WebhookReport {
         url,
         state: delivery.map(Delivery::state),
         next_attempt_at: delivery.and_then(|delivery| delivery.due_at()).map(|at| at.to_string()),
-        attempts_total: delivery.map_or(0, |it| it.attempts.len() as u32 + it.unlogged_attempts),
+        attempts_total: delivery
+            .map_or(0, |delivery| delivery.attempts.len() as u32 + delivery.unlogged_attempts),
         attempts: delivery
             .into_iter()
             .flat_map(|delivery| &delivery.attempts)

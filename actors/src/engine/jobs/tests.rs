@@ -11,10 +11,10 @@ impl Actor for Scan {
     type Context = Context<Self>;
 }
 
-impl Handler<Started> for Scan {
+impl Handler<JobStarted> for Scan {
     type Result = ();
 
-    fn handle(&mut self, _: Started, _: &mut Context<Self>) {}
+    fn handle(&mut self, _: JobStarted, _: &mut Context<Self>) {}
 }
 
 fn jobs() -> Jobs {
@@ -22,7 +22,12 @@ fn jobs() -> Jobs {
 }
 
 /// A file's name is also its content and its media type.
-fn submit(jobs: &mut Jobs, ticket: u64, account: u128, name: &str) -> oneshot::Receiver<Answer> {
+fn submit(
+    jobs: &mut Jobs,
+    ticket: u64,
+    account: u128,
+    name: &str,
+) -> oneshot::Receiver<JobOutcome> {
     let file = FileInfo {
         upload: UploadId(0),
         hash: Hash::of(name.as_bytes()),
@@ -35,7 +40,7 @@ fn submit(jobs: &mut Jobs, ticket: u64, account: u128, name: &str) -> oneshot::R
     let scan = actix::AsyncContext::address(&Context::<Scan>::new()).recipient();
     let (reply, answer) = oneshot::channel();
     jobs.submit(
-        Order {
+        JobRequest {
             options: Default::default(),
             ticket,
             key,
@@ -60,9 +65,9 @@ fn start_all(jobs: &mut Jobs) -> Vec<u128> {
     std::iter::from_fn(|| start(jobs)).map(|run| run.scan.scan.0).collect()
 }
 
-fn result() -> Answer {
+fn result() -> JobOutcome {
     let fingerprint = Some(Fingerprint(1));
-    Answer::Result(EngineResult {
+    JobOutcome::Result(EngineResult {
         contents: Default::default(),
         unlisted_gaps: 0,
         parts: Default::default(),
@@ -79,7 +84,7 @@ fn accounts_take_turns_and_an_awaited_job_leads_its_own() {
     for (ticket, account) in [(1, 1), (2, 1), (3, 1), (4, 2)] {
         submit(&mut jobs, ticket, account, &ticket.to_string());
     }
-    jobs.hurry(3);
+    jobs.prioritize(3);
     assert_eq!(start_all(&mut jobs), [3, 4, 1, 2]);
 }
 

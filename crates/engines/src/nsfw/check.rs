@@ -6,7 +6,7 @@ use cordon_domain::{CoverageTable, Evidence, LabelScore, Pictures, Reading};
 use cordon_media::{Caller, PartKind, Picture, Walk};
 
 use super::NsfwEngine;
-use super::inference::Ticket;
+use super::inference::PendingScores;
 use super::scores::FileScores;
 use crate::{Check, EngineError, Facts};
 
@@ -16,7 +16,7 @@ pub(super) struct NsfwCheck<'a> {
     pub tile_threshold: Option<f32>,
     pub scores: FileScores,
     /// The pictures that the classifier has, the oldest first.
-    pub pending: VecDeque<Ticket>,
+    pub pending: VecDeque<PendingScores>,
 }
 
 impl NsfwCheck<'_> {

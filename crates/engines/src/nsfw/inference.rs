@@ -40,7 +40,7 @@ pub(super) struct Inference {
 }
 
 /// A picture whose scores are on their way.
-pub(super) struct Ticket {
+pub(super) struct PendingScores {
     reply: Receiver<Scores>,
     _wanted: Arc<()>,
 }
@@ -71,7 +71,7 @@ impl Inference {
         self.threads
     }
 
-    pub fn submit(&self, account: u128, rgb: Vec<u8>) -> Ticket {
+    pub fn submit(&self, account: u128, rgb: Vec<u8>) -> PendingScores {
         let ((reply, receiver), wanted) = (sync_channel(1), Arc::new(()));
         let key: PictureKey =
             Sha256::new_with_prefix(account.to_le_bytes()).chain_update(&rgb).finalize().into();
@@ -82,7 +82,7 @@ impl Inference {
             queue.push_back(Job { key, rgb, reply, ticket: Arc::downgrade(&wanted) });
             self.job_added.notify_one();
         }
-        Ticket { reply: receiver, _wanted: wanted }
+        PendingScores { reply: receiver, _wanted: wanted }
     }
 
     pub fn stop(&self) {
@@ -115,7 +115,7 @@ impl Inference {
     }
 }
 
-impl Ticket {
+impl PendingScores {
     pub fn wait(self, cancel: &AtomicBool) -> Scores {
         while !cancel.load(Ordering::Relaxed) {
             match self.reply.recv_timeout(CANCEL_CHECK_INTERVAL) {

@@ -116,7 +116,7 @@ pub(super) fn run(source: &ModelSource, proxy: Option<&crate::HttpProxy>, shared
                 shared.publish(State::Starting("the model is loading"));
                 let started = source.load().and_then(|model| {
                     let classify =
-                        move |rgb: &[u8]| model.classify(rgb).map_err(|it| format!("{it:#}"));
+                        move |rgb: &[u8]| model.classify(rgb).map_err(|error| format!("{error:#}"));
                     Inference::start(classify).map_err(|error| error.to_string())
                 });
                 match started {

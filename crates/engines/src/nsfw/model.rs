@@ -42,7 +42,7 @@ impl Model {
         let graph = graph.into_decluttered()?;
         let plan = graph.clone().into_optimized()?.into_runnable()?;
         let standard = Self { plan, input, output, is_rewritten: false };
-        let expected = standard.classify(&standard.test_card())?;
+        let expected = standard.classify(&standard.test_picture())?;
         let Some(&set) = InstructionSet::available().first().filter(|_| fast_kernels) else {
             return Ok(standard);
         };
@@ -72,7 +72,7 @@ impl Model {
             output: self.output.clone(),
             is_rewritten: true,
         };
-        let scores = model.classify(&self.test_card())?;
+        let scores = model.classify(&self.test_picture())?;
         let agree = |(score, expected): (&f32, &f32)| {
             (score - expected).abs() <= expected * REWRITE_TOLERANCE + f32::EPSILON
         };
@@ -84,7 +84,7 @@ impl Model {
     }
 
     /// Coloured stripes that no transposition or mirroring leaves the same.
-    fn test_card(&self) -> Vec<u8> {
+    fn test_picture(&self) -> Vec<u8> {
         let (width, height) = (self.input.width, self.input.height);
         let pixel =
             |index: u32| [index % width * 3, index / width * 7, index / 5].map(|level| level as u8);

@@ -36,7 +36,8 @@ impl Alert {
         let Some(heuristic) = bare.strip_prefix("Heuristics.") else {
             return Self::Malware(name.into());
         };
-        let is_among = |prefixes: &[&str]| prefixes.iter().any(|it| heuristic.starts_with(it));
+        let is_among =
+            |prefixes: &[&str]| prefixes.iter().any(|prefix| heuristic.starts_with(prefix));
         if let Some(kind) = heuristic.strip_prefix("Encrypted.") {
             Self::Encrypted(kind.into())
         } else if let Some(option) = heuristic.strip_prefix("Limits.Exceeded") {

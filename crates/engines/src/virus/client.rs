@@ -114,7 +114,7 @@ impl Session<'_> {
         let is_cancelled =
             || self.caller.cancel.load(Ordering::Relaxed) && self.share_bytes <= SMALL_WORK_BYTES;
         let is_wanted = || !is_cancelled() && !pool.signal.is_stopped();
-        let _foreseen = self.clamd.foresee(self.share_bytes);
+        let _foreseen = self.clamd.expect_memory(self.share_bytes);
         let keep_waiting =
             || is_wanted() && !self.clamd.is_lost() && started.elapsed() < REPLY_TIMEOUT;
         let fault = match protocol::scan_reader(&self.clamd.address, content, &keep_waiting) {

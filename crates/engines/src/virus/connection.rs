@@ -72,9 +72,9 @@ pub(super) enum ExchangeError {
 
 /// What cut an exchange short. clamav-client sees only a bare I/O error.
 #[derive(Default)]
-struct Ending(RefCell<Option<Result<Vec<u8>, ExchangeError>>>);
+struct Interruption(RefCell<Option<Result<Vec<u8>, ExchangeError>>>);
 
-impl Ending {
+impl Interruption {
     fn set(&self, ending: Result<Vec<u8>, ExchangeError>) -> io::Error {
         self.0.replace(Some(ending));
         io::ErrorKind::ConnectionAborted.into()
@@ -86,7 +86,7 @@ pub(super) struct Exchange<'a> {
     address: &'a Address,
     /// Asked before each large write and after each [`TICK`] of waiting.
     keep_waiting: &'a dyn Fn() -> bool,
-    ending: Ending,
+    ending: Interruption,
 }
 
 impl<'a> Exchange<'a> {
@@ -95,7 +95,7 @@ impl<'a> Exchange<'a> {
         keep_waiting: &'a dyn Fn() -> bool,
         command: impl FnOnce(&Self) -> io::Result<Vec<u8>>,
     ) -> Result<Vec<u8>, ExchangeError> {
-        let exchange = Self { address, keep_waiting, ending: Ending::default() };
+        let exchange = Self { address, keep_waiting, ending: Interruption::default() };
         match command(&exchange) {
             Ok(reply) if reply.is_empty() => Err(ExchangeError::Dropped),
             Ok(reply) => Ok(reply),
@@ -178,12 +178,12 @@ impl<'a> clamav_client::TransportProtocol for &'a Exchange<'_> {
 pub(super) struct Stream<'a> {
     socket: OwnedFd,
     keep_waiting: &'a dyn Fn() -> bool,
-    ending: &'a Ending,
+    ending: &'a Interruption,
     received_bytes: usize,
 }
 
 impl Stream<'_> {
-    fn check_patience(&self) -> io::Result<()> {
+    fn check_timeout(&self) -> io::Result<()> {
         if (self.keep_waiting)() {
             Ok(())
         } else {
@@ -213,7 +213,7 @@ impl Stream<'_> {
 impl Write for Stream<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if bytes.len() >= LARGE_WRITE_BYTES {
-            self.check_patience()?;
+            self.check_timeout()?;
         }
         loop {
             match rustix::net::send(&self.socket, bytes, SendFlags::NOSIGNAL) {

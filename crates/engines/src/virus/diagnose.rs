@@ -11,11 +11,11 @@ use rustix::fs::Access;
 use super::connection::Address;
 use super::external::examine;
 use super::memory::{check_budget, estimate_bytes};
-use super::probe::Unfit;
+use super::probe::ProbeFailure;
 use super::process::{CLAMD, FRESHCLAM, Program};
-use super::protocol::Patience;
+use super::protocol::TickTimeout;
 use super::settings::{TestSignatures, VirusSettings};
-use super::signatures::{self, Selection};
+use super::signatures::{self, SignatureSet};
 use super::temp_space::Space;
 use crate::Diagnosis;
 
@@ -56,14 +56,14 @@ fn clamd_bytes(settings: &VirusSettings, database_dir: &Path) -> u64 {
         .retain(|file| !(settings.test_signatures == TestSignatures::Always && file.is_official()));
     let is_to_come: bool = settings.runs_freshclam() && !signatures::has_official(&files);
     let loaded: u64 = estimate_bytes(&files) + if is_to_come { OFFICIAL_LOADED_BYTES } else { 0 };
-    loaded + Selection { files, with_test_signatures: false }.copy_bytes(&settings.temp_dir)
+    loaded + SignatureSet { files, with_test_signatures: false }.copy_bytes(&settings.temp_dir)
 }
 
 fn check_external(address: &Address) -> Diagnosis {
     let subject = format!("clamd at {address}");
-    let patience = Patience::new(EXTERNAL_TIMEOUT);
-    match examine(address, &|| patience.tick()) {
-        Err(Unfit::Exchange(fault)) => {
+    let timeout = TickTimeout::new(EXTERNAL_TIMEOUT);
+    match examine(address, &|| timeout.tick()) {
+        Err(ProbeFailure::Exchange(fault)) => {
             Diagnosis::fault(subject, fault.to_string(), "start it, or correct virus.clamd")
         }
         Err(unfit) => Diagnosis::fault(subject, unfit.to_string(), SAFE_CONFIG),

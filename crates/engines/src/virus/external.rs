@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::connection::{Address, ExchangeError};
 use super::pool::{Clamd, Identity, Pool};
-use super::probe::{self, SizeLimit, Unfit};
-use super::protocol::{self, Patience, Version};
+use super::probe::{self, ProbeFailure, SizeLimit};
+use super::protocol::{self, TickTimeout, Version};
 use crate::SignatureWarning;
 use crate::fingerprint::fingerprint;
 
@@ -26,7 +26,7 @@ pub(super) struct Watcher {
     pub policy: String,
 }
 
-pub(super) struct Examination {
+pub(super) struct ProbeResult {
     pub version: Version,
     pub size_limit: SizeLimit,
 }
@@ -34,10 +34,10 @@ pub(super) struct Examination {
 pub(super) fn examine(
     address: &Address,
     keep_waiting: &dyn Fn() -> bool,
-) -> Result<Examination, Unfit> {
+) -> Result<ProbeResult, ProbeFailure> {
     protocol::ping(address, keep_waiting)?;
     probe::require_alerts(address, keep_waiting)?;
-    Ok(Examination {
+    Ok(ProbeResult {
         size_limit: SizeLimit::of(address, keep_waiting)?,
         version: protocol::version(address, keep_waiting)?,
     })
@@ -62,7 +62,7 @@ impl Watcher {
                 for clamd in admitted.drain(..) {
                     self.pool.lose(&clamd, reason.clone());
                 }
-                self.pool.signal.pause(if matches!(unfit, Unfit::Exchange(_)) {
+                self.pool.signal.pause(if matches!(unfit, ProbeFailure::Exchange(_)) {
                     CHECK_INTERVAL
                 } else {
                     UNFIT_INTERVAL
@@ -71,13 +71,13 @@ impl Watcher {
         }
     }
 
-    fn admit(&self, in_use: Option<&Arc<Clamd>>) -> Result<Arc<Clamd>, Unfit> {
+    fn admit(&self, in_use: Option<&Arc<Clamd>>) -> Result<Arc<Clamd>, ProbeFailure> {
         let is_running = || !self.pool.signal.is_stopped();
         let found = match in_use {
             Some(clamd) => clamd.check(self.hang_timeout, &is_running, examine)?,
             None => {
-                let patience = Patience::new(self.hang_timeout);
-                let found = examine(&self.address, &|| patience.tick() && is_running())?;
+                let timeout = TickTimeout::new(self.hang_timeout);
+                let found = examine(&self.address, &|| timeout.tick() && is_running())?;
                 tracing::info!(address = %self.address, version = found.version.text, "clamd is ready");
                 if found.version.lacks_official() {
                     tracing::warn!(

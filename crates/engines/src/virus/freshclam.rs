@@ -18,7 +18,7 @@ use super::pool::Pool;
 use super::process::{FRESHCLAM, Process};
 use super::scratch::Scratch;
 use super::settings::{PUBLIC_MIRROR_MIN_INTERVAL_SECS, TestSignatures, VirusSettings};
-use super::signatures::{self, Selection, SignatureFile};
+use super::signatures::{self, SignatureFile, SignatureSet};
 use crate::HttpProxy;
 use crate::background::backoff;
 use crate::fingerprint::sha256_hex;
@@ -85,7 +85,7 @@ impl Updater {
 
     /// One file for each mirror, so that a ban by one does not keep freshclam from another. Its
     /// modification time is that of the last run that reached it, so that restarts do not add requests.
-    fn kept_state(&self) -> PathBuf {
+    fn state_file(&self) -> PathBuf {
         self.database_dir.join(match &self.settings.mirror {
             Some(url) => format!("freshclam-{:.8}.dat", sha256_hex(url.as_bytes())),
             None => STATE_FILE.into(),
@@ -95,11 +95,11 @@ impl Updater {
     /// `None` if there is nothing to scan with, which cannot wait.
     fn time_since_last_run(&self) -> Option<Duration> {
         signatures::has_official(&signatures::list(&self.database_dir).ok()?).then_some(())?;
-        self.kept_state().metadata().ok()?.modified().ok()?.elapsed().ok()
+        self.state_file().metadata().ok()?.modified().ok()?.elapsed().ok()
     }
 
     fn pause_owed_to_mirror(&self) -> Option<Duration> {
-        let age: Duration = self.kept_state().metadata().ok()?.modified().ok()?.elapsed().ok()?;
+        let age: Duration = self.state_file().metadata().ok()?.modified().ok()?.elapsed().ok()?;
         let least = Duration::from_secs(PUBLIC_MIRROR_MIN_INTERVAL_SECS);
         least.checked_sub(age).filter(|_| self.settings.uses_public_mirror())
     }
@@ -108,7 +108,7 @@ impl Updater {
     fn reserve_memory(&self) -> Option<Reservation> {
         let files: Vec<SignatureFile> = signatures::list(&self.database_dir).unwrap_or_default();
         let copy: u64 =
-            Selection { files, with_test_signatures: false }.copy_bytes(&self.settings.temp_dir);
+            SignatureSet { files, with_test_signatures: false }.copy_bytes(&self.settings.temp_dir);
         let room: Reservation = self.memory.reservation();
         room.mark_long();
         while !room.try_hold(FRESHCLAM_BYTES + 2 * copy) {
@@ -178,7 +178,7 @@ impl Updater {
         for file in signatures::list(&self.database_dir)?.iter().filter(|file| file.is_official()) {
             io::copy(&mut File::open(&file.path)?, &mut folder.create_file(file.name())?)?;
         }
-        if let Ok(mut state) = File::open(self.kept_state()) {
+        if let Ok(mut state) = File::open(self.state_file()) {
             io::copy(&mut state, &mut folder.create_file(STATE_FILE)?)?;
         }
         Ok(())
@@ -238,7 +238,7 @@ impl Updater {
         let changed = after.iter().filter(|file| file.is_official() && !before.contains(file));
         let moves = changed.map(|file| (file.path.clone(), self.database_dir.join(file.name())));
         let state =
-            Some((folder.join(STATE_FILE), self.kept_state())).filter(|(from, _)| from.exists());
+            Some((folder.join(STATE_FILE), self.state_file())).filter(|(from, _)| from.exists());
         // Everything is copied before anything is renamed, so that clamd reloads once.
         let copies = moves.chain(state).map(|(from, to)| Ok((self.copy_back(&from)?, to)));
         for (copy, to) in copies.collect::<io::Result<Vec<_>>>()? {

@@ -11,7 +11,7 @@ use super::connection::{Address, TICK};
 use super::pool::{Clamd, Identity};
 use super::probe::SizeLimit;
 use super::process::{CLAMD, Process};
-use super::protocol::{self, Patience, Version};
+use super::protocol::{self, TickTimeout, Version};
 use super::scratch::Scratch;
 use super::signatures::{self, Snapshot};
 use super::temp_space::TempSpace;
@@ -122,7 +122,7 @@ impl Launcher {
         meanwhile: &mut dyn FnMut(),
     ) -> Result<Version, LaunchFailure> {
         let started = Instant::now();
-        let (idleness, mut cpu_ticks) = (Patience::new(self.hang_timeout), None);
+        let (idleness, mut cpu_ticks) = (TickTimeout::new(self.hang_timeout), None);
         loop {
             if let Some(status) = process.exit_status() {
                 let reason = format!("clamd ended while loading ({status})");

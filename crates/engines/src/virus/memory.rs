@@ -25,7 +25,7 @@ const BLAMELESS_BYTES: u64 = 64 * MIB;
 pub(super) fn estimate_bytes(files: &[SignatureFile]) -> u64 {
     let text_bytes = |file: &SignatureFile| {
         let is_packed: bool =
-            file.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("cvd"));
+            file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cvd"));
         file.bytes() as f64 * if is_packed { CVD_EXPANSION } else { 1.0 }
     };
     EMPTY_CLAMD_BYTES + (files.iter().map(text_bytes).sum::<f64>() * LOADED_BYTES_PER_BYTE) as u64
@@ -63,7 +63,7 @@ pub(super) fn check_budget(memory: &MemoryBudget, clamd_bytes: u64) -> Diagnosis
 }
 
 /// The clamd in service.
-pub(super) struct Follower {
+pub(super) struct MemoryTracker {
     pub pool: Arc<Pool>,
     pub memory: Arc<MemoryBudget>,
     pub clamd: Weak<Clamd>,
@@ -74,13 +74,13 @@ pub(super) struct Follower {
     pub copy_bytes: u64,
 }
 
-impl Follower {
+impl MemoryTracker {
     /// Keeps the budget told, until another clamd takes over. It ends one that breaks the budget.
     pub fn start(self) -> io::Result<()> {
-        self.memory.set_standing(self.loaded_bytes + self.copy_bytes, 0);
+        self.memory.set_clamd_memory(self.loaded_bytes + self.copy_bytes, 0);
         background::spawn("clamd-memory", move || {
             while let Some(clamd) = self.clamd.upgrade().filter(|clamd| self.pool.holds(clamd)) {
-                self.look(&clamd);
+                self.sample(&clamd);
                 drop(clamd);
                 std::thread::sleep(LOOK_INTERVAL);
             }
@@ -88,12 +88,12 @@ impl Follower {
         .map(drop)
     }
 
-    fn look(&self, clamd: &Arc<Clamd>) {
-        let before: u64 = clamd.foreseen_bytes();
+    fn sample(&self, clamd: &Arc<Clamd>) {
+        let before: u64 = clamd.expected_bytes();
         let grown: u64 = process_bytes(self.pid).saturating_sub(self.loaded_bytes);
-        let unforeseen: u64 = grown.saturating_sub(before.max(clamd.foreseen_bytes()));
-        self.memory.set_standing(self.loaded_bytes + self.copy_bytes, unforeseen);
-        let is_to_blame: bool = unforeseen > BLAMELESS_BYTES && clamd.in_flight() > 0;
+        let clamd_excess: u64 = grown.saturating_sub(before.max(clamd.expected_bytes()));
+        self.memory.set_clamd_memory(self.loaded_bytes + self.copy_bytes, clamd_excess);
+        let is_to_blame: bool = clamd_excess > BLAMELESS_BYTES && clamd.in_flight() > 0;
         if is_to_blame && family_bytes(std::process::id()) > self.memory.total_bytes() {
             self.pool.lose(clamd, "clamd outgrew the memory budget".into());
         }

@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 
 use super::connection::{Address, ExchangeError};
 use super::probe::SizeLimit;
-use super::protocol::{self, Patience, Version};
+use super::protocol::{self, TickTimeout, Version};
 use super::temp_space::{NO_ROOM, TempSpace};
 use crate::background::Signal;
 use crate::{Availability, CacheRule, EngineStatus, SignatureWarning};
@@ -33,7 +33,7 @@ pub(super) struct Clamd {
     replies: AtomicU64,
     in_flight: AtomicUsize,
     /// The estimates of the streams that it is scanning.
-    foreseen_bytes: AtomicU64,
+    expected_bytes: AtomicU64,
     lost: AtomicBool,
 }
 
@@ -44,7 +44,7 @@ impl Clamd {
         size_limit: SizeLimit,
         room: Option<Arc<TempSpace>>,
     ) -> Arc<Self> {
-        let (foreseen_bytes, replies, in_flight, lost) = Default::default();
+        let (expected_bytes, replies, in_flight, lost) = Default::default();
         Arc::new(Self {
             address,
             identity,
@@ -52,7 +52,7 @@ impl Clamd {
             room,
             replies,
             in_flight,
-            foreseen_bytes,
+            expected_bytes,
             lost,
         })
     }
@@ -69,13 +69,13 @@ impl Clamd {
         self.in_flight.load(Ordering::SeqCst)
     }
 
-    pub fn foreseen_bytes(&self) -> u64 {
-        self.foreseen_bytes.load(Ordering::SeqCst)
+    pub fn expected_bytes(&self) -> u64 {
+        self.expected_bytes.load(Ordering::SeqCst)
     }
 
-    pub fn foresee(&self, bytes: u64) -> Foreseen<'_> {
-        self.foreseen_bytes.fetch_add(bytes, Ordering::SeqCst);
-        Foreseen(self, bytes)
+    pub fn expect_memory(&self, bytes: u64) -> ExpectedMemory<'_> {
+        self.expected_bytes.fetch_add(bytes, Ordering::SeqCst);
+        ExpectedMemory(self, bytes)
     }
 
     pub fn note_reply(&self) {
@@ -89,14 +89,14 @@ impl Clamd {
         still_wanted: &dyn Fn() -> bool,
         command: impl FnOnce(&Address, &dyn Fn() -> bool) -> R,
     ) -> R {
-        let patience = Patience::new(hang_timeout);
+        let timeout = TickTimeout::new(hang_timeout);
         let replies_seen = Cell::new(self.replies.load(Ordering::Relaxed));
         command(&self.address, &|| {
             let replies = self.replies.load(Ordering::Relaxed);
             if replies_seen.replace(replies) != replies {
-                patience.renew();
+                timeout.renew();
             }
-            patience.tick() && !self.is_lost() && still_wanted()
+            timeout.tick() && !self.is_lost() && still_wanted()
         })
     }
 
@@ -113,11 +113,11 @@ impl Clamd {
 }
 
 /// Memory that a clamd is expected to use until this is dropped.
-pub(super) struct Foreseen<'a>(&'a Clamd, u64);
+pub(super) struct ExpectedMemory<'a>(&'a Clamd, u64);
 
-impl Drop for Foreseen<'_> {
+impl Drop for ExpectedMemory<'_> {
     fn drop(&mut self) {
-        self.0.foreseen_bytes.fetch_sub(self.1, Ordering::SeqCst);
+        self.0.expected_bytes.fetch_sub(self.1, Ordering::SeqCst);
     }
 }
 

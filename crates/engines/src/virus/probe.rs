@@ -17,7 +17,7 @@ const NESTING: usize = 200;
 const LARGEST_FILE_BYTES: u64 = 1 << 31;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unfit {
+pub(super) enum ProbeFailure {
     #[error(transparent)]
     Exchange(#[from] ExchangeError),
     #[error("it answers OK to files that it has not read; set {} in its clamd.conf", .0.join(" and "))]
@@ -32,7 +32,7 @@ pub(super) enum Unfit {
 pub(super) fn require_alerts(
     address: &Address,
     keep_waiting: &dyn Fn() -> bool,
-) -> Result<(), Unfit> {
+) -> Result<(), ProbeFailure> {
     let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
     let encrypted = zip_of(CONTENT, stored.with_deprecated_encryption(b"cordon")?)?;
     let nested = (0..NESTING).try_fold(CONTENT.to_vec(), |inner, _| zip_of(&inner, stored))?;
@@ -41,11 +41,11 @@ pub(super) fn require_alerts(
     {
         match protocol::scan(address, &probe, keep_waiting)? {
             Reply::Clean => missing.push(setting),
-            Reply::Other(text) => return Err(Unfit::Erring(text)),
+            Reply::Other(text) => return Err(ProbeFailure::Erring(text)),
             Reply::Alert(_) => {}
         }
     }
-    if missing.is_empty() { Ok(()) } else { Err(Unfit::Silent(missing)) }
+    if missing.is_empty() { Ok(()) } else { Err(ProbeFailure::Silent(missing)) }
 }
 
 fn zip_of(content: &[u8], options: SimpleFileOptions) -> zip::result::ZipResult<Vec<u8>> {

@@ -144,12 +144,12 @@ fn parse_date(text: &str) -> Option<SystemTime> {
 
 /// A time limit counted in the connection's ticks. Unlike a clock it stands still while this
 /// process is suspended or starved, which is no fault of clamd's.
-pub(super) struct Patience {
+pub(super) struct TickTimeout {
     limit: Duration,
     waited: Cell<Duration>,
 }
 
-impl Patience {
+impl TickTimeout {
     pub fn new(limit: Duration) -> Self {
         Self { limit, waited: Cell::default() }
     }

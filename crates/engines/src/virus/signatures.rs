@@ -86,12 +86,12 @@ pub(super) fn has_official(files: &[SignatureFile]) -> bool {
 
 /// The signatures that clamd should have.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Selection {
+pub(super) struct SignatureSet {
     pub files: Vec<SignatureFile>,
     pub with_test_signatures: bool,
 }
 
-impl Selection {
+impl SignatureSet {
     /// What a copy in this folder takes of the memory.
     pub fn copy_bytes(&self, temp_dir: &Path) -> u64 {
         if is_in_memory(temp_dir) { self.files.iter().map(SignatureFile::bytes).sum() } else { 0 }
@@ -102,11 +102,11 @@ impl Selection {
 pub(super) struct Snapshot {
     pub folder: Scratch,
     pub digest: String,
-    pub selection: Selection,
+    pub selection: SignatureSet,
 }
 
 impl Snapshot {
-    pub fn take(selection: &Selection, temp_dir: &Path) -> io::Result<Self> {
+    pub fn take(selection: &SignatureSet, temp_dir: &Path) -> io::Result<Self> {
         let folder = Scratch::create(temp_dir)?;
         let mut hasher = Sha256::new();
         let mut add = |name: &Path, content: &mut dyn Read| {

@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 
 use super::freshclam::UpdateState;
 use super::launch::{LaunchFailure, Launcher, Running};
-use super::memory::{self, Follower};
+use super::memory::{self, MemoryTracker};
 use super::pool::Pool;
 use super::settings::{TestSignatures, VirusSettings};
-use super::signatures::{self, Selection, Snapshot};
+use super::signatures::{self, SignatureSet, Snapshot};
 use crate::Condition;
 use crate::background::backoff;
 
@@ -39,13 +39,13 @@ const DRAIN_TIME: Duration = Duration::from_secs(30);
 const WAIT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Why there is nothing to load.
-enum Lack {
+enum MissingSignatures {
     Downloading,
     Missing(String),
 }
 
-struct Refusal {
-    selection: Selection,
+struct RejectedSignatures {
+    selection: SignatureSet,
     reason: String,
     tries: u32,
     retry_at: Instant,
@@ -62,9 +62,9 @@ pub(super) struct Supervisor {
     retiring: Vec<(Running, Reservation)>,
     /// The last signatures that loaded.
     good: Option<Snapshot>,
-    refusal: Option<Refusal>,
+    refusal: Option<RejectedSignatures>,
     /// The latest look at the folder, and since when it has differed from what is loaded.
-    unsettled: Option<(Selection, Instant)>,
+    unsettled: Option<(SignatureSet, Instant)>,
     /// Failures in a row, and the time of the first.
     failures: Option<(u32, Instant)>,
     next_launch: Instant,
@@ -172,21 +172,23 @@ impl Supervisor {
         self.refusal.take_if(|refusal| wanted.as_ref().ok() != Some(&refusal.selection));
         let is_refused =
             self.refusal.as_ref().is_some_and(|refusal| Instant::now() < refusal.retry_at);
-        let is_loaded = |selection: &Selection| {
+        let is_loaded = |selection: &SignatureSet| {
             self.good.as_ref().is_some_and(|good| good.selection == *selection)
         };
         match &wanted {
             Ok(selection) if is_loaded(selection) || is_refused => self.unsettled = None,
             Ok(selection) => {
-                if self.has_settled(selection) {
+                if self.has_stopped_changing(selection) {
                     self.load(selection);
                 }
             }
             Err(_) if self.good.is_some() => {}
-            Err(Lack::Downloading) => {
+            Err(MissingSignatures::Downloading) => {
                 self.pool.set_starting(SLOT, "freshclam is downloading the signatures")
             }
-            Err(Lack::Missing(reason)) => self.pool.set_down(SLOT, Instant::now(), reason.clone()),
+            Err(MissingSignatures::Missing(reason)) => {
+                self.pool.set_down(SLOT, Instant::now(), reason.clone())
+            }
         }
         if self.unsettled.is_none() {
             self.publish_warning(wanted.err());
@@ -197,10 +199,12 @@ impl Supervisor {
         }
     }
 
-    fn select(&self) -> Result<Selection, Lack> {
+    fn select(&self) -> Result<SignatureSet, MissingSignatures> {
         let folder = self.database_dir.display();
         let mut files = signatures::list(&self.database_dir).map_err(|error| {
-            Lack::Missing(format!("cannot read {folder} (virus.database_dir): {error}"))
+            MissingSignatures::Missing(format!(
+                "cannot read {folder} (virus.database_dir): {error}"
+            ))
         })?;
         let update = self.update.lock();
         let is_enough = match self.settings.update {
@@ -210,26 +214,26 @@ impl Supervisor {
         let with_test_signatures = match (self.settings.test_signatures, &*update) {
             (TestSignatures::Always, _) => true,
             _ if is_enough => false,
-            (_, UpdateState::FirstRun) => return Err(Lack::Downloading),
+            (_, UpdateState::FirstRun) => return Err(MissingSignatures::Downloading),
             (TestSignatures::Fallback, _) => true,
             (TestSignatures::Never, UpdateState::Failed(cause)) => {
-                return Err(Lack::Missing(format!(
+                return Err(MissingSignatures::Missing(format!(
                     "the official signatures could not be downloaded ({cause}); set virus.mirror, or put \
                      main.cvd and daily.cvd in {folder}, or set virus.update = false to use what it holds"
                 )));
             }
             (TestSignatures::Never, UpdateState::Idle) => {
-                return Err(Lack::Missing(format!(
+                return Err(MissingSignatures::Missing(format!(
                     "{folder} lacks the signatures; put main.cvd and daily.cvd there, or let virus.update fetch them"
                 )));
             }
         };
         files.retain(|file| !(with_test_signatures && file.is_official()));
-        Ok(Selection { files, with_test_signatures })
+        Ok(SignatureSet { files, with_test_signatures })
     }
 
     /// Files that are being copied in get one poll to stop changing, unless nothing runs yet.
-    fn has_settled(&mut self, selection: &Selection) -> bool {
+    fn has_stopped_changing(&mut self, selection: &SignatureSet) -> bool {
         let (seen, since) = self.unsettled.take().unzip();
         let since = since.unwrap_or_else(Instant::now);
         let has_settled = self.running.is_none()
@@ -241,7 +245,7 @@ impl Supervisor {
         has_settled
     }
 
-    fn load(&mut self, selection: &Selection) {
+    fn load(&mut self, selection: &SignatureSet) {
         if self.running.is_none() && Instant::now() < self.next_launch {
             return;
         }
@@ -252,13 +256,17 @@ impl Supervisor {
                 let tries = self.refusal.as_ref().map_or(0, |refusal| refusal.tries) + 1;
                 let first = if is_refusal { LONGEST_RELOAD_RETRY } else { FIRST_RELOAD_RETRY };
                 let retry_at = Instant::now() + backoff(tries, first, LONGEST_RELOAD_RETRY);
-                self.refusal =
-                    Some(Refusal { selection: selection.clone(), reason, tries, retry_at });
+                self.refusal = Some(RejectedSignatures {
+                    selection: selection.clone(),
+                    reason,
+                    tries,
+                    retry_at,
+                });
             }
         }
     }
 
-    fn switch_to(&mut self, selection: &Selection) -> Result<Snapshot, LaunchFailure> {
+    fn switch_to(&mut self, selection: &SignatureSet) -> Result<Snapshot, LaunchFailure> {
         let room: Option<Reservation> = self.room_for_a_second(selection);
         let snapshot = Snapshot::take(selection, &self.settings.temp_dir)?;
         let is_same = self.good.as_ref().is_some_and(|good| good.digest == snapshot.digest);
@@ -269,8 +277,8 @@ impl Supervisor {
         if room.is_none() && (self.good.is_some() || self.failures.is_none()) {
             self.pool.begin_reload(SLOT);
             let deadline = Instant::now() + DRAIN_TIME;
-            self.wait_until(|it| {
-                it.running.as_ref().is_none_or(|old| old.clamd.in_flight() == 0)
+            self.wait_until(|supervisor| {
+                supervisor.running.as_ref().is_none_or(|old| old.clamd.in_flight() == 0)
                     || Instant::now() > deadline
             });
             self.running = None;
@@ -280,7 +288,7 @@ impl Supervisor {
     }
 
     /// Waits its turn for the memory. `None` if there is no first, or the budget has no such room.
-    fn room_for_a_second(&mut self, selection: &Selection) -> Option<Reservation> {
+    fn room_for_a_second(&mut self, selection: &SignatureSet) -> Option<Reservation> {
         let (old, good) = (self.running.as_ref()?, self.good.as_ref()?);
         let growth: u64 = memory::estimate_bytes(&selection.files)
             .saturating_sub(memory::estimate_bytes(&good.selection.files));
@@ -289,7 +297,7 @@ impl Supervisor {
         if needed > room.ceiling_bytes() {
             return None;
         }
-        self.wait_until(|it| it.running.is_none() || room.try_hold(needed));
+        self.wait_until(|supervisor| supervisor.running.is_none() || room.try_hold(needed));
         self.running.is_some().then_some(room)
     }
 
@@ -323,9 +331,10 @@ impl Supervisor {
         let (launcher, pool) = (Arc::clone(&self.launcher), Arc::clone(&self.pool));
         let copy_bytes: u64 = snapshot.selection.copy_bytes(&self.settings.temp_dir);
         if room.is_none() {
-            launcher
-                .memory
-                .set_standing(memory::estimate_bytes(&snapshot.selection.files) + copy_bytes, 0);
+            launcher.memory.set_clamd_memory(
+                memory::estimate_bytes(&snapshot.selection.files) + copy_bytes,
+                0,
+            );
         }
         let running: Running =
             launcher.launch(snapshot, &pool.signal, &mut || self.check_health())?;
@@ -341,7 +350,7 @@ impl Supervisor {
         let (memory, clamd, pid) =
             (Arc::clone(&launcher.memory), Arc::downgrade(&running.clamd), running.process.id());
         if let Err(error) =
-            (Follower { pool, memory, clamd, pid, loaded_bytes, copy_bytes }).start()
+            (MemoryTracker { pool, memory, clamd, pid, loaded_bytes, copy_bytes }).start()
         {
             tracing::error!(%error, "clamd's memory cannot be followed");
         }
@@ -356,14 +365,14 @@ impl Supervisor {
     }
 
     /// Says so when scans run on older signatures than they should.
-    fn publish_warning(&mut self, lack: Option<Lack>) {
-        let stale = match (&self.refusal, lack) {
+    fn publish_warning(&mut self, missing: Option<MissingSignatures>) {
+        let stale = match (&self.refusal, missing) {
             (Some(refusal), _) => Some(format!(
                 "{} cannot be loaded: {}",
                 self.database_dir.display(),
                 refusal.reason
             )),
-            (None, Some(Lack::Missing(reason))) => Some(reason),
+            (None, Some(MissingSignatures::Missing(reason))) => Some(reason),
             _ => None,
         };
         let warning = match (stale, &*self.update.lock()) {

@@ -60,11 +60,11 @@ pub(super) struct TempSpace {
 }
 
 struct Record {
-    looked_at: Instant,
+    sampled_at: Instant,
     /// Zero if the last look found too little.
     margin: Duration,
     /// The last moment at which the folder may have been full.
-    doubted_at: Instant,
+    unreliable_until: Instant,
     short_since: Option<Instant>,
 }
 
@@ -73,12 +73,12 @@ impl TempSpace {
     pub fn watch(folder: &Path) -> io::Result<Arc<Self>> {
         let record: Mutex<Record> = Mutex::new(Record::new(Instant::now()));
         let room: Arc<Self> = Arc::new(Self { folder: folder.to_owned(), record });
-        let (watched, mut pause): (Weak<Self>, Duration) = (Arc::downgrade(&room), room.look());
+        let (watched, mut pause): (Weak<Self>, Duration) = (Arc::downgrade(&room), room.sample());
         background::spawn("clamd-room", move || {
             loop {
                 std::thread::sleep(pause);
                 let Some(room) = watched.upgrade() else { return };
-                pause = room.look();
+                pause = room.sample();
             }
         })?;
         Ok(room)
@@ -89,12 +89,12 @@ impl TempSpace {
     }
 
     pub fn has_lasted_since(&self, start: Instant) -> bool {
-        self.look();
-        self.record.lock().doubted_at < start
+        self.sample();
+        self.record.lock().unreliable_until < start
     }
 
-    /// Returns the pause until the next look.
-    fn look(&self) -> Duration {
+    /// Returns the pause until the next sample.
+    fn sample(&self) -> Duration {
         let mut record = self.record.lock();
         let was_short: bool = record.short_since.is_some();
         let pause: Duration = record.note(Space::of(&self.folder).ok(), Instant::now());
@@ -109,16 +109,16 @@ impl TempSpace {
 
 impl Record {
     fn new(now: Instant) -> Self {
-        Self { looked_at: now, margin: Duration::ZERO, doubted_at: now, short_since: None }
+        Self { sampled_at: now, margin: Duration::ZERO, unreliable_until: now, short_since: None }
     }
 
     /// `None` is a folder that has gone. That is no outage: its clamd is about to be replaced.
     fn note(&mut self, space: Option<Space>, now: Instant) -> Duration {
         let margin: Option<Duration> = space.filter(|space| !space.is_short()).map(Space::margin);
-        if margin.is_none() || now - self.looked_at >= self.margin {
-            self.doubted_at = now;
+        if margin.is_none() || now - self.sampled_at >= self.margin {
+            self.unreliable_until = now;
         }
-        (self.looked_at, self.margin) = (now, margin.unwrap_or_default());
+        (self.sampled_at, self.margin) = (now, margin.unwrap_or_default());
         self.short_since =
             space.is_some_and(Space::is_short).then(|| self.short_since.unwrap_or(now));
         margin.map_or(LONGEST_PAUSE, |margin| LONGEST_PAUSE.min(margin / LOOKS_PER_MARGIN))
@@ -129,28 +129,28 @@ impl Record {
 mod tests {
     use super::*;
 
-    /// Looks are `(millisecond, free MiB)`. Gives the last millisecond that is in doubt.
-    fn doubted_until(looks: &[(u64, Option<u64>)]) -> u128 {
+    /// Samples are `(millisecond, free MiB)`. Returns the last millisecond of unreliable replies.
+    fn unreliable_until(samples: &[(u64, Option<u64>)]) -> u128 {
         let start = Instant::now();
         let mut record = Record::new(start);
-        for (millis, mebibytes) in looks {
+        for (millis, mebibytes) in samples {
             let space = mebibytes.map(|free| Space { bytes: free << 20, files: u64::MAX });
             record.note(space, start + Duration::from_millis(*millis));
         }
-        (record.doubted_at - start).as_millis()
+        (record.unreliable_until - start).as_millis()
     }
 
     #[test]
-    fn doubt_lasts_until_a_look_finds_room() {
-        assert_eq!(doubted_until(&[(0, Some(40)), (10, Some(30)), (17, Some(8))]), 0);
-        assert_eq!(doubted_until(&[(0, Some(40)), (10, Some(7))]), 10);
-        assert_eq!(doubted_until(&[(0, Some(40)), (10, None)]), 10);
-        assert_eq!(doubted_until(&[(0, Some(7)), (2, Some(40)), (12, Some(40))]), 2);
+    fn replies_are_unreliable_until_a_sample_finds_room() {
+        assert_eq!(unreliable_until(&[(0, Some(40)), (10, Some(30)), (17, Some(8))]), 0);
+        assert_eq!(unreliable_until(&[(0, Some(40)), (10, Some(7))]), 10);
+        assert_eq!(unreliable_until(&[(0, Some(40)), (10, None)]), 10);
+        assert_eq!(unreliable_until(&[(0, Some(7)), (2, Some(40)), (12, Some(40))]), 2);
     }
 
     #[test]
     fn a_look_that_comes_late_may_have_missed_a_full_disk() {
-        assert_eq!(doubted_until(&[(0, Some(40)), (39, Some(40))]), 0);
-        assert_eq!(doubted_until(&[(0, Some(40)), (41, Some(40)), (51, Some(40))]), 41);
+        assert_eq!(unreliable_until(&[(0, Some(40)), (39, Some(40))]), 0);
+        assert_eq!(unreliable_until(&[(0, Some(40)), (41, Some(40)), (51, Some(40))]), 41);
     }
 }

@@ -46,9 +46,12 @@ impl Helper {
         let path = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
         let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
         let names = [self.description().program].into_iter().chain(other_name);
-        let mut programs = folders.flat_map(|folder| names.clone().map(move |it| folder.join(it)));
+        let mut programs =
+            folders.flat_map(|folder| names.clone().map(move |name| folder.join(name)));
         programs.find(|program| {
-            program.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+            program
+                .metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
         })
     }
 
@@ -79,6 +82,7 @@ pub fn missing_helpers() -> Vec<MissingHelper> {
 
 /// Text that changes when a helper is installed, removed or upgraded.
 pub fn helpers_stamp() -> String {
-    let stamp = |helper: Helper| helper.find()?.metadata().ok().map(|it| (it.len(), it.mtime()));
+    let stamp =
+        |helper: Helper| helper.find()?.metadata().ok().map(|file| (file.len(), file.mtime()));
     format!("{:?}", Helper::ALL.map(stamp))
 }

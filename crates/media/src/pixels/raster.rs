@@ -61,9 +61,9 @@ impl Raster {
             Channels::Grey => convert(samples, |[grey]| [grey; 3]),
             Channels::GreyAlpha => flatten(samples, |[grey, alpha]| ([grey; 3], alpha)),
             Channels::Rgba => flatten(samples, |[r, g, b, alpha]| ([r, g, b], alpha)),
-            Channels::Cmyk => convert(samples, |[c, m, y, k]| [c, m, y].map(|it| times(!it, !k))),
+            Channels::Cmyk => convert(samples, |[c, m, y, k]| [c, m, y].map(|ink| times(!ink, !k))),
             Channels::InvertedCmyk => {
-                convert(samples, |[c, m, y, k]| [c, m, y].map(|it| times(it, k)))
+                convert(samples, |[c, m, y, k]| [c, m, y].map(|ink| times(ink, k)))
             }
         };
         Ok(Self { width, height, rgb, full_size: (width, height) })
@@ -110,7 +110,9 @@ fn flatten<const N: usize>(samples: Vec<u8>, split: impl Fn([u8; N]) -> ([u8; 3]
     let backdrop = if lost_on_white > 20 * seen_on_white { DARK_GREY } else { WHITE };
     convert(samples, |pixel| match split(pixel) {
         (rgb, 255) => rgb,
-        (rgb, alpha) => rgb.map(|it| times(it, alpha).saturating_add(times(backdrop, !alpha))),
+        (rgb, alpha) => {
+            rgb.map(|value| times(value, alpha).saturating_add(times(backdrop, !alpha)))
+        }
     })
 }
 

@@ -55,7 +55,8 @@ fn insets(raster: &Raster, least_side: u32) -> Vec<View> {
         let is_column = |x: u32| is_filled(rows.clone(), least, &|y| is_content(x, y));
         // A caption that touches the block has joined it.
         let (top, height) = (top + height / 50, height - height / 25);
-        let block = |it: Range<u32>| View { left: it.start, top, width: it.end - it.start, height };
+        let block =
+            |run: Range<u32>| View { left: run.start, top, width: run.end - run.start, height };
         found.extend(runs(raster.width, least_side, is_column).into_iter().map(block));
     }
     found
@@ -74,7 +75,7 @@ fn background(raster: &Raster) -> Option<[u8; 3]> {
         .into_iter()
         .max_by_key(|(_, count)| *count)
         .filter(|(_, count)| 5 * count >= total)
-        .map(|it| it.0)
+        .map(|entry| entry.0)
 }
 
 fn probes(line: Range<u32>) -> impl Iterator<Item = u32> {

@@ -73,7 +73,7 @@ fn without_border(raster: &Raster, view: View) -> Option<View> {
 
 /// Squares along the longer side, each of which shares three quarters with the next.
 pub(super) fn squares(view: View) -> impl Iterator<Item = View> {
-    let turned = move |it: View| if view.width > view.height { it } else { it.transposed() };
+    let turned = move |part: View| if view.width > view.height { part } else { part.transposed() };
     let strip: View = turned(view);
     let width: u32 = strip.height.max(4 * (strip.width / MAX_PIECES));
     let room: u64 = strip.width.saturating_sub(width).into();

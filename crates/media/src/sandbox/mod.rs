@@ -44,7 +44,7 @@ impl Confinement {
             ),
             (self.has_no_capabilities, "decoders keep the server's capabilities"),
         ];
-        let lacking: Vec<&str> = parts.iter().filter(|(has, _)| !has).map(|it| it.1).collect();
+        let lacking: Vec<&str> = parts.iter().filter(|(has, _)| !has).map(|part| part.1).collect();
         (!lacking.is_empty()).then(|| lacking.join("; "))
     }
 }

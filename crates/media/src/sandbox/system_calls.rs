@@ -89,7 +89,7 @@ pub(super) fn restrict() -> Result<(), Error> {
     allow(SYS_socketpair, 1, 0xf, &[SOCK_SEQPACKET])?;
     // Other commands of these two can have a signal sent to any process.
     allow(SYS_fcntl, 1, -1, &[F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_SETFD, F_GETFL, F_SETFL])?;
-    allow(SYS_ioctl, 1, -1, &[TCGETS, FIOCLEX, FIONBIO, FIONREAD].map(|it| it as c_int))?;
+    allow(SYS_ioctl, 1, -1, &[TCGETS, FIOCLEX, FIONBIO, FIONREAD].map(|request| request as c_int))?;
 
     apply(rules, SeccompAction::Allow, SeccompAction::Errno(ENOSYS.cast_unsigned()))
 }

@@ -100,23 +100,24 @@ fn identify_in(file: &mut (impl Read + Seek)) -> io::Result<&'static str> {
     let content_types: Vec<u8> = member(file, &tail, b"[Content_Types].xml")?;
     let content_types = without_byte_order_mark(&content_types);
     let office =
-        || OFFICE.iter().find(|(main, _)| content_types.holds(main.as_bytes())).map(|it| it.1);
+        || OFFICE.iter().find(|(main, _)| content_types.holds(main.as_bytes())).map(|row| row.1);
     let declared = DECLARED.into_iter().find(|mime| mime.as_bytes() == declared.trim_ascii());
     Ok(office().or(declared).unwrap_or(format.mime()))
 }
 
 /// Writers leave the root's class empty or wrong, and an embedded object has streams of its own type.
 fn compound_type(directory: &[u8]) -> Option<&'static str> {
-    let name =
-        |entry: &[u8; 128]| entry.iter().step_by(2).copied().take_while(|it| *it != 0).collect();
+    let name = |entry: &[u8; 128]| {
+        entry.iter().step_by(2).copied().take_while(|byte| *byte != 0).collect()
+    };
     let names: Vec<Vec<u8>> = directory.as_chunks().0.iter().map(name).collect();
     let position = |streams: &[&str]| {
-        names.iter().position(|name| streams.iter().any(|it| it.as_bytes() == name))
+        names.iter().position(|name| streams.iter().any(|stream| stream.as_bytes() == name))
     };
     let class: u32 = directory.le32(80)? as u32;
     let by_class = LEGACY_OFFICE.iter().find(|(classes, ..)| classes.contains(&class));
     let by_stream =
-        LEGACY_OFFICE.iter().filter_map(|it| Some((position(it.1)?, it))).min().map(|it| it.1);
+        LEGACY_OFFICE.iter().filter_map(|row| Some((position(row.1)?, row))).min().map(|row| row.1);
     let known = match by_class {
         _ if position(&["EncryptedPackage"]).is_some() => None,
         Some((_, streams, _)) if streams.is_empty() || position(streams).is_some() => by_class,

@@ -21,7 +21,8 @@ pub(super) fn format(bytes: &[u8]) -> Option<Format> {
     if is_text(head) && !is_disguised_as_text(head) {
         return None;
     }
-    let marked = |head: &[u8]| IN_BINARY.iter().find(|it| head.has(it.0, it.1)).map(|it| it.2);
+    let marked =
+        |head: &[u8]| IN_BINARY.iter().find(|mark| head.has(mark.0, mark.1)).map(|mark| mark.2);
     // From the surest to the least sure.
     [recording, picture, archive, marked, program, envelope, disk, bare_video, rare_picture]
         .iter()
@@ -46,8 +47,8 @@ fn is_disguised_as_text(head: &[u8]) -> bool {
     let is_gif = head.starts_with(b"GIF8")
         && gif_blocks_start(head)
             .and_then(|at| head.byte(at))
-            .is_some_and(|it| b"!,".contains(&it));
-    is_gif || [b"ftypiso", b"ftypmp4", b"ftypqt ", b"ftyp3gp"].iter().any(|it| head.has(4, *it))
+            .is_some_and(|byte| b"!,".contains(&byte));
+    is_gif || [b"ftypiso", b"ftypmp4", b"ftypqt ", b"ftyp3gp"].iter().any(|mark| head.has(4, *mark))
 }
 
 /// Where a GIF's blocks begin, after its header and palette.

@@ -56,11 +56,12 @@ pub(crate) fn formats(bytes: &[u8]) -> (Format, Vec<Format>) {
     let (is_tar, is_dmg) = (magic::is_tar(head), embedded::ends_as_dmg(bytes));
     let is_iso = bytes.has(32768, b"\x01CD001\x01");
     let is_udf = (17..32).any(|sector| bytes.has(2048 * sector, b"\0NSR0"));
-    let leading = magic::format(bytes).or_else(|| text::format(bytes)).filter(|it| match it {
-        // An image's first block, or the table that lets a disc boot from a memory stick.
-        Format::Compressed(_) | Format::UnreadContainer(_) => !is_dmg,
-        _ => *it != marks::DISK || !(is_dmg || is_iso || is_udf || is_tar),
-    });
+    let leading =
+        magic::format(bytes).or_else(|| text::format(bytes)).filter(|format| match format {
+            // An image's first block, or the table that lets a disc boot from a memory stick.
+            Format::Compressed(_) | Format::UnreadContainer(_) => !is_dmg,
+            _ => *format != marks::DISK || !(is_dmg || is_iso || is_udf || is_tar),
+        });
     // In an archive, the marks belong to a member that was stored as it is.
     let is_archive = is_tar || leading.is_some_and(Format::stores_members);
     let is_pdf = !is_archive && head.up_to(1029).holds(b"%PDF-");

@@ -31,5 +31,5 @@ fn names_interpreter(head: &[u8]) -> bool {
     let others: [&[u8]; 3] = [b"#![", b"#!AMR", b"#!SILK"];
     start.starts_with(b"#!")
         && start.up_to(8).is_ascii()
-        && !others.iter().any(|it| start.starts_with(it))
+        && !others.iter().any(|other| start.starts_with(other))
 }

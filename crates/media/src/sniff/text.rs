@@ -109,7 +109,8 @@ pub(crate) fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
         _ => return bytes.into(),
     };
     let units = units.as_chunks().0.iter().copied().map(unit);
-    let text = char::decode_utf16(units).map(|it| it.unwrap_or(char::REPLACEMENT_CHARACTER));
+    let text =
+        char::decode_utf16(units).map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER));
     text.collect::<String>().into_bytes().into()
 }
 
@@ -185,7 +186,8 @@ pub(crate) fn is_mail(head: &[u8]) -> bool {
         let Some(name) = name.filter(|name| name.iter().all(u8::is_ascii_graphic)) else {
             return usual >= 2;
         };
-        let is_usual = MAIL_HEADERS.split(' ').any(|it| name.eq_ignore_ascii_case(it.as_bytes()));
+        let is_usual =
+            MAIL_HEADERS.split(' ').any(|header| name.eq_ignore_ascii_case(header.as_bytes()));
         has_media_type |= name.eq_ignore_ascii_case(b"content-type") && {
             let line = line.to_ascii_lowercase();
             line.holds(b"multipart/") || line.holds(b"image/") || line.holds(b"message/")

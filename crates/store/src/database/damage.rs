@@ -9,9 +9,9 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 
 use super::journal::Journal;
-use super::reach::Reach;
 use super::sled_files::{SledFiles, open_sled};
 use super::sled_log::{self, Survey, Tail};
+use super::watermark::Watermark;
 use super::{Database, JOURNAL_FILE, apply};
 use crate::files::{create_private_dir, write_private};
 use crate::records::{self, Totals};
@@ -19,38 +19,38 @@ use crate::view::{Overlay, View};
 use crate::{StoreError, keys};
 
 /// Left by a read that met damage, for the next start.
-const DOUBT_FILE: &str = "doubt";
+const VERIFY_MARKER_FILE: &str = "doubt";
 
 /// Gives the journal's changes, and the least number of writes that the database must hold.
 pub(super) fn require_whole(folder: &Path) -> Result<(Overlay, u64), StoreError> {
     let changes: Overlay = Journal::read(&folder.join(JOURNAL_FILE))?;
-    let (found, log) = (Reach::read(folder), sled_log::survey(folder)?);
-    let reach: Reach = found.unwrap_or_default();
+    let (found, log) = (Watermark::read(folder), sled_log::survey(folder)?);
+    let watermark: Watermark = found.unwrap_or_default();
     let writes: u64 = match changes.get(keys::TOTALS) {
         Some(Some(totals)) => records::decode::<Totals>(keys::TOTALS, totals)?.writes,
         _ => log.checkpointed,
     };
-    let doubt_file: PathBuf = folder.join(DOUBT_FILE);
-    let is_in_doubt: bool = log.has_flaw
-        || log.checkpointed < reach.checkpointed
-        || log.log_bytes < reach.log_bytes
-        || writes < reach.reported
+    let marker_file: PathBuf = folder.join(VERIFY_MARKER_FILE);
+    let needs_verification: bool = log.has_flaw
+        || log.checkpointed < watermark.checkpointed
+        || log.log_bytes < watermark.log_bytes
+        || writes < watermark.reported
         || (found.is_none() && writes > 0)
-        || doubt_file.exists();
+        || marker_file.exists();
     let is_older_format: bool = found.is_none() && writes == 0;
     if is_older_format && (log.has_flaw || log.tail != Tail::Clean) {
         quietly(|| verify_older_format(&WorkingCopy::of(folder)?, &changes, &log))?;
     }
-    if is_in_doubt {
+    if needs_verification {
         tracing::warn!("the database was not left in order; reading a copy of it in full");
-        quietly(|| verify(&WorkingCopy::of(folder)?, &changes, reach.reported))?;
-        let _ = fs::remove_file(doubt_file);
+        quietly(|| verify(&WorkingCopy::of(folder)?, &changes, watermark.reported))?;
+        let _ = fs::remove_file(marker_file);
     }
-    Ok((changes, reach.reported))
+    Ok((changes, watermark.reported))
 }
 
-pub(super) fn leave_doubt(folder: &Path) -> io::Result<()> {
-    write_private(&folder.join(DOUBT_FILE), b"")
+pub(super) fn mark_for_verification(folder: &Path) -> io::Result<()> {
+    write_private(&folder.join(VERIFY_MARKER_FILE), b"")
 }
 
 pub(super) fn require_writes(view: View<'_>, reported: u64) -> Result<Totals, StoreError> {
@@ -70,7 +70,7 @@ fn verify(copy: &WorkingCopy, changes: &Overlay, reported: u64) -> Result<(), St
     for record in sled.iter() {
         let (key, value) = record?;
         records::verify(&key, &value)?;
-        digest = digest.wrapping_add(records::weight(&key, &value));
+        digest = digest.wrapping_add(records::digest_term(&key, &value));
     }
     if digest != totals.digest {
         return Err(StoreError::Damaged("records are missing, or older than they were".to_owned()));
@@ -94,7 +94,7 @@ fn verify_older_format(
         .problems
         .into_iter()
         .next()
-        .map_or(Ok(()), |it| Err(StoreError::Damaged(it)))
+        .map_or(Ok(()), |problem| Err(StoreError::Damaged(problem)))
 }
 
 /// sled panics over some damage.

@@ -7,10 +7,10 @@
 mod compaction;
 mod damage;
 mod journal;
-mod reach;
 mod sled_files;
 mod sled_log;
 mod snapshot;
+mod watermark;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -21,11 +21,11 @@ use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 pub(crate) use self::compaction::remove_leftovers;
 pub(crate) use self::damage::{WorkingCopy, catching, quietly};
 pub(crate) use self::journal::Journal;
-use self::reach::Reach;
 pub(crate) use self::sled_files::open_sled;
 use self::sled_files::{SledFiles, forget_cached_pages};
-use self::snapshot::Frozen;
+use self::snapshot::PreservedValues;
 pub(crate) use self::snapshot::Snapshot;
+use self::watermark::Watermark;
 use crate::files::{create_private_dir, sync_parent};
 use crate::records::{self, Totals};
 use crate::transaction::Transaction;
@@ -55,14 +55,14 @@ struct Shared {
     sled: Option<sled::Db>,
     /// The changes since the last checkpoint.
     recent: Overlay,
-    snapshots: Vec<Weak<Frozen>>,
+    snapshots: Vec<Weak<PreservedValues>>,
 }
 
 struct Writer {
     journal: Journal,
     sled_files: SledFiles,
     totals: Totals,
-    reach: Reach,
+    watermark: Watermark,
     reach_file: File,
     bytes_since_checkpoint: usize,
     /// Set between writes, it means that the journal may hold more than `recent`, or sled less.
@@ -86,8 +86,8 @@ impl Database {
             journal: Journal::open(&path.join(JOURNAL_FILE))?,
             sled_files,
             totals,
-            reach: Reach::default(),
-            reach_file: Reach::open_file(path)?,
+            watermark: Watermark::default(),
+            reach_file: Watermark::open_file(path)?,
             bytes_since_checkpoint: 0,
             needs_repair: false,
         };
@@ -126,7 +126,7 @@ impl Database {
     }
 
     pub(crate) fn report_damage(&self, problem: &str) {
-        if let Err(error) = damage::leave_doubt(&self.path) {
+        if let Err(error) = damage::mark_for_verification(&self.path) {
             tracing::error!(%error, "could not note the damage for the next start");
         }
         self.alarm.get().inspect(|alarm| alarm(StoreError::Damaged(problem.to_owned())));
@@ -138,7 +138,7 @@ impl Database {
 
     pub(crate) fn snapshot(&self) -> Snapshot<'_> {
         let mut shared = self.shared.write();
-        let frozen = Arc::new(Frozen(Mutex::new(Some(shared.recent.clone()))));
+        let frozen = Arc::new(PreservedValues(Mutex::new(Some(shared.recent.clone()))));
         shared.snapshots.push(Arc::downgrade(&frozen));
         Snapshot { database: self, frozen }
     }
@@ -157,7 +157,7 @@ impl Database {
         if changes.is_empty() {
             return Ok(staged);
         }
-        let totals: Totals = self.watching(|| add_up(writer.totals, &sled, &changes))?;
+        let totals: Totals = self.watching(|| totals_after(writer.totals, &sled, &changes))?;
         changes.insert(keys::TOTALS.to_vec(), Some(records::encode(keys::TOTALS, &totals)?));
         writer.sled_files.require_space()?;
         writer.needs_repair = true;
@@ -168,8 +168,8 @@ impl Database {
             return Err(error.into());
         }
         // From here on the write stands, whatever else fails.
-        (writer.totals, writer.reach.reported) = (totals, totals.writes);
-        if let Err(error) = writer.reach.write(&writer.reach_file) {
+        (writer.totals, writer.watermark.reported) = (totals, totals.writes);
+        if let Err(error) = writer.watermark.write(&writer.reach_file) {
             tracing::warn!(%error, "could not note how far the data has reached");
         }
         self.publish(&sled, &changes);
@@ -238,8 +238,8 @@ impl Database {
         }
         writer.sled_files.sync(sled)?;
         let log_bytes: u64 = writer.sled_files.log_bytes()?;
-        writer.reach = Reach { reported: writes, checkpointed: writes, log_bytes };
-        writer.reach.write(&writer.reach_file)?;
+        writer.watermark = Watermark { reported: writes, checkpointed: writes, log_bytes };
+        writer.watermark.write(&writer.reach_file)?;
         writer.reach_file.sync_data()?;
         writer.journal.clear()?;
         writer.bytes_since_checkpoint = 0;
@@ -294,13 +294,14 @@ impl Drop for Database {
 }
 
 /// The totals after `changes`, which sled does not have yet.
-fn add_up(before: Totals, sled: &sled::Db, changes: &Overlay) -> Result<Totals, StoreError> {
+fn totals_after(before: Totals, sled: &sled::Db, changes: &Overlay) -> Result<Totals, StoreError> {
     let mut digest: u64 = before.digest;
     for (key, new) in changes {
-        let weight = |value: Option<&[u8]>| value.map_or(0, |bytes| records::weight(key, bytes));
+        let digest_term =
+            |value: Option<&[u8]>| value.map_or(0, |bytes| records::digest_term(key, bytes));
         digest = digest
-            .wrapping_sub(weight(sled.get(key)?.as_deref()))
-            .wrapping_add(weight(new.as_deref()));
+            .wrapping_sub(digest_term(sled.get(key)?.as_deref()))
+            .wrapping_add(digest_term(new.as_deref()));
     }
     Ok(Totals { writes: before.writes + 1, digest })
 }

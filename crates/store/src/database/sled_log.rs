@@ -76,12 +76,16 @@ pub(super) fn survey(folder: &Path) -> io::Result<Survey> {
         io::Result::Ok(segments)
     })?;
     let newest: Option<u64> = segments.iter().filter_map(|segment| segment.sequence).max();
-    let is_flawed =
-        |it: &Segment| it.sequence.is_none() || (!it.is_complete && it.sequence != newest);
+    let is_flawed = |segment: &Segment| {
+        segment.sequence.is_none() || (!segment.is_complete && segment.sequence != newest)
+    };
     Ok(Survey {
         log_bytes,
         newest,
-        tail: segments.iter().find(|it| it.sequence == newest).map_or(Tail::Clean, |it| it.tail),
+        tail: segments
+            .iter()
+            .find(|segment| segment.sequence == newest)
+            .map_or(Tail::Clean, |segment| segment.tail),
         checkpointed: segments.iter().map(|segment| segment.checkpointed).max().unwrap_or(0),
         has_flaw: segments.iter().any(is_flawed) || has_flawed_blob(folder)?,
     })

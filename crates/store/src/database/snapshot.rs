@@ -15,13 +15,13 @@ const RECORDS_PER_READ: usize = 256;
 
 pub(crate) struct Snapshot<'a> {
     pub(crate) database: &'a Database,
-    pub(super) frozen: Arc<Frozen>,
+    pub(super) frozen: Arc<PreservedValues>,
 }
 
 /// The values that have changed since. `None` if one of them could not be read in time.
-pub(super) struct Frozen(pub(super) Mutex<Option<Overlay>>);
+pub(super) struct PreservedValues(pub(super) Mutex<Option<Overlay>>);
 
-impl Frozen {
+impl PreservedValues {
     /// Saves what `changes` are about to replace.
     pub(super) fn preserve(&self, current: View<'_>, changes: &Overlay) {
         let mut frozen = self.0.lock();

@@ -130,7 +130,7 @@ pub(crate) fn verify(key: &[u8], bytes: &[u8]) -> Result<(), StoreError> {
 }
 
 /// What a record adds to [`Totals::digest`]: its checksum, unless its loss is harmless.
-pub(crate) fn weight(key: &[u8], bytes: &[u8]) -> u64 {
+pub(crate) fn digest_term(key: &[u8], bytes: &[u8]) -> u64 {
     let counts: bool = bytes.first() == Some(&SEAL) && key != keys::TOTALS && !keys::is_cache(key);
     bytes.last_chunk().filter(|_| counts).map_or(0, |sum| u32::from_be_bytes(*sum).into())
 }

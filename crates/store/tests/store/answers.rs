@@ -30,7 +30,7 @@ fn it_goes_on_in_bounded_steps_after_a_restart_and_meets_scans_that_end_later() 
     assert_eq!((publishable(&store), store.check().unwrap().problems), (299 - 128, vec![]));
     drop(store);
     let store = Store::open(dir.path()).unwrap();
-    while commit(&store, Commit::SpreadDecisions(NOW)).is_ok() {}
+    while commit(&store, Commit::PropagateDecisions(NOW)).is_ok() {}
     commit(&store, finish(&scan(1))).unwrap();
     assert_eq!((publishable(&store), store.check().unwrap().problems), (0, vec![]));
     assert_eq!(store.scan(key(1)).unwrap().unwrap().verdict(), Some(Verdict::Clean));

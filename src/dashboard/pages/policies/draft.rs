@@ -29,10 +29,12 @@ pub(super) struct Draft(BTreeMap<&'static str, String>);
 impl Draft {
     pub(super) fn of(policy: &Policy) -> Self {
         let nsfw: NsfwPolicy = policy.nsfw.unwrap_or_default();
-        let score = |it: Threshold| it.map(|it| it.map_or(OFF.into(), |score| score.to_string()));
+        let score = |threshold: Threshold| {
+            threshold.map(|threshold| threshold.map_or(OFF.into(), |score| score.to_string()))
+        };
         let unreadable = policy
             .unreadable
-            .map(|it| if it == UnreadablePolicy::Allow { "allow" } else { "fail" });
+            .map(|unreadable| if unreadable == UnreadablePolicy::Allow { "allow" } else { "fail" });
         let texts: [Option<String>; TEXTS.len()] = [
             Some(policy.name.clone()),
             policy.allow_types.as_ref().map(|types| types.join("\n")),
@@ -45,12 +47,14 @@ impl Draft {
             unreadable.map(String::from),
             policy.hold_secs.map(|secs| secs.to_string()),
         ];
-        let ticked = policy.deny.iter().flatten().map(|it| (it.rule().into_str(), "on".into()));
+        let ticked =
+            policy.deny.iter().flatten().map(|denial| (denial.rule().into_str(), "on".into()));
         Self(TEXTS.into_iter().zip(texts.map(Option::unwrap_or_default)).chain(ticked).collect())
     }
 
     pub(super) fn posted(form: &Fields) -> Self {
-        let names = TEXTS.into_iter().chain(Denial::VARIANTS.iter().map(|it| it.rule().into_str()));
+        let names =
+            TEXTS.into_iter().chain(Denial::VARIANTS.iter().map(|denial| denial.rule().into_str()));
         Self(names.map(|name| (name, form.field(name).trim().to_owned())).collect())
     }
 
@@ -80,10 +84,11 @@ impl Draft {
             tile_threshold: self.number("tile_threshold", "from 0 to 1")?,
         };
         let types =
-            self.text("allow_types").split([',', ' ', '\r', '\n']).filter(|it| !it.is_empty());
+            self.text("allow_types").split([',', ' ', '\r', '\n']).filter(|word| !word.is_empty());
         let types: Vec<String> = types.map(String::from).collect();
-        let denied =
-            Denial::VARIANTS.iter().filter(|it| !self.text(it.rule().into_str()).is_empty());
+        let denied = Denial::VARIANTS
+            .iter()
+            .filter(|denial| !self.text(denial.rule().into_str()).is_empty());
         let denied: Vec<Denial> = denied.copied().collect();
         Ok(Policy {
             name: self.name().to_owned(),

@@ -11,7 +11,7 @@ use maud::html;
 use serde_json::json;
 
 use self::draft::Draft;
-use crate::dashboard::access::{Acting, SignedIn};
+use crate::dashboard::access::{CsrfChecked, SignedIn};
 use crate::dashboard::format::{duration, size};
 use crate::dashboard::layout::{self, Section, confirmed, csrf_field};
 use crate::dashboard::problem::Problem;
@@ -98,7 +98,8 @@ pub async fn list(user: SignedIn) -> Result<HttpResponse, Problem> {
 }
 
 fn in_brief(policy: &Policy) -> String {
-    let denied = policy.deny.iter().flatten().map(|it| it.rule().into_str().replace('_', " "));
+    let denied =
+        policy.deny.iter().flatten().map(|denial| denial.rule().into_str().replace('_', " "));
     let denied: Vec<String> = denied.collect();
     let parts = [
         policy.allow_types.as_ref().map(|types| format!("types allowed: {}", types.len())),
@@ -115,7 +116,8 @@ fn in_brief(policy: &Policy) -> String {
 
 pub async fn new(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let from: Option<String> = Query::of(&request).text("from")?;
-    let start = starting_points().into_iter().find(|(.., it)| Some(&it.name) == from.as_ref());
+    let start =
+        starting_points().into_iter().find(|(.., policy)| Some(&policy.name) == from.as_ref());
     let mut policy: Policy = start.map(|(.., policy)| policy).unwrap_or_default();
     policy.hold_secs = policy.hold_secs.map(|secs| secs.min(user.state.cordon.max_hold_secs()));
     Ok(editor(&user, &Draft::of(&policy), true, None))
@@ -125,7 +127,7 @@ pub async fn edit(user: SignedIn, name: Path<String>) -> Result<HttpResponse, Pr
     Ok(editor(&user, &Draft::of(&user.state.cordon.policy(user.account.id, &name)?), false, None))
 }
 
-pub async fn save(Acting(user, form): Acting) -> Result<HttpResponse, Problem> {
+pub async fn save(CsrfChecked(user, form): CsrfChecked) -> Result<HttpResponse, Problem> {
     let (cordon, account) = (&user.state.cordon, user.account.id);
     let (draft, is_new) = (Draft::posted(&form), !form.field("new").is_empty());
     let saved: Result<String, Error> = async {
@@ -152,7 +154,10 @@ pub async fn save(Acting(user, form): Acting) -> Result<HttpResponse, Problem> {
     }
 }
 
-pub async fn delete(Acting(user, _): Acting, name: Path<String>) -> Result<HttpResponse, Problem> {
+pub async fn delete(
+    CsrfChecked(user, _): CsrfChecked,
+    name: Path<String>,
+) -> Result<HttpResponse, Problem> {
     user.editor().delete_policy(user.account.id, &name).await?;
     Ok(layout::redirect_saying(&user, PATH, format!("Deleted {name}.")))
 }

@@ -83,7 +83,8 @@ fn with_entities(xml: &[u8], visit: &mut Visit<'_>) -> ReadResult {
     let document = Document::parse_with_options(text.trim_start(), options)
         .map_err(ReadError::broken("XML"))?;
     for node in document.descendants().filter(|node| node.is_element()) {
-        let attributes = node.attributes().map(|it| (it.name(), it.value().to_owned()));
+        let attributes =
+            node.attributes().map(|attribute| (attribute.name(), attribute.value().to_owned()));
         let (namespace, name) =
             (node.tag_name().namespace().unwrap_or_default(), node.tag_name().name());
         visit(namespace.as_bytes(), Element::new(name.as_bytes(), attributes))?;
@@ -110,7 +111,9 @@ fn attribute_defaults(xml: &[u8]) -> (bool, bool) {
         let declaration: String = String::from_utf8_lossy(declaration).to_ascii_lowercase();
         namespace |= declaration.contains("xmlns");
         script |= declaration.split_ascii_whitespace().any(web::is_event_handler)
-            || declaration.split(['"', '\'']).any(|it| it.contains('&') || web::is_script_link(it));
+            || declaration
+                .split(['"', '\''])
+                .any(|quoted| quoted.contains('&') || web::is_script_link(quoted));
     }
     (namespace, script)
 }

@@ -50,7 +50,9 @@ fn may_be_xml(format: Format, bytes: &[u8]) -> bool {
 
 fn is_named_as_page(sink: &Sink) -> bool {
     let name: String = sink.member_name().unwrap_or_default().to_ascii_lowercase();
-    [".html", ".htm", ".xhtml", ".shtml", ".hta", ".svg"].iter().any(|it| name.ends_with(it))
+    [".html", ".htm", ".xhtml", ".shtml", ".hta", ".svg"]
+        .iter()
+        .any(|extension| name.ends_with(extension))
 }
 
 /// A start tag of HTML or XML.

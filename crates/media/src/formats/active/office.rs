@@ -22,7 +22,7 @@ const DRAWN_CLASSES: [u32; 8] =
 pub(super) fn inspect_member(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
     let name: String = sink.member_name().unwrap_or_default().to_ascii_lowercase();
     let is_under = |folder: &str| {
-        ["word", "xl", "ppt"].iter().any(|it| name.starts_with(&format!("{it}/{folder}/")))
+        ["word", "xl", "ppt"].iter().any(|root| name.starts_with(&format!("{root}/{folder}/")))
     };
     if name.rsplit('/').next() == Some("vbaproject.bin") {
         sink.add_feature(Macro, VBA)?;

@@ -124,11 +124,11 @@ fn meaning(bytes: &[u8], at: usize, mark: &[u8], inflatable: &mut u64) -> Option
             let code: Vec<u8> = rest
                 .iter()
                 .take(200)
-                .take_while(|it| text::is_text(&[**it]) && it.is_ascii())
+                .take_while(|byte| text::is_text(&[**byte]) && byte.is_ascii())
                 .map(u8::to_ascii_lowercase)
                 .collect();
             let is_expression = |code: &[u8]| {
-                code.iter().filter(|it| b"`'\"()".contains(it)).count() >= 2
+                code.iter().filter(|byte| b"`'\"()".contains(byte)).count() >= 2
                     && code.windows(2).any(|pair| pair.iter().all(u8::is_ascii_lowercase))
             };
             let is_closed =

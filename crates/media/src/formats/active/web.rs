@@ -42,8 +42,11 @@ pub(crate) fn inspect_html(sink: &mut Sink, kind: FeatureKind, bytes: &[u8]) -> 
 /// Which elements hold raw text depends on the tree around them. So if an end of raw text lies
 /// inside a comment or an attribute, the page is read again from each such end.
 fn script_in_page(page: &[u8], depth: u32) -> ReadResult<Option<&'static str>> {
-    let ends: Vec<usize> =
-        RAW_TEXT_ENDS.iter().flat_map(|it| it.find_iter(page)).map(|it| it.start()).collect();
+    let ends: Vec<usize> = RAW_TEXT_ENDS
+        .iter()
+        .flat_map(|found| found.find_iter(page))
+        .map(|found| found.start())
+        .collect();
     for (reading, start) in [0].into_iter().chain(ends.iter().copied()).enumerate() {
         if reading > MAX_READINGS {
             return Err(ReadError::over_limit("its markup is too ambiguous to search for scripts"));
@@ -60,8 +63,9 @@ fn script_in_page(page: &[u8], depth: u32) -> ReadResult<Option<&'static str>> {
                     }
                 }
                 Token::EndTag(tag) => {
-                    ends_met +=
-                        usize::from(RAW_TEXT.iter().any(|it| tag.name.starts_with(it.as_bytes())));
+                    ends_met += usize::from(
+                        RAW_TEXT.iter().any(|name| tag.name.starts_with(name.as_bytes())),
+                    );
                 }
                 _ => {}
             }
@@ -85,7 +89,7 @@ pub(super) fn script_in(element: &Element, depth: u32) -> ReadResult<Option<&'st
         let is_link: bool = LINKS.contains(&without_prefix(name));
         let most: usize = if name == "values" { usize::MAX } else { 1 };
         let refresh: Option<&str> =
-            value.split_once('=').filter(|_| name == "content").map(|it| it.1);
+            value.split_once('=').filter(|_| name == "content").map(|pair| pair.1);
         if (is_link && value.splitn(most, ';').any(is_script_link))
             || refresh.is_some_and(is_script_link)
         {
@@ -105,7 +109,7 @@ pub(super) fn script_in(element: &Element, depth: u32) -> ReadResult<Option<&'st
 
 pub(super) fn is_event_handler(name: &str) -> bool {
     let event: &str = name.strip_prefix("on").unwrap_or_default();
-    event.len() >= 3 && event != "line" && event.bytes().all(|it| it.is_ascii_alphabetic())
+    event.len() >= 3 && event != "line" && event.bytes().all(|byte| byte.is_ascii_alphabetic())
 }
 
 /// Browsers ignore spaces before a link, and tabs and line breaks inside it.

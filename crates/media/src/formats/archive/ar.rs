@@ -39,7 +39,8 @@ fn name_and_content<'a>(
         return (stored.up_to(length), stored.after(length));
     }
     let offset = field.strip_prefix(b"/").and_then(decimal);
-    let long = offset.and_then(|at| table.after(at).up_to(4096).split(|&it| it == b'\n').next());
+    let long =
+        offset.and_then(|at| table.after(at).up_to(4096).split(|&byte| byte == b'\n').next());
     (long.unwrap_or(field), stored)
 }
 

@@ -42,16 +42,16 @@ pub(super) fn read(sink: &mut Sink, format: Format, content: Blob) -> ReadResult
     };
     let archive = Archive { file: content.to_file()?, kind };
     let (members, listing) = list(sink, &archive)?;
-    if let Some(member) = members.iter().find(|it| it.is_encrypted) {
+    if let Some(member) = members.iter().find(|member| member.is_encrypted) {
         sink.enter(&member.name, |_| Err(ReadError::encrypted("archive member")))?;
         // The others' content would come out mixed with whatever a wrong password gives.
-        return if members.iter().all(|it| it.is_encrypted) {
+        return if members.iter().all(|member| member.is_encrypted) {
             Ok(())
         } else {
             read_by_name(sink, &archive).or_else(unless_gap)
         };
     }
-    let total = members.iter().try_fold(0_u64, |total, it| total.checked_add(it.size?));
+    let total = members.iter().try_fold(0_u64, |total, member| total.checked_add(member.size?));
     if let (Format::SevenZip, Some(total)) = (format, total) {
         // A solid block, which may be the whole archive, is unpacked into one buffer.
         sink.add_memory_cost(|| total.min(MAX_ALLOCATION_BYTES))?;
@@ -106,7 +106,7 @@ pub(crate) fn parse_list(list: impl Read, limit: u32) -> ReadResult<Vec<Member>>
             _ => {}
         }
     }
-    members.retain(|it| !it.is_folder && it.size != Some(0));
+    members.retain(|member| !member.is_folder && member.size != Some(0));
     Ok(members)
 }
 

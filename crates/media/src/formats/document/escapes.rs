@@ -55,9 +55,9 @@ fn plain_escape(first: u8, text: &[u8]) -> Option<(u8, usize)> {
     // The number that begins at `at`, and where it ends, which may be after a `closer`.
     let number = |at: usize, most: usize, radix: u32, closer: &[u8]| {
         let digits =
-            text.after(at).up_to(most).iter().map_while(|it| char::from(*it).to_digit(radix));
-        let (value, count) =
-            digits.fold((0, 0), |(value, count), it| ((value * radix + it).min(256), count + 1));
+            text.after(at).up_to(most).iter().map_while(|byte| char::from(*byte).to_digit(radix));
+        let (value, count) = digits
+            .fold((0, 0), |(value, count), digit| ((value * radix + digit).min(256), count + 1));
         let end: usize = at + count + if text.has(at + count, closer) { closer.len() } else { 0 };
         Some((u8::try_from(value).ok().filter(|_| count > 0)?, end))
     };
@@ -67,8 +67,8 @@ fn plain_escape(first: u8, text: &[u8]) -> Option<(u8, usize)> {
         (b'&', [b'#', ..]) => number(2, 16, 10, b";"),
         (b'&', name) => NAMED
             .iter()
-            .find(|it| name.starts_with(it.0.as_bytes()))
-            .map(|it| (it.1, it.0.len() + 1)),
+            .find(|entity| name.starts_with(entity.0.as_bytes()))
+            .map(|entity| (entity.1, entity.0.len() + 1)),
         (b'\\', [b'u', ..]) => number(2, 4, 16, b""),
         (b'\\', [b'x', ..]) => number(2, 2, 16, b""),
         (b'\\', [b'n' | b'r' | b't' | b'\r' | b'\n', ..]) => Some((b'\n', 2)),

@@ -26,8 +26,11 @@ pub(crate) fn read(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult 
     // All that is sought is ASCII, so this reads UTF-16 of either order, from any position.
     let is_wide: bool =
         bytes.up_to(sniff::SNIFF_BYTES).contains(&0) || text::is_utf16(bytes.up_to(2));
-    let text: Cow<[u8]> =
-        if is_wide { bytes.iter().copied().filter(|it| *it != 0).collect() } else { bytes.into() };
+    let text: Cow<[u8]> = if is_wide {
+        bytes.iter().copied().filter(|byte| *byte != 0).collect()
+    } else {
+        bytes.into()
+    };
     if format == Format::Xml
         && text::markup(&text::without_byte_order_mark(bytes)) == Some(Format::Svg)
     {
@@ -52,13 +55,17 @@ impl Inline {
             let (content, is_declared) = match byte {
                 b'd' | b'D' if is_word_start => (data_url(&mut here, previous), true),
                 b'<' => (binary_element(&mut here), true),
-                b'-' if let Some(armour) = ARMOURS.iter().find(|it| here.0.starts_with(it)) => {
+                b'-' if let Some(armour) =
+                    ARMOURS.iter().find(|armour| here.0.starts_with(armour)) =>
+                {
                     let body = Unescaped(here.0.after(armour.len()));
                     self.read_armoured(sink, body, armour.holds(b"PGP"))?;
                     (None, false)
                 }
                 _ if is_word_start
-                    && BASE64_STARTS.iter().any(|it| it[0] == byte && begins(here, it)) =>
+                    && BASE64_STARTS
+                        .iter()
+                        .any(|start| start[0] == byte && begins(here, start)) =>
                 {
                     (Some(base64_run(&mut here)), false)
                 }
@@ -86,7 +93,7 @@ impl Inline {
         // Source code and manuals hold the opening line without a message.
         let is_message: bool = begins(text, b"END")
             && content.len() >= 24
-            && digits.iter().all(|it| is_base64_digit(it) || b"=>\r\t ".contains(it));
+            && digits.iter().all(|byte| is_base64_digit(byte) || b"=>\r\t ".contains(byte));
         if !is_message {
             return Ok(());
         }
@@ -119,14 +126,14 @@ fn begins(text: Unescaped<'_>, start: &[u8]) -> bool {
 
 /// `opener` is the character before the URL.
 fn data_url(text: &mut Unescaped<'_>, opener: u8) -> Option<Vec<u8>> {
-    if !text.take(5).map(|it| it.to_ascii_lowercase()).eq(*b"data:") {
+    if !text.take(5).map(|byte| byte.to_ascii_lowercase()).eq(*b"data:") {
         return None;
     }
     let length: usize = { *text }.take(200).position(|byte| byte == b',')?;
     let kind: Vec<u8> = text
         .take(length + 1)
-        .filter(|it| !it.is_ascii_whitespace())
-        .map(|it| it.to_ascii_lowercase())
+        .filter(|byte| !byte.is_ascii_whitespace())
+        .map(|byte| byte.to_ascii_lowercase())
         .collect();
     if kind.ends_with(b";base64,") {
         return Some(base64_run(text));
@@ -184,7 +191,7 @@ fn base64_run(text: &mut Unescaped<'_>) -> Vec<u8> {
             Some(space) if space.is_ascii_whitespace() => {
                 let start = digits
                     .get(..START_DIGITS)
-                    .filter(|it| BASE64_STARTS.iter().any(|mark| it.starts_with(mark)));
+                    .filter(|line| BASE64_STARTS.iter().any(|mark| line.starts_with(mark)));
                 if start.is_some_and(|start| begins(*text, start)) {
                     break;
                 }

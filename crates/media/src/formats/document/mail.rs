@@ -96,7 +96,7 @@ fn content<'a>(message: &'a [u8], part: &MessagePart) -> Cow<'a, [u8]> {
 fn is_encrypted(part: &MessagePart) -> bool {
     part.content_type().is_some_and(|kind| {
         let purpose = kind.attribute("smime-type").unwrap_or_default().to_ascii_lowercase();
-        kind.subtype().is_some_and(|it| it.eq_ignore_ascii_case("encrypted"))
+        kind.subtype().is_some_and(|subtype| subtype.eq_ignore_ascii_case("encrypted"))
             || purpose.contains("enveloped")
     })
 }

@@ -56,7 +56,7 @@ fn take_group_data(rest: &mut &[u8]) -> Vec<u8> {
 /// Returns the bytes that follow `\binN`, and none for any other word.
 fn take_control_word<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
     let mut take = |most: usize, is_wanted: fn(&u8) -> bool| {
-        let length: usize = rest.iter().take(most).take_while(|it| is_wanted(it)).count();
+        let length: usize = rest.iter().take(most).take_while(|byte| is_wanted(byte)).count();
         rest.split_off(..length).unwrap_or_default()
     };
     let word: &[u8] = take(32, u8::is_ascii_alphabetic);
@@ -64,10 +64,12 @@ fn take_control_word<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
         take(1, |_| true);
         return &[];
     }
-    let number: &[u8] = take(20, |it| it.is_ascii_digit() || *it == b'-');
-    take(1, |it| *it == b' ');
-    let length =
-        str::from_utf8(number).ok().and_then(|it| it.parse().ok()).filter(|_| word == b"bin");
+    let number: &[u8] = take(20, |byte| byte.is_ascii_digit() || *byte == b'-');
+    take(1, |byte| *byte == b' ');
+    let length = str::from_utf8(number)
+        .ok()
+        .and_then(|digits| digits.parse().ok())
+        .filter(|_| word == b"bin");
     take(length.unwrap_or(0), |_| true)
 }
 

@@ -61,7 +61,8 @@ pub(super) fn jpeg_length(jpeg: &[u8]) -> Option<usize> {
         if has_scan {
             let is_marker =
                 |at: &usize| matches!(jpeg.byte(at + 1), Some(0xc0..0xd0 | 0xd8..=0xfe));
-            let next = memchr::memchr_iter(0xff, jpeg.after(at)).map(|it| at + it).find(is_marker);
+            let next =
+                memchr::memchr_iter(0xff, jpeg.after(at)).map(|offset| at + offset).find(is_marker);
             let Some(next) = next else { return Some(jpeg.len()) };
             at = next;
         }

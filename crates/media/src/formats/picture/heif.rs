@@ -19,7 +19,9 @@ use crate::sink::{Blob, Content, INPUT_PATH, Position, ReadError, ReadResult, Si
 const LARGE_PIXELS: usize = 1_000_000;
 
 pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
-    let find = |wanted: &[u8]| boxes(content.bytes).find(|(kind, _)| *kind == wanted);
+    // A second `ftyp` box begins an appended clip, whose `moov` box is not this file's.
+    let own = || boxes(content.bytes).skip(1).take_while(|(kind, _)| *kind != b"ftyp");
+    let find = |wanted: &[u8]| own().find(|(kind, _)| *kind == wanted);
     let (stills, sequence) = (find(b"meta"), find(b"moov"));
     if let Some((_, description)) = stills {
         sink.decode(|sink| read_stills(sink, content, description))?;
@@ -33,9 +35,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     })?;
     // Phones put a motion photo's clip in a box of their own, or in a trailer that is no box.
     let is_own = |kind: &[u8]| matches!(kind, b"meta" | b"moov" | b"mdat" | b"free");
-    let own_boxes = boxes(content.bytes)
-        .take(1)
-        .chain(boxes(content.bytes).skip(1).take_while(|(kind, _)| is_own(kind)));
+    let own_boxes = boxes(content.bytes).take(1).chain(own().take_while(|(kind, _)| is_own(kind)));
     let own_bytes = own_boxes.map(|(_, body)| 8 + body.len()).sum();
     carved::read_clip(sink, content.bytes.after(own_bytes)).map(drop)
 }
@@ -76,8 +76,8 @@ fn read_stills(sink: &mut Sink, content: Blob<'_>, description: &[u8]) -> ReadRe
             if !as_jpeg {
                 return png::read_upright(sink, bytes);
             }
-            jpeg::decode(sink, bytes)?.map_or(Ok(()), |it| {
-                sink.add_picture(&it.raster, Orientation::NoTransforms, Position::default())
+            jpeg::decode(sink, bytes)?.map_or(Ok(()), |picture| {
+                sink.add_picture(&picture.raster, Orientation::NoTransforms, Position::default())
             })
         };
         if count > 1 {
@@ -116,11 +116,12 @@ fn for_old_helpers(content: Blob<'_>) -> ReadResult<File> {
     let position = |part: &[u8]| part.as_ptr().addr() - bytes.as_ptr().addr();
     // Only with 16-bit item numbers, as phones write them.
     let inside = |wanted: &'static [u8], header_bytes: usize| {
-        let description =
-            boxes(bytes).filter(|(kind, _)| kind == b"meta").flat_map(|(_, it)| boxes(it.after(4)));
+        let description = boxes(bytes)
+            .filter(|(kind, _)| kind == b"meta")
+            .flat_map(|(_, body)| boxes(body.after(4)));
         description
-            .filter(move |(kind, it)| *kind == wanted && it.starts_with(&[0]))
-            .flat_map(move |(_, it)| boxes(it.after(header_bytes)))
+            .filter(move |(kind, body)| *kind == wanted && body.starts_with(&[0]))
+            .flat_map(move |(_, body)| boxes(body.after(header_bytes)))
     };
     let mut shared: HashSet<usize> = HashSet::new();
     for (kind, reference) in inside(b"iref", 4) {
@@ -131,7 +132,7 @@ fn for_old_helpers(content: Blob<'_>) -> ReadResult<File> {
     }
     // Without its reference, a map would pass for a picture of its own, unless it is hidden.
     for (_, item) in
-        inside(b"iinf", 6).filter(|(_, it)| it.be16(4).is_some_and(|id| shared.contains(&id)))
+        inside(b"iinf", 6).filter(|(_, entry)| entry.be16(4).is_some_and(|id| shared.contains(&id)))
     {
         patches.push((position(item) + 3, &[1]));
     }

@@ -19,7 +19,8 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
         Err(fault) => Err(fault),
     })?;
     // A motion photo's clip and an MPO's other pictures follow the first.
-    let rest: &[u8] = carved::jpeg_length(content.bytes).map_or(&[], |it| content.bytes.after(it));
+    let rest: &[u8] =
+        carved::jpeg_length(content.bytes).map_or(&[], |length| content.bytes.after(length));
     let before_clip: &[u8] = carved::read_clip(sink, rest)?;
     carved::read_pictures(sink, before_clip, &mut 1)
 }
@@ -38,7 +39,7 @@ pub(crate) fn decode(sink: &mut Sink, bytes: &[u8]) -> ReadResult<Option<Jpeg>> 
         least_width.max(least_height) * if sink.picture_options()?.tiles { 4 } else { 3 } / 2;
     let Some(jpeg) = decode_scaled(sink, bytes, wanted_side)? else { return Ok(None) };
     let side: u32 = jpeg.raster.width.min(jpeg.raster.height);
-    let inner = pixels::views(&jpeg.raster).iter().map(|it| it.width.min(it.height)).min();
+    let inner = pixels::views(&jpeg.raster).iter().map(|view| view.width.min(view.height)).min();
     match inner.filter(|inner| *inner < least_width.min(side) && side >= wanted_side) {
         Some(inner) => decode_scaled(sink, bytes, side * least_width / inner),
         None => Ok(Some(jpeg)),

@@ -45,7 +45,7 @@ fn samples(psd: &[u8], width: usize, height: usize, count: usize) -> Option<Vec<
         rest = rest.get(length_bytes + rest.be32(length_bytes - 4)?..)?;
     }
     let (is_packed, entry_bytes) =
-        (rest.be16(0).filter(|it| *it < 2)? == 1, if is_large { 4 } else { 2 });
+        (rest.be16(0).filter(|method| *method < 2)? == 1, if is_large { 4 } else { 2 });
     let table_bytes: usize = if is_packed { psd.be16(12)? * height * entry_bytes } else { 0 };
     let (table, mut rows) = rest.get(2..)?.split_at_checked(table_bytes)?;
     let mut samples: Vec<u8> = vec![0; width * height * count];

@@ -81,7 +81,8 @@ fn standard_form(png: &[u8]) -> Vec<u8> {
         }
     }
     pixels.extend([0; 4]);
-    let [length, checksum] = [pixels.len() - 4, crc32(&pixels)].map(|it| (it as u32).to_be_bytes());
+    let [length, checksum] =
+        [pixels.len() - 4, crc32(&pixels)].map(|number| (number as u32).to_be_bytes());
     [&standard[..], &length, &pixels, &checksum, END].concat()
 }
 
@@ -99,14 +100,14 @@ fn read_frames(sink: &mut Sink, bytes: &[u8], orientation: Orientation) -> ReadR
     if reader.info().frame_control.is_none() {
         reader.next_frame(&mut samples).map_err(&broken)?;
     }
-    for number in 1..=reader.info().animation_control.map_or(0, |it| it.num_frames) {
+    for number in 1..=reader.info().animation_control.map_or(0, |control| control.num_frames) {
         check_animation(sink, width, height, number)?;
         let output = reader.next_frame(&mut samples).map_err(&broken)?;
         let control = reader.info().frame_control.unwrap_or_default();
         let own: Vec<u8> = samples.up_to(output.buffer_size()).to_vec();
         let frame: Option<RgbaImage> = match output.color_type.samples() {
             2 => GrayAlphaImage::from_raw(output.width, output.height, own)
-                .map(|it| DynamicImage::from(it).into_rgba8()),
+                .map(|pixels| DynamicImage::from(pixels).into_rgba8()),
             _ => RgbaImage::from_raw(output.width, output.height, own),
         };
         let frame: RgbaImage = frame.ok_or(ReadError::undecodable("a frame has too few pixels"))?;

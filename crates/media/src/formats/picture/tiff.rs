@@ -184,8 +184,9 @@ fn to_bytes(
         (DecodingResult::U8(packed), 1 | 2 | 4) if channels == 1 => unpack(&packed, bits, width),
         (DecodingResult::U16(samples), 16) => {
             // Instruments fill only the low 10 or 12 bits, which would otherwise look black.
-            let used_bits = u16::BITS - samples.iter().fold(0, |all, it| all | it).leading_zeros();
-            samples.iter().map(|it| (it >> used_bits.saturating_sub(8)) as u8).collect()
+            let used_bits =
+                u16::BITS - samples.iter().fold(0, |all, sample| all | sample).leading_zeros();
+            samples.iter().map(|sample| (sample >> used_bits.saturating_sub(8)) as u8).collect()
         }
         (DecodingResult::U32(samples), 32) => stretch(&samples, f64::from),
         (DecodingResult::I8(samples), 8) => stretch(&samples, f64::from),
@@ -228,5 +229,6 @@ fn stretch<T: Copy>(samples: &[T], value: impl Fn(T) -> f64) -> Vec<u8> {
 fn ycbcr_to_rgb([luma, blue, red]: [u8; 3]) -> [u8; 3] {
     let (luma, blue, red) =
         (f32::from(luma) + 0.5, f32::from(blue) - 128.0, f32::from(red) - 128.0);
-    [luma + 1.402 * red, luma - 0.344 * blue - 0.714 * red, luma + 1.772 * blue].map(|it| it as u8)
+    [luma + 1.402 * red, luma - 0.344 * blue - 0.714 * red, luma + 1.772 * blue]
+        .map(|value| value as u8)
 }

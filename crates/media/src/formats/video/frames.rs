@@ -56,7 +56,7 @@ impl Selection {
             return true;
         };
         let slot = |time: f64| ((time - start + MARGIN) / interval).floor();
-        slot(time) != slot(previous) || also.iter().any(|it| (it - time).abs() < 0.0005)
+        slot(time) != slot(previous) || also.iter().any(|wanted| (wanted - time).abs() < 0.0005)
     }
 }
 

@@ -147,7 +147,7 @@ fn decode_needed_frames(
             on_frame(sink, rgb, time)
         });
         match outcome {
-            Ok(()) if reached.is_some_and(|it| it > stream.end() - 0.001) => return Ok(()),
+            Ok(()) if reached.is_some_and(|time| time > stream.end() - 0.001) => return Ok(()),
             Ok(()) | Err(ReadError::Gap(..)) => {}
             Err(fault) => return Err(fault),
         }

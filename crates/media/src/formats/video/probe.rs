@@ -97,7 +97,7 @@ fn long_frames(seconds: &BTreeMap<i64, (f64, f64)>) -> Vec<LongFrame> {
 
 fn note(tallies: &mut BTreeMap<u64, Tally>, line: &str) -> Option<()> {
     let field =
-        |name: &str| line.split('|').find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+        |name: &str| line.split('|').find_map(|field| field.strip_prefix(name)?.strip_prefix('='));
     let number = |name| field(name)?.parse::<u64>().ok();
     let Some(index) = number("stream_index") else {
         let stream = &mut tallies.entry(number("index")?).or_default().stream;

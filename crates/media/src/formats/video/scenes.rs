@@ -40,7 +40,7 @@ impl Scenes {
 
     pub fn add(&mut self, sink: &mut Sink, frame: Frame) -> ReadResult {
         let change: usize =
-            self.current.as_ref().map_or(CUT, |it| difference(&it.frame.rgb, &frame.rgb));
+            self.current.as_ref().map_or(CUT, |scene| difference(&scene.frame.rgb, &frame.rgb));
         let (is_still, has_lasted) = (change < STILL, change < CUT);
         if let Some(scene) = self.current.as_mut().filter(|_| has_lasted) {
             (scene.is_distinct, scene.has_lasted) = (true, true);
@@ -49,9 +49,9 @@ impl Scenes {
                 return Ok(());
             }
         }
-        let is_distinct: bool = self.current.as_ref().is_some_and(|it| it.has_lasted);
+        let is_distinct: bool = self.current.as_ref().is_some_and(|scene| scene.has_lasted);
         // A sample of the same scene takes a glimpse's place.
-        self.current.take_if(|it| has_lasted && !it.frame.is_sample);
+        self.current.take_if(|scene| has_lasted && !scene.frame.is_sample);
         self.finish(sink)?;
         self.current = Some(Scene { frame, is_still, is_distinct, has_lasted });
         Ok(())

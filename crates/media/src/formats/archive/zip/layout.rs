@@ -120,7 +120,9 @@ fn header<'a>(fixed: &[u8], variable: &'a [u8], offset: &mut usize) -> Option<(H
         if kind == 1 {
             let values = extensions.after(4).up_to(length).as_chunks().0;
             let fields = [&mut size, &mut packed_size, &mut *offset];
-            for (field, value) in fields.into_iter().filter(|it| **it == SEE_ZIP64).zip(values) {
+            for (field, value) in
+                fields.into_iter().filter(|field| **field == SEE_ZIP64).zip(values)
+            {
                 *field = u64::from_le_bytes(*value) as usize;
             }
             is_zip64 = true;

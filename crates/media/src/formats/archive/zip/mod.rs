@@ -52,8 +52,9 @@ pub(super) fn read_embedded(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
 pub(crate) fn is_inside(bytes: &[u8]) -> bool {
     // The search for directories goes backwards, which is several times slower.
     bytes.holds(b"PK\x05\x06")
-        && directories(bytes)
-            .any(|it| it.members.iter().any(|(at, _)| local_header(bytes, *at).is_some()))
+        && directories(bytes).any(|directory| {
+            directory.members.iter().any(|(at, _)| local_header(bytes, *at).is_some())
+        })
 }
 
 /// Reads a zip that ends where the file does, as unzip would.

@@ -14,10 +14,15 @@ pub(super) fn inspect(sink: &mut Sink, pdf: &Pdf, bytes: &[u8]) -> ReadResult {
     let mut packed: Vec<Stream<'_>> = Vec::new();
     for object in pdf.objects() {
         each_dict(&object, 0, &mut |dict| inspect_dict(sink, dict))?;
-        packed.extend(object.into_stream().filter(|it| has_name(it.dict(), "Type", "ObjStm")));
+        packed.extend(
+            object.into_stream().filter(|stream| has_name(stream.dict(), "Type", "ObjStm")),
+        );
     }
     inspect_syntax(sink, bytes)?;
-    packed.iter().filter_map(|it| it.decoded().ok()).try_for_each(|it| inspect_syntax(sink, &it))
+    packed
+        .iter()
+        .filter_map(|stream| stream.decoded().ok())
+        .try_for_each(|stream| inspect_syntax(sink, &stream))
 }
 
 /// Viewers mend objects that the parser drops, so actions are also sought in the text between streams.

@@ -98,7 +98,7 @@ impl Layout {
         let is_crowded: bool = groups.len() >= MAX_GROUPS;
         while let Some(at) = groups
             .iter()
-            .rposition(|it| is_crowded || it.bounds.inflate(GAP, GAP).overlaps(new.bounds))
+            .rposition(|group| is_crowded || group.bounds.inflate(GAP, GAP).overlaps(new.bounds))
         {
             let mut other: Group = groups.swap_remove(at);
             for colour in new.colours {
@@ -126,9 +126,11 @@ impl Layout {
             .layers
             .into_iter()
             .flatten()
-            .filter(|it| it.weight + it.colours.len() >= LEAST_COLOURS);
-        let mut regions: Vec<Rect> =
-            groups.map(|it| it.bounds).filter(|it| it.size().min_side() >= LEAST_SIDE).collect();
+            .filter(|group| group.weight + group.colours.len() >= LEAST_COLOURS);
+        let mut regions: Vec<Rect> = groups
+            .map(|group| group.bounds)
+            .filter(|group| group.size().min_side() >= LEAST_SIDE)
+            .collect();
         regions.sort_by(|a, b| b.area().total_cmp(&a.area()));
         let rest: Option<Rect> =
             regions.drain(regions.len().min(MAX_RENDERED)..).reduce(|a, b| a.union(b));
@@ -136,7 +138,7 @@ impl Layout {
             let short_side = f64::from(2 * sink.shape()?.least_source_size().0);
             let scale: f64 = short_side / region.size().min_side();
             let [width, height] = [region.width(), region.height()]
-                .map(|it| (it * scale).min(8.0 * short_side) as u16);
+                .map(|side| (side * scale).min(8.0 * short_side) as u16);
             let fit = Affine::scale_non_uniform(
                 f64::from(width) / region.width(),
                 f64::from(height) / region.height(),

@@ -44,7 +44,7 @@ pub(super) fn read(sink: &mut Sink, pdf: &Pdf) -> ReadResult {
         end: Ok(()),
     };
     let streams = || pdf.objects().into_iter().filter_map(Object::into_stream);
-    let pictures: HashSet<_> = streams().filter(is_picture).map(|it| it.obj_id()).collect();
+    let pictures: HashSet<_> = streams().filter(is_picture).map(|stream| stream.obj_id()).collect();
 
     for (number, page) in (1..).zip(pdf.pages().iter()) {
         let content = page.page_stream().unwrap_or_default();
@@ -85,7 +85,8 @@ pub(super) fn read(sink: &mut Sink, pdf: &Pdf) -> ReadResult {
             named.into_iter().try_for_each(|key| collector.draw_named(dict, &key, &mut draw))
         })?;
         // Forms and patterns both have a bounding box.
-        own_streams.extend(object.into_stream().filter(|it| it.dict().contains_key("BBox")));
+        own_streams
+            .extend(object.into_stream().filter(|stream| stream.dict().contains_key("BBox")));
         for stream in own_streams {
             let Ok(content) = stream.decoded_data() else { continue };
             collector.sink.spend_expanded(content.len() as u64)?;

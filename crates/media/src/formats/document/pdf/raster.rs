@@ -45,7 +45,7 @@ pub(super) fn decode(sink: &mut Sink, image: &Image<'_, '_>) -> ReadResult<Optio
                 || stream
                     .filters()
                     .iter()
-                    .any(|it| matches!(it, Filter::DctDecode | Filter::JpxDecode));
+                    .any(|filter| matches!(filter, Filter::DctDecode | Filter::JpxDecode));
             sink.check_pixels(width.into(), height.into())?;
             if !may_be_larger && !sink.should_decode(width, height)? {
                 return Ok(None);
@@ -75,7 +75,7 @@ fn is_plain_jpeg(stream: &Stream<'_>) -> bool {
         .get::<Name>("ColorSpace")
         .or_else(|| dict.get::<Array>("ColorSpace")?.iter::<Name>().next());
     stream.filters().as_slice() == [Filter::DctDecode]
-        && space.is_some_and(|it| matches!(&*it, b"DeviceRGB" | b"DeviceGray" | b"ICCBased"))
+        && space.is_some_and(|name| matches!(&*name, b"DeviceRGB" | b"DeviceGray" | b"ICCBased"))
         && !has_mask(stream)
         && !["Decode", "D", "DecodeParms", "DP"].iter().any(|key| dict.contains_key(key))
 }
@@ -90,10 +90,16 @@ fn in_black(ink: LumaData) -> ReadResult<Raster> {
 
 fn with_alpha(colour: ImageData, alpha: Option<LumaData>) -> ReadResult<Raster> {
     let colour = match colour {
-        ImageData::Rgb(it) => Raster::new(it.width, it.height, Channels::Rgb, it.data)?,
-        ImageData::Luma(it) => Raster::new(it.width, it.height, Channels::Grey, it.data)?,
+        ImageData::Rgb(pixels) => {
+            Raster::new(pixels.width, pixels.height, Channels::Rgb, pixels.data)?
+        }
+        ImageData::Luma(pixels) => {
+            Raster::new(pixels.width, pixels.height, Channels::Grey, pixels.data)?
+        }
     };
-    let Some(alpha) = alpha.filter(|it| it.width > 0 && it.height > 0) else { return Ok(colour) };
+    let Some(alpha) = alpha.filter(|alpha| alpha.width > 0 && alpha.height > 0) else {
+        return Ok(colour);
+    };
     // The two may differ in size. The finer one carries the detail.
     let area = |width, height| u64::from(width) * u64::from(height);
     let is_mask_finer = area(alpha.width, alpha.height) > area(colour.width, colour.height);

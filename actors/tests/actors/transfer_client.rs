@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cordon_actors::{Clock, Courier, Download, TransferError};
+use cordon_actors::{Clock, Download, TransferClient, TransferError};
 use cordon_domain::{AccountId, Ruling, Verdict};
 use cordon_store::Content;
 use futures_util::future::LocalBoxFuture;
@@ -14,11 +14,11 @@ use crate::world::{World, true_verdict};
 impl World {
     fn ending(&self) -> Result<(), TransferError> {
         let is_broken = self.chance(self.faults.lock().receiver_error);
-        if is_broken { Err(TransferError::passing("an injected fault")) } else { Ok(()) }
+        if is_broken { Err(TransferError::transient("an injected fault")) } else { Ok(()) }
     }
 }
 
-impl Courier for World {
+impl TransferClient for World {
     fn fetch(&self, url: &str, _: &[(String, String)], _: u64) -> Download {
         let ((start, rest), pause) = (url.split_at(3), self.up_to_ms(300));
         let chunks = [Ok(start.to_owned().into()), self.ending().map(|()| rest.to_owned().into())];

@@ -37,9 +37,9 @@ impl FileKind {
 
 /// A moving average for each kind that the pool has been given. `None` until one has finished.
 #[derive(Default)]
-pub(super) struct Pace(BTreeMap<FileKind, Option<Duration>>);
+pub(super) struct DurationEstimates(BTreeMap<FileKind, Option<Duration>>);
 
-impl Pace {
+impl DurationEstimates {
     pub(super) fn note(&mut self, kind: &FileKind) {
         self.0.entry(kind.clone()).or_default();
     }

@@ -10,29 +10,29 @@ const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const MAX_FILES: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum Suspicion {
     /// The engine died once, perhaps of another file.
-    Suspect,
+    Suspected,
     /// It died again when this file was tried apart from the other suspects.
-    Killer,
+    Confirmed,
 }
 
 #[derive(Default)]
-pub(super) struct Strikes {
-    files: HashMap<Hash, (Standing, Instant)>,
+pub(super) struct CrashHistory {
+    files: HashMap<Hash, (Suspicion, Instant)>,
     oldest_first: VecDeque<Hash>,
 }
 
-impl Strikes {
-    pub(super) fn standing(&self, file: &Hash) -> Option<Standing> {
+impl CrashHistory {
+    pub(super) fn suspicion(&self, file: &Hash) -> Option<Suspicion> {
         self.files
             .get(file)
             .filter(|(_, at)| at.elapsed() < LIFETIME)
             .map(|(standing, _)| *standing)
     }
 
-    pub(super) fn record(&mut self, file: Hash, standing: Standing) {
-        if self.standing(&file) != Some(Standing::Killer)
+    pub(super) fn record(&mut self, file: Hash, standing: Suspicion) {
+        if self.suspicion(&file) != Some(Suspicion::Confirmed)
             && self.files.insert(file, (standing, Instant::now())).is_none()
         {
             self.oldest_first.push_back(file);
@@ -43,7 +43,7 @@ impl Strikes {
     }
 
     /// The engine has read the file to its end.
-    pub(super) fn acquit(&mut self, file: &Hash) {
+    pub(super) fn clear(&mut self, file: &Hash) {
         self.files.remove(file);
     }
 }

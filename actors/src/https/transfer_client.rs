@@ -18,7 +18,7 @@ use url::Url;
 
 use super::bodies::{encodings, file_body, refusal, stalled, whole_body};
 use super::{GuardedConnector, explain, new_client, prepare};
-use crate::{Courier, Download, SendError, TransferError};
+use crate::{Download, SendError, TransferClient, TransferError};
 
 const MAX_REDIRECTS: usize = 5;
 /// The chunks that may wait for the disk. They bound a fetch's memory.
@@ -28,7 +28,7 @@ const CHUNKS_AHEAD: usize = 4;
 type Chunk = Result<Option<Bytes>, TransferError>;
 
 #[derive(Clone)]
-pub struct HttpsCourier {
+pub struct HttpsTransferClient {
     thread: ArbiterHandle,
     connector: GuardedConnector,
     /// For one whole try.
@@ -39,16 +39,16 @@ pub struct HttpsCourier {
 impl From<SendRequestError> for TransferError {
     fn from(error: SendRequestError) -> Self {
         match explain(error) {
-            SendError::NoPermittedAddress => {
-                Self::lasting("the host has no public address, and none in transfer.allow_networks")
-            }
-            error @ SendError::UnsendableUrl => Self::lasting(error),
-            other => Self::passing(other),
+            SendError::NoPermittedAddress => Self::misconfigured(
+                "the host has no public address, and none in transfer.allow_networks",
+            ),
+            error @ SendError::UnsendableUrl => Self::misconfigured(error),
+            other => Self::transient(other),
         }
     }
 }
 
-impl HttpsCourier {
+impl HttpsTransferClient {
     /// Must be called inside an actix system.
     pub fn start(connector: GuardedConnector, time_limit: Duration, stall_limit: Duration) -> Self {
         Self { thread: Arbiter::new().handle(), connector, time_limit, stall_limit }
@@ -59,7 +59,7 @@ impl HttpsCourier {
     }
 
     fn check(&self, name: &str, url: &str) -> Result<Url, TransferError> {
-        self.connector.guard.check_transfer(name, url).map_err(TransferError::lasting)
+        self.connector.guard.check_transfer(name, url).map_err(TransferError::misconfigured)
     }
 
     async fn in_time(
@@ -68,7 +68,7 @@ impl HttpsCourier {
     ) -> Result<(), TransferError> {
         let late =
             |_| format!("it took over {} s (transfer.timeout_secs)", self.time_limit.as_secs());
-        timeout(self.time_limit, transfer).await.map_err(late).map_err(TransferError::passing)?
+        timeout(self.time_limit, transfer).await.map_err(late).map_err(TransferError::transient)?
     }
 
     async fn download(
@@ -93,7 +93,7 @@ impl HttpsCourier {
                 .await
                 .map_err(|_| stalled(self.stall_limit))??;
             let text = |name| {
-                response.headers().get(name).map(|it| String::from_utf8_lossy(it.as_bytes()))
+                response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
             };
             if let (301..=303 | 307 | 308, Some(target)) =
                 (response.status().as_u16(), text(header::LOCATION))
@@ -106,12 +106,13 @@ impl HttpsCourier {
             if response.status() != StatusCode::OK {
                 return Err(refusal("source", response.status().as_u16()));
             }
-            if text(header::CONTENT_LENGTH).and_then(|it| it.parse().ok()) > Some(max_bytes) {
+            if text(header::CONTENT_LENGTH).and_then(|length| length.parse().ok()) > Some(max_bytes)
+            {
                 return Err(crate::Error::TooLarge(max_bytes).into());
             }
             let encoded = response.headers().get_all(header::CONTENT_ENCODING);
             if !encodings(encoded.map(|value| value.as_bytes())).is_empty() {
-                return Err(TransferError::lasting(
+                return Err(TransferError::misconfigured(
                     "the source sent the file under a Content-Encoding",
                 ));
             }
@@ -121,7 +122,9 @@ impl HttpsCourier {
             }
             return Ok(());
         }
-        Err(TransferError::lasting(format!("the source redirects more than {MAX_REDIRECTS} times")))
+        Err(TransferError::misconfigured(format!(
+            "the source redirects more than {MAX_REDIRECTS} times"
+        )))
     }
 
     async fn upload(
@@ -150,14 +153,14 @@ impl HttpsCourier {
     }
 }
 
-impl Courier for HttpsCourier {
+impl TransferClient for HttpsTransferClient {
     fn fetch(&self, url: &str, headers: &[(String, String)], max_bytes: u64) -> Download {
         let (sender, receiver) = mpsc::channel::<Chunk>(CHUNKS_AHEAD);
-        let (courier, url, headers) = (self.clone(), url.to_owned(), headers.to_vec());
+        let (transfer_client, url, headers) = (self.clone(), url.to_owned(), headers.to_vec());
         self.thread.spawn_fn(move || {
             actix::spawn(async move {
                 tokio::select! {
-                    ending = courier.in_time(courier.download(&url, &headers, max_bytes, &sender)) => {
+                    ending = transfer_client.in_time(transfer_client.download(&url, &headers, max_bytes, &sender)) => {
                         drop(sender.send(ending.map(|()| None)).await);
                     }
                     () = sender.closed() => {}
@@ -165,8 +168,10 @@ impl Courier for HttpsCourier {
             });
         });
         Box::pin(stream::try_unfold(receiver, async |mut receiver| {
-            let chunk =
-                receiver.recv().await.ok_or(TransferError::passing(SendError::SenderCrashed))??;
+            let chunk = receiver
+                .recv()
+                .await
+                .ok_or(TransferError::transient(SendError::SenderCrashed))??;
             Ok(chunk.map(|bytes| (bytes, receiver)))
         }))
     }
@@ -179,12 +184,13 @@ impl Courier for HttpsCourier {
         media_type: &str,
     ) -> LocalBoxFuture<'static, Result<(), TransferError>> {
         let (mut reply, answer) = oneshot::channel();
-        let (courier, url, media_type) = (self.clone(), url.to_owned(), media_type.to_owned());
+        let (transfer_client, url, media_type) =
+            (self.clone(), url.to_owned(), media_type.to_owned());
         let headers = headers.to_vec();
         self.thread.spawn_fn(move || {
             actix::spawn(async move {
                 let ending = tokio::select! {
-                    ending = courier.in_time(courier.upload(&url, &headers, &content, &media_type)) => ending,
+                    ending = transfer_client.in_time(transfer_client.upload(&url, &headers, &content, &media_type)) => ending,
                     () = reply.closed() => return,
                 };
                 // The scan's end deletes the file, if this handle has gone by then.
@@ -193,7 +199,7 @@ impl Courier for HttpsCourier {
             });
         });
         Box::pin(async {
-            answer.await.map_err(|_| TransferError::passing(SendError::SenderCrashed))?
+            answer.await.map_err(|_| TransferError::transient(SendError::SenderCrashed))?
         })
     }
 }

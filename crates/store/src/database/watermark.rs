@@ -1,4 +1,4 @@
-//! The file that says how far the data has reached.
+//! The watermark: a file that counts the writes which the database must hold.
 //!
 //! A damaged entry at the journal's end looks just like a write that a power cut tore. This file
 //! tells them apart: it is written after the journal's sync and before the reply. It is synced
@@ -13,7 +13,7 @@ const FILE_NAME: &str = "reach";
 
 /// The counts are those of [`Totals::writes`](crate::records::Totals).
 #[derive(Clone, Copy, Default)]
-pub(super) struct Reach {
+pub(super) struct Watermark {
     /// Writes that anyone may have been told of.
     pub(super) reported: u64,
     /// Writes that were in sled's own files at the last checkpoint.
@@ -22,14 +22,14 @@ pub(super) struct Reach {
     pub(super) log_bytes: u64,
 }
 
-impl Reach {
+impl Watermark {
     /// `None` if the file is missing or damaged, which loses no data.
     pub(super) fn read(folder: &Path) -> Option<Self> {
         let bytes: Vec<u8> = fs::read(folder.join(FILE_NAME)).ok()?;
         let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect();
         let [reported, checkpointed, log_bytes, ..] = words[..] else { return None };
         Some(Self { reported, checkpointed, log_bytes })
-            .filter(|it| bytes.starts_with(&it.encode()))
+            .filter(|watermark| bytes.starts_with(&watermark.encode()))
     }
 
     pub(super) fn open_file(folder: &Path) -> io::Result<File> {
