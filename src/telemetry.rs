@@ -25,7 +25,7 @@ pub fn init(config: &LogConfig) -> anyhow::Result<()> {
     .context("could not set up logging")?;
     // A supervised panic is an event like any other, and must not break a JSON log's lines.
     std::panic::set_hook(Box::new(|panic| {
-        let location: Option<String> = panic.location().map(ToString::to_string);
+        let location = panic.location().map(ToString::to_string);
         tracing::error!(location, panic = panic.payload_as_str(), "a thread panicked");
     }));
     Ok(())

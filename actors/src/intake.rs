@@ -66,8 +66,8 @@ impl Intake {
         read: impl AsyncFnOnce(UploadSink) -> Result<T, E>,
     ) -> Result<T, E> {
         self.require_memory()?;
-        let _uploading: Permit = self.capacity.take(account, Resource::Uploads, 1)?;
-        let started_at: Timestamp = self.clock.now();
+        let _uploading = self.capacity.take(account, Resource::Uploads, 1)?;
+        let started_at = self.clock.now();
         let sink = UploadSink {
             intake: Arc::clone(self),
             account,
@@ -90,14 +90,14 @@ impl Intake {
     /// Beside the reserve for the database, an account must leave a quarter as much as it holds, so
     /// that it cannot fill a small disk against everyone else.
     pub(crate) fn require_disk_space(&self, account: AccountId) -> Result<(), Error> {
-        let free: u64 = self.store.spool().free_bytes()?;
-        let held: u64 = self.capacity.held(Resource::SpoolBytes, Some(account));
-        let needed: u64 = self.min_free_disk_bytes.saturating_add(held / 4);
+        let free = self.store.spool().free_bytes()?;
+        let held = self.capacity.held(Resource::SpoolBytes, Some(account));
+        let needed = self.min_free_disk_bytes.saturating_add(held / 4);
         if free < needed { Err(Error::DiskFull) } else { Ok(()) }
     }
 
     pub(crate) fn arrival(&self, scan: &Scan, upload: Upload) -> Result<ReceivedFile, Error> {
-        let account: AccountId = scan.key.account;
+        let account = scan.key.account;
         let (Upload { content, hash, name, media_type, spool_bytes, .. }, now) =
             (upload, self.clock.now());
         let file = FileInfo {
@@ -115,7 +115,7 @@ impl Intake {
             let options = scan.check_options(engine, &self.rules, block_list.clone());
             Some((engine, pool.cached(&self.store, account, &hash, &options, now)?))
         });
-        let _file: Permit = self.capacity.force(account, Resource::Files, 1);
+        let _file = self.capacity.force(account, Resource::Files, 1);
         let upload = Arc::new(SpooledUpload { content: Arc::new(content), spool_bytes, _file });
         let cached = cached.collect();
         Ok(ReceivedFile { file, decision, cached, upload })
@@ -123,7 +123,7 @@ impl Intake {
 
     /// The bytes must be on disk before the record that names them.
     pub(crate) async fn make_durable(&self, upload: &SpooledUpload) -> Result<(), Error> {
-        let content: Arc<Content> = Arc::clone(&upload.content);
+        let content = Arc::clone(&upload.content);
         Ok(self.storage.offload(move |_| content.sync().map(|()| content.keep())).await?)
     }
 }
@@ -134,7 +134,7 @@ impl UploadSink {
     }
 
     pub async fn write(&mut self, chunk: &[u8]) -> Result<(), Error> {
-        let max_bytes: u64 = self.max_bytes;
+        let max_bytes = self.max_bytes;
         if self.spool_bytes.amount() + chunk.len() as u64 > max_bytes {
             return Err(Error::TooLarge(max_bytes));
         }
@@ -153,7 +153,7 @@ impl UploadSink {
         };
         let (media_type, content, hash) = self.write_block(finish).await?;
         self.intake.metrics.observe_stage("upload", self.intake.clock.now().since(self.started_at));
-        let name: Option<String> = name.and_then(kept_name);
+        let name = name.and_then(kept_name);
         Ok(Upload { content, hash, name, media_type, spool_bytes: self.spool_bytes })
     }
 

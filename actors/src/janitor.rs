@@ -29,7 +29,7 @@ impl Actor for Janitor {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let janitor: Self = self.clone();
+        let janitor = self.clone();
         let work = async move {
             _ = tokio::join!(
                 janitor.keep_erasing(),
@@ -81,7 +81,7 @@ impl Janitor {
     }
 
     async fn erase(&self) -> Result<(), Error> {
-        let now: Timestamp = self.cordon.now();
+        let now = self.cordon.now();
         let cutoff =
             self.retention.map(|age| Timestamp(now.0.saturating_sub(age.as_millis() as u64)));
         for account in self.cordon.store().accounts()? {

@@ -33,7 +33,7 @@ impl Registry {
     }
 
     fn start_child(&mut self, live: Arc<LiveScan>, context: &mut Context<Self>) {
-        let id: ScanId = live.key.scan;
+        let id = live.key.scan;
         if !live.is_stored() || self.children.contains_key(&id) {
             return;
         }

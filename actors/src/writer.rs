@@ -115,11 +115,11 @@ impl Writer {
     }
 
     fn finish_group(&mut self, result: Result<(), Error>, context: &mut Context<Self>) {
-        let status: &ActorStatus = &self.ports.status;
+        let status = &self.ports.status;
         status.end_work();
         status.set_state(if result.is_ok() { "idle" } else { "failing" });
         if let Err(error) = result {
-            let cause: String = match error {
+            let cause = match error {
                 Error::Storage(cause) => cause,
                 other => other.to_string(),
             };

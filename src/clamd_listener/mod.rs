@@ -111,8 +111,7 @@ impl Listener {
             }
             Endpoint::Unix(path) => {
                 // One that still answers may be a real clamd's.
-                let is_socket: bool =
-                    fs::metadata(path).is_ok_and(|file| file.file_type().is_socket());
+                let is_socket = fs::metadata(path).is_ok_and(|file| file.file_type().is_socket());
                 if is_socket && std::os::unix::net::UnixStream::connect(path).is_err() {
                     fs::remove_file(path)?;
                 }

@@ -83,7 +83,7 @@ impl Service {
         replies: mpsc::UnboundedSender<Reply<'a>>,
     ) -> io::Result<()> {
         let room = Arc::new(Semaphore::new(MAX_OPEN as usize));
-        let mut number: Option<u64> = None;
+        let mut number = None;
         loop {
             let idle = async {
                 drop(room.acquire_many(MAX_OPEN).await);
@@ -96,7 +96,7 @@ impl Service {
             let (command, end) = input.command().await?;
             let place = Arc::clone(&room).acquire_owned().await;
             let said = |text: String| -> Reply<'a> { Box::pin(std::future::ready(text)) };
-            let reply: Reply<'a> = match command.split(' ').next().unwrap_or_default() {
+            let reply = match command.split(' ').next().unwrap_or_default() {
                 "IDSESSION" if number.is_none() => {
                     number = Some(0);
                     continue;
@@ -125,7 +125,7 @@ impl Service {
                 )),
             };
             number = number.map(|last| last + 1);
-            let prefix: String = number.map(|number| format!("{number}: ")).unwrap_or_default();
+            let prefix = number.map(|number| format!("{number}: ")).unwrap_or_default();
             let _ = replies.send(Box::pin(async move {
                 let (text, _place) = (reply.await, place);
                 format!("{prefix}{text}{end}")
@@ -166,10 +166,10 @@ impl Service {
 impl Input {
     /// The command, and what ends its reply. `z` before it means a NUL, and `n` a line break.
     async fn command(&mut self) -> io::Result<(String, char)> {
-        let first: u8 = self.reader.read_u8().await?;
-        let is_bare: bool = !matches!(first, b'z' | b'n');
+        let first = self.reader.read_u8().await?;
+        let is_bare = !matches!(first, b'z' | b'n');
         let end: u8 = if first == b'z' { 0 } else { b'\n' };
-        let mut command: Vec<u8> = if is_bare { vec![first] } else { Vec::new() };
+        let mut command = if is_bare { vec![first] } else { Vec::new() };
         while command.len() < MAX_COMMAND_BYTES {
             match timeout(if is_bare { BARE_TIME } else { self.stall_limit }, self.reader.read_u8())
                 .await

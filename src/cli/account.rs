@@ -87,10 +87,10 @@ pub(super) fn account_id(admin: &AdminClient, id_or_name: &str) -> anyhow::Resul
     if AccountId::parse(id_or_name).is_some() {
         return Ok(id_or_name.to_owned());
     }
-    let list: Value = admin.get_json("/admin/accounts")?;
+    let list = admin.get_json("/admin/accounts")?;
     let named = items(&list["accounts"]).iter().filter(|one| one["name"] == id_or_name);
     let ids: Vec<String> = named.map(|account| shown(&account["account_id"])).collect();
-    let name: String = printable(id_or_name);
+    let name = printable(id_or_name);
     match ids.as_slice() {
         [id] => Ok(id.clone()),
         [] => bail!("no account has the id or name \"{name}\"; see `cordon account list`"),
@@ -113,7 +113,7 @@ pub fn run(admin: &AdminClient, command: AccountCommand, as_json: bool) -> anyho
         AccountCommand::List => (admin.get_json("/admin/accounts")?, show_list),
         AccountCommand::Show(which) => (admin.get_json(&which.path(admin)?)?, show_account),
         AccountCommand::Update { which, name, plan, quota, plan_quota } => {
-            let mut body: Map<String, Value> = Map::new();
+            let mut body = Map::new();
             body.extend(name.map(|name| ("name".into(), json!(name))));
             body.extend(plan.map(|plan| ("plan".into(), json!(plan))));
             body.extend((plan_quota || quota.is_some()).then(|| ("quota".into(), json!(quota))));
@@ -173,7 +173,7 @@ fn show_list(list: &Value) -> anyhow::Result<()> {
         ));
     }
     let row = |account: &Value| {
-        let period: &Value = &account["periods"][0];
+        let period = &account["periods"][0];
         [
             shown(&account["account_id"]),
             shown(&account["plan"]),
@@ -190,11 +190,11 @@ fn show_list(list: &Value) -> anyhow::Result<()> {
 
 fn show_account(account: &Value) -> anyhow::Result<()> {
     let field = |name: &str| shown(&account[name]);
-    let mut plan: String = field("plan");
+    let mut plan = field("plan");
     if !account["pending_plan"].is_null() {
         plan += &format!(", then {} when the period ends", field("pending_plan"));
     }
-    let source: &str = if account["quota_override"].is_null() { "the plan's" } else { "its own" };
+    let source = if account["quota_override"].is_null() { "the plan's" } else { "its own" };
     let mut facts = vec![
         ("Account", field("account_id")),
         ("Name", field("name")),
@@ -236,6 +236,6 @@ fn state(account: &Value) -> String {
 }
 
 fn overage_cost(period: &Value) -> String {
-    let cents: u64 = period["overage_cents"].as_u64().unwrap_or(0);
+    let cents = period["overage_cents"].as_u64().unwrap_or(0);
     format!("${}.{:02}", cents / 100, cents % 100)
 }

@@ -48,12 +48,12 @@ pub fn run(
     as_json: bool,
 ) -> anyhow::Result<()> {
     let everything = Filter { kind: None, state: None, limit: DEFAULT_LIMIT };
-    let actor: Value = match command.unwrap_or(ActorsCommand::Tree(everything)) {
+    let actor = match command.unwrap_or(ActorsCommand::Tree(everything)) {
         ActorsCommand::Tree(Filter { kind, state, limit }) => {
             let mut path = format!("/admin/actors?limit={limit}");
             path.extend(kind.map(|kind| format!("&kind={kind}")));
             path.extend(state.map(|state| format!("&state={}", encoded(&state))));
-            let page: Value = admin.get_json(&path)?;
+            let page = admin.get_json(&path)?;
             return if as_json { say_json(&page) } else { show_tree(&page) };
         }
         ActorsCommand::Show { id } => {
@@ -87,19 +87,19 @@ pub fn run(
 type Children<'a> = HashMap<Option<&'a str>, Vec<&'a Value>>;
 
 fn show_tree(page: &Value) -> anyhow::Result<()> {
-    let actors: &[Value] = items(&page["actors"]);
+    let actors = items(&page["actors"]);
     let listed: HashSet<&str> = actors.iter().filter_map(|actor| actor["id"].as_str()).collect();
     let mut children = Children::new();
     for actor in actors {
         // An actor whose supervisor was filtered out stands at the top.
-        let parent: Option<&str> = actor["parent"].as_str().filter(|id| listed.contains(id));
+        let parent = actor["parent"].as_str().filter(|id| listed.contains(id));
         children.entry(parent).or_default().push(actor);
     }
-    let mut rows: Vec<[String; 5]> = Vec::new();
+    let mut rows = Vec::new();
     add_rows(&mut rows, &mut children, None, "");
     say(table(["ACTOR", "STATE", "QUEUE", "RESTARTS", "WORK"], &rows))?;
     if !page["next_offset"].is_null() {
-        let total: String = shown(&page["total"]);
+        let total = shown(&page["total"]);
         note(format!("{} of {total} actors shown; see `cordon actors tree --help`.", rows.len()));
     }
     Ok(())
@@ -111,7 +111,7 @@ fn add_rows<'a>(
     parent: Option<&'a str>,
     indent: &str,
 ) {
-    let siblings: Vec<&Value> = children.remove(&parent).unwrap_or_default();
+    let siblings = children.remove(&parent).unwrap_or_default();
     for (index, actor) in siblings.iter().enumerate() {
         let (branch, below) = match parent {
             None => ("", ""),
@@ -120,7 +120,7 @@ fn add_rows<'a>(
         };
         let [id, state, queue, restarts] =
             ["id", "state", "queue_depth", "restarts"].map(|name| shown(&actor[name]));
-        let work: String = activity(&actor["current_work"]);
+        let work = activity(&actor["current_work"]);
         rows.push([format!("{indent}{branch}{id}"), state, queue, restarts, work]);
         add_rows(rows, children, actor["id"].as_str(), &format!("{indent}{below}"));
     }
@@ -143,7 +143,7 @@ fn show_actor(actor: &Value) -> anyhow::Result<()> {
 }
 
 fn activity(activity: &Value) -> String {
-    let age: String = match activity["age_ms"].as_u64() {
+    let age = match activity["age_ms"].as_u64() {
         None => return "-".into(),
         Some(ms @ ..2_000) => format!("{ms} ms"),
         Some(ms @ ..120_000) => format!("{} s", ms / 1_000),

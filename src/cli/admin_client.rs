@@ -31,7 +31,7 @@ impl AdminClient {
             return Ok(Self { client: Client::remote(&url)?, token: Secret::new(token) });
         }
         // CORDON_URL may be set just for `cordon scan`. This host's token goes to no other server.
-        let config: Config = settings.load()?;
+        let config = settings.load()?;
         anyhow::ensure!(
             is_local_server(&url, &config),
             "set {TOKEN_VARIABLE} to the admin token of {url}, or unset CORDON_URL"
@@ -41,7 +41,7 @@ impl AdminClient {
 
     /// For the server that runs on this configuration's `data_dir`.
     pub fn local(config: &Config) -> anyhow::Result<Self> {
-        let token: Secret = read_admin_token(config)?.with_context(|| {
+        let token = read_admin_token(config)?.with_context(|| {
             format!(
                 "no admin token in {}. Run this where the server runs, with its --config, or set \
                  CORDON_URL and {TOKEN_VARIABLE}",
@@ -75,8 +75,7 @@ impl AdminClient {
     }
 
     pub fn send_json(&self, method: &str, path: &str, body: &Value) -> anyhow::Result<Value> {
-        let request: Builder =
-            self.request(method, path).header("content-type", "application/json");
+        let request = self.request(method, path).header("content-type", "application/json");
         Ok(self.client.read_json(self.client.send(request.body(body.to_string()))?)?)
     }
 
@@ -87,7 +86,7 @@ impl AdminClient {
 }
 
 fn is_local_server(url: &Url, config: &Config) -> bool {
-    let public: Option<Url> = Url::parse(&config.base_url(config.server.listen)).ok();
+    let public = Url::parse(&config.base_url(config.server.listen)).ok();
     public.is_some_and(|public| public.origin() == url.origin())
         || (is_loopback(url) && url.port_or_known_default() == Some(config.server.listen.port()))
 }

@@ -3,11 +3,11 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use cordon_store::{BackupSummary, CheckReport, Salvage, Store, StoreError};
+use cordon_store::{BackupSummary, Salvage, Store, StoreError};
 
 use super::admin_client::AdminClient;
 use super::output::say;
@@ -31,15 +31,15 @@ fn access(config: &Config) -> anyhow::Result<Access> {
 
 /// The file appears under its name only once it has been read back and found whole.
 pub fn backup(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
-    let holds_other_data: bool =
+    let holds_other_data =
         File::open(file).is_ok_and(|existing| BackupSummary::is_foreign(existing).unwrap_or(true));
     ensure!(
         !holds_other_data,
         "{} exists and is not a Cordon backup; choose another name",
         file.display()
     );
-    let access: Access = access(config)?;
-    let partial: PathBuf = file.with_added_extension("partial");
+    let access = access(config)?;
+    let partial = file.with_added_extension("partial");
     let summary = write_backup(&access, &partial).and_then(|summary| {
         fs::rename(&partial, file)?;
         File::open(std::path::absolute(file)?.parent().unwrap_or(file))?.sync_all()?;
@@ -54,7 +54,7 @@ pub fn backup(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
 }
 
 fn write_backup(access: &Access, path: &Path) -> anyhow::Result<BackupSummary> {
-    let mut output: File =
+    let mut output =
         OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
     match access {
         Access::Direct(store) => store.back_up(&mut output)?,
@@ -67,9 +67,8 @@ fn write_backup(access: &Access, path: &Path) -> anyhow::Result<BackupSummary> {
 }
 
 pub fn restore(config: &Config, file: &Path) -> anyhow::Result<ExitCode> {
-    let input: File =
-        File::open(file).with_context(|| format!("could not read {}", file.display()))?;
-    let summary: BackupSummary = cordon_store::restore(input, &config.data_dir)?;
+    let input = File::open(file).with_context(|| format!("could not read {}", file.display()))?;
+    let summary = cordon_store::restore(input, &config.data_dir)?;
     say(format!("Restored {} into {}.", describe(summary), config.data_dir.display()))?;
     say(format!("Keys revoked and scans erased since the backup are back. {UNDO_AGAIN}"))?;
     Ok(ExitCode::SUCCESS)
@@ -127,7 +126,7 @@ fn counted((count, noun): (u64, &str)) -> String {
 }
 
 pub fn check(config: &Config) -> anyhow::Result<ExitCode> {
-    let checked: anyhow::Result<CheckReport> = access(config).and_then(|access| match access {
+    let checked = access(config).and_then(|access| match access {
         Access::Direct(store) => Ok(store.migrated()?.check()?),
         Access::Server(server) => {
             Ok(serde_json::from_reader(server.get("/admin/check")?.into_reader())?)
@@ -139,7 +138,7 @@ pub fn check(config: &Config) -> anyhow::Result<ExitCode> {
         say(format!("  {damage}\n1 problem."))?;
         return Ok(ExitCode::FAILURE);
     }
-    let report: CheckReport = checked?;
+    let report = checked?;
     let counts = [
         (report.accounts, "account"),
         (report.scans, "scan"),

@@ -10,17 +10,17 @@ use super::output::{note, say, shown, table};
 
 pub fn readiness(client: &Client) -> Result<Value, CallError> {
     let response = client.send_for_any_status(client.request("GET", "/readyz").body(()))?;
-    let reply: Value = client.read_json(response)?;
+    let reply = client.read_json(response)?;
     if reply["ready"].is_boolean() { Ok(reply) } else { Err(client.not_cordon()) }
 }
 
 /// Exits 1 for a server that is not ready and for one that is not there: Docker reserves 2.
 pub(super) fn run(settings: &ConfigArgs) -> anyhow::Result<ExitCode> {
-    let client: Client = match remote_url()? {
+    let client = match remote_url()? {
         Some(url) => Client::remote(&url)?,
         None => Client::local_unverified(&settings.load()?)?,
     };
-    let reply: Value = match readiness(&client) {
+    let reply = match readiness(&client) {
         Ok(reply) => reply,
         Err(error) => {
             note(format!("cordon: {error}"));

@@ -271,7 +271,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Repair { config, .. } => data::repair(&config.load()?),
         Command::Completions { shell } => {
             // The library panics if it cannot write.
-            let mut script: Vec<u8> = Vec::new();
+            let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cordon", &mut script);
             say(String::from_utf8_lossy(&script).trim_end()).map(done)
         }

@@ -16,7 +16,7 @@ pub struct OutputClosed;
 /// Writes `text` and a newline to standard output.
 pub fn say(text: impl AsRef<str>) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
-    let line: String = format!("{}\n", text.as_ref());
+    let line = format!("{}\n", text.as_ref());
     stdout.write_all(line.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| {
         match error.kind() {
             io::ErrorKind::BrokenPipe => OutputClosed.into(),
@@ -91,7 +91,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// Aligned columns under a heading.
 pub fn table<const N: usize>(heading: [&str; N], rows: &[[String; N]]) -> String {
-    let heading: [String; N] = heading.map(String::from);
+    let heading = heading.map(String::from);
     let mut widths = [0_usize; N];
     for row in rows.iter().chain([&heading]) {
         for (width, cell) in widths.iter_mut().zip(row) {
@@ -104,13 +104,13 @@ pub fn table<const N: usize>(heading: [&str; N], rows: &[[String; N]]) -> String
         };
         row.iter().zip(widths).map(pad).collect::<String>().trim_end().to_owned()
     };
-    let heading: String = style(line(&heading)).bold().to_string();
+    let heading = style(line(&heading)).bold().to_string();
     [heading].into_iter().chain(rows.iter().map(line)).collect::<Vec<String>>().join("\n")
 }
 
 /// One name and value a line.
 pub fn fields(pairs: &[(&str, String)]) -> String {
-    let width: usize = pairs.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    let width = pairs.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     let lines = pairs.iter().map(|(name, value)| format!("{name:width$}  {value}"));
     lines.collect::<Vec<String>>().join("\n")
 }

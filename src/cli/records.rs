@@ -37,14 +37,14 @@ pub fn audit(
     AuditArgs { account, target, limit }: AuditArgs,
     as_json: bool,
 ) -> anyhow::Result<()> {
-    let account: Option<String> = account.map(|name| account_id(admin, &name)).transpose()?;
-    let (mut events, mut cursor): (Vec<Value>, Option<String>) = (Vec::new(), None);
+    let account = account.map(|name| account_id(admin, &name)).transpose()?;
+    let (mut events, mut cursor) = (Vec::new(), None);
     while events.len() < limit {
         let mut path = format!("/admin/audit?limit={}", MAX_PAGE.min(limit - events.len()));
         for (name, value) in [("account_id", &account), ("target", &target), ("cursor", &cursor)] {
             path.extend(value.as_ref().map(|value| format!("&{name}={}", encoded(value))));
         }
-        let page: Value = admin.get_json(&path)?;
+        let page = admin.get_json(&path)?;
         events.extend_from_slice(items(&page["events"]));
         cursor = page["next_cursor"].as_str().map(str::to_owned);
         if cursor.is_none() {
@@ -73,7 +73,7 @@ pub fn usage(
     if csv {
         return say(admin.get(&path)?.read_to_string()?.trim_end_matches('\n'));
     }
-    let usage: Value = admin.get_json(&path)?;
+    let usage = admin.get_json(&path)?;
     if as_json {
         return say_json(&usage);
     }

@@ -10,7 +10,7 @@ pub const EXAMPLE: &str = include_str!("../../config.toml");
 const HIDDEN: &str = "(not shown)";
 
 pub fn show(config: &Config, as_json: bool) -> anyhow::Result<()> {
-    let mut settings: Value = serde_json::to_value(config)?;
+    let mut settings = serde_json::to_value(config)?;
     hide_secrets(&mut settings);
     if as_json {
         return say_json(&settings);

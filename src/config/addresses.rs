@@ -28,8 +28,7 @@ pub(super) fn networks<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<IpNet>
 }
 
 pub(super) fn proxy(text: &str) -> Option<HttpProxy> {
-    let url: Url =
-        Url::parse(text).ok().filter(|url| url.scheme() == "http" && url.path() == "/")?;
+    let url = Url::parse(text).ok().filter(|url| url.scheme() == "http" && url.path() == "/")?;
     // It goes into freshclam's settings, which have no escapes.
     let decode = |part: &str| {
         Some(percent_decode_str(part).decode_utf8().ok()?.into_owned())

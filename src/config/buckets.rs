@@ -63,7 +63,7 @@ impl BucketConfig {
     pub fn address(&self) -> anyhow::Result<BucketAddress> {
         ensure!(is_name(&self.region), "region: must be a region's name, such as eu-west-1");
         ensure!(is_name(&self.bucket), "bucket: must be a bucket's name, with no s3:// or prefix");
-        let amazon: String = format!("https://s3.{}.amazonaws.com", self.region);
+        let amazon = format!("https://s3.{}.amazonaws.com", self.region);
         let credentials =
             match (self.credentials.as_deref(), self.access_key.clone(), self.secret_key.clone()) {
                 (None, Some(access_key), Some(secret_key)) => {
@@ -103,8 +103,7 @@ impl BucketConfig {
     }
 
     pub fn settings(&self, name: &str, account: AccountId) -> anyhow::Result<BucketSettings> {
-        let webhook_url: Option<String> =
-            self.webhook_url.as_ref().map(|url| url.expose().to_owned());
+        let webhook_url = self.webhook_url.as_ref().map(|url| url.expose().to_owned());
         Ok(BucketSettings {
             name: name.to_owned(),
             address: self.address()?,
@@ -177,7 +176,7 @@ fn plain_url(key: &str, text: &str) -> anyhow::Result<Url> {
             && url.username().is_empty()
             && url.password().or(url.query()).is_none()
     };
-    let url: Option<Url> = Url::parse(text).ok().filter(is_plain);
+    let url = Url::parse(text).ok().filter(is_plain);
     url.with_context(|| {
         format!("{key}: must be an https:// or http:// URL with no password or query")
     })

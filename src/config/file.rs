@@ -3,20 +3,20 @@
 use std::path::Path;
 
 use anyhow::{anyhow, bail};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
 use serde_json::{Map, Value};
 
 pub(super) fn read(path: &Path) -> anyhow::Result<Map<String, Value>> {
-    let bytes: Vec<u8> = std::fs::read(path)?;
+    let bytes = std::fs::read(path)?;
     // A byte-order mark overrides this. Without one, UTF-16 shows by the zero in its first letter.
-    let encoding: &Encoding = match bytes.as_slice() {
+    let encoding = match bytes.as_slice() {
         [0, 1..=255, ..] => UTF_16BE,
         [1..=255, 0, ..] => UTF_16LE,
         _ => UTF_8,
     };
     let (text, _, is_malformed) = encoding.decode(&bytes);
-    let text: String = tidy(&text);
-    let table: toml::Table = toml::from_str(&text).map_err(|error| explain(&text, &error))?;
+    let text = tidy(&text);
+    let table = toml::from_str(&text).map_err(|error| explain(&text, &error))?;
     // JSON would turn these into null or a table, and they would pass for something else.
     if let Some(key) = find(&table, &|value| match value {
         toml::Value::Float(number) => !number.is_finite(),
@@ -39,9 +39,9 @@ fn tidy(text: &str) -> String {
     let is_blank = |letter: char| {
         letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{200b}' | '\u{1a}' | '\0')
     };
-    let text: String = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
+    let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n");
     let mend = |line: &str| {
-        let line: &str = line.trim_matches(is_blank);
+        let line = line.trim_matches(is_blank);
         let (unquoted, rest) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
         format!("{}{rest}\n", unquoted.replace(is_blank, " "))
     };
@@ -50,12 +50,12 @@ fn tidy(text: &str) -> String {
 
 /// The library's own display quotes the line, which may hold the admin token.
 fn explain(text: &str, error: &toml::de::Error) -> anyhow::Error {
-    let before: &str = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-    let index: usize = before.matches('\n').count();
-    let line: &str = text.lines().nth(index).unwrap_or_default();
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    let index = before.matches('\n').count();
+    let line = text.lines().nth(index).unwrap_or_default();
     let is_name = |key: &&str| key.chars().all(|c| c.is_ascii_lowercase() || "_.".contains(c));
-    let key: Option<&str> = line.split_once('=').map(|(key, _)| key.trim()).filter(is_name);
-    let hint: &str = if line.contains(['“', '”', '‘', '’', '„']) {
+    let key = line.split_once('=').map(|(key, _)| key.trim()).filter(is_name);
+    let hint = if line.contains(['“', '”', '‘', '’', '„']) {
         "; use straight quotes, not curly ones"
     } else if line.contains(|letter: char| letter.is_whitespace() && !letter.is_ascii()) {
         "; the line has a no-break space or the like, where a plain space belongs"
@@ -64,7 +64,7 @@ fn explain(text: &str, error: &toml::de::Error) -> anyhow::Error {
     } else {
         ""
     };
-    let key: String = key.map(|key| format!(" ({key})")).unwrap_or_default();
+    let key = key.map(|key| format!(" ({key})")).unwrap_or_default();
     anyhow!("line {}{key}: {}{hint}", index + 1, error.message())
 }
 

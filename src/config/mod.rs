@@ -290,7 +290,7 @@ impl Config {
             "tls.cert_file and tls.key_file: set both, or neither"
         );
         require_token("admin.token", self.admin.token.as_ref())?;
-        let capacity: &Limits = &self.capacity;
+        let capacity = &self.capacity;
         let delays = self.webhook.retry_delays_secs.iter();
         let ranges = [
             ("server.shutdown_secs", self.server.shutdown_secs, 0, DAY_SECS),

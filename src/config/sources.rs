@@ -32,11 +32,11 @@ impl Config {
     }
 
     pub fn load(named_file: Option<&Path>) -> anyhow::Result<Self> {
-        let mut defaults: Value = serde_json::to_value(Self::default())?;
+        let mut defaults = serde_json::to_value(Self::default())?;
         // `tag` has no default from which a variable could take its type.
         let bucket =
             serde_json::to_value(BucketConfig { tag: Some(true), ..BucketConfig::default() })?;
-        let mut settings: Map<String, Value> = Map::new();
+        let mut settings = Map::new();
         if let Some(path) = Self::file(named_file) {
             let read = file::read(path).and_then(|mut read| {
                 for name in
@@ -51,9 +51,9 @@ impl Config {
         let mut variables: HashMap<String, String> = HashMap::new();
         for (name, value) in std::env::vars_os() {
             let Some(name) = name.to_str().filter(|name| is_setting(name)) else { continue };
-            let text: &str = value.to_str().with_context(|| format!("{name}: not valid UTF-8"))?;
+            let text = value.to_str().with_context(|| format!("{name}: not valid UTF-8"))?;
             // A file of variables that was saved on Windows leaves a carriage return on each.
-            let text: &str = text.trim_end_matches(['\r', '\n']);
+            let text = text.trim_end_matches(['\r', '\n']);
             if let Some((section, _)) =
                 name.strip_prefix("CORDON_BUCKETS__").and_then(|rest| rest.split_once("__"))
             {
@@ -74,7 +74,7 @@ impl Config {
             key => anyhow!("{key}: {}", error.inner()),
         });
         config.and_then(|config: Self| config.validate().map(|()| config)).map_err(|error| {
-            let message: String = error.to_string();
+            let message = error.to_string();
             match message.split([':', '[']).next().and_then(|key| variables.get(key)) {
                 Some(variable) => error.context(variable.clone()),
                 None => error,
@@ -121,12 +121,12 @@ fn paths(defaults: &Value) -> Vec<String> {
 fn misplaced(defaults: &Value, path: &str) -> String {
     let last =
         |path: &str| path.rsplit('.').next().unwrap_or(path).to_lowercase().replace('-', "_");
-    let mut namesakes: Vec<String> = paths(defaults);
+    let mut namesakes = paths(defaults);
     namesakes.retain(|known| last(known) == last(path));
     if !namesakes.is_empty() {
         return format!(". Did you mean {}?", namesakes.join(" or "));
     }
-    let section: &Value = path
+    let section = path
         .rsplit_once('.')
         .and_then(|(name, _)| defaults.pointer(&pointer(name)))
         .unwrap_or(defaults);
@@ -151,8 +151,8 @@ fn apply_variable(
     name: &str,
     text: &str,
 ) -> anyhow::Result<String> {
-    let path: String = name.trim_start_matches(PREFIX).to_lowercase().replace("__", ".");
-    let known: Vec<String> = paths(defaults);
+    let path = name.trim_start_matches(PREFIX).to_lowercase().replace("__", ".");
+    let known = paths(defaults);
     let Some(default) = defaults.pointer(&pointer(&path)).filter(|_| known.contains(&path)) else {
         let letters = |name: &str| name.replace('_', "").to_uppercase();
         let mut names = known.iter().map(|path| variable_for(path));
@@ -168,7 +168,7 @@ fn apply_variable(
         let inner = table.entry(section).or_insert_with(|| Map::new().into()).as_object_mut();
         (table, key) = (inner.with_context(|| format!("{section}: must be a section"))?, rest);
     }
-    let value: Value = parse_like(default, text)
+    let value = parse_like(default, text)
         .with_context(|| format!("{name}: {text:?} is not a valid value for {path}"))?;
     table.insert(key.to_owned(), value);
     Ok(path)
@@ -182,11 +182,11 @@ fn parse_like(default: &Value, text: &str) -> Option<Value> {
         Value::Number(_) => text.trim().replace('_', "").parse().ok().map(Value::Number),
         Value::Array(items) => {
             // Both `["a", "b"]` and `a,b`.
-            let list: &str = text.trim();
-            let list: &str =
+            let list = text.trim();
+            let list =
                 list.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(list);
             let entries = list.split(',').map(|item| item.trim().trim_matches(['"', '\'']));
-            let like: &Value = items.first().unwrap_or(&Value::Null);
+            let like = items.first().unwrap_or(&Value::Null);
             entries.filter(|item| !item.is_empty()).map(|item| parse_like(like, item)).collect()
         }
         _ => Some(text.into()),

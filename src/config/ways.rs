@@ -97,7 +97,7 @@ pub(super) fn submission(
     scan_types: &[String],
 ) -> anyhow::Result<ScanRequest> {
     ensure!(policy.is_none_or(Policy::is_name), "policy: must be 1 to 64 of a-z, 0-9, _ and -");
-    let types: ScanTypes = ScanTypes::from_names(scan_types.iter().map(String::as_str))
+    let types = ScanTypes::from_names(scan_types.iter().map(String::as_str))
         .context("scan_types: must list virus, nsfw or both")?;
     Ok(ScanRequest { types, policy: policy.map(str::to_owned), ..ScanRequest::default() })
 }

@@ -15,7 +15,7 @@ const STYLE: &str = concat!(
 );
 
 pub async fn serve(name: Path<String>, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let (media_type, content): (&str, &'static str) = match name.as_str() {
+    let (media_type, content) = match name.as_str() {
         "style.css" => ("text/css; charset=utf-8", STYLE),
         "icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
         "common.js" => (SCRIPT, include_str!("assets/common.js")),
@@ -30,7 +30,7 @@ pub async fn serve(name: Path<String>, request: HttpRequest) -> Result<HttpRespo
         _ => return Err(Problem::no_such_page()),
     };
     let tag = format!("\"{}\"", Hash::of(content.as_bytes()));
-    let is_held: bool = request.headers().get(IF_NONE_MATCH).is_some_and(|held| *held == *tag);
+    let is_held = request.headers().get(IF_NONE_MATCH).is_some_and(|held| *held == *tag);
     let mut response = if is_held { HttpResponse::NotModified() } else { HttpResponse::Ok() };
     // The browser asks each time, so an upgrade never meets an old script.
     response.insert_header((CACHE_CONTROL, "no-cache")).insert_header((ETAG, tag));

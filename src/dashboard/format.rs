@@ -58,7 +58,7 @@ pub fn moment(at: Timestamp) -> Markup {
 }
 
 pub fn ago(at: Timestamp, now: Timestamp) -> Markup {
-    let age: Duration = now.since(at);
+    let age = now.since(at);
     html! {
         time datetime=(at) title=(calendar(at, "%-d %b %Y, %H:%M:%S UTC")) {
             @if age.as_secs() < 60 { "just now" } @else { (duration(age)) " ago" }
@@ -68,7 +68,7 @@ pub fn ago(at: Timestamp, now: Timestamp) -> Markup {
 
 /// `awaiting_upload` becomes `Awaiting upload`.
 pub fn label(name: &str) -> String {
-    let mut text: String = name.replace('_', " ").replace("nsfw", "NSFW");
+    let mut text = name.replace('_', " ").replace("nsfw", "NSFW");
     if let Some(first) = text.get_mut(..1) {
         first.make_ascii_uppercase();
     }
@@ -95,7 +95,7 @@ pub fn untrusted(text: &str) -> String {
 
 /// A presigned upload has no name, so its id stands in.
 pub fn scan_name(scan: &Scan) -> String {
-    let name: Option<&str> = scan.file.as_ref().and_then(|file| file.name.as_deref());
+    let name = scan.file.as_ref().and_then(|file| file.name.as_deref());
     name.filter(|name| !name.trim().is_empty()).map_or_else(|| scan.key.scan.to_string(), untrusted)
 }
 

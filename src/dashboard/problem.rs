@@ -61,7 +61,7 @@ impl ResponseError for Problem {
                 .chain(is_unsaved.then_some(("unsaved", "1")));
             return redirect(&layout::address("/dashboard", pairs)).finish();
         }
-        let title: &str = match self.status_code() {
+        let title = match self.status_code() {
             StatusCode::NOT_FOUND => "Not found",
             StatusCode::SERVICE_UNAVAILABLE => "Try again shortly",
             _ => "That did not work",

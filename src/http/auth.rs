@@ -64,7 +64,7 @@ impl Caller {
 
     /// Text that is not a scan id names no scan, so it gets the same answer as an unknown id.
     pub fn scan_key(&self, id: &str) -> Result<ScanKey, Error> {
-        let scan: ScanId = ScanId::parse(id).ok_or(Error::ScanNotFound)?;
+        let scan = ScanId::parse(id).ok_or(Error::ScanNotFound)?;
         Ok(ScanKey { account: self.0.id, scan })
     }
 }
@@ -129,12 +129,12 @@ fn credential<'a>(request: &'a HttpRequest, scheme: &str) -> Option<&'a str> {
 
 /// The nearest hop that is not one of our proxies. Anything before it, the client made up.
 pub fn client_address(request: &HttpRequest, proxies: &[IpNet]) -> IpAddr {
-    let mut client: IpAddr =
+    let mut client =
         request.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip().to_canonical());
     let hops = (request.headers().get_all("x-forwarded-for").rev())
         .flat_map(|header| header.as_bytes().rsplit(|byte| *byte == b','));
     let parse = |hop: &[u8]| {
-        let hop: &str = str::from_utf8(hop).ok()?.trim();
+        let hop = str::from_utf8(hop).ok()?.trim();
         hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
     };
     for hop in hops.map_while(parse) {

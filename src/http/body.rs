@@ -78,10 +78,10 @@ impl Stream for SharedBody {
     fn poll_next(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let source: &mut Source = &mut self.0.borrow_mut();
         let Some(payload) = &mut source.payload else { return Poll::Ready(None) };
-        let item: Option<Self::Item> = match payload.poll_next_unpin(task) {
+        let item = match payload.poll_next_unpin(task) {
             Poll::Ready(item) => item,
             Poll::Pending => {
-                let deadline: Instant = Instant::now() + source.stall_limit;
+                let deadline = Instant::now() + source.stall_limit;
                 let timer = source
                     .stall_timer
                     .get_or_insert_with(|| Box::pin(tokio::time::sleep_until(deadline)));
@@ -165,7 +165,7 @@ fn require_json(request: &HttpRequest) -> Result<(), ApiError> {
 }
 
 pub(super) async fn read_json_text(mut payload: web::Payload) -> Result<String, ApiError> {
-    let mut bytes: Vec<u8> = Vec::new();
+    let mut bytes = Vec::new();
     while let Some(chunk) = payload.next().await {
         bytes.extend_from_slice(&chunk?);
         if bytes.len() > MAX_JSON_BYTES {
@@ -174,7 +174,7 @@ pub(super) async fn read_json_text(mut payload: web::Payload) -> Result<String, 
             )));
         }
     }
-    let text: Option<String> = decode_text(&bytes).map(String::from);
+    let text = decode_text(&bytes).map(String::from);
     text.ok_or_else(|| ApiError::invalid("Malformed JSON body: it is not UTF-8"))
 }
 
@@ -186,7 +186,7 @@ pub(super) fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T, ApiError>
     let mut json = serde_json::Deserializer::from_str(text);
     let malformed =
         |error: &serde_json::Error| ApiError::invalid(format!("Malformed JSON body: {error}"));
-    let value: T = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+    let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
         match error.path().iter().next() {
             // Where a name is expected, serde_json calls any other value a fault of syntax.
             Some(_)

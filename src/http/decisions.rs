@@ -183,7 +183,7 @@ pub(super) async fn list(
     state: Data<AppState>,
     request: HttpRequest,
 ) -> Result<Json<DecisionList>, ApiError> {
-    let query: Query<'_> = Query::of(&request).only(&["limit", "cursor"])?;
+    let query = Query::of(&request).only(&["limit", "cursor"])?;
     let cursor =
         query.parsed("cursor", || "a next_cursor from this route".to_owned(), DecisionId::parse)?;
     let (page, next) = state.cordon.decisions(caller.0.id, cursor, query.limit()?)?;
@@ -204,7 +204,7 @@ pub(super) async fn delete(
     state: Data<AppState>,
     id: Path<String>,
 ) -> Result<Json<DeletedDecision>, ApiError> {
-    let parsed: DecisionId = DecisionId::parse(&id).ok_or(Error::DecisionNotFound)?;
+    let parsed = DecisionId::parse(&id).ok_or(Error::DecisionNotFound)?;
     caller.editor(&state).delete_decision(caller.0.id, parsed).await?;
     Ok(Json(DeletedDecision { decision_id: id.into_inner(), deleted: true }))
 }

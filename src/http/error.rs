@@ -49,7 +49,7 @@ impl ResponseError for ApiError {
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        let status: StatusCode = match &error {
+        let status = match &error {
             Error::ScanNotFound
             | Error::AccountNotFound
             | Error::ActorNotFound

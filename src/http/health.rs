@@ -84,11 +84,11 @@ pub(super) async fn healthz() -> Json<Health> {
 )]
 pub(super) async fn readyz(state: Data<AppState>) -> HttpResponse {
     let engines = state.cordon.engines();
-    let ready: bool = engines.iter().all(|(_, status)| status.availability == Availability::Ready);
-    let warning: Option<&str> = state.cordon.warning().map(SignatureWarning::message);
+    let ready = engines.iter().all(|(_, status)| status.availability == Availability::Ready);
+    let warning = state.cordon.warning().map(SignatureWarning::message);
     let health =
         |kind| engines.get(kind).map(|status| EngineHealth::of(&state.cordon, status.clone()));
     let engines = Engines { virus: health(EngineKind::VIRUS), nsfw: health(EngineKind::NSFW) };
-    let status: StatusCode = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     HttpResponse::build(status).json(Readiness { ready, engines, warning })
 }

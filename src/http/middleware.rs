@@ -10,7 +10,7 @@ use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::http::{Method, StatusCode};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
-use actix_web::{Error, HttpMessage, HttpRequest};
+use actix_web::{Error, HttpMessage};
 use cordon_actors::random_id_bits;
 use cordon_domain::{RequestId, ScanId};
 use tracing::Instrument;
@@ -34,14 +34,14 @@ pub(super) async fn around_every_request(
     let request_id = RequestId(Ulid::from_parts(state.cordon.now().0, random_id_bits()).0);
     let span = tracing::info_span!("request", %request_id);
 
-    let body: Option<SharedBody> = match request.take_payload() {
+    let body = match request.take_payload() {
         Payload::None => None,
         payload => Some(SharedBody::new(payload, state.stall_limit)),
     };
     if let Some(body) = &body {
         request.set_payload(Payload::Stream { payload: Box::pin(body.clone()) });
     }
-    let mut response: ServiceResponse = if is_https(&state, &request) {
+    let mut response = if is_https(&state, &request) {
         next.call(request).instrument(span.clone()).await?
     } else {
         request.error_response(ApiError::invalid("HTTPS is required"))
@@ -53,7 +53,7 @@ pub(super) async fn around_every_request(
         response = as_json_error(response);
     }
 
-    let allows_any_origin: bool = response.request().path().starts_with(presigned::PATH_PREFIX);
+    let allows_any_origin = response.request().path().starts_with(presigned::PATH_PREFIX);
     let headers = response.headers_mut();
     if let Ok(value) = HeaderValue::try_from(request_id.to_string()) {
         headers.insert(HeaderName::from_static("x-request-id"), value);
@@ -93,23 +93,22 @@ fn is_bare_error(response: &ServiceResponse) -> bool {
 }
 
 fn as_json_error(response: ServiceResponse) -> ServiceResponse {
-    let allow: Option<HeaderValue> = response.headers().get(header::ALLOW).cloned();
-    let status: StatusCode = response.status();
-    let message: &'static str = match status {
+    let allow = response.headers().get(header::ALLOW).cloned();
+    let status = response.status();
+    let message = match status {
         StatusCode::NOT_FOUND => "Not found",
         StatusCode::METHOD_NOT_ALLOWED => "Method not allowed",
         _ => status.canonical_reason().unwrap_or("Error"),
     };
-    let mut json: ServiceResponse = response.error_response(ApiError::new(status, message));
+    let mut json = response.error_response(ApiError::new(status, message));
     allow.into_iter().for_each(|allow| drop(json.headers_mut().insert(header::ALLOW, allow)));
     json
 }
 
 /// Only the route's pattern is logged: a path or a query may hold a signature or a key.
 fn record(state: &AppState, response: &ServiceResponse, started: Instant) {
-    let request: &HttpRequest = response.request();
-    let route: &'static str =
-        request.match_pattern().map_or("unmatched", |pattern| interned(&pattern));
+    let request = response.request();
+    let route = request.match_pattern().map_or("unmatched", |pattern| interned(&pattern));
     let known = [
         Method::GET,
         Method::POST,
@@ -126,7 +125,7 @@ fn record(state: &AppState, response: &ServiceResponse, started: Instant) {
     };
     let (status, time) = (response.status(), started.elapsed());
     state.cordon.metrics().observe_request(method, route, interned(status.as_str()), time);
-    let scan_id: Option<ScanId> = (request.extensions().get::<ScanId>().copied())
+    let scan_id = (request.extensions().get::<ScanId>().copied())
         .or_else(|| ScanId::parse(request.match_info().get("id")?));
     let (scan_id, micros) = (scan_id.map(tracing::field::display), time.as_micros() as u64);
     let identity: Option<Identity> = request.extensions().get().copied();
@@ -141,7 +140,7 @@ fn interned(text: &str) -> &'static str {
     thread_local!(static KNOWN: RefCell<HashSet<&'static str>> = RefCell::default());
     KNOWN.with_borrow_mut(|known| {
         known.get(text).copied().unwrap_or_else(|| {
-            let kept: &'static str = text.to_owned().leak();
+            let kept = text.to_owned().leak();
             known.insert(kept);
             kept
         })

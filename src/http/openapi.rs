@@ -66,7 +66,7 @@ use super::{AppState, buckets, decisions, health, policies, presigned, scans, su
 struct Api;
 
 pub(super) async fn document(state: Data<AppState>) -> HttpResponse {
-    let mut api: utoipa::openapi::OpenApi = Api::openapi();
+    let mut api = Api::openapi();
     api.servers = Some(vec![Server::new(&state.base_url)]);
     let components = api.components.get_or_insert_default();
     components.add_security_scheme(
@@ -82,7 +82,7 @@ pub(super) async fn document(state: Data<AppState>) -> HttpResponse {
             [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete];
         operations.into_iter().flatten().for_each(|operation| add_common_errors(path, operation));
     }
-    let mut document: Value = json!(api);
+    let mut document = json!(api);
     document["webhooks"] = json!({
         "scan.complete": webhook("scanComplete", "A scan has ended", "WebhookBody"),
         "scan.reviewed": webhook("scanReviewed", "A scan has been reviewed", "ReviewedBody"),

@@ -5,7 +5,7 @@ use actix_web::http::header::{self, HeaderMap, HeaderValue};
 use actix_web::web::{self, Data, Json};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse};
 use cordon_actors::{Error, Upload, UploadSink};
-use cordon_domain::{AccountId, ScanId, ScanKey, Secret, Timestamp};
+use cordon_domain::{AccountId, ScanId, ScanKey, Timestamp};
 use futures_util::StreamExt;
 use utoipa::ToSchema;
 
@@ -19,8 +19,8 @@ use super::wire::ScanBody;
 pub(super) const PATH_PREFIX: &str = "/v1/upload/";
 
 pub(super) fn url(state: &AppState, key: ScanKey, expires_at: Timestamp) -> String {
-    let signature: Secret = state.cordon.sign_upload(key, expires_at);
-    let query: String = query(key.account, expires_at, signature.expose());
+    let signature = state.cordon.sign_upload(key, expires_at);
+    let query = query(key.account, expires_at, signature.expose());
     format!("{}{PATH_PREFIX}{}?{query}", state.upload_url, key.scan)
 }
 
@@ -84,14 +84,14 @@ async fn read_file(
     request: &HttpRequest,
     mut payload: web::Payload,
 ) -> Result<Upload, ApiError> {
-    let max_bytes: u64 = sink.max_bytes();
+    let max_bytes = sink.max_bytes();
     mark_authenticated(request);
     require_whole_body(request)?;
     if has_media_type(request, "multipart/form-data") {
         return Err(ApiError::invalid("An upload URL takes the file's raw bytes, not a form"));
     }
     // HTTP/1 reads such a request as empty, whatever the client then sends.
-    let is_framed: bool = request.version() == Version::HTTP_2
+    let is_framed = request.version() == Version::HTTP_2
         || [header::CONTENT_LENGTH, header::TRANSFER_ENCODING]
             .iter()
             .any(|name| request.headers().contains_key(name));
@@ -116,7 +116,7 @@ async fn read_file(
 }
 
 pub(super) async fn preflight(request: HttpRequest) -> HttpResponse {
-    let asked: Option<&HeaderValue> = request.headers().get(header::ACCESS_CONTROL_REQUEST_HEADERS);
+    let asked = request.headers().get(header::ACCESS_CONTROL_REQUEST_HEADERS);
     HttpResponse::NoContent()
         .insert_header((header::ACCESS_CONTROL_ALLOW_METHODS, "PUT"))
         .insert_header((

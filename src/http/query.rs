@@ -77,7 +77,7 @@ impl<'a> Query<'a> {
 
     pub fn time(&self, name: &str) -> Result<Option<Timestamp>, ApiError> {
         let parse = |text: &str| {
-            let time: String = match text.len() {
+            let time = match text.len() {
                 10 => format!("{text}T00:00Z"),
                 // An offset's plus sign, sent as it is, reads as a space.
                 _ => text.replace(' ', "+"),

@@ -5,8 +5,8 @@ use actix_web::http::header::{self, ContentType};
 use actix_web::web::{Data, Json, Path};
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
-use cordon_domain::{Hash, Notification, ScanId, ScanKey, Status, Verdict, WebhookState};
-use cordon_store::{ScanFilter, ScanPage};
+use cordon_domain::{Hash, ScanId, Status, Verdict, WebhookState};
+use cordon_store::ScanFilter;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use strum::VariantArray;
 use tokio::io::AsyncReadExt;
@@ -54,9 +54,8 @@ pub(super) async fn report(
     state: Data<AppState>,
     id: Path<String>,
 ) -> Result<Json<Report>, ApiError> {
-    let key: ScanKey = caller.scan_key(&id)?;
-    let (scan, webhook): (_, Option<Notification>) =
-        (state.cordon.scan(key)?, state.cordon.completion(key)?);
+    let key = caller.scan_key(&id)?;
+    let (scan, webhook) = (state.cordon.scan(key)?, state.cordon.completion(key)?);
     Ok(Json(Report::of(&scan, webhook.as_ref().map(|webhook| &webhook.delivery))))
 }
 
@@ -73,16 +72,16 @@ pub(super) async fn file(
 ) -> Result<HttpResponse, ApiError> {
     let (scan, file) = state.cordon.held_file(caller.scan_key(&id)?).await?;
     let (size_bytes, name) = scan.file.map_or((0, None), |file| (file.size_bytes, file.name));
-    let name: String = name.unwrap_or(id.into_inner());
-    let plain: String = name.replace(
+    let name = name.unwrap_or(id.into_inner());
+    let plain = name.replace(
         |character: char| !character.is_ascii_alphanumeric() && !".-".contains(character),
         "_",
     );
     let exact = utf8_percent_encode(&name, NON_ALPHANUMERIC);
     let chunks =
         futures_util::stream::try_unfold(tokio::fs::File::from_std(file), async |mut file| {
-            let mut chunk: Vec<u8> = Vec::with_capacity(DOWNLOAD_CHUNK_BYTES);
-            let length: usize = file.read_buf(&mut chunk).await?;
+            let mut chunk = Vec::with_capacity(DOWNLOAD_CHUNK_BYTES);
+            let length = file.read_buf(&mut chunk).await?;
             std::io::Result::Ok((length > 0).then(|| (Bytes::from(chunk), file)))
         });
     // Whatever it is, no browser may run it as one of this server's pages.
@@ -171,7 +170,7 @@ pub(super) async fn list(
         "created_after",
         "created_before",
     ];
-    let query: Query<'_> = Query::of(&request).only(&known)?;
+    let query = Query::of(&request).only(&known)?;
     let filter = ScanFilter {
         verdict: query.one_of("verdict", Verdict::VARIANTS)?,
         status: query.one_of("status", Status::VARIANTS)?,
@@ -186,8 +185,8 @@ pub(super) async fn list(
     };
     let cursor =
         query.parsed("cursor", || "a next_cursor from this route".to_owned(), ScanId::parse)?;
-    let limit: usize = query.limit()?;
-    let page: ScanPage = state.cordon.list_scans(caller.0.id, filter, cursor, limit).await?;
+    let limit = query.limit()?;
+    let page = state.cordon.list_scans(caller.0.id, filter, cursor, limit).await?;
     Ok(Json(ScanList::of(&page)))
 }
 
@@ -204,8 +203,8 @@ pub(super) async fn erase(
     state: Data<AppState>,
     request: HttpRequest,
 ) -> Result<Json<Erased>, ApiError> {
-    let subject: Option<String> = subject(&Query::of(&request).only(&["subject"])?)?;
-    let subject: String = subject.ok_or(ApiError::invalid("subject is required"))?;
+    let subject = subject(&Query::of(&request).only(&["subject"])?)?;
+    let subject = subject.ok_or(ApiError::invalid("subject is required"))?;
     Ok(Json(Erased { deleted: caller.editor(&state).erase_subject(caller.0.id, subject).await? }))
 }
 

@@ -1,7 +1,6 @@
 //! `POST /v1/scan`, in its two modes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use actix_web::web::{self, Data};
 use actix_web::{HttpMessage, HttpRequest, HttpResponse};
@@ -54,7 +53,7 @@ impl IgnoredFields {
 
     fn add(&mut self, name: &str) {
         if self.0.len() < Self::MAX_NAMES {
-            let name: &str = &name[..name.floor_char_boundary(40)];
+            let name = &name[..name.floor_char_boundary(40)];
             self.0.insert(utf8_percent_encode(name, Self::ESCAPED).to_string());
         }
     }
@@ -164,14 +163,14 @@ pub async fn submit_as(
     request: &HttpRequest,
     payload: web::Payload,
 ) -> Result<HttpResponse, ApiError> {
-    let is_direct: bool = has_media_type(request, "multipart/form-data");
+    let is_direct = has_media_type(request, "multipart/form-data");
     if !is_direct && !has_media_type(request, "application/json") {
         return Err(ApiError::invalid(
             "Content-Type must be multipart/form-data or application/json",
         ));
     }
     require_whole_body(request)?;
-    let wait: Option<Duration> = Query::of(request).wait()?;
+    let wait = Query::of(request).wait()?;
     let options = SubmitOptions {
         object: None,
         idempotency_key: idempotency_key(request)?,
@@ -179,7 +178,7 @@ pub async fn submit_as(
     };
     let mut ignored = IgnoredFields::default();
     let receive = async |sink: UploadSink| {
-        let (fields, upload): (ScanRequest, Option<Upload>) = if is_direct {
+        let (fields, upload) = if is_direct {
             read_form(sink, state, request, payload, &mut ignored).await?
         } else {
             (read_presigned(state, payload, &mut ignored).await?, None)
@@ -206,7 +205,7 @@ pub async fn submit_as(
     };
     let Submitted { scan, replayed } = state.cordon.submit(account, options, receive).await?;
     request.extensions_mut().insert(scan.key.scan);
-    let body: ScanBody = match scan.upload_expires_at {
+    let body = match scan.upload_expires_at {
         Some(expires_at) => {
             ScanBody::awaiting_upload(&scan, presigned::url(state, scan.key, expires_at))
         }
@@ -225,7 +224,7 @@ pub async fn submit_as(
 }
 
 pub(super) fn idempotency_key(request: &HttpRequest) -> Result<Option<Vec<u8>>, ApiError> {
-    let key: Option<&[u8]> = request.headers().get("idempotency-key").map(|value| value.as_bytes());
+    let key = request.headers().get("idempotency-key").map(|value| value.as_bytes());
     if key.is_some_and(|key| key.is_empty() || key.len() > MAX_IDEMPOTENCY_KEY_BYTES) {
         let message =
             format!("Idempotency-Key must be 1 to {MAX_IDEMPOTENCY_KEY_BYTES} bytes long");
@@ -240,7 +239,7 @@ async fn read_presigned(
     payload: web::Payload,
     ignored: &mut IgnoredFields,
 ) -> Result<ScanRequest, ApiError> {
-    let json: String = read_json_text(payload).await?;
+    let json = read_json_text(payload).await?;
     let PresignedRequest {
         webhook_url,
         scan_types,
@@ -297,16 +296,16 @@ async fn read_form(
     payload: web::Payload,
     ignored: &mut IgnoredFields,
 ) -> Result<(ScanRequest, Option<Upload>), ApiError> {
-    let max_bytes: u64 = state.cordon.max_upload_bytes();
+    let max_bytes = state.cordon.max_upload_bytes();
     if declared_length(request).is_some_and(|length| length > max_bytes + MAX_OVERHEAD_BYTES) {
         return Err(Error::TooLarge(max_bytes).into());
     }
     let mut form = Form::new(content_type(request), payload.into_inner())?;
     let mut fields = ScanRequest::default();
-    let (mut sink, mut upload): (Option<UploadSink>, Option<Upload>) = (Some(sink), None);
-    let mut seen: Vec<String> = Vec::new();
+    let (mut sink, mut upload) = (Some(sink), None);
+    let mut seen = Vec::new();
     while let Some(mut part) = form.next_part().await? {
-        let name: String = part.name().to_owned();
+        let name = part.name().to_owned();
         match name.as_str() {
             _ if seen.contains(&name) => {
                 return Err(ApiError::invalid(format!("{name} must be given only once")));
@@ -340,7 +339,7 @@ async fn read_form(
                 })?;
             }
             "metadata" => {
-                let bytes: Vec<u8> = part.read_just_over(MAX_METADATA_BYTES).await?;
+                let bytes = part.read_just_over(MAX_METADATA_BYTES).await?;
                 if bytes.len() > MAX_METADATA_BYTES {
                     return Err(MetadataError::TooLarge.into());
                 }
@@ -359,7 +358,7 @@ async fn read_form(
 }
 
 async fn read_text(part: &mut Part) -> Result<String, ApiError> {
-    let bytes: Vec<u8> = part.read_just_over(MAX_FIELD_BYTES).await?;
+    let bytes = part.read_just_over(MAX_FIELD_BYTES).await?;
     let text = decode_text(&bytes).filter(|_| bytes.len() <= MAX_FIELD_BYTES).map(String::from);
     text.ok_or_else(|| {
         ApiError::invalid(format!(

@@ -1,7 +1,6 @@
 //! The operator's token: from the settings, or kept in `data_dir`.
 
 use std::io::ErrorKind;
-use std::path::PathBuf;
 
 use anyhow::Context;
 use cordon_actors::random_bytes;
@@ -16,7 +15,7 @@ pub fn read_admin_token(config: &Config) -> anyhow::Result<Option<Secret>> {
     if let Some(token) = &config.admin.token {
         return Ok(Some(token.clone()));
     }
-    let path: PathBuf = config.data_dir.join(ADMIN_TOKEN_FILE);
+    let path = config.data_dir.join(ADMIN_TOKEN_FILE);
     match std::fs::read_to_string(&path) {
         // An empty token would let anyone in.
         Ok(text) => {

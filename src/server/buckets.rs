@@ -9,7 +9,7 @@ use super::{find_account, tls};
 use crate::config::Config;
 
 pub(super) fn settings(cordon: &Cordon, config: &Config) -> anyhow::Result<Vec<BucketSettings>> {
-    let mut buckets: Vec<BucketSettings> = Vec::new();
+    let mut buckets = Vec::new();
     for (name, bucket) in &config.buckets {
         let account = find_account(cordon, &bucket.account)
             .with_context(|| format!("buckets.{name}.account"))?;

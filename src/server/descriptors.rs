@@ -1,6 +1,6 @@
 //! Shares out the limit on open files, so that connections cannot take what scans need.
 
-use cordon_actors::{Limits, OBJECTS_AT_ONCE};
+use cordon_actors::OBJECTS_AT_ONCE;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::clamd_listener::MAX_CLIENTS;
@@ -16,24 +16,24 @@ const MAX_WEBHOOKS: u64 = 1024;
 /// Raises the soft limit, and lowers `config.capacity` to fit it. Gives the webhooks' share.
 pub(super) fn share_out(config: &mut Config) -> usize {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted: u64 = maximum.unwrap_or(u64::MAX).min(WANTED).max(current.unwrap_or(u64::MAX));
+    let wanted = maximum.unwrap_or(u64::MAX).min(WANTED).max(current.unwrap_or(u64::MAX));
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }) {
         tracing::warn!(%error, "could not raise the limit on open files");
     }
-    let limit: u64 = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let webhooks: u64 = (limit / 8).clamp(1, MAX_WEBHOOKS);
     let workers = (config.virus_workers() + config.nsfw_workers()) as u64;
     // There are a quarter as many transfers as webhooks, each with a socket and a file.
-    let transfers: u64 = webhooks / 2;
+    let transfers = webhooks / 2;
     let clamd_clients = config.clamd_listener.listen.as_ref().map_or(0, |_| MAX_CLIENTS as u64);
     // Each object has a socket and a file, for the sweep and for events.
     let buckets = (config.buckets.len() * OBJECTS_AT_ONCE * 4) as u64;
-    let free: u64 = limit
+    let free = limit
         .saturating_sub(
             FIXED_RESERVE + webhooks + transfers + clamd_clients + buckets + workers * PER_WORKER,
         )
         .max(limit / 4);
-    let capacity: &mut Limits = &mut config.capacity;
+    let capacity = &mut config.capacity;
     if capacity.connections + capacity.uploads > free {
         // An upload has a spool file beside its connection.
         capacity.uploads = capacity.uploads.min(free.div_ceil(4));

@@ -22,7 +22,7 @@ use tokio_rustls::server::TlsStream;
 
 use crate::config::cores;
 use crate::dashboard::{self, Dashboard};
-use crate::http::connections::{Admitted, Connections};
+use crate::http::connections::Connections;
 use crate::http::{self, AppState, OverTls};
 
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
@@ -79,7 +79,7 @@ pub(super) fn start(
     shutdown_bound: Duration,
 ) -> io::Result<(Server, watch::Sender<bool>)> {
     let (closing, closed) = watch::channel(false);
-    let connections: Arc<Connections> = Connections::new(max_connections);
+    let connections = Connections::new(max_connections);
     let service = move || {
         let (acceptor, closed) = (TlsAcceptor::from(Arc::clone(&tls)), closed.clone());
         let app =
@@ -106,10 +106,10 @@ pub(super) fn start(
         })
         .and_then(http.map_err(drop));
         apply_fn_factory(serving, move |stream: TcpStream, serving| {
-            let admitted: Option<Admitted> = connections.admit(stream.as_raw_fd());
+            let admitted = connections.admit(stream.as_raw_fd());
             let served = serving.call(stream);
             async move {
-                let admitted: Admitted = admitted.ok_or(())?;
+                let admitted = admitted.ok_or(())?;
                 tokio::select! {
                     result = served => result,
                     () = admitted.until_evicted() => Err(()),
@@ -117,7 +117,7 @@ pub(super) fn start(
             }
         })
     };
-    let server: Server = Server::build()
+    let server = Server::build()
         .disable_signals()
         .workers(cores())
         .max_concurrent_connections((max_connections + SPARE_CONNECTIONS).div_ceil(cores()))
@@ -129,14 +129,14 @@ pub(super) fn start(
 
 async fn accept(stream: TcpStream, acceptor: TlsAcceptor) -> io::Result<Accepted> {
     stream.set_nodelay(true)?;
-    let peer: Option<SocketAddr> = stream.peer_addr().ok();
+    let peer = stream.peer_addr().ok();
     let mut opening = [0_u8; 4];
     stream.peek(&mut opening).await?;
     let protocol = |is_http2: bool| if is_http2 { Protocol::Http2 } else { Protocol::Http1 };
     if opening[0] != TLS_HANDSHAKE_RECORD {
         return Ok((Box::new(stream), protocol(&opening == b"PRI "), peer));
     }
-    let stream: TlsStream<TcpStream> = acceptor.accept(stream).await?;
-    let is_http2: bool = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    let stream = acceptor.accept(stream).await?;
+    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Box::new(stream), protocol(is_http2), peer))
 }

@@ -8,7 +8,7 @@ mod tls;
 mod welcome;
 
 use std::ffi::OsString;
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -45,13 +45,13 @@ type StartedEngine = (EngineKind, Arc<dyn Engine>, EnginePort);
 pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
     crate::telemetry::init(&config.log)?;
     config.data_dir = std::path::absolute(&config.data_dir)?;
-    let max_webhooks: usize = descriptors::share_out(&mut config);
-    let memory: Arc<MemoryBudget> = MemoryBudget::new(config.limits.memory_bytes);
+    let max_webhooks = descriptors::share_out(&mut config);
+    let memory = MemoryBudget::new(config.limits.memory_bytes);
     memory.follow_server()?;
     let store = Store::open(&config.data_dir)
         .with_context(|| format!("could not open data_dir {}", config.data_dir.display()))?;
     let store = Arc::new(store);
-    let socket: TcpListener = listener::bind(config.server.listen)
+    let socket = listener::bind(config.server.listen)
         .with_context(|| format!("server.listen: could not listen on {}", config.server.listen))?;
     let engines = start_engines(&config, &memory)?;
 
@@ -76,7 +76,7 @@ async fn run(
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let tls: Arc<rustls::ServerConfig> = tls::start(config)?;
+    let tls = tls::start(config)?;
     let admin_token = admin_token::read_or_create(config)?;
     let roots =
         tls::trusted_roots("webhook.extra_ca_file", config.webhook.extra_ca_file.as_deref())?;
@@ -102,12 +102,12 @@ async fn run(
     };
     let cordon = Cordon::start(config.actor_settings(max_webhooks), ports)?;
 
-    let watched: Cordon = cordon.clone();
+    let watched = cordon.clone();
     crate::allocator::return_unused_memory_when_idle(move || watched.is_busy())?;
 
-    let bound: SocketAddr = socket.local_addr()?;
+    let bound = socket.local_addr()?;
     let dashboard: Data<Dashboard> = Data::default();
-    let sessions: Data<Dashboard> = dashboard.clone();
+    let sessions = dashboard.clone();
     let on_disabled = Box::new(move |account| sessions.end_sessions(account));
     let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token, on_disabled));
     welcome::greet(&state, config, trial).await?;
@@ -169,7 +169,7 @@ pub fn find_account(cordon: &Cordon, wanted: &str) -> anyhow::Result<AccountId> 
 pub fn decoders(limits: &WalkLimits, scratch_dir: PathBuf) -> std::io::Result<Decoders> {
     // This names the running binary even after an upgrade has replaced its file.
     let own_binary = PathBuf::from("/proc/self/exe");
-    let program: PathBuf = if own_binary.exists() { own_binary } else { std::env::current_exe()? };
+    let program = if own_binary.exists() { own_binary } else { std::env::current_exe()? };
     let worker = WorkerCommand { program, args: vec![OsString::from("decode-worker")] };
     Ok(Decoders::new(worker, scratch_dir, limits.clone()))
 }

@@ -43,7 +43,7 @@ impl Certificate {
 
     /// In its last two weeks, or the last quarter of a short life.
     pub fn is_due_for_renewal(&self, now: Timestamp) -> bool {
-        let life: SignedDuration = self.not_after.duration_since(self.not_before);
+        let life = self.not_after.duration_since(self.not_before);
         self.not_after.duration_since(now) < RENEWAL_TIME.min(life / 4)
     }
 }
@@ -71,7 +71,7 @@ impl CertificateFiles {
         let chain = Self::read_chain(&self.cert).context("tls.cert_file")?;
         let [not_before, not_after] = (chain.first().and_then(|leaf| validity(leaf)))
             .with_context(|| format!("tls.cert_file: {} is damaged", self.cert.display()))?;
-        let pem: String = read_text(&self.key).context("tls.key_file")?;
+        let pem = read_text(&self.key).context("tls.key_file")?;
         // The parser's own error may quote a line of the key.
         let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok().with_context(|| {
             format!("tls.key_file: no unencrypted PEM private key in {}", self.key.display())
@@ -129,9 +129,9 @@ pub(super) fn start(config: &Config) -> anyhow::Result<Arc<ServerConfig>> {
     if config.tls.cert_file.is_none() && !files.cert.exists() {
         files.create_self_signed().context("could not create a self-signed certificate")?;
     }
-    let seen: Contents = files.contents();
+    let seen = files.contents();
     // An expired certificate does not stop the start: accepted scans and webhooks need none.
-    let certificate: Certificate = files.load()?;
+    let certificate = files.load()?;
     Metrics::set_certificate_expiry(certificate.not_after.as_second());
     let current = Arc::new(CurrentCertificate(RwLock::new(certificate)));
     let mut tls = ServerConfig::builder_with_provider(crypto_provider())
@@ -141,7 +141,7 @@ pub(super) fn start(config: &Config) -> anyhow::Result<Arc<ServerConfig>> {
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
 
     // Renewal hooks commonly send SIGHUP, which would otherwise end the process.
-    let hangup: Signal = signal(SignalKind::hangup())?;
+    let hangup = signal(SignalKind::hangup())?;
     // It reads files, which the actors' thread must not wait for.
     actix_rt::Arbiter::new().spawn(watch(files, seen, current, hangup));
     Ok(Arc::new(tls))
@@ -155,24 +155,24 @@ async fn watch(
 ) {
     let mut next_reminder = Instant::now();
     // A renewal that was refused is tried at every check, since it may only be early.
-    let mut refusal: Option<String> = None;
+    let mut refusal = None;
     loop {
         if Instant::now() >= next_reminder && current.0.read().is_due_for_renewal(Timestamp::now())
         {
             next_reminder = Instant::now() + REMINDER_INTERVAL;
-            let expires_at: Timestamp = current.0.read().not_after;
+            let expires_at = current.0.read().not_after;
             tracing::warn!(%expires_at, "the certificate needs renewing");
         }
         let _ = tokio::time::timeout(RELOAD_CHECK, hangup.recv()).await;
-        let found: Contents = files.contents();
-        let has_changed: bool = found != seen;
+        let found = files.contents();
+        let has_changed = found != seen;
         if !has_changed && refusal.is_none() {
             continue;
         }
         seen = found;
         match files.load().and_then(|new| new.require_current(Timestamp::now()).map(|()| new)) {
             Ok(renewed) => {
-                let expires_at: Timestamp = renewed.not_after;
+                let expires_at = renewed.not_after;
                 Metrics::set_certificate_expiry(expires_at.as_second());
                 (*current.0.write(), refusal) = (renewed, None);
                 tracing::info!(%expires_at, "certificate reloaded");
@@ -203,8 +203,7 @@ pub fn trusted_roots(key: &'static str, extra: Option<&Path>) -> anyhow::Result<
 
 /// Follows a byte-order mark, as Windows tools write.
 fn read_text(path: &Path) -> anyhow::Result<String> {
-    let bytes: Vec<u8> =
-        fs::read(path).with_context(|| format!("could not read {}", path.display()))?;
+    let bytes = fs::read(path).with_context(|| format!("could not read {}", path.display()))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
@@ -213,12 +212,12 @@ fn validity(certificate: &[u8]) -> Option<[Timestamp; 2]> {
     let fields = |der: &[u8]| {
         yasna::parse_der(der, |reader| reader.collect_sequence_of(|field| field.read_der())).ok()
     };
-    let signed: Vec<Vec<u8>> = fields(fields(certificate)?.first()?)?;
-    let first: Tag = yasna::parse_der(signed.first()?, |field| field.read_tagged_der()).ok()?.tag();
+    let signed = fields(fields(certificate)?.first()?)?;
+    let first = yasna::parse_der(signed.first()?, |field| field.read_tagged_der()).ok()?.tag();
     // After the optional version come the serial number, the algorithm and the issuer.
-    let moments: Vec<Vec<u8>> = fields(signed.get(3 + usize::from(first == Tag::context(0)))?)?;
+    let moments = fields(signed.get(3 + usize::from(first == Tag::context(0)))?)?;
     let moment = |index: usize| {
-        let secs: i64 = yasna::parse_der(moments.get(index)?, read_unix_secs).ok()?;
+        let secs = yasna::parse_der(moments.get(index)?, read_unix_secs).ok()?;
         // The end of the year 9999, which stands for "never", is just past jiff's range.
         Timestamp::from_second(secs.min(Timestamp::MAX.as_second())).ok()
     };

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,9 +27,9 @@ pub(super) async fn greet(
     config: &Config,
     trial: bool,
 ) -> anyhow::Result<()> {
-    let cordon: &Cordon = &state.cordon;
-    let key_file: PathBuf = config.data_dir.join(TRIAL_KEY_FILE);
-    let (account, key): (Account, Option<Secret>) = match cordon.accounts()?.into_iter().next() {
+    let cordon = &state.cordon;
+    let key_file = config.data_dir.join(TRIAL_KEY_FILE);
+    let (account, key) = match cordon.accounts()?.into_iter().next() {
         None => {
             let NewAccount { account, api_key } =
                 cordon.by_system().create_account("default".into(), Plan::Pro, None, None).await?;
@@ -39,7 +39,7 @@ pub(super) async fn greet(
             (account, Some(api_key))
         }
         Some(account) if trial => {
-            let kept: Option<Secret> = std::fs::read_to_string(key_file).ok().map(Secret::new);
+            let kept = std::fs::read_to_string(key_file).ok().map(Secret::new);
             let still_valid = kept.filter(|key| {
                 account.keys.iter().any(|valid| valid.record.hash.matches(&key.hash()))
             });
@@ -47,12 +47,12 @@ pub(super) async fn greet(
         }
         Some(_) => return Ok(()),
     };
-    let banner: String = banner(state, config, &account, key.as_ref(), trial).await?;
+    let banner = banner(state, config, &account, key.as_ref(), trial).await?;
     if !trial {
         show(&banner);
         return Ok(());
     }
-    let cordon: Cordon = cordon.clone();
+    let cordon = cordon.clone();
     actix_web::rt::spawn(async move {
         while cordon
             .engines()
@@ -73,9 +73,9 @@ async fn banner(
     key: Option<&Secret>,
     trial: bool,
 ) -> anyhow::Result<String> {
-    let base_url: &str = &state.base_url;
+    let base_url = &state.base_url;
     let mut text = format!("Cordon is at {base_url}\n\n");
-    let shown: String = match key {
+    let shown = match key {
         Some(key) if trial => key.expose().to_owned(),
         Some(key) => format!("{}   (shown only this once)", key.expose()),
         None => format!(
@@ -99,13 +99,12 @@ async fn banner(
         writeln!(text, "  Dashboard       {}", state.invitation_url(&token))?;
     }
     writeln!(text, "  Console         {base_url}/console")?;
-    let header: String = key.map_or_else(
+    let header = key.map_or_else(
         || r#""x-api-key: $CORDON_API_KEY""#.to_owned(),
         |key| format!("'x-api-key: {}'", key.expose()),
     );
-    let own_certificate: Option<PathBuf> =
-        config.tls.cert_file.is_none().then(|| CertificateFiles::of(config).cert);
-    let trust: String =
+    let own_certificate = config.tls.cert_file.is_none().then(|| CertificateFiles::of(config).cert);
+    let trust =
         own_certificate.map_or_else(String::new, |path| format!(" --cacert {}", quoted(&path)));
     writeln!(text, "\nScan a file:\n")?;
     writeln!(text, "curl{trust} -H {header} -F file=@/etc/hosts '{base_url}/v1/scan?wait=30'")?;

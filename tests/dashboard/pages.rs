@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::visitor::*;
+use crate::formats::forms;
 use crate::support::*;
 
 fn listed_ids(page: &str) -> Vec<String> {
@@ -78,6 +79,14 @@ fn a_report_shows_findings_gaps_and_what_was_not_asked() {
 
     let flagged = report("a.pdf", &sample("third-page.pdf"), &[]);
     assert_says(&flagged, &["Pictures flagged", "page 3", "NSFW scan finished", "application/pdf"]);
+
+    let locked = forms::rar4(b"noise", 4);
+    let inner = forms::zip(&[("<b>note.txt", b"a note"), ("locked.rar", &locked)]);
+    let nested = report("a.zip", &forms::zip(&[("inner.zip", &inner)]), &[]);
+    let rows = Vec::from_iter(nested.split("<tr data-depth=\"").skip(1));
+    assert_eq!(String::from_iter(rows.iter().map(|row| &row[..1])), "01223");
+    assert_says(rows[2], &["<bdi>&lt;b&gt;note.txt</bdi>", "text/plain", "Read", "No pictures"]);
+    assert_says(rows[4], &["Encrypted"]);
 
     let broken = report("a.png", &sample("alpha.png")[..60], &[]);
     assert_says(&broken, &["Failed", "not read in full", "Undecodable · NSFW scan"]);

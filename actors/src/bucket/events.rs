@@ -23,8 +23,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// The watched keys that a message says were written, in S3's format or EventBridge's.
 fn written_keys(address: &BucketAddress, message: &Value) -> Vec<String> {
     // SNS wraps it.
-    let inner: Option<Value> =
-        message["Message"].as_str().and_then(|json| serde_json::from_str(json).ok());
+    let inner = message["Message"].as_str().and_then(|json| serde_json::from_str(json).ok());
     let message = inner.as_ref().unwrap_or(message);
     let is_upload = |record: &&Value| {
         let name = record["eventName"].as_str().unwrap_or_default();
@@ -193,7 +192,7 @@ impl Sqs {
         mut input: Value,
     ) -> Result<Value, TransferError> {
         input["QueueUrl"] = self.url.as_str().into();
-        let target: String = format!("AmazonSQS.{action}");
+        let target = format!("AmazonSQS.{action}");
         let headers = [("content-type", "application/x-amz-json-1.0"), ("x-amz-target", &target)];
         let reply =
             self.endpoint.send("POST", "/", &headers, Payload::Text(&input.to_string())).await?;
@@ -201,8 +200,8 @@ impl Sqs {
     }
 
     async fn receive(&self) -> Result<Vec<QueueMessage>, TransferError> {
-        let input: Value = json!({"MaxNumberOfMessages": 10, "WaitTimeSeconds": 20});
-        let reply: Value = self.call("ReceiveMessage", input).await?;
+        let input = json!({"MaxNumberOfMessages": 10, "WaitTimeSeconds": 20});
+        let reply = self.call("ReceiveMessage", input).await?;
         let messages =
             Option::deserialize(&reply["Messages"]).map_err(TransferError::misconfigured)?;
         Ok(messages.unwrap_or_default())

@@ -26,7 +26,7 @@ pub async fn probe_bucket(
             return vec![fault(&format!("list {}", address.bucket), error, fix)];
         }
     };
-    let mut checks: Vec<Diagnosis> = vec![Diagnosis::ok(
+    let mut checks = vec![Diagnosis::ok(
         &subject,
         format!("{} can be listed at {}", address.bucket, address.endpoint),
     )];

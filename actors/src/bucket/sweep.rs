@@ -1,6 +1,5 @@
 //! Listing a bucket, to find the objects that still need something.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use cordon_domain::Stamp;
@@ -91,7 +90,7 @@ impl ConnectedBucket {
             }
         };
         // A listing lacks the keys whose originals have been moved, and on MinIO some others.
-        let mut unlisted: BTreeSet<String> = missed.lock().clone();
+        let mut unlisted = missed.lock().clone();
         unlisted.extend(self.open_moves(None)?.into_iter().map(|(version, _)| version.key));
         let (mut from, mut count) = (None, 0);
         loop {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use cordon_domain::{
     AccountId, CachedResult, CheckOptions, EngineResult, FileInfo, Hash, Timestamp,
 };
-use cordon_engines::{Availability, CacheRule, EngineStatus};
+use cordon_engines::{Availability, EngineStatus};
 use cordon_store::Store;
 use tokio::time::Instant;
 
@@ -66,17 +66,16 @@ impl PoolClient {
         // A cache that cannot be read only costs a scan.
         let CachedResult { result, at } =
             store.cached_result(account, file, self.ports.kind).ok()??;
-        let rule: CacheRule = self.ports.engine.scanner.cache_rule()?;
-        let is_fresh: bool = rule.max_age.is_none_or(|age| now.since(at) < age);
+        let rule = self.ports.engine.scanner.cache_rule()?;
+        let is_fresh = rule.max_age.is_none_or(|age| now.since(at) < age);
         (is_fresh && result.fingerprint == Some(options.fingerprint(rule.fingerprint)))
             .then_some(result)
     }
 
     /// How long the account should have to wait for this file's result.
     pub(crate) async fn estimate(&self, account: AccountId, file: &FileInfo) -> Duration {
-        let is_ready: bool = self.ports.engine.scanner.availability() == Availability::Ready;
-        let queued: Duration =
-            self.link.ask(|reply| Estimate { account, file: file.clone(), reply }).await;
+        let is_ready = self.ports.engine.scanner.availability() == Availability::Ready;
+        let queued = self.link.ask(|reply| Estimate { account, file: file.clone(), reply }).await;
         if is_ready { queued } else { queued + USUAL_OUTAGE }
     }
 

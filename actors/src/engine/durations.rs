@@ -50,7 +50,7 @@ impl DurationEstimates {
     }
 
     pub(super) fn observe(&mut self, kind: &FileKind, taken: Duration) {
-        let mean: &mut Option<Duration> = self.0.entry(kind.clone()).or_default();
+        let mean = self.0.entry(kind.clone()).or_default();
         *mean = Some(mean.map_or(taken, |mean| (mean * 3 + taken) / 4));
     }
 

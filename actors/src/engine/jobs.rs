@@ -99,19 +99,18 @@ impl Jobs {
         current_rule: Option<CacheRule>,
     ) {
         // A twin that began under other signatures cannot speak for this upload.
-        let twin: Option<JobId> =
-            self.by_file.get(&(order.key.account, order.file.hash)).copied().filter(|id| {
-                self.jobs.get(id).is_some_and(|job| match &job.stage {
-                    _ if job.options != order.options => false,
-                    Stage::Waiting => true,
-                    Stage::Running { rule, .. } => rule.is_some() && *rule == current_rule,
-                    Stage::Done(result) => {
-                        result.fingerprint
-                            == current_rule.map(|rule| job.options.fingerprint(rule.fingerprint))
-                    }
-                })
-            });
-        let id: JobId = twin
+        let twin = self.by_file.get(&(order.key.account, order.file.hash)).copied().filter(|id| {
+            self.jobs.get(id).is_some_and(|job| match &job.stage {
+                _ if job.options != order.options => false,
+                Stage::Waiting => true,
+                Stage::Running { rule, .. } => rule.is_some() && *rule == current_rule,
+                Stage::Done(result) => {
+                    result.fingerprint
+                        == current_rule.map(|rule| job.options.fingerprint(rule.fingerprint))
+                }
+            })
+        });
+        let id = twin
             .unwrap_or_else(|| self.create(order.key.account, &order.file, order.options.clone()));
         self.by_ticket.insert(order.ticket, id);
         if order.is_awaited {
@@ -132,7 +131,7 @@ impl Jobs {
     fn create(&mut self, account: AccountId, file: &FileInfo, options: CheckOptions) -> JobId {
         self.next_id += 1;
         let kind = FileKind::of(file);
-        let lane: Lane = if kind.looks_long() { Lane::Long } else { Lane::Short };
+        let lane = if kind.looks_long() { Lane::Long } else { Lane::Short };
         let place = QueuePosition { account, lane, is_backlog: true, job: self.next_id };
         self.durations.note(&kind);
         *self.open.entry(account).or_default().entry(kind.clone()).or_default() += 1;
@@ -161,14 +160,14 @@ impl Jobs {
 
     /// False if it is a suspect already.
     pub(super) fn suspect(&mut self, id: JobId) -> bool {
-        let is_news: bool = self.file_of(id).is_some_and(|(_, is_suspect)| !is_suspect);
+        let is_news = self.file_of(id).is_some_and(|(_, is_suspect)| !is_suspect);
         self.move_job(id, |place| place.lane = Lane::Suspected);
         is_news
     }
 
     fn move_job(&mut self, id: JobId, change: impl FnOnce(&mut QueuePosition)) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        let was_queued: bool = self.queue.remove(&job.place);
+        let was_queued = self.queue.remove(&job.place);
         change(&mut job.place);
         if was_queued {
             self.queue.push(job.place);
@@ -182,7 +181,7 @@ impl Jobs {
             return Some(fed);
         }
         for QueuePosition { job, lane, .. } in self.queue.candidates() {
-            let memory: Reservation = self.memory.reservation();
+            let memory = self.memory.reservation();
             if lane == Lane::Long {
                 memory.mark_long();
             }
@@ -205,10 +204,10 @@ impl Jobs {
         rule: Option<CacheRule>,
         is_engine_ready: bool,
     ) -> Option<Run> {
-        let job: &mut Job = self.jobs.get_mut(&id)?;
+        let job = self.jobs.get_mut(&id)?;
         let (first, _) = job.unanswered.values().next()?;
         let ((gate, opened), (wanted, cancelled)) = (oneshot::channel(), oneshot::channel());
-        let gate: Arc<oneshot::Sender<()>> = Arc::new(gate);
+        let gate = Arc::new(gate);
         for (order, _) in job.unanswered.values().filter(|_| is_engine_ready) {
             order.scan.do_send(JobStarted { engine: self.engine, gate: Some(Arc::clone(&gate)) });
         }
@@ -228,15 +227,14 @@ impl Jobs {
 
     /// Frees a worker and its memory, if short work is owed them. The job starts again as long work.
     pub(super) fn evict_if_due(&mut self, has_idle_worker: bool) {
-        let victim: Option<&mut Job> =
-            self.queue.job_to_evict(has_idle_worker).and_then(|id| self.jobs.get_mut(&id));
+        let victim = self.queue.job_to_evict(has_idle_worker).and_then(|id| self.jobs.get_mut(&id));
         if let Some(Job { place, stage: Stage::Running { wanted, .. }, .. }) = victim {
             (place.lane, *wanted) = (Lane::Long, None);
         }
     }
 
     pub(super) fn answer(&mut self, id: JobId, answer: JobOutcome) {
-        let taken: Option<Duration> = self.queue.finish(id);
+        let taken = self.queue.finish(id);
         self.close(id);
         let Some(job) = self.jobs.get_mut(&id) else { return };
         for (_, (_, reply)) in std::mem::take(&mut job.unanswered) {
@@ -324,14 +322,14 @@ impl Jobs {
         let is_alike = |place: &QueuePosition| {
             place.account == account && (place.lane == Lane::Long) == kind.looks_long()
         };
-        let workers: usize = self.queue.count_running(|place, _| is_alike(place));
+        let workers = self.queue.count_running(|place, _| is_alike(place));
         self.durations.expected(&kind).max(work / workers.max(1) as u32)
     }
 
     /// Its place in line. `None` if nobody wants the job any more.
     fn stop_running(&mut self, id: JobId) -> Option<QueuePosition> {
         self.queue.finish(id);
-        let job: &mut Job = self.jobs.get_mut(&id)?;
+        let job = self.jobs.get_mut(&id)?;
         job.stage = Stage::Waiting;
         if job.tickets > 0 {
             return Some(job.place);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
-use cordon_domain::{AccountId, EngineFault, EngineKind, EngineResult, FileInfo};
+use cordon_domain::{AccountId, EngineFault, EngineKind, FileInfo};
 use cordon_engines::{Availability, EngineError};
 use cordon_memory::MemoryBudget;
 use parking_lot::Mutex;
@@ -113,7 +113,7 @@ impl Pool {
     pub(crate) fn new(ports: Arc<PoolPorts>) -> Self {
         let queue = Queue::new(ports.engine.workers, ports.engine.saturating_jobs);
         let jobs = Jobs::new(ports.kind, queue, Arc::clone(&ports.memory));
-        let assigned: Vec<Option<JobId>> = vec![None; ports.workers.len()];
+        let assigned = vec![None; ports.workers.len()];
         Self { ports, jobs, idle: Vec::new(), assigned, is_ticking: false, children: Vec::new() }
     }
 
@@ -167,7 +167,7 @@ impl Pool {
     }
 
     fn finish_job(&mut self, job: JobId, report: Report) {
-        let scanned: Result<EngineResult, EngineError> = match report {
+        let scanned = match report {
             Report::Scanned(scanned_job, scanned) => {
                 // One file's verdict must never be given to another. A new pool would start afresh.
                 assert_eq!(scanned_job, job, "a worker answered for a job that it was not given");
@@ -182,7 +182,7 @@ impl Pool {
         let went_away =
             || EngineFault::Interrupted("The engine went away while it had this file".to_owned());
         // An outage's cause names hosts and paths. It is for the operator, not for the uploader.
-        let fault: EngineFault = match scanned {
+        let fault = match scanned {
             Ok(result) => {
                 self.ports.crash_history.lock().clear(&file);
                 return self.jobs.answer(job, JobOutcome::Result(result));
@@ -222,7 +222,7 @@ impl Actor for Pool {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let ports: &PoolPorts = &self.ports;
+        let ports = &self.ports;
         for (index, (link, status)) in ports.workers.iter().enumerate() {
             let worker = Worker {
                 engine: ports.kind,

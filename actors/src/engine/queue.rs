@@ -82,8 +82,8 @@ impl Queue {
     /// The jobs that may start now, the most deserving first: that of the account with the fewest
     /// running, then of the one served longest ago, then one that is awaited, then the oldest.
     pub(super) fn candidates(&self) -> Vec<QueuePosition> {
-        let mut heads: Vec<QueuePosition> = Vec::new();
-        let mut next: Option<&QueuePosition> = self.waiting.first();
+        let mut heads = Vec::new();
+        let mut next = self.waiting.first();
         while let Some(head) = next {
             heads.extend(self.may_start(head).then_some(*head));
             next = self
@@ -92,7 +92,7 @@ impl Queue {
                 .next();
         }
         heads.sort_by_cached_key(|head| {
-            let running: usize = self.count_running(|other, _| other.account == head.account);
+            let running = self.count_running(|other, _| other.account == head.account);
             (running, self.served.get(&head.account).copied(), head.is_backlog, head.job)
         });
         heads
@@ -124,7 +124,7 @@ impl Queue {
         if self.last_finish.elapsed() < STANDSTILL || !self.candidates().iter().any(is_owed) {
             return None;
         }
-        let limit: Duration = if has_idle_worker { HOARDING_TIME } else { SHORT_TIME };
+        let limit = if has_idle_worker { HOARDING_TIME } else { SHORT_TIME };
         let overdue = self
             .running
             .values()

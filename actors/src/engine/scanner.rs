@@ -38,14 +38,14 @@ impl BlockingScanner {
         + 'static,
     ) -> LocalBoxFuture<'static, Result<T, EngineError>> {
         let (runner, guard) = (Arc::clone(&self.runner), CancelOnDrop::default());
-        let cancel: Arc<AtomicBool> = Arc::clone(&guard.0);
+        let cancel = Arc::clone(&guard.0);
         // The reservation lasts as long as the thread, which may outlast a cancelled scan.
         let scanning = tokio::task::spawn_blocking(move || {
             let caller = Caller { account: account.0, memory: &memory, cancel: &cancel };
             work(&runner, whole_file(&content)?, caller)
         });
         Box::pin(async move {
-            let _guard: CancelOnDrop = guard;
+            let _guard = guard;
             match scanning.await.map_err(|error| error.try_into_panic()) {
                 Ok(result) => result,
                 // The engine's panic is its worker's, so that the supervisor sees it.

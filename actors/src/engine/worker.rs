@@ -68,9 +68,9 @@ pub(super) struct Worker {
 
 impl Worker {
     pub(super) fn supervised(self, supervisor: &Supervisor, link: Link<Self>) -> Child {
-        let judged: Self = self.clone();
+        let judged = self.clone();
         let judge = move |exit: &Exit| {
-            let had_file: bool = judged.status.read(|view| view.work.is_some());
+            let had_file = judged.status.read(|view| view.work.is_some());
             let (report, directive) = match exit {
                 Exit::Panicked(_) if had_file => (Report::Crashed, Directive::RebuildNow),
                 Exit::Panicked(_) => (Report::Abandoned, Directive::BackOffAndSpendBudget),
@@ -94,9 +94,9 @@ impl Worker {
         scanned: Option<Result<EngineResult, EngineError>>,
         context: &mut Context<Self>,
     ) {
-        let hung: bool = scanned.is_none();
+        let hung = scanned.is_none();
         let result = scanned.unwrap_or_else(|| {
-            let limit_secs: u64 = self.timeout.as_secs();
+            let limit_secs = self.timeout.as_secs();
             Err(EngineError::Timeout(format!("The engine gave no answer within {limit_secs} s")))
         });
         if let Err(error) = &result

@@ -34,8 +34,7 @@ impl AuditedCordon {
         if let Some(account) =
             created_by.map(|hash| self.0.store.account_by_creation(&hash)).transpose()?.flatten()
         {
-            let is_unused: bool =
-                self.keys(&account).iter().all(|key| key.record.used_at.is_none());
+            let is_unused = self.keys(&account).iter().all(|key| key.record.used_at.is_none());
             if account.name != name || !is_unused {
                 return Err(Error::IdempotencyConflict);
             }
@@ -172,7 +171,7 @@ impl Cordon {
 
     pub fn invited_seat(&self, token: &str) -> Result<(Account, Seat), Error> {
         let hash = Hash::of(token.as_bytes());
-        let account: Option<Account> = self.0.store.account_by_invitation(&hash)?;
+        let account = self.0.store.account_by_invitation(&hash)?;
         let seat = account
             .iter()
             .flat_map(|account| &account.seats)

@@ -32,7 +32,7 @@ impl Cordon {
         bucket: &BucketSettings,
         need: ObjectNeed,
     ) -> Result<Account, Error> {
-        let account: Account = self.account(bucket.account)?;
+        let account = self.account(bucket.account)?;
         match need {
             ObjectNeed::Move => return Ok(account),
             _ if account.disabled => return Err(Error::AccountDisabled),

@@ -1,7 +1,7 @@
 //! Erasing a scan, an uploader, an account or the past, in batches that hold up no scan.
 
 use cordon_domain::{AccountChange, AccountId, Scan, ScanId, ScanKey, Timestamp};
-use cordon_store::{Commit, Refusal, ScanFilter, ScanPage, Store, StoreError};
+use cordon_store::{Commit, Refusal, ScanFilter, Store, StoreError};
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
@@ -17,7 +17,7 @@ const SCANS_PER_BATCH: usize = 64;
 impl AuditedCordon {
     /// Removes the scan from the store, then cancels whatever work it still has.
     pub async fn delete_scan(&self, key: ScanKey) -> Result<(), Error> {
-        let editor: Self = self.clone();
+        let editor = self.clone();
         Cordon::detached(async move { editor.delete_as("scan.delete", key).await }).await
     }
 
@@ -77,8 +77,7 @@ impl AuditedCordon {
     ) -> Result<u64, Error> {
         let (mut cursor, mut deleted): (Option<ScanId>, usize) = (None, 0);
         loop {
-            let page: ScanPage =
-                self.list_scans(account, filter.clone(), cursor, SCANS_PER_BATCH).await?;
+            let page = self.list_scans(account, filter.clone(), cursor, SCANS_PER_BATCH).await?;
             let due = page.scans.iter().map(|listed| &listed.scan).filter(|scan| is_due(scan));
             for outcome in join_all((deleted..).zip(due).map(|(nth, scan)| delete(nth, scan))).await
             {
@@ -94,7 +93,7 @@ impl AuditedCordon {
 
     /// The account is gone with the first commit. If the rest is cut short, the janitor finishes it.
     pub async fn erase_account(&self, id: AccountId) -> Result<(), Error> {
-        let editor: Self = self.clone();
+        let editor = self.clone();
         Cordon::detached(async move {
             editor
                 .change(AuditEntry::new("account.delete", id, id), id, vec![AccountChange::Erase])

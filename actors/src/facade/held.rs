@@ -10,7 +10,7 @@ use cordon_store::{Commit, Content};
 use super::editor::AuditEntry;
 use super::{AuditedCordon, Cordon};
 use crate::Error;
-use crate::support::capacity::{Permit, Resource};
+use crate::support::capacity::Resource;
 
 impl AuditedCordon {
     /// Sends a kept file to this URL, or to the one that it has not reached yet. Gives the scan,
@@ -62,7 +62,7 @@ impl Cordon {
         let flagged = scan.track(EngineKind::NSFW).flagged_pictures().nth(finding);
         let (flagged, pool) =
             flagged.zip(self.0.pools.get(EngineKind::NSFW)).ok_or(Error::NoPreview)?;
-        let _turn: Permit = self.0.capacity.take(key.account, Resource::Previews, 1)?;
+        let _turn = self.0.capacity.take(key.account, Resource::Previews, 1)?;
         let (at, memory) = (flagged.location.clone(), self.0.memory.reservation());
         match pool.scanner().preview(key.account, content, at, memory).await {
             Ok(Some(png)) => Ok(png),

@@ -27,15 +27,13 @@ impl Cordon {
     /// nothing about any key.
     pub fn authenticate(&self, api_key: &[u8]) -> Result<Option<(Account, ApiKey)>, Error> {
         let (hash, at) = (Hash::of(api_key), self.now());
-        let account: Option<Account> =
-            self.0.store.account_by_key(&hash)?.filter(|account| !account.disabled);
+        let account = self.0.store.account_by_key(&hash)?.filter(|account| !account.disabled);
         let key = account
             .iter()
             .flat_map(|account| account.keys.clone())
             .find(|key| key.record.hash.matches(&hash));
         Ok(account.zip(key).inspect(|(account, ApiKey { record, .. })| {
-            let is_unsaved: bool =
-                record.used_at.is_none_or(|saved| at.since(saved) >= USE_PRECISION);
+            let is_unsaved = record.used_at.is_none_or(|saved| at.since(saved) >= USE_PRECISION);
             self.0
                 .key_uses
                 .lock()
@@ -100,7 +98,7 @@ impl AuditedCordon {
         };
         let (key_id, scopes) =
             (key.record.id(), Vec::from_iter(key.scopes.iter().map(Scope::to_string)));
-        let detail: Option<String> = Some(format!("{name}: {}", scopes.join(" ")));
+        let detail = Some(format!("{name}: {}", scopes.join(" ")));
         let entry = AuditEntry { detail, ..AuditEntry::new("key.create", id, key_id) };
         self.change(entry, id, vec![AccountChange::AddKey(key)]).await.map(|()| (key_id, secret))
     }

@@ -84,7 +84,7 @@ impl Cordon {
     }
 
     fn actor_status(&self, id: &str) -> Result<Arc<ActorStatus>, Error> {
-        let actor: Option<Arc<ActorStatus>> = match ScanId::parse(id) {
+        let actor = match ScanId::parse(id) {
             Some(scan) => self.0.live.by_id(scan).map(|live| Arc::clone(&live.status)),
             None => {
                 self.long_lived_actors().find(|actor| actor.read(|view| view.id == id)).cloned()
@@ -103,7 +103,7 @@ impl Cordon {
     }
 
     pub fn signature_age(&self, status: &EngineStatus) -> Option<Duration> {
-        let built: Duration = status.signatures_built_at?.duration_since(UNIX_EPOCH).ok()?;
+        let built = status.signatures_built_at?.duration_since(UNIX_EPOCH).ok()?;
         Some(self.now().since(Timestamp(0) + built))
     }
 
@@ -137,7 +137,7 @@ impl Cordon {
         metrics.signature_age.clear();
         for (engine, status) in self.engines().iter() {
             let label = [("engine", engine.0)];
-            let ready: bool = status.availability == Availability::Ready;
+            let ready = status.availability == Availability::Ready;
             metrics.engine_ready.get_or_create(&label).set(ready.into());
             if let Some(age) = self.signature_age(status) {
                 metrics.signature_age.get_or_create(&label).set(gauge(age.as_secs()));
@@ -154,8 +154,8 @@ impl Cordon {
 impl AuditedCordon {
     /// Ends the actor as a crash would, without spending its restart budget.
     pub async fn restart_actor(&self, id: &str) -> Result<ActorView, Error> {
-        let actor: Arc<ActorStatus> = self.actor_status(id)?;
-        let before: u64 = actor.read(|view| view.restarts);
+        let actor = self.actor_status(id)?;
+        let before = actor.read(|view| view.restarts);
         actor.restart_requested.notify_one();
         let restarted = async {
             while actor.read(|view| view.restarts) == before && self.actor_status(id).is_ok() {
@@ -169,7 +169,7 @@ impl AuditedCordon {
             target: id.to_owned(),
             detail: None,
         };
-        let editor: Self = self.clone();
+        let editor = self.clone();
         let audited = actix::spawn(async move {
             editor.commit(entry, Commit::Barrier, Error::ActorNotFound).await
         });

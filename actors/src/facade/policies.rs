@@ -28,7 +28,7 @@ impl Cordon {
         request: &ScanRequest,
     ) -> Result<Option<Policy>, Error> {
         check_hold(request.hold_secs, self.max_hold_secs()).map_err(Error::Invalid)?;
-        let name: &str = request.policy.as_deref().unwrap_or(DEFAULT_POLICY);
+        let name = request.policy.as_deref().unwrap_or(DEFAULT_POLICY);
         match self.0.store.policy(account, name)? {
             None if request.policy.is_some() => {
                 Err(Error::Invalid(format!("policy: this account has none named \"{name:.64}\"")))

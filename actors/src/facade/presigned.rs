@@ -25,7 +25,7 @@ impl Cordon {
         {
             return Err(Error::UploadUrlInvalid);
         }
-        let scan: Scan = self.scan(key)?;
+        let scan = self.scan(key)?;
         if scan.file.is_some() {
             return Err(Error::AlreadyUploaded);
         }
@@ -44,14 +44,14 @@ impl Cordon {
         signature: &str,
         receive: impl AsyncFnOnce(UploadSink) -> Result<Upload, E>,
     ) -> Result<Arc<Scan>, E> {
-        let scan: Scan = self.authorise_upload(key, expires_at, signature)?;
+        let scan = self.authorise_upload(key, expires_at, signature)?;
         let by_policy: Option<u64> = scan.policy.as_ref().and_then(|policy| policy.max_bytes);
-        let max_bytes: u64 = self.max_upload_bytes().min(by_policy.unwrap_or(u64::MAX));
-        let arrival: ReceivedFile = self
+        let max_bytes = self.max_upload_bytes().min(by_policy.unwrap_or(u64::MAX));
+        let arrival = self
             .0
             .intake
             .arrival(&scan, self.0.intake.receive(key.account, max_bytes, receive).await?)?;
-        let cordon: Self = self.clone();
+        let cordon = self.clone();
         Self::detached(async move {
             let result = cordon.offer(key, &arrival).await;
             if result.as_ref().map_or(true, |scan| scan.spooled_file().is_none()) {
@@ -73,7 +73,7 @@ impl Cordon {
                 () = live.until_ended() => {}
             }
         }
-        let scan: Scan = self.scan(key)?;
+        let scan = self.scan(key)?;
         match &scan.file {
             Some(file) if file.upload == arrival.file.upload => Ok(Arc::new(scan)),
             Some(_) => Err(Error::AlreadyUploaded),

@@ -10,10 +10,10 @@ use crate::Error;
 impl AuditedCordon {
     /// Records the review, and a decision on the scan's file.
     pub async fn review(&self, key: ScanKey, review: Review) -> Result<Scan, Error> {
-        let scan: Scan = self.scan(key)?;
+        let scan = self.scan(key)?;
         let file = scan.file.as_ref().filter(|_| scan.is_finished()).ok_or(Error::NotReviewable)?;
-        let pdq: Option<Pdq> = scan.pdq().filter(|_| review.ruling == Ruling::Block);
-        let decision: Decision = self.new_decision(Some(file.hash), pdq, review)?;
+        let pdq = scan.pdq().filter(|_| review.ruling == Ruling::Block);
+        let decision = self.new_decision(Some(file.hash), pdq, review)?;
         let detail = Some(decision.review.ruling.into_str().to_owned());
         let entry = AuditEntry { detail, ..AuditEntry::new("scan.review", key.account, key.scan) };
         self.change_decision(entry, Commit::Review(key, Box::new(decision)), Error::ScanNotFound)
@@ -59,7 +59,7 @@ impl AuditedCordon {
         pdq: Option<Pdq>,
         review: Review,
     ) -> Result<Decision, Error> {
-        let decision: Decision = self.new_decision(sha256, pdq, review)?;
+        let decision = self.new_decision(sha256, pdq, review)?;
         let detail = Some(decision.review.ruling.into_str().to_owned());
         let entry =
             AuditEntry { detail, ..AuditEntry::new("decision.create", account, decision.id) };
@@ -103,10 +103,10 @@ impl Cordon {
         before: Option<DecisionId>,
         limit: usize,
     ) -> Result<(Vec<Decision>, Option<DecisionId>), Error> {
-        let mut page: Vec<Decision> = self.0.store.decisions(account, before, limit + 1)?;
-        let has_more: bool = page.len() > limit;
+        let mut page = self.0.store.decisions(account, before, limit + 1)?;
+        let has_more = page.len() > limit;
         page.truncate(limit);
-        let next: Option<DecisionId> = page.last().filter(|_| has_more).map(|last| last.id);
+        let next = page.last().filter(|_| has_more).map(|last| last.id);
         Ok((page, next))
     }
 }

@@ -11,12 +11,12 @@ use tokio::time::Instant;
 use super::editor::AuditEntry;
 use super::{AuditedCordon, Cordon};
 use crate::Error;
-use crate::scan::{LiveScans, Prioritize};
-use crate::support::capacity::{Permit, Resource};
+use crate::scan::Prioritize;
+use crate::support::capacity::Resource;
 
 impl Cordon {
     pub fn scan(&self, key: ScanKey) -> Result<Scan, Error> {
-        let mut scan: Scan = self.0.store.scan(key)?.ok_or(Error::ScanNotFound)?;
+        let mut scan = self.0.store.scan(key)?.ok_or(Error::ScanNotFound)?;
         self.0.live.refresh(&mut scan);
         Ok(scan)
     }
@@ -28,11 +28,11 @@ impl Cordon {
 
     /// The scan as soon as it has finished, or as it stands after `wait`.
     pub async fn wait_for(&self, key: ScanKey, wait: Duration) -> Result<Scan, Error> {
-        let scan: Scan = self.scan(key)?;
+        let scan = self.scan(key)?;
         if scan.is_finished() || wait.is_zero() {
             return Ok(scan);
         }
-        let _waiting: Permit = self.0.capacity.take(key.account, Resource::Waiters, 1)?;
+        let _waiting = self.0.capacity.take(key.account, Resource::Waiters, 1)?;
         self.scan_by(key, Instant::now() + wait).await
     }
 
@@ -58,7 +58,7 @@ impl Cordon {
         before: Option<ScanId>,
         limit: usize,
     ) -> Result<ScanPage, Error> {
-        let live: Arc<LiveScans> = Arc::clone(&self.0.live);
+        let live = Arc::clone(&self.0.live);
         let list = move |store: &Store| {
             store.list_scans(account, &filter, before, limit, |scan| live.refresh(scan))
         };

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use cordon_domain::{EngineKind, PerEngine, Scan, SigningKey, UploadId};
+use cordon_domain::{EngineKind, SigningKey, UploadId};
 use cordon_store::{Commit, Store, StoreError};
 use parking_lot::Mutex;
 
@@ -28,10 +28,10 @@ impl Cordon {
         let supervisor =
             Supervisor { metrics: Arc::new(Metrics::new(&kinds)), failure: Arc::default() };
         store.enforce_quotas(settings.enforces_quotas);
-        let alarmed: Supervisor = supervisor.clone();
+        let alarmed = supervisor.clone();
         store.on_damage(move |damage| alarmed.fail(damage.to_string()));
         let storage = Storage::new(Arc::clone(&store), Arc::clone(&disk));
-        let pools: PerEngine<PoolClient> = engines.map(|kind, engine| {
+        let pools = engines.map(|kind, engine| {
             PoolClient::new(PoolPorts::new(
                 kind,
                 engine.clone(),
@@ -41,7 +41,7 @@ impl Cordon {
                 &settings,
             ))
         });
-        let capacity: Arc<Capacity> = Capacity::new(settings.limits.clone());
+        let capacity = Capacity::new(settings.limits.clone());
         let intake = Intake {
             max_bytes: settings.max_upload_bytes,
             min_free_disk_bytes: settings.limits.min_free_disk_bytes,
@@ -94,8 +94,8 @@ impl Cordon {
             pools,
         };
         facade.recover()?;
-        let webhook: Link<WebhookActor> = facade.webhook.clone();
-        let mut actors: Vec<Child> = vec![facade.start_writer(disk, webhook.clone())];
+        let webhook = facade.webhook.clone();
+        let mut actors = vec![facade.start_writer(disk, webhook.clone())];
         actors.extend(facade.pools.values().map(|pool| facade.start_pool(pool)));
         actors.extend([facade.start_webhook(transport, webhook), facade.start_registry()]);
         *facade.actors.lock() = actors;
@@ -113,7 +113,7 @@ impl Facade {
             .iter()
             .all(Result::is_ok)
         {}
-        let unfinished: Vec<Scan> = self.store.unfinished_scans()?;
+        let unfinished = self.store.unfinished_scans()?;
         let mut wanted: HashSet<UploadId> =
             unfinished.iter().filter_map(|scan| Some(scan.file.as_ref()?.upload)).collect();
         let held = self.store.held_scans(|scan| Some((scan.key, scan.held_until?, scan.file?)))?;
@@ -124,7 +124,7 @@ impl Facade {
                 self.capacity.force(key.account, Resource::SpoolBytes, file.size_bytes);
             self.live.held.insert(key, HeldFile { content, until, _spool_bytes });
         }
-        let orphans: usize = self.store.spool().remove_all_except(&wanted)?;
+        let orphans = self.store.spool().remove_all_except(&wanted)?;
         if orphans > 0 || !unfinished.is_empty() {
             tracing::info!(resumed = unfinished.len(), orphans, "recovering from the last run");
         }
@@ -160,7 +160,7 @@ impl Facade {
     }
 
     fn start_pool(&self, pool: &PoolClient) -> Child {
-        let ports: Arc<PoolPorts> = Arc::clone(&pool.ports);
+        let ports = Arc::clone(&pool.ports);
         let build = move || Pool::new(Arc::clone(&ports));
         self.supervisor.supervise(
             Arc::clone(&pool.ports.status),

@@ -5,18 +5,18 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use cordon_domain::{
-    Account, AccountId, Event, Hash, ObjectOrigin, ObjectVersion, Policy, Scan, ScanId, ScanKey,
-    ScanRequest, Timestamp,
+    Account, AccountId, Event, Hash, ObjectOrigin, ObjectVersion, Scan, ScanId, ScanKey,
+    ScanRequest,
 };
 use cordon_engines::Availability;
-use cordon_store::{Commit, CommitOutcome, Idempotency, Refusal};
+use cordon_store::{Commit, Idempotency, Refusal};
 use tokio::time::Instant;
 
 use super::Cordon;
 use crate::Error;
 use crate::intake::{Upload, UploadSink, kept_name};
 use crate::registry::Reconcile;
-use crate::scan::{LiveScan, ReceivedFile, SpooledUpload};
+use crate::scan::ReceivedFile;
 use crate::support::capacity::{Permit, Resource};
 
 type SourceObject = Arc<(ObjectVersion, ObjectOrigin)>;
@@ -60,17 +60,16 @@ impl Cordon {
         }
         self.0.intake.require_disk_space(account.id)?;
         let take = |resource: Resource| self.0.capacity.take(account.id, resource, 1);
-        let permit: Permit = take(Resource::Scans)?;
-        let _waiting: Option<Permit> =
-            (!wait.is_zero()).then(|| take(Resource::Waiters)).transpose()?;
+        let permit = take(Resource::Scans)?;
+        let _waiting = (!wait.is_zero()).then(|| take(Resource::Waiters)).transpose()?;
         let (request, upload) =
             self.0.intake.receive(account.id, self.max_upload_bytes(), receive).await?;
 
         // An upload URL is of no use until the reply has brought it.
-        let has_source: bool = upload.is_some() || request.transfers.file_url.is_some();
-        let wait: Duration = if has_source { wait } else { Duration::ZERO };
-        let deadline: Instant = Instant::now() + wait;
-        let idempotency: Option<Idempotency> = idempotency_key.map(|key| Idempotency {
+        let has_source = upload.is_some() || request.transfers.file_url.is_some();
+        let wait = if has_source { wait } else { Duration::ZERO };
+        let deadline = Instant::now() + wait;
+        let idempotency = idempotency_key.map(|key| Idempotency {
             key: Hash::of(&key),
             request: request.digest(upload.as_ref().map(Upload::hash)),
         });
@@ -121,7 +120,7 @@ impl Cordon {
 
     pub(super) fn require_quota(&self, account: &Account) -> Result<(), Error> {
         let today = self.now().day();
-        let is_admitted: bool = !self.has_billing()
+        let is_admitted = !self.has_billing()
             || account.subscription.plan(today).allows_overage()
             || self.0.store.usage(account, today)?.admits_another();
         is_admitted.then_some(()).ok_or(Error::QuotaExceeded)
@@ -136,32 +135,29 @@ impl Cordon {
         permit: Permit,
         is_awaited: bool,
     ) -> Result<Result<Arc<Scan>, Refusal>, Error> {
-        let now: Timestamp = self.now();
+        let now = self.now();
         if let Some(Err(refusal)) =
             idempotency.map(|key| self.0.store.check_idempotency(account, key, now))
         {
             return Ok(Err(refusal));
         }
         let key = ScanKey { account, scan: ScanId(self.0.ids.next(now)) };
-        let expires_at: Option<Timestamp> = (upload.is_none()
-            && request.transfers.file_url.is_none())
-        .then(|| now + self.0.settings.upload_url_ttl);
-        let policy: Option<Policy> = self.policy_for(account, &request)?;
+        let expires_at = (upload.is_none() && request.transfers.file_url.is_none())
+            .then(|| now + self.0.settings.upload_url_ttl);
+        let policy = self.policy_for(account, &request)?;
         request.file_name = request.file_name.as_deref().and_then(kept_name);
         let mut scan = Scan::new(key, request, policy, self.0.pools.kinds(), expires_at, now);
         // The operator may have lowered the limit since the policy was written.
         scan.hold_secs = scan.hold_secs.min(self.0.settings.max_hold_secs);
-        let arrival: Option<ReceivedFile> =
-            upload.map(|upload| self.0.intake.arrival(&scan, upload)).transpose()?;
-        let spooled: Option<Arc<SpooledUpload>> =
-            arrival.map(|ReceivedFile { file, decision, cached, upload }| {
-                scan.step(
-                    Event::FileArrived { file, decision, cached },
-                    self.now(),
-                    &self.0.settings.rules,
-                );
-                upload
-            });
+        let arrival = upload.map(|upload| self.0.intake.arrival(&scan, upload)).transpose()?;
+        let spooled = arrival.map(|ReceivedFile { file, decision, cached, upload }| {
+            scan.step(
+                Event::FileArrived { file, decision, cached },
+                self.now(),
+                &self.0.settings.rules,
+            );
+            upload
+        });
         if scan
             .open_engines()
             .filter_map(|engine| self.0.pools.get(engine))
@@ -174,15 +170,15 @@ impl Cordon {
         let commit = Commit::Admit { scan: Arc::clone(&scan), idempotency, object };
         // The cache has answered, so the scan needs no actor, and its bytes no sync unless held.
         if scan.is_finished() && scan.held_until.is_none() {
-            let outcome: CommitOutcome = self.0.writer.commit(commit).await?;
+            let outcome = self.0.writer.commit(commit).await?;
             return Ok(outcome.map(|_| scan).inspect(|scan| self.metrics().observe_scan(scan)));
         }
         if let Some(spooled) = &spooled {
             self.0.intake.make_durable(spooled).await?;
         }
-        let live: Arc<LiveScan> = self.0.live.insert(key, permit, spooled, false);
+        let live = self.0.live.insert(key, permit, spooled, false);
         live.is_awaited.store(is_awaited, Ordering::SeqCst);
-        let committed: Result<CommitOutcome, Error> = self.0.writer.commit(commit).await;
+        let committed = self.0.writer.commit(commit).await;
         match committed {
             Ok(Ok(_)) if scan.is_finished() => {
                 self.0.live.end(key.scan, scan.held_until);

@@ -74,7 +74,7 @@ impl AwsConnector for AwsNetwork {
     fn connect(&self, name: &str, endpoint: &Url, address: &BucketAddress) -> Box<dyn AwsEndpoint> {
         let BucketAddress { region, credentials, uses_proxy, .. } = address;
         let request_signer = RequestSigner::new(name, region);
-        let signer: Signer<Credential> = match credentials {
+        let signer = match credentials {
             Credentials::Keys { access_key, secret_key } => {
                 let keys = StaticCredentialProvider::new(access_key.expose(), secret_key.expose());
                 Signer::new(Context::new(), keys, request_signer)
@@ -88,11 +88,11 @@ impl AwsConnector for AwsNetwork {
                 Signer::new(context, DefaultCredentialProvider::new(), request_signer)
             }
         };
-        let mut connector: GuardedConnector = self.connector.clone();
+        let mut connector = self.connector.clone();
         connector.proxy.take_if(|_| !uses_proxy);
         connector.tls.take_if(|_| endpoint.scheme() == "http");
         let Self { time_limit, stall_limit, .. } = *self;
-        let client: awc::Client = new_client(connector, stall_limit);
+        let client = new_client(connector, stall_limit);
         Box::new(AwsService { client, signer, endpoint: endpoint.clone(), time_limit, stall_limit })
     }
 }
@@ -121,14 +121,14 @@ impl AwsService {
             self.endpoint.host_str().unwrap_or_default(),
             self.endpoint.port_or_known_default().unwrap_or(443),
         );
-        let (hash, time_limit): (Hash, Duration) = match &payload {
+        let (hash, time_limit) = match &payload {
             // A queue may take 20 seconds to say that it is empty.
             Payload::Text(text) => {
                 (Hash::of(text.as_bytes()), self.stall_limit + Duration::from_secs(20))
             }
             Payload::File(_, hash) => (*hash, self.time_limit),
         };
-        let uri: String = format!("http://{name}:{port}{target}");
+        let uri = format!("http://{name}:{port}{target}");
         let request = http::Request::builder()
             .method(method)
             .uri(&uri)
@@ -225,11 +225,10 @@ impl HttpSend for CredentialFetcher {
         request: http::Request<Bytes>,
     ) -> reqsign_core::Result<http::Response<Bytes>> {
         // A container's or an instance's role comes over plain HTTP, from an address that no proxy has.
-        let proxy: Option<HttpProxy> =
-            self.0.clone().filter(|_| request.uri().scheme_str() == Some("https"));
+        let proxy = self.0.clone().filter(|_| request.uri().scheme_str() == Some("https"));
         let fetch =
             move || -> Result<http::Response<Bytes>, Box<dyn std::error::Error + Send + Sync>> {
-                let agent: ureq::Agent = cordon_engines::https_agent(None)?;
+                let agent = cordon_engines::https_agent(None)?;
                 let request = agent
                     .configure_request(request.map(Vec::from))
                     .proxy(proxy.as_ref().map(HttpProxy::for_agent).transpose()?)

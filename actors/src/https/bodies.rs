@@ -21,8 +21,8 @@ pub(super) async fn file_body(
     let file = tokio::fs::File::open(content.path()).await.ok().filter(|_| content.is_intact());
     let file = file.ok_or(TransferError::misconfigured("the file was lost from the spool"))?;
     let chunks = stream::try_unfold(file, async |mut file| {
-        let mut chunk: Vec<u8> = Vec::with_capacity(CHUNK_BYTES);
-        let length: usize = file.read_buf(&mut chunk).await?;
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+        let length = file.read_buf(&mut chunk).await?;
         io::Result::Ok((length > 0).then(|| (Bytes::from(chunk), file)))
     });
     Ok(SizedStream::new(content.size_bytes(), chunks))
@@ -35,7 +35,7 @@ pub(super) fn whole_body(
 ) -> impl Stream<Item = Result<Bytes, TransferError>> {
     let headers = response.headers();
     // awc takes any other reply for one without a body.
-    let is_framed: bool = response.version() == Version::HTTP_10
+    let is_framed = response.version() == Version::HTTP_10
         || response.status() == StatusCode::NO_CONTENT
         || headers.contains_key(header::CONTENT_LENGTH)
         || headers

@@ -58,7 +58,7 @@ impl GuardedConnector {
 
     /// `host` is as in a URL.
     pub(super) async fn connect(&self, host: &str, port: u16) -> Result<Socket, SendError> {
-        let literal: Option<IpAddr> = host
+        let literal = host
             .trim_matches(['[', ']'])
             .parse()
             .ok()
@@ -79,8 +79,7 @@ impl GuardedConnector {
         let (mut racing, mut failure) = (FuturesUnordered::new(), SendError::NoPermittedAddress);
         loop {
             racing.extend(untried.next().map(|address| self.open(name.clone(), address)));
-            let time_limit: Duration =
-                if untried.peek().is_some() { HEAD_START } else { Duration::MAX };
+            let time_limit = if untried.peek().is_some() { HEAD_START } else { Duration::MAX };
             match timeout(time_limit, racing.next()).await {
                 Ok(Some(Ok(stream))) => return Ok(stream),
                 Ok(Some(Err(error))) => failure = SendError::Connect(error),
@@ -91,7 +90,7 @@ impl GuardedConnector {
     }
 
     async fn open(&self, name: ServerName<'static>, address: SocketAddr) -> io::Result<Socket> {
-        let stream: TcpStream = match &self.proxy {
+        let stream = match &self.proxy {
             Some(proxy) => {
                 timeout(CONNECT_TIME, tunnel::open(proxy, &address.to_string())).await??
             }
@@ -109,7 +108,7 @@ impl GuardedConnector {
 fn alternating_families(addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
     let mut seen: [usize; 2] = [0; 2];
     let mut rank = |address: SocketAddr| {
-        let count: &mut usize = &mut seen[usize::from(address.is_ipv6())];
+        let count = &mut seen[usize::from(address.is_ipv6())];
         *count += 1;
         (*count, address)
     };

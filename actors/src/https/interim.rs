@@ -69,7 +69,7 @@ impl AsyncRead for FinalReplies {
         if self.held.is_empty() {
             return Pin::new(&mut self.stream).poll_read(task, buffer);
         }
-        let length: usize = self.held.len().min(buffer.remaining());
+        let length = self.held.len().min(buffer.remaining());
         buffer.put_slice(&self.held.split_to(length));
         Poll::Ready(Ok(()))
     }

@@ -73,9 +73,9 @@ async fn serve(
     timeout: Duration,
 ) {
     loop {
-        let client: awc::Client = new_client(connector.clone(), timeout);
+        let client = new_client(connector.clone(), timeout);
         let renew_at = tokio::time::Instant::now() + CLIENT_LIFETIME;
-        let mut hosts: HashSet<String> = HashSet::new();
+        let mut hosts = HashSet::new();
         while hosts.len() < MAX_HOSTS_PER_CLIENT
             && let Ok(job) = tokio::time::timeout_at(renew_at, jobs.recv()).await
         {
@@ -153,7 +153,7 @@ fn prepare(client: &awc::Client, method: Method, url: &Url) -> awc::ClientReques
     let (name, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(443));
     let target =
         format!("http://{name}:{port}{}", &url[Position::BeforePath..Position::AfterQuery]);
-    let host: &str = &url[Position::BeforeHost..Position::AfterPort];
+    let host = &url[Position::BeforeHost..Position::AfterPort];
     let prepared = client
         .request(method, target)
         .insert_header(("host", host))

@@ -78,7 +78,7 @@ impl HttpsTransferClient {
         max_bytes: u64,
         chunks: &mpsc::Sender<Chunk>,
     ) -> Result<(), TransferError> {
-        let mut url: Url = self.check("file_url", url)?;
+        let mut url = self.check("file_url", url)?;
         let (first_origin, mut has_left) = (url.origin(), false);
         for _ in 0..=MAX_REDIRECTS {
             // Another host must not be able to aim the sender's credentials, even back at the first.
@@ -134,7 +134,7 @@ impl HttpsTransferClient {
         content: &Content,
         media_type: &str,
     ) -> Result<(), TransferError> {
-        let url: Url = self.check("forward_url", url)?;
+        let url = self.check("forward_url", url)?;
         let mut request = self.request(Method::PUT, &url);
         // Unasked for, the type would break an older kind of signature, and could make a bucket serve HTML.
         let is_signed = |name: &str| name.to_ascii_lowercase().ends_with("-signedheaders");

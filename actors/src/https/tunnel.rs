@@ -14,14 +14,14 @@ pub(super) async fn open(proxy: &HttpProxy, target: &str) -> io::Result<TcpStrea
     let unreached = |error: io::Error| io::Error::other(format!("server.proxy: {error}"));
     let mut stream =
         TcpStream::connect(format!("{}:{}", proxy.host, proxy.port)).await.map_err(unreached)?;
-    let mut request: String = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n");
+    let mut request = format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n");
     if let Some((user, password)) = &proxy.login {
-        let login: String = BASE64_STANDARD.encode(format!("{user}:{}", password.expose()));
+        let login = BASE64_STANDARD.encode(format!("{user}:{}", password.expose()));
         request += &format!("Proxy-Authorization: Basic {login}\r\n");
     }
     stream.write_all(format!("{request}\r\n").as_bytes()).await?;
     // The destination says nothing until it is spoken to, so this cannot read past the head.
-    let mut head: Vec<u8> = Vec::new();
+    let mut head = Vec::new();
     while head.len() < MAX_HEAD_BYTES && stream.read_buf(&mut head).await? > 0 {
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut reply = httparse::Response::new(&mut headers);

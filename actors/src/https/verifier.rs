@@ -29,8 +29,8 @@ impl Verifier {
     fn has_key_of_a_root(&self, certificate: &ParsedCertificate<'_>) -> bool {
         let key = certificate.subject_public_key_info();
         // A root keeps its key without the tag and length of the outer sequence.
-        let length_bytes: u8 = key.get(1).and_then(|first| first.checked_sub(0x80)).unwrap_or(0);
-        let content: Option<&[u8]> = key.get(2 + usize::from(length_bytes)..);
+        let length_bytes = key.get(1).and_then(|first| first.checked_sub(0x80)).unwrap_or(0);
+        let content = key.get(2 + usize::from(length_bytes)..);
         let mut unconstrained =
             self.roots.roots.iter().filter(|root| root.name_constraints.is_none());
         unconstrained.any(|root| Some(&*root.subject_public_key_info) == content)

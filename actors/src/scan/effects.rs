@@ -11,7 +11,7 @@ use cordon_domain::{
 use cordon_store::Store;
 
 use super::{Fetched, ScanActor};
-use crate::engine::{JobOutcome, JobRequest, JobTicket, PoolClient};
+use crate::engine::{JobOutcome, JobRequest};
 
 /// A long timer is set again this often, in case the time of day has been changed.
 const MAX_TIMER: Duration = Duration::from_secs(60);
@@ -49,7 +49,7 @@ impl ScanActor {
         let Some(scan) = &self.scan else { return };
         self.live.status.set_state(scan.status().into_str());
         let open: Vec<&str> = scan.open_engines().map(|engine| engine.label()).collect();
-        let work: String = match (&scan.file, open.as_slice()) {
+        let work = match (&scan.file, open.as_slice()) {
             _ if scan.phase == Phase::Fetching => "fetching the file".to_owned(),
             _ if scan.phase == Phase::Forwarding => "forwarding the file".to_owned(),
             (None, _) => "waiting for the upload".to_owned(),
@@ -80,7 +80,7 @@ impl ScanActor {
     }
 
     fn set_upload_timer(&mut self, at: Timestamp, context: &mut Context<Self>) {
-        let delay: Duration = at.since(self.ports.clock.now()).min(MAX_TIMER);
+        let delay = at.since(self.ports.clock.now()).min(MAX_TIMER);
         let timer = context.run_later(delay, |actor, context| {
             actor.timer = None;
             actor.apply(Event::UploadTimerFired, context);
@@ -99,12 +99,12 @@ impl ScanActor {
 
     fn run_engine(&mut self, engine: EngineKind, pause: Duration, context: &mut Context<Self>) {
         let Some(scan @ Scan { key, file: Some(file), .. }) = &self.scan else { return };
-        let pool: Option<PoolClient> = self.ports.pools.get(engine).cloned();
+        let pool = self.ports.pools.get(engine).cloned();
         let Some(pool) = pool else {
             let fault = EngineFault::Unavailable("This server no longer has the engine".to_owned());
             return context.notify(super::Postponed(Event::EngineFaulted { engine, fault }));
         };
-        let ticket: JobTicket = pool.ticket();
+        let ticket = pool.ticket();
         let mut options = scan.check_options(engine, &self.ports.rules, BlockList::default());
         let is_matcher = scan.picture_matcher() == engine;
         let mut order = JobRequest {

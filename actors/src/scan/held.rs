@@ -67,7 +67,7 @@ impl HeldFiles {
     /// Dropping what it returns deletes the file, and blocks.
     pub(crate) fn remove(&self, key: ScanKey) -> Option<HeldFile> {
         self.0.update(|table| {
-            let file: HeldFile = table.files.remove(&key)?;
+            let file = table.files.remove(&key)?;
             table.expiries.remove(&(file.until, key));
             file.content.discard();
             Some(file)
@@ -107,13 +107,13 @@ pub(crate) async fn release_on_time(ports: Arc<ScanPorts>) {
     let (held, first) =
         (&ports.live.held, |table: &Table| table.expiries.first().map(|expiry| expiry.0));
     loop {
-        let next: Timestamp = held.0.until(first).await;
+        let next = held.0.until(first).await;
         tokio::select! {
             biased;
             () = held.0.until(|table| (first(table) != Some(next)).then_some(())) => continue,
             () = tokio::time::sleep(next.since(ports.clock.now()).min(MAX_TIMER)) => {}
         }
-        let now: Timestamp = ports.clock.now();
+        let now = ports.clock.now();
         let due: Vec<ScanKey> = held.0.read(|table| {
             let due = table.expiries.iter().take_while(|(until, _)| *until <= now);
             due.take(RELEASES_AT_ONCE).map(|(_, key)| *key).collect()

@@ -87,7 +87,7 @@ impl LiveScans {
         upload: Option<Arc<SpooledUpload>>,
         is_recovered: bool,
     ) -> Arc<LiveScan> {
-        let restart: Option<Resumption> = is_recovered.then_some(Resumption::ProcessRestarted);
+        let restart = is_recovered.then_some(Resumption::ProcessRestarted);
         let live = Arc::new(LiveScan {
             key,
             is_recovered,
@@ -128,7 +128,7 @@ impl LiveScans {
         // Under one lock, so that whoever deletes the scan finds its file in one table or the other.
         let mut rows = self.rows.lock();
         let Some(live) = rows.remove(&id) else { return };
-        let upload: Option<Arc<SpooledUpload>> = live.upload.lock().take();
+        let upload = live.upload.lock().take();
         match (&upload, held_until) {
             (Some(upload), Some(until)) => {
                 let (content, _spool_bytes) =
@@ -151,7 +151,7 @@ impl LiveScans {
         if matches!(scan.phase, Phase::Pending | Phase::Scanning)
             && let Some(live) = self.get(scan.key)
         {
-            let since: Option<Timestamp> = *live.scanning_since.lock();
+            let since = *live.scanning_since.lock();
             scan.phase = if since.is_some() { Phase::Scanning } else { Phase::Pending };
             scan.started_at = scan.started_at.or(since);
         }

@@ -100,8 +100,8 @@ impl ScanActor {
         if context.waiting() {
             return context.address().do_send(Postponed(event));
         }
-        let is_from_engine: bool = !matches!(event, Event::UploadTimerFired);
-        let mut step: Step = self.step(event);
+        let is_from_engine = !matches!(event, Event::UploadTimerFired);
+        let mut step = self.step(event);
         // The store says that this engine has the file, and a restart must not count that.
         step.commit |= is_from_engine && self.live.is_recovered;
         self.run_step(step, context);
@@ -133,7 +133,7 @@ impl ScanActor {
     }
 
     fn next_snapshot(&mut self) -> Option<Arc<Scan>> {
-        let scan: &mut Scan = self.scan.as_mut()?;
+        let scan = self.scan.as_mut()?;
         scan.revision += 1;
         Some(Arc::new(scan.clone()))
     }
@@ -162,7 +162,7 @@ impl ScanActor {
     fn resume(&mut self, scan: Scan, context: &mut Context<Self>) {
         if scan.file.is_none() {
             // An upload that was not committed is still its sender's. A fetched one is nobody's.
-            let upload: Option<Arc<SpooledUpload>> = self.live.upload.lock().take();
+            let upload = self.live.upload.lock().take();
             if let Some(fetched) = upload.filter(|_| scan.transfers.file_url.is_some()) {
                 fetched.content.discard();
             }
@@ -170,10 +170,10 @@ impl ScanActor {
         if self.scan.insert(scan).is_finished() {
             return self.end(context);
         }
-        let causes: Vec<Resumption> = self.live.uncounted_restarts.lock().clone();
+        let causes = self.live.uncounted_restarts.lock().clone();
         let mut resumed = Step::default();
         for cause in causes.into_iter().chain([Resumption::Blameless]) {
-            let step: Step = self.step(Event::Resumed(cause));
+            let step = self.step(Event::Resumed(cause));
             resumed = Step { commit: resumed.commit || step.commit, effects: step.effects };
             if self.scan.as_ref().is_some_and(Scan::is_finished) {
                 break;
@@ -192,7 +192,7 @@ impl Actor for ScanActor {
     /// A new scan, a new process and a dead actor all start from the stored snapshot.
     fn started(&mut self, context: &mut Context<Self>) {
         let (ports, key) = (Arc::clone(&self.ports), self.live.key);
-        let is_rebuilt: bool = self.live.status.read(|view| view.restarts > 0);
+        let is_rebuilt = self.live.status.read(|view| view.restarts > 0);
         let load = async move {
             if is_rebuilt {
                 // The last incarnation may have left a commit on its way to the disk.
@@ -248,7 +248,7 @@ impl Handler<Attach> for ScanActor {
             return;
         };
         if let Some(attached) = &before.file {
-            let is_ours: bool = attached.upload == file.upload;
+            let is_ours = attached.upload == file.upload;
             let _ = reply.send(if is_ours {
                 Ok(Arc::new(before))
             } else {
@@ -257,7 +257,7 @@ impl Handler<Attach> for ScanActor {
             return;
         }
         *self.live.upload.lock() = Some(upload);
-        let step: Step = self.step(Event::FileArrived { file, decision, cached });
+        let step = self.step(Event::FileArrived { file, decision, cached });
         let (Some(scan), writer) = (self.next_snapshot(), self.ports.writer.clone()) else {
             return;
         };
@@ -265,8 +265,7 @@ impl Handler<Attach> for ScanActor {
         let advance = Commit::Advance(Arc::clone(&scan));
         let commit = async move { writer.commit(advance).await };
         context.wait(commit.into_actor(self).map(move |result, actor, context| {
-            let saved: Result<(), Error> =
-                result.and_then(|outcome| actor.accept_commit(outcome, context));
+            let saved = result.and_then(|outcome| actor.accept_commit(outcome, context));
             if saved.is_ok() {
                 actor.run_effects(&step.effects, context);
             } else {

@@ -53,7 +53,7 @@ impl ScanTransfers {
     /// The file, synced. It is deleted when dropped, unless it has been kept.
     pub(super) async fn fetch(&self, scan: Scan) -> Result<ReceivedFile, String> {
         let (account, max_bytes) = (scan.key.account, self.intake.max_bytes);
-        let url: &str = scan.transfers.file_url.as_deref().unwrap_or_default();
+        let url = scan.transfers.file_url.as_deref().unwrap_or_default();
         let read = async |mut sink: UploadSink| {
             let mut download =
                 self.transfer_client.fetch(url, &scan.transfers.file_headers, max_bytes);
@@ -63,10 +63,10 @@ impl ScanTransfers {
             Ok::<Upload, TransferError>(sink.finish(None).await?)
         };
         let attempt = async || {
-            let upload: Upload = self.intake.receive(account, max_bytes, &read).await?;
+            let upload = self.intake.receive(account, max_bytes, &read).await?;
             let (intake, scan) = (Arc::clone(&self.intake), scan.clone());
             let make_durable = move |_: &_| {
-                let arrival: ReceivedFile = intake.arrival(&scan, upload)?;
+                let arrival = intake.arrival(&scan, upload)?;
                 Ok::<ReceivedFile, Error>(arrival.upload.content.sync().map(|()| arrival)?)
             };
             Ok(self.intake.storage.offload(make_durable).await?)
@@ -115,8 +115,7 @@ impl ScanTransfers {
         attempt: impl AsyncFn() -> Result<T, TransferError>,
     ) -> Result<T, String> {
         let own_turns = || Arc::new(Semaphore::new(self.turns_per_account));
-        let own: Arc<Semaphore> =
-            Arc::clone(self.accounts.lock().entry(account).or_insert_with(own_turns));
+        let own = Arc::clone(self.accounts.lock().entry(account).or_insert_with(own_turns));
         let in_turn = async || {
             let _turn = (own.acquire().await, self.turns.acquire().await);
             attempt().await

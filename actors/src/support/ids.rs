@@ -24,7 +24,7 @@ pub(crate) struct IdSource {
 
 impl IdSource {
     pub(crate) fn next(&self, now: Timestamp) -> u128 {
-        let random: u128 = random_id_bits();
+        let random = random_id_bits();
         // A step of one would tell an account how many ids went to others in between.
         let step: u128 = 1 + (random >> 80);
         let mut last = self.last.lock();

@@ -69,7 +69,7 @@ fn histograms() -> Histograms {
 impl Metrics {
     pub(crate) fn new(engines: &[EngineKind]) -> Self {
         let mut registry = Registry::with_prefix("cordon");
-        let r: &mut Registry = &mut registry;
+        let r = &mut registry;
         let version: Family<Labels<1>, Gauge> = new(r, "build_info", "Cordon's version");
         version.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
         let started: Gauge = new(r, "start_time_seconds", "Unix time of the server's start");
@@ -247,7 +247,7 @@ impl Metrics {
         }
         for (engine, track) in scan.tracks.iter() {
             if let Track::Done { cached, .. } = track {
-                let outcome: &str = if *cached { "hit" } else { "miss" };
+                let outcome = if *cached { "hit" } else { "miss" };
                 self.cache_lookups
                     .get_or_create(&[("engine", engine.0), ("outcome", outcome)])
                     .inc();
@@ -263,7 +263,7 @@ impl Metrics {
     /// with its `_total`, and in having no end marker.
     pub(crate) fn render(&self) -> String {
         self.resident_bytes.set(resident_bytes().unwrap_or(0));
-        let open_files: usize = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+        let open_files = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
         self.open_files.set(open_files.try_into().unwrap_or(i64::MAX));
         let mut open_metrics = String::new();
         let _ = encode(&mut open_metrics, &self.registry);
@@ -281,7 +281,7 @@ impl Metrics {
 }
 
 fn resident_bytes() -> Option<i64> {
-    let status: String = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line: &str = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
     Some(line.split_whitespace().next()?.parse::<i64>().ok()? * 1024)
 }

@@ -124,7 +124,7 @@ impl ActorStatus {
 
     /// Work that is already under way keeps its start.
     pub(crate) fn begin_work(&self, what: String, since: Timestamp) {
-        let work: &mut Option<Moment<String>> = &mut self.view.lock().work;
+        let work = &mut self.view.lock().work;
         if work.as_ref().is_none_or(|current| current.what != what) {
             *work = Some(Moment { what, at: since });
         }

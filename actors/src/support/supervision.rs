@@ -82,7 +82,7 @@ impl<A: Actor<Context = Context<A>>> Link<A> {
         M: Message<Result = ()> + Send + 'static,
         A: Handler<M>,
     {
-        let mut silent: Option<Addr<A>> = None;
+        let mut silent = None;
         loop {
             let next = self.0.until(|current| current.clone().filter(|_| *current != silent));
             let (address, (reply, answer)) = (next.await, oneshot::channel());
@@ -124,7 +124,7 @@ impl Supervisor {
         mut build: impl FnMut() -> A + 'static,
         mut judge: impl FnMut(&Exit) -> Directive + 'static,
     ) -> Child {
-        let supervisor: Self = self.clone();
+        let supervisor = self.clone();
         Child(actix::spawn(async move {
             let mut history = History::default();
             let mut pause = Duration::ZERO;
@@ -134,13 +134,13 @@ impl Supervisor {
             }
             loop {
                 // The mailbox opens before the pause, so that nothing sent meanwhile is lost.
-                let context: Context<A> = Context::new();
+                let context = Context::new();
                 link.0.update(|address| address.replace(context.address()));
                 if !pause.is_zero() {
                     tokio::time::sleep(pause).await;
                 }
                 let life = AssertUnwindSafe(async { context.into_future(build()).await });
-                let exit: Exit = tokio::select! {
+                let exit = tokio::select! {
                     biased;
                     () = status.restart_requested.notified() => Exit::RestartRequested,
                     ended = life.catch_unwind() => match ended {
@@ -148,14 +148,14 @@ impl Supervisor {
                         Err(panic) => Exit::Panicked(panic_message(&*panic)),
                     },
                 };
-                let directive: Directive = judge(&exit);
+                let directive = judge(&exit);
                 if directive == Directive::Retire {
                     return;
                 }
                 supervisor.report(&status, &exit);
                 let Some(backoff) = history.backoff(directive) else {
                     status.set_state("failed");
-                    let id: String = status.read(|view| view.id.clone());
+                    let id = status.read(|view| view.id.clone());
                     return supervisor.fail(format!(
                         "the actor {id} crashed more than {RESTART_BUDGET} times in {} s",
                         BUDGET_WINDOW.as_secs()
@@ -167,8 +167,8 @@ impl Supervisor {
     }
 
     fn report(&self, status: &ActorStatus, exit: &Exit) {
-        let actor: String = status.read(|view| view.id.clone());
-        let cause: &'static str = match exit {
+        let actor = status.read(|view| view.id.clone());
+        let cause = match exit {
             Exit::Panicked(message) => {
                 tracing::error!(actor, panic = message, "an actor panicked; rebuilding it");
                 status.set_error(format!("panicked: {message}"));
@@ -202,7 +202,7 @@ impl History {
         self.0.retain(|(at, _)| at.elapsed() < BUDGET_WINDOW);
         let doublings = u32::try_from(self.0.len()).unwrap_or(u32::MAX).min(16);
         self.0.push_back((Instant::now(), directive == Directive::BackOffAndSpendBudget));
-        let spent: usize = self.0.iter().filter(|(_, spends)| *spends).count();
+        let spent = self.0.iter().filter(|(_, spends)| *spends).count();
         (spent <= RESTART_BUDGET).then(|| MAX_BACKOFF.min(FIRST_BACKOFF * (1 << doublings)))
     }
 }

@@ -16,7 +16,7 @@ impl<T> Watched<T> {
     }
 
     pub(crate) fn update<U>(&self, change: impl FnOnce(&mut T) -> U) -> U {
-        let result: U = change(&mut self.value.lock());
+        let result = change(&mut self.value.lock());
         self.changed.notify_waiters();
         result
     }

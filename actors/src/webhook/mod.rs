@@ -94,7 +94,7 @@ impl WebhookActor {
         status.set_state(if oldest.is_some() { "delivering" } else { "idle" });
         match oldest {
             Some((since, key)) => {
-                let began: u64 =
+                let began =
                     self.ports.clock.now().0.saturating_sub((now - since).as_millis() as u64);
                 status.begin_work(key.scan.scan.to_string(), Timestamp(began));
             }
@@ -115,7 +115,7 @@ impl Actor for WebhookActor {
         context.add_stream(deliveries);
         self.outgoing = Some(outgoing);
 
-        let storage: Storage = self.ports.storage.clone();
+        let storage = self.ports.storage.clone();
         let load = async move { storage.read_eventually(Store::outbox).await };
         context.wait(load.into_actor(self).map(|outbox, actor, context| {
             outbox.into_iter().for_each(|entry| actor.schedule(entry));
@@ -148,7 +148,7 @@ impl StreamHandler<AttemptFinished> for WebhookActor {
         AttemptFinished { key, next }: AttemptFinished,
         context: &mut Context<Self>,
     ) {
-        let news: Option<OutboxEntry> = self.queue.finish(key);
+        let news = self.queue.finish(key);
         next.into_iter().chain(news).for_each(|entry| self.schedule(entry));
         self.start_due(context);
     }
@@ -157,10 +157,10 @@ impl StreamHandler<AttemptFinished> for WebhookActor {
 impl WebhookPorts {
     /// Sends the notification if the store still has it as the entry says.
     async fn send_if_due(self: Arc<Self>, entry: OutboxEntry) -> AttemptFinished {
-        let key: NotificationKey = entry.key;
+        let key = entry.key;
         let load =
             move |store: &Store| Ok(store.notification(key)?.zip(store.account(key.scan.account)?));
-        let next: Option<OutboxEntry> = match self.storage.read_eventually(load).await {
+        let next = match self.storage.read_eventually(load).await {
             Some((stored, account)) if stored.delivery.turn == entry.turn => {
                 match self.writer.commit_eventually(self.attempt(stored, &account).await).await {
                     Ok(mut due) => due.pop(),
@@ -178,7 +178,7 @@ impl WebhookPorts {
     async fn attempt(&self, notification: Notification, account: &Account) -> Commit {
         let Notification { key, id, url, body, delivery } = notification;
         let (started, at) = (Instant::now(), self.clock.now());
-        let signature: String = account.webhook_signature(&id, at, &body);
+        let signature = account.webhook_signature(&id, at, &body);
         let reply = self
             .transport
             .post(WebhookRequest { url, id, unix_secs: at.unix_secs(), signature, body })
@@ -191,7 +191,7 @@ impl WebhookPorts {
             error: reply.err().map(|error| error.to_string()),
         };
         let delay = self.retries.delay_after(delivery.failures(), fastrand::f64());
-        let outcome: &'static str = match (attempt.succeeded(), delay) {
+        let outcome = match (attempt.succeeded(), delay) {
             (true, _) => "delivered",
             (false, Some(_)) => "retrying",
             (false, None) => "failed",
@@ -207,7 +207,7 @@ impl WebhookPorts {
             ));
         }
         self.metrics.observe_webhook(outcome, taken);
-        let retry_at: Option<Timestamp> = delay.map(|delay| at + taken + delay);
+        let retry_at = delay.map(|delay| at + taken + delay);
         Commit::RecordAttempt { key, turn: delivery.turn, attempt, retry_at }
     }
 }

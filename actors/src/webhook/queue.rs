@@ -52,7 +52,7 @@ impl KeyedLimiter {
     /// The entry that passes in place of one that has finished.
     fn leave(&mut self, key: u64) -> Option<OutboxEntry> {
         let (passed, line) = self.lines.get_mut(&key)?;
-        let next: Option<OutboxEntry> = line.pop_front();
+        let next = line.pop_front();
         *passed -= usize::from(next.is_none());
         if *passed == 0 {
             self.lines.remove(&key);
@@ -118,14 +118,13 @@ impl DeliveryQueue {
     /// An entry to send now. Give it back with [`Self::finish`].
     pub(super) fn next(&mut self, now: Instant) -> Option<OutboxEntry> {
         while self.earliest().is_some_and(|due| due <= now) {
-            let pending: &mut Pending = self.pending.get_mut(&self.timed.pop_first()?.1)?;
+            let pending = self.pending.get_mut(&self.timed.pop_first()?.1)?;
             pending.stage = Stage::Queued;
-            let passed: Option<OutboxEntry> =
-                self.endpoints.enter(pending.entry.endpoint, pending.entry);
+            let passed = self.endpoints.enter(pending.entry.endpoint, pending.entry);
             self.queue_for_host(passed);
         }
         // As slots run short, they go only to accounts that hold few.
-        let share: usize =
+        let share =
             self.max_sending.div_ceil(ACCOUNT_SHARE).min(self.max_sending - self.sending.len());
         let may_take =
             |account| self.sending_by_account.get(&account).copied().unwrap_or(0) < share;
@@ -147,7 +146,7 @@ impl DeliveryQueue {
         if let Some(next) = self.hosts.leave(entry.host) {
             self.ready.push(next.key.scan.account, next);
         }
-        let passed: Option<OutboxEntry> = self.endpoints.leave(entry.endpoint);
+        let passed = self.endpoints.leave(entry.endpoint);
         self.queue_for_host(passed);
         news
     }

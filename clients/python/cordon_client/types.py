@@ -128,6 +128,15 @@ class Gap(TypedDict):
     retryable: bool
 
 
+class Part(TypedDict):
+    location: dict[str, Any]
+    depth: int
+    type: str | None
+    size: int | None
+    sha256: str | None
+    checks: dict[ScanType, str]
+
+
 class Failure(TypedDict):
     reason: Literal["upload_expired", "fetch_failed", "file_lost", "kept_crashing"]
     message: str
@@ -143,6 +152,8 @@ class Report(TypedDict):
     timeline: list[dict[Literal["event", "at"], str]]
     gaps: list[Gap]
     gaps_total: int
+    parts: list[Part]
+    parts_total: int
     notes: list[str]
     verdict: NotRequired[Verdict | None]
     file: NotRequired[File | None]

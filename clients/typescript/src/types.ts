@@ -76,6 +76,15 @@ export interface ScanReviewUndone {
 
 export type WebhookEvent = ScanComplete | ScanReviewed | ScanReviewUndone;
 
+export interface Part {
+  location: Record<string, unknown>;
+  depth: number;
+  type: string | null;
+  size: number | null;
+  sha256: string | null;
+  checks: Record<ScanType, string>;
+}
+
 export interface Report {
   scan_id: string;
   status: Status;
@@ -86,6 +95,8 @@ export interface Report {
   timeline: { event: string; at: string }[];
   gaps: { engine: ScanType; reason: GapReason; message: string; retryable: boolean }[];
   gaps_total: number;
+  parts: Part[];
+  parts_total: number;
   notes: string[];
   verdict?: Verdict | null;
   file?: { name?: string | null; size_bytes: number; hash: string; detected_type: string } | null;

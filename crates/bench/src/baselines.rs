@@ -24,7 +24,7 @@ pub async fn is_clean_to_clamd(socket: &Path, instream: &[u8]) -> anyhow::Result
     let mut stream = UnixStream::connect(socket).await?;
     stream.write_all(instream).await?;
     let mut reply = [0_u8; 256];
-    let length: usize = stream.read(&mut reply).await?;
+    let length = stream.read(&mut reply).await?;
     Ok(&reply[..length] == b"stream: OK\0")
 }
 

@@ -9,11 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use cordon_memory::{MIB, family_bytes};
 use futures_util::future::{try_join, try_join_all, try_join4};
-use serde_json::Value;
 use tokio::time::sleep;
 
 use crate::files::{Template, output_of, stamp};
-use crate::http::{Connection, Endpoint};
+use crate::http::Connection;
 use crate::server::Server;
 use crate::{Setup, signatures};
 
@@ -55,7 +54,7 @@ pub async fn soak(setup: &Setup, memory_mib: u64) -> anyhow::Result<()> {
     let (_, notes, photos, unready) =
         try_join4(work, probes.0, probes.1, count_unready(&server, &is_loaded)).await?;
     drop(measuring);
-    let peak_mib: u64 = peak.join().unwrap_or(u64::MAX);
+    let peak_mib = peak.join().unwrap_or(u64::MAX);
     for (title, times) in [("4 KB files", notes), ("12-megapixel photos", photos)] {
         let (median, longest) = (times[times.len() / 2], times[times.len() - 1]);
         println!(
@@ -73,7 +72,7 @@ fn loads() -> anyhow::Result<Vec<Load>> {
     let video =
         ffmpeg("testsrc2=size=1280x720:duration=60", "-c:v libx264 -preset ultrafast -f matroska")?;
     let load = |title, file, copies| Load { title, file, copies };
-    let mut loads: Vec<Load> = vec![
+    let mut loads = vec![
         load("50-megapixel JPEGs", noisy_photo("8160x6120")?, 8),
         load(
             "150-megapixel PNGs",
@@ -100,7 +99,7 @@ fn ffmpeg(source: &str, output: &str) -> anyhow::Result<Vec<u8>> {
 }
 
 fn mail() -> Vec<u8> {
-    let mut mail: Vec<u8> = b"From: a@example.com\r\nTo: b@example.com\r\nMIME-Version: 1.0\r\n\
+    let mut mail = b"From: a@example.com\r\nTo: b@example.com\r\nMIME-Version: 1.0\r\n\
         Content-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\nContent-Transfer-Encoding: base64\r\n\
         Content-Type: application/octet-stream; name=data.bin\r\n\r\n".to_vec();
     let mut random = fastrand::Rng::with_seed(1);
@@ -122,7 +121,7 @@ impl Load {
 }
 
 async fn require_clean(connection: &mut Connection, file: &[u8]) -> anyhow::Result<()> {
-    let scan: Value = connection.scan(&[], &[file, &stamp()]).await?;
+    let scan = connection.scan(&[], &[file, &stamp()]).await?;
     if scan["verdict"] != "clean" {
         let report = connection
             .get(&format!("/v1/scan/{}/report", scan["scan_id"].as_str().unwrap_or_default()))
@@ -134,7 +133,7 @@ async fn require_clean(connection: &mut Connection, file: &[u8]) -> anyhow::Resu
 
 /// Two new signatures, each awaited, with a malformed file between them.
 async fn update(server: &Server) -> anyhow::Result<()> {
-    let mut connection: Connection = server.new_account().await?.connect().await?;
+    let mut connection = server.new_account().await?.connect().await?;
     let path = server.data_dir().join("signatures/update.ndb");
     for is_malformed in [false, true, false] {
         let (marker, started) = (stamp(), Instant::now());
@@ -177,7 +176,7 @@ async fn probe(
 }
 
 async fn count_unready(server: &Server, is_loaded: &Cell<bool>) -> anyhow::Result<u32> {
-    let anonymous: Endpoint = server.endpoint("")?;
+    let anonymous = server.endpoint("")?;
     let (mut connection, mut unready) = (anonymous.connect().await?, 0);
     while is_loaded.get() {
         unready += u32::from(connection.get("/readyz").await?.status != 200);

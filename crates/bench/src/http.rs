@@ -64,7 +64,7 @@ impl Reply {
     }
 
     pub fn require(&self, text: &str) -> anyhow::Result<()> {
-        let found: bool = self.ok()?.contains(text);
+        let found = self.ok()?.contains(text);
         ensure!(found, "expected {text} in {}", String::from_utf8_lossy(&self.body));
         Ok(())
     }
@@ -110,15 +110,15 @@ impl Connection {
         file: &[&[u8]],
     ) -> anyhow::Result<Reply> {
         let (content_type, before, after) = form_around_file(fields);
-        let body: Vec<&[u8]> = [&[before.as_bytes()], file, &[after.as_bytes()]].concat();
+        let body = [&[before.as_bytes()], file, &[after.as_bytes()]].concat();
         self.send("POST", &format!("/v1/scan{query}"), &content_type, &body).await
     }
 
     /// Submits, and polls until there is a verdict.
     pub async fn scan(&mut self, fields: &[(&str, &str)], file: &[&[u8]]) -> anyhow::Result<Value> {
-        let mut scan: Value = self.submit("?wait=60", fields, file).await?.json()?;
+        let mut scan = self.submit("?wait=60", fields, file).await?.json()?;
         while scan["verdict"].is_null() {
-            let id: &str = scan["scan_id"].as_str().unwrap_or_default();
+            let id = scan["scan_id"].as_str().unwrap_or_default();
             scan = self.get(&format!("/v1/scan/{id}?wait=60")).await?.json()?;
         }
         Ok(scan)
@@ -131,7 +131,7 @@ impl Connection {
         content_type: &str,
         body: &[&[u8]],
     ) -> anyhow::Result<Reply> {
-        let head: String = head(method, target, &self.headers, content_type, body);
+        let head = head(method, target, &self.headers, content_type, body);
         self.exchange(&[&[head.as_bytes()], body].concat()).await
     }
 
@@ -173,12 +173,12 @@ pub async fn read_message(
 ) -> anyhow::Result<(String, Vec<u8>)> {
     loop {
         if let Some(end) = memchr::memmem::find(buffer, b"\r\n\r\n") {
-            let head: &str = std::str::from_utf8(&buffer[..end])?;
+            let head = std::str::from_utf8(&buffer[..end])?;
             let mut fields = head.lines().filter_map(|line| line.split_once(": "));
             let length = fields
                 .find(|(name, _)| name.eq_ignore_ascii_case("content-length"))
                 .map(|(_, value)| value);
-            let total: usize = end + 4 + length.context("no content-length")?.parse::<usize>()?;
+            let total = end + 4 + length.context("no content-length")?.parse::<usize>()?;
             if buffer.len() >= total {
                 let message = (
                     head.lines().next().unwrap_or_default().to_owned(),

@@ -19,8 +19,7 @@ pub async fn rate<Client>(
         }
         anyhow::Ok(count)
     };
-    let counts: Vec<u32> =
-        futures_util::future::try_join_all(clients.into_iter().map(repeat)).await?;
+    let counts = futures_util::future::try_join_all(clients.into_iter().map(repeat)).await?;
     Ok(f64::from(counts.iter().sum::<u32>()) / started.elapsed().as_secs_f64())
 }
 
@@ -64,7 +63,7 @@ pub struct Samples(pub Vec<f64>);
 
 impl Samples {
     pub fn percentile(&self, fraction: f64) -> f64 {
-        let mut sorted: Vec<f64> = self.0.clone();
+        let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
         let index = (sorted.len().saturating_sub(1) as f64 * fraction).round() as usize;
         sorted.get(index).copied().unwrap_or(f64::NAN)

@@ -40,7 +40,7 @@ impl Receiver {
             (TlsAcceptor::from(Arc::new(tls)), TcpListener::bind("127.0.0.1:0").await?);
         let url = format!("https://{}/", listener.local_addr()?);
         let receiver = Self { url, deliveries: Arc::default(), arrived: watch::Sender::new(()) };
-        let serving: Self = receiver.clone();
+        let serving = receiver.clone();
         tokio::spawn(async move {
             while let Ok((socket, _)) = listener.accept().await {
                 tokio::spawn(serving.clone().serve(acceptor.clone(), socket));
@@ -59,7 +59,7 @@ impl Receiver {
         loop {
             let body: Value =
                 serde_json::from_slice(&read_message(&mut stream, &mut buffer).await?.1)?;
-            let id: String = body["scan_id"].as_str().unwrap_or_default().to_owned();
+            let id = body["scan_id"].as_str().unwrap_or_default().to_owned();
             self.deliveries().entry(id).or_default().push((Instant::now(), body));
             self.arrived.send_replace(());
             stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use cordon_domain::{Attempt, Hash, NotificationKey, Scan, ScanId, ScanKey, Timestamp, Track};
+use cordon_domain::{Attempt, Hash, NotificationKey, ScanId, ScanKey, Timestamp, Track};
 use cordon_store::{Commit, Store};
 use rustix::process::Signal;
 
@@ -41,7 +41,7 @@ struct Filled {
 pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     let (mut few, mut many) =
         (fill(setup, FEW, false).await?, fill(setup, options.scans, false).await?);
-    let size: u64 = std::fs::metadata(many.server.data_dir().join("db/db"))?.len();
+    let size = std::fs::metadata(many.server.data_dir().join("db/db"))?.len();
     println!("{} scans take {} MB on disk", options.scans, size / 1_000_000);
     few.server.start().await?;
     many.report_start("First start after writing them all in one run").await?;
@@ -67,7 +67,7 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     many.erase_and_compact().await?;
     drop(many);
 
-    let mut backlog: Filled = fill(setup, options.pending_webhooks, true).await?;
+    let mut backlog = fill(setup, options.pending_webhooks, true).await?;
     backlog
         .report_start(&format!("Start with {} pending retries", options.pending_webhooks))
         .await?;
@@ -93,18 +93,18 @@ async fn compare_submissions(measured: &Filled, baseline: &Filled) -> anyhow::Re
 async fn fill(setup: &Setup, scans: u32, with_pending_webhooks: bool) -> anyhow::Result<Filled> {
     let mut server = Server::prepare(setup)?;
     server.start().await?;
-    let account: Endpoint = server.new_account().await?;
+    let account = server.new_account().await?;
     let reply = account
         .connect()
         .await?
         .submit("?wait=60", &[("metadata", r#"{"user_id":1234}"#)], &[&stamp()])
         .await?;
-    let first: ScanId = ScanId::parse(&reply.field("scan_id")?).context("no scan id")?;
+    let first = ScanId::parse(&reply.field("scan_id")?).context("no scan id")?;
     server.stop(Signal::TERM)?;
 
     let store = Store::open(&server.data_dir())?;
     let owner = store.accounts()?.pop().context("no account")?.id;
-    let mut real: Scan = store.scan(ScanKey { account: owner, scan: first })?.context("no scan")?;
+    let mut real = store.scan(ScanKey { account: owner, scan: first })?.context("no scan")?;
     ensure!(
         real.tracks.iter().all(|(_, track)| matches!(track, Track::Done { cached: false, .. }))
     );
@@ -112,7 +112,7 @@ async fn fill(setup: &Setup, scans: u32, with_pending_webhooks: bool) -> anyhow:
         real.webhook_url = Some("https://127.0.0.1:1/".to_owned());
     }
     let copy = |number: u32| {
-        let mut scan: Scan = real.clone();
+        let mut scan = real.clone();
         scan.key.scan = ScanId(first.0 + u128::from(number));
         scan.file.iter_mut().for_each(|file| file.hash = Hash::of(&number.to_be_bytes()));
         let failure = with_pending_webhooks.then(|| Commit::RecordAttempt {
@@ -139,7 +139,7 @@ async fn fill(setup: &Setup, scans: u32, with_pending_webhooks: bool) -> anyhow:
 
 impl Filled {
     async fn report_start(&mut self, title: &str) -> anyhow::Result<()> {
-        let secs: f64 = self.server.start().await?.as_secs_f64();
+        let secs = self.server.start().await?.as_secs_f64();
         let (resident, peak) = (self.server.resident_megabytes(), self.server.peak_megabytes());
         println!(
             "{title}: ready in {secs:.2} s, {resident:.0} MB resident, {peak:.0} MB at the peak"
@@ -177,7 +177,7 @@ impl Filled {
     }
 
     async fn poll_micros(&self, among_newest: u32) -> anyhow::Result<f64> {
-        let mut connection: Connection = self.account.connect().await?;
+        let mut connection = self.account.connect().await?;
         let poll = async || {
             let id = ScanId(self.first.0 + u128::from(self.scans - fastrand::u32(..among_newest)));
             connection.get(&format!("/v1/scan/{id}")).await?.require(CLEAN)

@@ -28,7 +28,7 @@ impl Server {
     /// Every setting is the default, but for those that keep the run on this machine.
     pub fn prepare(setup: &Setup) -> anyhow::Result<Self> {
         let dir = tempfile::Builder::new().prefix("cordon-bench-").tempdir()?;
-        let port: u16 = free_port()?;
+        let port = free_port()?;
         let mut command = Command::new(fs::canonicalize(&setup.cordon)?);
         command
             .arg("serve")
@@ -63,7 +63,7 @@ impl Server {
             if probe.await.is_ok_and(|reply| reply.status == 200) {
                 return Ok(started.elapsed());
             }
-            let running: bool =
+            let running =
                 self.process.as_mut().is_some_and(|process| matches!(process.try_wait(), Ok(None)));
             ensure!(
                 running && started.elapsed() < START_LIMIT,
@@ -88,7 +88,7 @@ impl Server {
     }
 
     fn log_tail(&self) -> String {
-        let log: String = fs::read_to_string(self.dir.path().join("log")).unwrap_or_default();
+        let log = fs::read_to_string(self.dir.path().join("log")).unwrap_or_default();
         log.lines().rev().take(10).collect::<Vec<&str>>().join("\n")
     }
 
@@ -117,7 +117,7 @@ impl Server {
             let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
             let lists =
                 threads.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
-            let children: String = lists.collect::<Vec<String>>().join(" ");
+            let children = lists.collect::<Vec<String>>().join(" ");
             found.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
             next += 1;
         }
@@ -134,8 +134,7 @@ impl Server {
         let config = fs::read_to_string(
             arguments(self.clamd().context("no clamd")?).last().context("no arguments")?,
         )?;
-        let socket: Option<&str> =
-            config.lines().find_map(|line| line.strip_prefix("LocalSocket "));
+        let socket = config.lines().find_map(|line| line.strip_prefix("LocalSocket "));
         Ok(socket.context("no socket in clamd.conf")?.trim_matches('"').into())
     }
 
@@ -179,7 +178,7 @@ pub fn free_port() -> anyhow::Result<u16> {
 
 /// Empty for a process that has ended.
 pub fn arguments(pid: u32) -> Vec<String> {
-    let line: String = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     line.split_terminator('\0').map(String::from).collect()
 }
 
@@ -190,7 +189,7 @@ pub fn send(pid: u32, signal: Signal) {
 }
 
 fn megabytes(pid: u32, field: &str) -> f64 {
-    let status: String = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
     let kibibytes = status
         .lines()
         .find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok());

@@ -42,7 +42,7 @@ fn file_hash(random: &mut Rng, number: u32) -> String {
 fn body(random: &mut Rng, number: u32) -> String {
     // Any file, HTML, mail and text, and programs for the rest.
     let target: u8 = [0, 3, 4, 7].get(random.usize(..10)).copied().unwrap_or(1);
-    let wildcard: &str = ["", "??", "{-20}", "*"][random.usize(..4)];
+    let wildcard = ["", "??", "{-20}", "*"][random.usize(..4)];
     format!(
         "Bench.Body{number}:{target}:*:{}{wildcard}{}",
         pattern(random, 24),
@@ -54,7 +54,7 @@ fn body(random: &mut Rng, number: u32) -> String {
 fn logical(random: &mut Rng, number: u32) -> String {
     let target = u8::from(!number.is_multiple_of(140));
     let parts: [String; 5] = std::array::from_fn(|_| {
-        let bytes: usize = random.usize(12..40);
+        let bytes = random.usize(12..40);
         pattern(random, bytes)
     });
     format!("Bench.Logic{number};Engine:51-255,Target:{target};0&1&2&3&4;{}", parts.join(";"))

@@ -122,15 +122,15 @@ async fn soak(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     let (_, mut children) =
         futures_util::future::try_join(clients, soak.kill(&mut server, options)).await?;
 
-    let mut admin: Connection = server.admin()?.connect().await?;
-    let check: Value = loop {
-        let check: Value = admin.get("/admin/check").await?.json()?;
+    let mut admin = server.admin()?.connect().await?;
+    let check = loop {
+        let check = admin.get("/admin/check").await?.json()?;
         if check["unfinished_scans"] == 0 && check["pending_webhooks"] == 0 {
             break check;
         }
         sleep(Duration::from_millis(500)).await;
     };
-    let mut faults: BTreeMap<&str, usize> = soak.audit().await?;
+    let mut faults = soak.audit().await?;
     children.extend(server.descendants().into_iter().map(|pid| (pid, arguments(pid))));
     server.stop(Signal::TERM)?;
     sleep(Duration::from_secs(1)).await;
@@ -171,11 +171,10 @@ impl Soak {
         server: &mut Server,
         options: &Options,
     ) -> anyhow::Result<Vec<(u32, Vec<String>)>> {
-        let mut children: Vec<(u32, Vec<String>)> = Vec::new();
+        let mut children = Vec::new();
         for kill in 1..=options.kills {
             // Each kill lands under load, and they are spread over the whole run.
-            let due: usize =
-                (options.scans * kill / (options.kills + 1)).max(self.accepted.get() + 10);
+            let due = (options.scans * kill / (options.kills + 1)).max(self.accepted.get() + 10);
             while self.accepted.get() < due || server.clamd().is_none() {
                 sleep(Duration::from_millis(fastrand::u64(1..20))).await;
             }
@@ -204,15 +203,15 @@ impl Soak {
     }
 
     async fn client(&self, account: usize, scans: usize) -> anyhow::Result<()> {
-        let mut connection: Option<Connection> = None;
+        let mut connection = None;
         while self.accepted.get() < scans || self.killing.get() {
-            let mut draw: usize = fastrand::usize(..100);
+            let mut draw = fastrand::usize(..100);
             let kind = self
                 .kinds
                 .iter()
                 .position(|kind| draw.checked_sub(kind.share).map(|rest| draw = rest).is_none());
-            let kind: usize = kind.context("the shares do not add up")?;
-            let number: usize = self.requests.borrow().len();
+            let kind = kind.context("the shares do not add up")?;
+            let number = self.requests.borrow().len();
             self.requests.borrow_mut().push(Request { kind, accepted_as: None });
             if let Some(id) =
                 self.submit(&mut connection, account, number, &self.kinds[kind]).await?
@@ -232,13 +231,12 @@ impl Soak {
         number: usize,
         kind: &Kind,
     ) -> anyhow::Result<Option<String>> {
-        let stamp: String = if kind.repeated { String::new() } else { format!("\n{number}") };
-        let file: [&[u8]; 2] = [&kind.bytes, stamp.as_bytes()];
+        let stamp = if kind.repeated { String::new() } else { format!("\n{number}") };
+        let file = [&kind.bytes, stamp.as_bytes()];
         let (metadata, endpoint) = (json!({"request": number}), &self.accounts[account]);
         let (mode, wait) = (fastrand::u8(..10), if fastrand::bool() { "?wait=1" } else { "" });
         let (is_presigned, has_key) = (mode < 2, mode < 6);
-        let key: String =
-            if has_key { format!("idempotency-key: {number}\r\n") } else { String::new() };
+        let key = if has_key { format!("idempotency-key: {number}\r\n") } else { String::new() };
         let post = async |connection: &mut Connection| {
             connection.headers = format!("{}{key}", endpoint.headers);
             if is_presigned {
@@ -259,14 +257,13 @@ impl Soak {
         };
         let Some(reply) = call(connection, endpoint, has_key, post).await else { return Ok(None) };
         if is_presigned {
-            let url: String = reply.field("upload_url")?;
-            let target: &str = &url[url.find("/v1/").context("no path")?..];
+            let url = reply.field("upload_url")?;
+            let target = &url[url.find("/v1/").context("no path")?..];
             let put = async |connection: &mut Connection| {
                 connection.send("PUT", target, "application/octet-stream", &file).await
             };
             // 409: an earlier PUT succeeded, and its reply was lost.
-            let status: Option<u16> =
-                call(connection, endpoint, true, put).await.map(|reply| reply.status);
+            let status = call(connection, endpoint, true, put).await.map(|reply| reply.status);
             ensure!(matches!(status, Some(200 | 409)), "a PUT got {status:?}");
         }
         reply.field("scan_id").map(Some)
@@ -280,8 +277,7 @@ impl Soak {
                 .as_u64()
                 .context("no usage")? as usize;
             while let Some(after) = cursor {
-                let page: Value =
-                    connection.get(&format!("/v1/scans?limit=1000{after}")).await?.json()?;
+                let page = connection.get(&format!("/v1/scans?limit=1000{after}")).await?.json()?;
                 let scans = page["scans"].as_array().into_iter().flatten();
                 verdicts.extend(scans.map(|scan| {
                     (
@@ -294,9 +290,9 @@ impl Soak {
         }
         let (requests, deliveries) = (self.requests.borrow(), self.receiver.deliveries());
         let acknowledged = requests.iter().filter_map(|request| request.accepted_as.as_ref());
-        let lost: usize = acknowledged.filter(|id| !verdicts.contains_key(*id)).count();
+        let lost = acknowledged.filter(|id| !verdicts.contains_key(*id)).count();
         let (mut twice, mut wrong, mut missing) = (charges.abs_diff(verdicts.len()), 0, 0);
-        let mut seen: HashSet<usize> = HashSet::new();
+        let mut seen = HashSet::new();
         for (id, verdict) in &verdicts {
             let Some(all @ [(_, body), ..]) = deliveries.get(id).map(Vec::as_slice) else {
                 missing += 1;
@@ -304,8 +300,7 @@ impl Soak {
             };
             let number = body["metadata"]["request"].as_u64().context("no metadata")? as usize;
             twice += usize::from(!seen.insert(number));
-            let agree: bool =
-                body["verdict"] == *verdict && all.iter().all(|(_, other)| other == body);
+            let agree = body["verdict"] == *verdict && all.iter().all(|(_, other)| other == body);
             if !agree || verdict != self.kinds[requests[number].kind].verdict {
                 wrong += 1;
                 if wrong <= 10 {
@@ -316,7 +311,7 @@ impl Soak {
                 }
             }
         }
-        let unknown: usize = deliveries.keys().filter(|id| !verdicts.contains_key(*id)).count();
+        let unknown = deliveries.keys().filter(|id| !verdicts.contains_key(*id)).count();
         Ok(BTreeMap::from([
             ("lost", lost + unknown),
             ("charged twice", twice),

@@ -67,21 +67,21 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
 
     println!("| Work | Cordon, files/s | Baseline | Ratio | Target |\n|---|---|---|---|---|");
     for (kind, title, scans, target) in ROWS.into_iter().filter(|row| wanted(row.0)) {
-        let paths: Vec<PathBuf> = match (kind, &documents, &photos) {
+        let paths = match (kind, &documents, &photos) {
             ("documents", Some(paths), _) | ("photos", _, Some(paths)) => paths.clone(),
             _ => seeded(setup, kind)?,
         };
         let files: Vec<Vec<u8>> = paths.iter().map(fs::read).collect::<Result<_, _>>()?;
         let (mut theirs, mut ours) = (Samples::default(), Samples::default());
         for _ in 0..options.rounds {
-            let baseline: f64 = match (kind, scans) {
+            let baseline = match (kind, scans) {
                 ("video", _) => ffmpeg_seconds(&paths)?,
                 (_, NSFW) => pillow_seconds(setup, &paths)?,
                 _ => clamd_seconds(&server.clamd_socket()?, &files).await?,
             };
             theirs.0.push(files.len() as f64 / baseline);
             // A new account has nothing in Cordon's caches.
-            let account: Endpoint = server.new_account().await?;
+            let account = server.new_account().await?;
             ours.0.push(files.len() as f64 / upload_seconds(&account, scans, &files).await?);
         }
         println!("| {title} | {ours} | {theirs} | {} | {target:.2} |", ours.over(&theirs));
@@ -94,19 +94,19 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
 
 /// The load is all clean files, which would not show up a server that says so of everything.
 async fn require_working_engines(server: &Server) -> anyhow::Result<()> {
-    let picture: Vec<u8> = fs::read(in_repository("tests/fixtures/samples/explicit.png"))?;
-    let mut connection: Connection = server.new_account().await?.connect().await?;
+    let picture = fs::read(in_repository("tests/fixtures/samples/explicit.png"))?;
+    let mut connection = server.new_account().await?.connect().await?;
     connection.submit("?wait=60", &[], &[&picture, &eicar()]).await?.require(r#""verdict":"mixed""#)
 }
 
 /// Both sides must read each file to its end, and Cordon must not answer from its cache.
 async fn clean_files(server: &Server, folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let (all, clean, socket) = (listed(folder)?, RefCell::new(Vec::new()), server.clamd_socket()?);
-    let mut seen: HashSet<Vec<u8>> = HashSet::from([Vec::new()]);
-    let mut distinct: Vec<PathBuf> = all.clone();
+    let mut seen = HashSet::from([Vec::new()]);
+    let mut distinct = all.clone();
     distinct.retain(|path| fs::read(path).is_ok_and(|file| seen.insert(file)));
     let check = async |connection: &mut Connection, path: &PathBuf| {
-        let file: Vec<u8> = fs::read(path)?;
+        let file = fs::read(path)?;
         if is_newly_clean(&connection.scan(&[], &[&file]).await?)
             && is_clean_to_clamd(&socket, &instream(&file)).await?
         {
@@ -116,7 +116,7 @@ async fn clean_files(server: &Server, folder: &Path) -> anyhow::Result<Vec<PathB
     };
     seconds_for(server.new_account().await?.connect_many(IN_FLIGHT).await?, &distinct, check)
         .await?;
-    let mut clean: Vec<PathBuf> = clean.into_inner();
+    let mut clean = clean.into_inner();
     clean.sort();
     println!(
         "{}: {} of {} files are distinct and clean\n",
@@ -144,8 +144,8 @@ pub async fn upload_seconds(
     files: &[Vec<u8>],
 ) -> anyhow::Result<f64> {
     let scan = async |connection: &mut Connection, file: &Vec<u8>| {
-        let scan: Value = connection.scan(&[scans], &[file]).await?;
-        let is_judged: bool = scans != NSFW || scan["nsfw"]["confidence"].as_f64() > Some(0.0);
+        let scan = connection.scan(&[scans], &[file]).await?;
+        let is_judged = scans != NSFW || scan["nsfw"]["confidence"].as_f64() > Some(0.0);
         ensure!(is_newly_clean(&scan) && is_judged, "a harmless new file got {scan}");
         Ok(())
     };
@@ -154,12 +154,12 @@ pub async fn upload_seconds(
 
 async fn bombs(server: &Server, paths: &[PathBuf]) -> anyhow::Result<()> {
     println!("\n| Bomb of 5 GiB | Seconds until it is refused |\n|---|---|");
-    let mut connection: Connection = server.new_account().await?.connect().await?;
+    let mut connection = server.new_account().await?.connect().await?;
     for path in paths {
         let (bomb, started) = (fs::read(path)?, Instant::now());
-        let scan: Value = connection.scan(&[], &[&bomb]).await?;
-        let seconds: f64 = started.elapsed().as_secs_f64();
-        let id: &str = scan["scan_id"].as_str().unwrap_or_default();
+        let scan = connection.scan(&[], &[&bomb]).await?;
+        let seconds = started.elapsed().as_secs_f64();
+        let id = scan["scan_id"].as_str().unwrap_or_default();
         connection.get(&format!("/v1/scan/{id}/report")).await?.require("limit_exceeded")?;
         ensure!(scan["verdict"] == "failed", "a bomb got {scan}");
         println!("| {} | {seconds:.1} |", path.file_name().unwrap_or_default().display());

@@ -29,7 +29,7 @@ impl Minio {
         fs::write(dir.join("private.key"), identity.signing_key.serialize_pem())?;
         server.set("CORDON_TRANSFER__EXTRA_CA_FILE", dir.join("public.crt"));
         server.set("CORDON_TRANSFER__ALLOW_NETWORKS", "127.0.0.1");
-        let process: Child = Command::new("minio")
+        let process = Command::new("minio")
             .args([
                 "server",
                 "--certs-dir",
@@ -51,9 +51,9 @@ impl Minio {
         let endpoint = Endpoint::new(port, &dir.join("public.crt"), "")?;
         let minio = Self { endpoint, url: format!("https://127.0.0.1:{port}"), process };
         let open = json!({"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": "arn:aws:s3:::uploads/*"});
-        let policy: String = json!({"Version": "2012-10-17", "Statement": [open]}).to_string();
+        let policy = json!({"Version": "2012-10-17", "Statement": [open]}).to_string();
         for (target, body) in [("uploads", ""), ("uploads?policy=", &policy)] {
-            let digest: String =
+            let digest =
                 cordon_domain::Hash::of(body.as_bytes()).to_string().replace("sha256:", "");
             let status = Command::new("curl")
                 .args("-sf --noproxy * --cacert public.crt --retry 8 --retry-all-errors -X PUT --aws-sigv4 aws:amz:us-east-1:s3".split(' '))
@@ -98,7 +98,7 @@ pub fn listed_key(number: usize) -> String {
 /// Lists that many empty objects of 1970, and refuses any other request. Gives its URL.
 pub async fn serve_listing(objects: usize) -> anyhow::Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let url: String = format!("http://{}", listener.local_addr()?);
+    let url = format!("http://{}", listener.local_addr()?);
     tokio::spawn(async move {
         while let Ok((mut socket, _)) = listener.accept().await {
             let (mut lines, mut head) = (BufReader::new(&mut socket).lines(), Vec::new());

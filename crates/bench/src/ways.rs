@@ -1,14 +1,13 @@
 //! The other ways in, against direct uploads of the same files, on full-size signatures.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use cordon_domain::{AccountId, MAX_OBJECT_SCANS, ObjectRecord, ObjectVersion, Stamp, Timestamp};
+use cordon_domain::{MAX_OBJECT_SCANS, ObjectRecord, ObjectVersion, Stamp, Timestamp};
 use cordon_store::{Commit, Store};
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::sleep;
 
 use crate::files::{Template, seeded, stamp};
@@ -37,14 +36,13 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
 
 async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     let mut server = Server::prepare(setup)?;
-    let (minio, socket): (Minio, PathBuf) =
-        (Minio::start(&mut server)?, server.dir.path().join("listener"));
+    let (minio, socket) = (Minio::start(&mut server)?, server.dir.path().join("listener"));
     stores::watch(&mut server, &minio.url);
     server.set("CORDON_CLAMD_LISTENER__LISTEN", format!("unix:{}", socket.display()));
     server.set("CORDON_CLAMD_LISTENER__SCAN_TYPES", "virus,nsfw");
     signatures::write(&server.data_dir().join("signatures"))?;
     server.start().await?;
-    let account: Endpoint = server.new_account().await?;
+    let account = server.new_account().await?;
     transfer(&server, &account, &minio).await?;
 
     println!(
@@ -52,7 +50,7 @@ async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     );
     let mut objects: usize = 0;
     for (title, kind) in [("4 KB", "notes"), ("12-megapixel photos", "photos")] {
-        let paths: Vec<PathBuf> = seeded(setup, kind)?;
+        let paths = seeded(setup, kind)?;
         // Each way keeps its account, and so its cache of verdicts.
         let new_files = || -> std::io::Result<Vec<Vec<u8>>> {
             paths.iter().map(|path| Ok([&std::fs::read(path)?, &stamp()[..]].concat())).collect()
@@ -64,7 +62,7 @@ async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
             listened.0.push(count / clamd_seconds(&socket, &new_files()?).await?);
             let mut store = minio.endpoint.connect().await?;
             for file in new_files()? {
-                let target: String = format!("/uploads/{}", stores::listed_key(objects));
+                let target = format!("/uploads/{}", stores::listed_key(objects));
                 store.send("PUT", &target, "image/jpeg", &[&file]).await?.ok()?;
                 objects += 1;
             }
@@ -87,7 +85,7 @@ async fn sweep(server: &Server) -> anyhow::Result<Duration> {
     admin.post_json("/admin/actors/bucket-up/restart", &json!({})).await?.ok()?;
     loop {
         sleep(POLL).await;
-        let actor: Value = admin.get("/admin/actors/bucket-up").await?.json()?;
+        let actor = admin.get("/admin/actors/bucket-up").await?.json()?;
         ensure!(actor["last_error"].is_null(), "{actor}");
         if actor["state"] == "idle" {
             return Ok(started.elapsed());
@@ -105,10 +103,9 @@ async fn transfer(server: &Server, account: &Endpoint, minio: &Minio) -> anyhow:
         .await?
         .ok()?;
     let urls = ["large", "copy"].map(|key| format!("{}/uploads/{key}", minio.url));
-    let request: Value =
-        json!({"file_url": urls[0], "forward_url": urls[1], "scan_types": ["nsfw"]});
+    let request = json!({"file_url": urls[0], "forward_url": urls[1], "scan_types": ["nsfw"]});
     server.reset_peak_memory();
-    let before: f64 = server.resident_megabytes();
+    let before = server.resident_megabytes();
     account
         .connect()
         .await?
@@ -129,7 +126,7 @@ async fn idle_sweep(setup: &Setup, objects: usize) -> anyhow::Result<()> {
         server.start().await?;
         server.stop(Signal::TERM)?;
         let store = Store::open(&server.data_dir())?;
-        let account: AccountId = store.accounts()?.first().context("no account")?.id;
+        let account = store.accounts()?.first().context("no account")?.id;
         let record = |number: usize| {
             let stamp = Stamp { modified_secs: 0, size_bytes: 0, etag: "e".into() };
             let version = ObjectVersion {
@@ -149,7 +146,7 @@ async fn idle_sweep(setup: &Setup, objects: usize) -> anyhow::Result<()> {
         stores::watch(&mut server, &stores::serve_listing(objects).await?);
         server.start().await?;
         server.reset_peak_memory();
-        let time: Duration = sweep(&server).await?;
+        let time = sweep(&server).await?;
         println!("| {objects} | {:.1} | {:.0} |", time.as_secs_f64(), server.own_peak_megabytes());
     }
     Ok(())

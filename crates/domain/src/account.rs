@@ -137,7 +137,7 @@ impl Account {
             }
             AccountChange::Erase => (self.is_erased, self.disabled) = (true, true),
             AccountChange::WebhookKey(key) => {
-                let replaced: SigningKey = std::mem::replace(&mut self.webhook_key, key);
+                let replaced = std::mem::replace(&mut self.webhook_key, key);
                 self.retiring_webhook_key = Some((replaced, now + SECRET_OVERLAP));
             }
             AccountChange::Invite(new) => {

@@ -109,23 +109,23 @@ impl Subscription {
 
     /// The plan that takes over when the current period ends, and that day.
     pub fn pending_downgrade(&self, today: Day) -> Option<(Plan, Day)> {
-        let last: &Term = self.later.last()?;
+        let last = self.later.last()?;
         (last.from > today && last.plan < self.plan(today)).then_some((last.plan, last.from))
     }
 
     /// The period that holds `today`.
     pub fn period(&self, today: Day) -> Period {
-        let today: Day = self.not_before_start(today);
-        let term: Term = self.term_on(today);
+        let today = self.not_before_start(today);
+        let term = self.term_on(today);
         let billing_day: u32 =
             if term.plan.allows_overage() { term.cycle_start.day_of_month() } else { 1 };
-        let this_month: Day = today.with_day_clamped(billing_day);
+        let this_month = today.with_day_clamped(billing_day);
         let (start, end) = if this_month <= today {
             (this_month, today.in_next_month().with_day_clamped(billing_day))
         } else {
             (today.in_previous_month().with_day_clamped(billing_day), this_month)
         };
-        let next_cycle: Option<&Term> =
+        let next_cycle =
             self.later.iter().find(|next| next.from > today && next.cycle_start == next.from);
         Period {
             start: start.max(term.cycle_start),
@@ -144,28 +144,28 @@ impl Subscription {
 
     /// An upgrade applies today, a downgrade when the period ends. Either replaces a pending one.
     pub fn change_plan(&mut self, plan: Plan, today: Day) {
-        let today: Day = self.not_before_start(today);
+        let today = self.not_before_start(today);
         self.later.retain(|term| term.from <= today);
-        let current: Term = self.term_on(today);
+        let current = self.term_on(today);
         if plan == current.plan {
             return;
         }
-        let from: Day = if plan > current.plan { today } else { self.period(today).end };
-        let same_cycle: bool = plan.allows_overage() == current.plan.allows_overage();
-        let cycle_start: Day = if same_cycle { current.cycle_start } else { from };
+        let from = if plan > current.plan { today } else { self.period(today).end };
+        let same_cycle = plan.allows_overage() == current.plan.allows_overage();
+        let cycle_start = if same_cycle { current.cycle_start } else { from };
         self.push(Term { from, plan, cycle_start, ..current });
     }
 
     /// Applies today, and outlasts changes of plan.
     pub fn change_quota(&mut self, quota_override: Option<u64>, today: Day) {
-        let today: Day = self.not_before_start(today);
+        let today = self.not_before_start(today);
         let pending: Vec<Term> = self.later.extract_if(.., |term| term.from > today).collect();
         self.push(Term { from: today, quota_override, ..self.term_on(today) });
         self.later.extend(pending.into_iter().map(|term| Term { quota_override, ..term }));
     }
 
     fn push(&mut self, term: Term) {
-        let last: &mut Term = self.later.last_mut().unwrap_or(&mut self.first);
+        let last = self.later.last_mut().unwrap_or(&mut self.first);
         if last.from == term.from {
             *last = term;
         } else {

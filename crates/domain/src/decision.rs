@@ -53,7 +53,7 @@ pub struct Decision {
 impl Decision {
     /// The error begins with the field's name.
     pub fn validate(&self) -> Result<(), String> {
-        let note_chars: usize = self.review.note.as_ref().map_or(0, |note| note.chars().count());
+        let note_chars = self.review.note.as_ref().map_or(0, |note| note.chars().count());
         match (self.review.ruling, self.sha256, self.pdq) {
             (_, None, None) => Err("sha256 or pdq is required".into()),
             (Ruling::Allow, _, Some(_)) => Err("pdq can only block: allow takes sha256".into()),
@@ -93,7 +93,7 @@ impl Pdq {
         let bits = |a: &Self, b: &Self, word: usize| (a.0[word] ^ b.0[word]).count_ones();
         // Half of the bits rule out nearly every pair.
         let is_near = |a: &Self, b: &Self| {
-            let half: u32 = bits(a, b, 0) + bits(a, b, 1);
+            let half = bits(a, b, 0) + bits(a, b, 1);
             half <= Self::MATCH_DISTANCE
                 && half + bits(a, b, 2) + bits(a, b, 3) <= Self::MATCH_DISTANCE
         };

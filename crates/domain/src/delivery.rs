@@ -64,7 +64,7 @@ pub struct RetrySchedule {
 impl RetrySchedule {
     /// `jitter`, from 0 to 1, adds up to a tenth to the delay.
     pub fn delay_after(&self, earlier_failures: u32, jitter: f64) -> Option<Duration> {
-        let delay: &Duration = self.delays.get(earlier_failures as usize)?;
+        let delay = self.delays.get(earlier_failures as usize)?;
         Some(delay.mul_f64(1.0 + jitter.clamp(0.0, 1.0) / 10.0))
     }
 }

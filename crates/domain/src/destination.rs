@@ -85,7 +85,7 @@ impl DestinationGuard {
             return Err(DestinationError::TooLong);
         }
         // The parser turns decimal, octal, hex and short spellings of an address into a literal.
-        let url: Url = Url::parse(text).map_err(|_| DestinationError::NotHttps)?;
+        let url = Url::parse(text).map_err(|_| DestinationError::NotHttps)?;
         // It also mends `https:host`, which is more likely a mistake than a destination.
         let has_slashes = text.trim_start().get(6..8) == Some("//");
         if url.scheme() != "https" || !has_slashes {
@@ -102,7 +102,7 @@ impl DestinationGuard {
     }
 
     pub fn permits(&self, address: IpAddr) -> bool {
-        let address: IpAddr = address.to_canonical();
+        let address = address.to_canonical();
         is_public(address) || self.allowed_networks.iter().any(|network| network.contains(&address))
     }
 }

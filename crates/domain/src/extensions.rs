@@ -78,7 +78,7 @@ pub fn is_page_name(name: &str) -> bool {
 
 /// The name's extension, if it is a known one of another type.
 pub fn mismatched_extension(name: &str, media_type: &str) -> Option<String> {
-    let extension: String = extension(name)?;
+    let extension = extension(name)?;
     let (_, types) =
         TABLE.iter().find(|(known, _)| known.split(' ').any(|entry| entry == extension))?;
     let fits = |pattern: &str| match pattern.strip_suffix('*') {

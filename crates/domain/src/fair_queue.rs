@@ -29,7 +29,7 @@ impl<Owner: Copy + Eq + Hash, Item> FairQueue<Owner, Item> {
     }
 
     pub fn push(&mut self, owner: Owner, item: Item) {
-        let queue: &mut VecDeque<Item> = self.queues.entry(owner).or_default();
+        let queue = self.queues.entry(owner).or_default();
         if queue.is_empty() {
             self.turns.push_back(owner);
         }
@@ -40,10 +40,10 @@ impl<Owner: Copy + Eq + Hash, Item> FairQueue<Owner, Item> {
     /// Takes the oldest item of the first owner in line that `may_take` accepts. Owners that
     /// are passed over keep their place.
     pub fn pop(&mut self, may_take: impl Fn(Owner) -> bool) -> Option<(Owner, Item)> {
-        let place: usize = self.turns.iter().position(|owner| may_take(*owner))?;
-        let owner: Owner = self.turns.remove(place)?;
-        let queue: &mut VecDeque<Item> = self.queues.get_mut(&owner)?;
-        let item: Item = queue.pop_front()?;
+        let place = self.turns.iter().position(|owner| may_take(*owner))?;
+        let owner = self.turns.remove(place)?;
+        let queue = self.queues.get_mut(&owner)?;
+        let item = queue.pop_front()?;
         if queue.is_empty() {
             self.queues.remove(&owner);
         } else {

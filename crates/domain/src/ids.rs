@@ -16,8 +16,8 @@ macro_rules! prefixed_ulid {
         impl $name {
             /// Accepts only the spelling that `Display` gives.
             pub fn parse(text: &str) -> Option<Self> {
-                let encoded: &str = text.strip_prefix($prefix)?;
-                let ulid: Ulid = Ulid::from_string(encoded).ok()?;
+                let encoded = text.strip_prefix($prefix)?;
+                let ulid = Ulid::from_string(encoded).ok()?;
                 (ulid.array_to_str(&mut [0; ulid::ULID_LEN]) == encoded).then_some(Self(ulid.0))
             }
         }
@@ -74,7 +74,7 @@ impl Hash {
 
     /// Accepts 64 hex digits in either case, with or without `sha256:`.
     pub fn parse(text: &str) -> Option<Self> {
-        let digits: &str = text.strip_prefix("sha256:").unwrap_or(text);
+        let digits = text.strip_prefix("sha256:").unwrap_or(text);
         hex::FromHex::from_hex(digits).ok().map(Self)
     }
 }

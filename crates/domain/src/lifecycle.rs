@@ -129,7 +129,7 @@ impl Scan {
                 for (engine, result) in cached.iter() {
                     self.close(engine, judged(result.clone(), true, now, &self.rules(rules)));
                 }
-                let finished: Option<Step> = self.conclude(now, rules);
+                let finished = self.conclude(now, rules);
                 self.deduplicated = finished.is_some();
                 finished.unwrap_or_else(|| Step::committed(self.run_open_engines()))
             }
@@ -290,13 +290,13 @@ impl Scan {
     }
 
     fn conclude(&mut self, now: Timestamp, rules: &Rules) -> Option<Step> {
-        let engines: Verdict = self.rules(rules).decide(&self.tracks)?;
+        let engines = self.rules(rules).decide(&self.tracks)?;
         self.allows_unreadable = self.rules(rules).unreadable == UnreadablePolicy::Allow;
         self.violations = self.find_violations();
         let waived = self.violations.extract_if(.., |broken| self.waived.contains(&broken.rule));
         self.overruled = waived.map(|broken| Obstacle::Rule(broken.rule)).collect();
         self.overruled.extend(self.has_overruled_picture(rules).then_some(Obstacle::Nsfw));
-        let verdict: Verdict = self.under_policy(engines);
+        let verdict = self.under_policy(engines);
         if verdict == Verdict::Clean && self.transfers.forward_url.is_some() {
             self.phase = Phase::Forwarding;
             return Some(Step::committed(vec![Effect::Forward]));
@@ -321,6 +321,6 @@ impl Scan {
 }
 
 fn judged(result: EngineResult, cached: bool, at: Timestamp, rules: &Rules) -> Track {
-    let unlisted_findings: u32 = rules.count_unlisted(&result.evidence);
+    let unlisted_findings = rules.count_unlisted(&result.evidence);
     Track::Done { findings: rules.judge(&result.evidence), unlisted_findings, result, cached, at }
 }

@@ -31,7 +31,7 @@ impl Metadata {
         if !value.get().starts_with('{') {
             return Err(MetadataError::NotAnObject);
         }
-        let text: String = compact(value.get());
+        let text = compact(value.get());
         if text.len() > MAX_METADATA_BYTES {
             return Err(MetadataError::TooLarge);
         }
@@ -50,7 +50,7 @@ impl Metadata {
 /// Drops white space from valid JSON and undoes needless escapes, such as Python's `\u00e9`.
 fn compact(json: &str) -> String {
     let mut output = String::with_capacity(json.len());
-    let mut rest: &str = json;
+    let mut rest = json;
     while let Some(quote) = rest.find('"') {
         let (between, from_quote) = rest.split_at(quote);
         output.extend(between.split_ascii_whitespace());

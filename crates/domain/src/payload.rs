@@ -160,7 +160,7 @@ impl Scan {
         let results = || self.tracks.values().filter_map(Track::result);
         let threat = results().find_map(EngineResult::threat);
         let pictures = results().filter_map(EngineResult::pictures);
-        let categories: Vec<Category> = self.categories();
+        let categories = self.categories();
         // A blocked file need not have been read, and then must not look harmless.
         let is_shown = |engine: EngineKind| {
             self.verdict() != Some(Verdict::Blocked)

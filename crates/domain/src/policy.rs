@@ -144,7 +144,7 @@ impl Policy {
         if !Self::is_name(&self.name) {
             return Err("name must be 1 to 64 of a-z, 0-9, _ and -".into());
         }
-        let types: &[String] = self.allow_types.as_deref().unwrap_or_default();
+        let types = self.allow_types.as_deref().unwrap_or_default();
         if types.len() > MAX_ALLOWED_TYPES {
             return Err(format!("allow_types must have at most {MAX_ALLOWED_TYPES} entries"));
         }
@@ -153,11 +153,11 @@ impl Policy {
                 "allow_types: {bad:.MAX_TYPE_BYTES$} is not a type such as image/jpeg, or a pattern such as image/*"
             ));
         }
-        let denials: &[Denial] = self.deny.as_deref().unwrap_or_default();
+        let denials = self.deny.as_deref().unwrap_or_default();
         if let Some(at) = (0..denials.len()).find(|&at| denials[..at].contains(&denials[at])) {
             return Err(format!("deny: {} is listed twice", denials[at].rule().into_str()));
         }
-        let nsfw: NsfwPolicy = self.nsfw.unwrap_or_default();
+        let nsfw = self.nsfw.unwrap_or_default();
         for (field, score) in [
             ("explicit_threshold", nsfw.explicit_threshold.flatten()),
             ("suggestive_threshold", nsfw.suggestive_threshold.flatten()),
@@ -194,13 +194,13 @@ impl Policy {
 
     /// `None` if tiles are not judged.
     pub fn tile_threshold(&self) -> Option<f32> {
-        let nsfw: NsfwPolicy = self.nsfw.filter(|nsfw| nsfw.tiles == Some(true))?;
+        let nsfw = self.nsfw.filter(|nsfw| nsfw.tiles == Some(true))?;
         Some(nsfw.tile_threshold.unwrap_or(DEFAULT_TILE_THRESHOLD) as f32)
     }
 
     /// The server's rules, with this policy's in their place.
     pub fn over(&self, server: Rules) -> Rules {
-        let nsfw: NsfwPolicy = self.nsfw.unwrap_or_default();
+        let nsfw = self.nsfw.unwrap_or_default();
         let or = |own: Threshold, server: f32| {
             own.map_or(server, |own| own.map_or(Thresholds::NEVER, |score| score as f32))
         };
@@ -225,7 +225,7 @@ fn is_type_pattern(text: &str) -> bool {
         !word.is_empty()
             && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".+-_".contains(&byte))
     };
-    let parts: Option<(&str, &str)> = text.split_once('/');
+    let parts = text.split_once('/');
     // A common slip, which would refuse every JPEG.
     !text.eq_ignore_ascii_case("image/jpg")
         && text.len() <= MAX_TYPE_BYTES

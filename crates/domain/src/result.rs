@@ -90,7 +90,7 @@ pub(crate) fn add_gap(gaps: &mut Vec<Gap>, gap: Gap) -> bool {
     if gaps.contains(&gap) {
         return false;
     }
-    let is_full: bool = gaps.len() >= MAX_LISTED;
+    let is_full = gaps.len() >= MAX_LISTED;
     if is_full {
         let count = |reason: GapReason| gaps.iter().filter(|known| known.reason == reason).count();
         match gaps.iter().rposition(|known| count(known.reason) > 1) {
@@ -169,7 +169,7 @@ impl Pictures {
             label.score = label.score.max(*score);
         }
         self.highest.push(ScoredPicture { location, scores });
-        let mut is_wanted: Vec<bool> = vec![false; self.highest.len()];
+        let mut is_wanted = vec![false; self.highest.len()];
         for label in 0..self.labels.len() {
             let score = |picture: &usize| self.highest[*picture].scores[label];
             let mut ranking: Vec<usize> = (0..self.highest.len()).collect();

@@ -353,7 +353,7 @@ impl Scan {
 
     /// Its sender needs no telling that an upload URL went unused.
     pub fn owes_webhook(&self) -> bool {
-        let is_unused: bool = self.upload_expires_at.is_some() && self.file.is_none();
+        let is_unused = self.upload_expires_at.is_some() && self.file.is_none();
         self.is_finished() && self.webhook_url.is_some() && !is_unused
     }
 

@@ -130,7 +130,7 @@ impl Scan {
     pub(crate) fn rules(&self, server: &Rules) -> Rules {
         let mut rules = self.policy_rules(server);
         if self.at_arrival.ruling == Some(Ruling::Allow) {
-            let never: f32 = Thresholds::NEVER;
+            let never = Thresholds::NEVER;
             rules.thresholds = Thresholds { explicit: never, suggestive: never, violence: never };
         }
         rules
@@ -174,7 +174,7 @@ impl Thresholds {
     }
 
     fn flag(&self, pictures: &Pictures) -> Vec<FlaggedPicture> {
-        let mut flagged: Vec<FlaggedPicture> = Vec::new();
+        let mut flagged = Vec::new();
         for picture in &pictures.highest {
             let score_for = |category: Category| {
                 (pictures.labels.iter().zip(&picture.scores))
@@ -184,7 +184,7 @@ impl Thresholds {
                     .filter(|score| *score >= self.of(category))
             };
             for category in Category::among(|category| score_for(category).is_some()) {
-                let location: Location = picture.location.clone();
+                let location = picture.location.clone();
                 flagged.extend(score_for(category).map(|score| FlaggedPicture {
                     category,
                     score,
@@ -197,7 +197,7 @@ impl Thresholds {
 
     fn count_unlisted(&self, pictures: &Pictures) -> u32 {
         let count = |(label, counts): (&LabelScore, &BTreeMap<u8, u32>)| {
-            let least: f32 =
+            let least =
                 label.categories.iter().map(|category| self.of(*category)).reduce(f32::min)?;
             Some(counts.range((least * 100.0).round() as u8..).map(|(_, count)| count).sum::<u32>())
         };

@@ -45,13 +45,13 @@ impl Scan {
         let none = Policy::default();
         let policy: &Policy = self.policy.as_ref().unwrap_or(&none);
         let (name, media_type, size) = (file.name.as_deref(), &file.media_type, file.size_bytes);
-        let extension: Option<String> = name
+        let extension = name
             .filter(|_| policy.denies(Rule::ExtensionMismatch))
             .and_then(|name| mismatched_extension(name, media_type));
-        let is_blocked: bool = self.at_arrival.ruling == Some(Ruling::Block);
-        let is_text: bool = ["text/", "xml", "empty"].iter().any(|word| media_type.contains(word))
+        let is_blocked = self.at_arrival.ruling == Some(Ruling::Block);
+        let is_text = ["text/", "xml", "empty"].iter().any(|word| media_type.contains(word))
             && !media_type.contains("vnd.");
-        let is_unsearched_page: bool =
+        let is_unsearched_page =
             policy.denies(Rule::Script) && name.is_some_and(is_page_name) && !is_text;
         let own = [
             is_unsearched_page.then(|| {

@@ -36,7 +36,7 @@ pub fn fuzz(parser: &str, bytes: &[u8]) -> bool {
 }
 
 fn parse(sink: &mut Sink, parser: &str, mut bytes: &[u8]) -> Option<ReadResult> {
-    let format: Format = match parser {
+    let format = match parser {
         "sniff" => {
             let _ = (identify(Source::Bytes(bytes)), sniff::classify(bytes));
             memory_cost::estimate(sniff::formats(bytes).0, bytes);

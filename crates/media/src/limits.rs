@@ -69,7 +69,7 @@ impl WalkLimits {
                 return Err(format!("{key} must be between {least} and {most}, not {value}"));
             }
         }
-        let least: u64 = 512 * MIB;
+        let least = 512 * MIB;
         if (1..least).contains(&self.memory_bytes) {
             return Err(format!(
                 "memory_bytes must be 0 or at least {least}, not {}",

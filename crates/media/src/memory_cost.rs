@@ -50,7 +50,7 @@ fn picture_bytes(bytes: &[u8]) -> Option<u64> {
         ),
         Err(_) => {
             let size = imagesize::blob_size(bytes).ok()?;
-            let pixels: u64 = (size.width as u64).checked_mul(size.height as u64)?;
+            let pixels = (size.width as u64).checked_mul(size.height as u64)?;
             (pixels, pixels.checked_mul(3)?)
         }
     };
@@ -66,7 +66,7 @@ fn jpeg_bytes(jpeg: &[u8]) -> Option<u64> {
         match jpeg.array(at)? {
             [0xff, 0xff] => at += 1,
             [0xff, kind @ 0xc0..=0xc2] => {
-                let pixels: u64 = field(at + 5)? * field(at + 7)?;
+                let pixels = field(at + 5)? * field(at + 7)?;
                 // A progressive file's coefficients are all kept until its last pass.
                 let coefficients: u64 = if kind == 0xc2 { pixels * 2 } else { 0 };
                 return Some(

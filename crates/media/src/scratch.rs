@@ -11,7 +11,7 @@ const FOLDER_PREFIX: &str = "decoder-";
 /// Makes this process's folder its working folder. It needs no right to the path from then on.
 pub(crate) fn enter_own_folder(scratch_dir: &Path) -> io::Result<()> {
     remove_folder(scratch_dir, process::id());
-    let folder: PathBuf = folder_of(scratch_dir, process::id());
+    let folder = folder_of(scratch_dir, process::id());
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     env::set_current_dir(folder)
 }

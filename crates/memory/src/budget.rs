@@ -1,7 +1,7 @@
 //! The budget, and the handles by which work holds part of it.
 
 use std::io;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -38,7 +38,7 @@ pub enum Shortage {
 impl MemoryBudget {
     /// 0 stands for nine tenths of what the cgroup or the host has.
     pub fn new(setting_bytes: u64) -> Arc<Self> {
-        let total: u64 = if setting_bytes == 0 { machine_bytes() / 10 * 9 } else { setting_bytes };
+        let total = if setting_bytes == 0 { machine_bytes() / 10 * 9 } else { setting_bytes };
         Arc::new(Self(Mutex::new(Ledger { total, ..Ledger::default() })))
     }
 
@@ -53,7 +53,7 @@ impl MemoryBudget {
 
     /// The smallest budget that has this much for one piece of work, beside `clamd_bytes`.
     pub fn total_needed(clamd_bytes: u64, work_bytes: u64) -> u64 {
-        let fixed: u64 = Ledger::default().server_reserve() + SMALL_WORK_BYTES;
+        let fixed = Ledger::default().server_reserve() + SMALL_WORK_BYTES;
         (fixed + clamd_bytes + work_bytes).div_ceil(31) * 32
     }
 
@@ -72,10 +72,10 @@ impl MemoryBudget {
 
     /// Counts this process by measuring it, for as long as the budget lasts.
     pub fn follow_server(self: &Arc<Self>) -> io::Result<()> {
-        let budget: Weak<Self> = Arc::downgrade(self);
+        let budget = Arc::downgrade(self);
         let follow = move || {
             while let Some(budget) = budget.upgrade() {
-                let bytes: u64 = process_bytes(std::process::id());
+                let bytes = process_bytes(std::process::id());
                 budget.0.lock().server_measured = bytes;
                 drop(budget);
                 std::thread::sleep(SERVER_MEASURE_INTERVAL);
@@ -97,9 +97,9 @@ impl Reservation {
     /// until it is dropped, so ask again.
     pub fn try_hold(&self, bytes: u64) -> bool {
         let mut ledger = self.budget.0.lock();
-        let bytes: u64 = bytes.min(ledger.ceiling());
-        let is_granted: bool = ledger.allows(self.id, bytes, self.id);
-        let holding: &mut Holding = ledger.holdings.entry(self.id).or_default();
+        let bytes = bytes.min(ledger.ceiling());
+        let is_granted = ledger.allows(self.id, bytes, self.id);
+        let holding = ledger.holdings.entry(self.id).or_default();
         (holding.prepaid, holding.claimed) = if is_granted { (bytes, 0) } else { (0, bytes) };
         is_granted
     }
@@ -130,14 +130,14 @@ impl Share<'_> {
     pub fn resize(&mut self, bytes: u64) -> Result<(), Shortage> {
         let Reservation { budget, id } = self.reservation;
         let mut ledger = budget.0.lock();
-        let holding: Holding = *ledger.holdings.entry(*id).or_default();
-        let in_use: u64 = holding.in_use.saturating_sub(self.bytes).saturating_add(bytes);
+        let holding = *ledger.holdings.entry(*id).or_default();
+        let in_use = holding.in_use.saturating_sub(self.bytes).saturating_add(bytes);
         if in_use > holding.bytes() {
             if in_use > ledger.ceiling() {
                 return Err(Shortage::ForGood(ledger.ceiling()));
             }
             // The claims are waiting for large work to end, so they do not hold it up.
-            let behind: HolderId = if holding.is_large() { 0 } else { HolderId::MAX };
+            let behind = if holding.is_large() { 0 } else { HolderId::MAX };
             if !ledger.allows(*id, in_use, behind) {
                 return Err(Shortage::ForNow(in_use));
             }

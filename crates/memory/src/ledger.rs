@@ -54,13 +54,13 @@ impl Ledger {
 
     /// The most that one piece of work can ever get. Passing loads do not change it.
     pub fn ceiling(&self) -> u64 {
-        let fixed: u64 = self.server_reserve() + self.clamd_idle + SMALL_WORK_BYTES;
+        let fixed = self.server_reserve() + self.clamd_idle + SMALL_WORK_BYTES;
         self.total.saturating_sub(fixed).max(SMALL_WORK_BYTES)
     }
 
     /// What there is for all work together, just now.
     pub fn room(&self) -> u64 {
-        let server: u64 = self.server_reserve().max(self.server_measured);
+        let server = self.server_reserve().max(self.server_measured);
         self.total.saturating_sub(server + self.clamd_idle + self.clamd_excess)
     }
 

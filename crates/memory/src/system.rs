@@ -9,13 +9,13 @@ const RAMFS_MAGIC: u32 = 0x8584_58f6;
 /// A process's resident memory without mapped files, which the kernel can drop at any time.
 /// 0 for a process that has ended.
 pub fn process_bytes(pid: u32) -> u64 {
-    let status: String = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
     // Some sandboxes' kernels give only the total.
     field_bytes(&status, "RssAnon:").or_else(|| field_bytes(&status, "VmRSS:")).unwrap_or(0)
 }
 
 fn field_bytes(table: &str, name: &str) -> Option<u64> {
-    let value: &str = table.lines().find_map(|line| line.strip_prefix(name))?;
+    let value = table.lines().find_map(|line| line.strip_prefix(name))?;
     Some(value.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
 }
 
@@ -30,9 +30,9 @@ pub fn family_bytes(pid: u32) -> u64 {
 
 /// The host's memory, or the lowest limit of the cgroups around this process.
 pub fn machine_bytes() -> u64 {
-    let table: String = fs::read_to_string("/proc/meminfo").unwrap_or_default();
-    let host: u64 = field_bytes(&table, "MemTotal:").unwrap_or(1 << 50);
-    let membership: String = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let table = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let host = field_bytes(&table, "MemTotal:").unwrap_or(1 << 50);
+    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     cgroup_limit(&membership, Path::new("/sys/fs/cgroup")).map_or(host, |limit| limit.min(host))
 }
 

@@ -15,7 +15,7 @@ pub(crate) fn record(
     transaction: &mut Transaction<'_>,
     event: &AuditEvent,
 ) -> Result<(), StoreError> {
-    let nameless: AuditEvent = event.without_names();
+    let nameless = event.without_names();
     if let Some(account) = event.account.filter(|_| nameless != *event) {
         transaction.put(keys::audit_names(account, event.id), event)?;
     }
@@ -32,7 +32,7 @@ impl Store {
     ) -> Result<(Vec<AuditEvent>, Option<AuditId>), StoreError> {
         let (mut cursor, mut events) = (before.unwrap_or(AuditId(u128::MAX)), Vec::new());
         for _ in 0..MAX_EXAMINED / RECORDS_PER_READ {
-            let older: Vec<AuditEvent> = self.database.read(|view| read_before(view, cursor))?;
+            let older = self.database.read(|view| read_before(view, cursor))?;
             if older.is_empty() {
                 return Ok((events, None));
             }

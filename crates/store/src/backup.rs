@@ -6,7 +6,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cordon_domain::UploadId;
 use sha2::{Digest, Sha256};
@@ -42,7 +42,7 @@ impl BackupSummary {
 
     /// Whether a file holds something other than a backup, which must not be overwritten by one.
     pub fn is_foreign(file: impl Read) -> io::Result<bool> {
-        let mut start: Vec<u8> = Vec::new();
+        let mut start = Vec::new();
         file.take(MAGIC.len() as u64).read_to_end(&mut start)?;
         Ok(!MAGIC.starts_with(&start))
     }
@@ -61,7 +61,7 @@ struct Hashed<T> {
 
 impl<W: Write> Write for Hashed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written: usize = self.inner.write(bytes)?;
+        let written = self.inner.write(bytes)?;
         self.hasher.update(&bytes[..written]);
         Ok(written)
     }
@@ -73,7 +73,7 @@ impl<W: Write> Write for Hashed<W> {
 
 impl<R: Read> Read for Hashed<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read: usize = self.inner.read(buffer)?;
+        let read = self.inner.read(buffer)?;
         self.hasher.update(&buffer[..read]);
         Ok(read)
     }
@@ -139,11 +139,11 @@ fn write_entry(
 /// Unpacks a backup into a data directory that has no database. The database appears last, so
 /// a restore that fails or is interrupted can simply be run again.
 pub fn restore(backup: impl Read, data_dir: &Path) -> Result<BackupSummary, StoreError> {
-    let _lock: File = files::lock(data_dir)?;
+    let _lock = files::lock(data_dir)?;
     if data_dir.join(DATABASE_DIR).exists() {
         return Err(StoreError::NotEmpty(data_dir.to_owned()));
     }
-    let staging: PathBuf = data_dir.join("restoring");
+    let staging = data_dir.join("restoring");
     if staging.exists() {
         fs::remove_dir_all(&staging)?;
     }
@@ -159,13 +159,13 @@ fn unpack(backup: impl Read, staging: &Path) -> Result<BackupSummary, StoreError
     files::create_private_dir(staging)?;
     files::create_private_dir(&staging.join(SPOOL_DIR))?;
     let database = Database::open(&staging.join(DATABASE_DIR))?;
-    let mut records: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
-    let summary: BackupSummary = read_entries(backup, |kind, name, body| {
-        let text: &str = std::str::from_utf8(name).unwrap_or_default();
+    let mut records = Vec::new();
+    let summary = read_entries(backup, |kind, name, body| {
+        let text = std::str::from_utf8(name).unwrap_or_default();
         match kind {
             RECORD => records.push((name.to_vec(), read_small(body)?)),
             UPLOAD if UploadId::parse(text).is_some() => {
-                let mut file: File = files::create_private(&staging.join(SPOOL_DIR).join(text))?;
+                let mut file = files::create_private(&staging.join(SPOOL_DIR).join(text))?;
                 io::copy(body, &mut file)?;
                 file.sync_data()?;
             }
@@ -211,7 +211,7 @@ fn read_entries(
             break;
         }
         let name_bytes = u64::from_be_bytes(read_array(&mut input)?);
-        let name: Vec<u8> = read_small(&mut (&mut input).take(name_bytes))?;
+        let name = read_small(&mut (&mut input).take(name_bytes))?;
         let body_bytes = u64::from_be_bytes(read_array(&mut input)?);
         visit(kind, &name, &mut (&mut input).take(body_bytes))?;
         summary.count(kind, &name);
@@ -234,7 +234,7 @@ fn read_array<const N: usize>(input: &mut impl Read) -> Result<[u8; N], StoreErr
 }
 
 fn read_small(body: &mut dyn Read) -> Result<Vec<u8>, StoreError> {
-    let mut bytes: Vec<u8> = Vec::new();
+    let mut bytes = Vec::new();
     if body.take(MAX_RECORD_BYTES).read_to_end(&mut bytes)? as u64 == MAX_RECORD_BYTES {
         return Err(damaged("it has an oversized record"));
     }

@@ -3,7 +3,7 @@
 use cordon_domain::{AccountId, CachedResult, EngineKind, Hash, Scan, ScanId, Track};
 
 use crate::StoreError;
-use crate::keys::{self, Key};
+use crate::keys::{self};
 use crate::records::{decode, decode_positional, v2};
 use crate::transaction::Transaction;
 use crate::view::{Order, View};
@@ -15,7 +15,7 @@ pub(crate) fn load(
     file: &Hash,
     engine: EngineKind,
 ) -> Result<Option<CachedResult>, StoreError> {
-    let key: Key = keys::cached_result(account, file, engine);
+    let key = keys::cached_result(account, file, engine);
     Ok(view.raw(&key)?.and_then(|bytes| decode(&key, &bytes).ok()))
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn fill(transaction: &mut Transaction<'_>, scan: &Scan) -> Result<(),
         if let Track::Done { result, cached: false, at, .. } = track
             && result.is_cacheable()
         {
-            let key: Key = keys::cached_result(scan.key.account, &file.hash, engine);
+            let key = keys::cached_result(scan.key.account, &file.hash, engine);
             transaction.put(key, &CachedResult { result: result.clone(), at: *at })?;
         }
     }
@@ -40,8 +40,8 @@ pub(crate) fn forget(transaction: &mut Transaction<'_>, scan: &Scan) -> Result<(
     for (key, _) in transaction.view().range(results, Order::Ascending, usize::MAX)? {
         transaction.set(key.to_vec(), None);
     }
-    let old_record: Key = keys::file(account, &file.hash);
-    let named: Option<ScanId> = scan_in_file_record(transaction.view(), &old_record)?;
+    let old_record = keys::file(account, &file.hash);
+    let named = scan_in_file_record(transaction.view(), &old_record)?;
     if let Some(other) = named.filter(|named| *named != scan.key.scan) {
         transaction.put(keys::with_scan(&old_record, other), &())?;
     }

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use cordon_domain::{
-    Account, AccountId, CachedResult, Day, DayTally, Decision, Notification, NotificationKey,
-    ObjectRecord, Policy, Scan, ScanId, ScanKey, Track,
+    AccountId, CachedResult, Day, DayTally, Decision, Notification, NotificationKey, Policy, Scan,
+    ScanKey, Track,
 };
 use serde::{Deserialize, Serialize};
 
@@ -94,13 +94,12 @@ impl Checker<'_> {
         let owner = || keys::account_in(key).ok_or_else(|| damaged("has too short a key"));
         match keys::kind(key) {
             keys::ACCOUNT => {
-                let account: Account = decode(key, value)?;
+                let account = decode(key, value)?;
                 self.report.accounts += 1;
                 self.require_stored(index::of_account(&account), &account.id)?;
             }
             keys::CREDENTIAL => {
-                let owner: Option<Account> =
-                    self.get(&keys::of_account(keys::ACCOUNT, decode(key, value)?))?;
+                let owner = self.get(&keys::of_account(keys::ACCOUNT, decode(key, value)?))?;
                 let derived = owner.as_ref().map(index::of_account).unwrap_or_default();
                 require_among(derived, "is a credential of no account")?;
             }
@@ -117,7 +116,7 @@ impl Checker<'_> {
             }
             keys::NOTIFICATION => {
                 let notification: Notification = decode(key, value)?;
-                let scan: ScanKey = notification.key.scan;
+                let scan = notification.key.scan;
                 self.load_scan(scan)?.ok_or_else(|| damaged("is a webhook of no scan"))?;
                 self.require_stored(index::of_notification(&notification), &scan.scan)?;
             }
@@ -135,7 +134,7 @@ impl Checker<'_> {
             }
             keys::FILE if keys::is_file_record(key) => {}
             keys::FILE | keys::SUBJECT | keys::FACET | keys::UNFINISHED | keys::HELD => {
-                let scan: ScanKey = index::scan_key(key)?;
+                let scan = index::scan_key(key)?;
                 let mut derived =
                     self.derived_from_notification(NotificationKey::completion(scan))?;
                 derived.extend(self.load_scan(scan)?.iter().flat_map(index::of_scan));
@@ -179,7 +178,7 @@ impl Checker<'_> {
                 self.require_stored(derived, &describe_key(key))?;
             }
             keys::OPEN_OBJECT => {
-                let record: Option<ObjectRecord> = self.get(&keys::with_kind(keys::OBJECT, key))?;
+                let record = self.get(&keys::with_kind(keys::OBJECT, key))?;
                 let derived = record.map(|record| index::of_object(key, &record));
                 require_among(derived.unwrap_or_default(), "is an index entry of no object")?;
             }
@@ -200,41 +199,40 @@ impl Checker<'_> {
         self.report.scans += 1;
         self.report.unfinished_scans += u64::from(!scan.is_finished());
         *self.balance.entry((scan.key.account, scan.created_at.day())).or_default() += 1;
-        let completion: Option<Notification> = (self.snapshot)
+        let completion = (self.snapshot)
             .read(|view| notifications::load(view, NotificationKey::completion(scan.key)))?;
-        let mut derived: Vec<Key> = index::of_scan(scan);
+        let mut derived = index::of_scan(scan);
         derived.extend(completion.iter().flat_map(index::of_notification));
         if let Some(file) = &scan.file {
-            let record: Key = keys::file(scan.key.account, &file.hash);
+            let record = keys::file(scan.key.account, &file.hash);
             if self.snapshot.read(|view| cache::scan_in_file_record(view, &record))? == Some(id) {
                 derived.retain(|key| !key.starts_with(&record));
             }
         }
         self.require_stored(derived, &id)?;
 
-        let owner_key: Key = keys::of_account(keys::ACCOUNT, scan.key.account);
-        let has_owner: bool = self.snapshot.read(|view| view.raw(&owner_key))?.is_some();
+        let owner_key = keys::of_account(keys::ACCOUNT, scan.key.account);
+        let has_owner = self.snapshot.read(|view| view.raw(&owner_key))?.is_some();
         self.require(has_owner, || format!("{id} belongs to no account"));
         self.require(key == keys::of_scan(keys::SCAN, scan.key), || format!("{id} is misfiled"));
         self.require(scan.owes_webhook() == completion.is_some(), || {
             format!("{id} lacks its webhook, or has one that it should not")
         });
-        let any_open: bool = scan.tracks.values().any(Track::is_open);
+        let any_open = scan.tracks.values().any(Track::is_open);
         self.require(scan.verdict().is_none() || !any_open, || {
             format!("{id} has a verdict that one of its engines never gave")
         });
         if let Some(file) = scan.file.as_ref().filter(|_| scan.is_finished()) {
             let decision = self.snapshot.read(|view| decisions::on_scan(view, scan))?;
-            let cursor: Option<ScanId> =
-                self.get(&keys::propagation(scan.key.account, &file.hash))?;
+            let cursor = self.get(&keys::propagation(scan.key.account, &file.hash))?;
             let is_current = scan.ruling == decision.map(|decision| decision.review.ruling);
             self.require(is_current || cursor > Some(id), || {
                 format!("{id} lags behind its decision")
             });
         }
         if let Some(file) = scan.spooled_file() {
-            let intact: bool = self.spool.is_none_or(|spool| spool.reopen(file).is_intact());
-            let state: &str = if scan.is_finished() { "held" } else { "unfinished" };
+            let intact = self.spool.is_none_or(|spool| spool.reopen(file).is_intact());
+            let state = if scan.is_finished() { "held" } else { "unfinished" };
             self.require(intact, || format!("{id} is {state}, but its upload is missing"));
         }
         Ok(())
@@ -255,7 +253,7 @@ impl Checker<'_> {
 
     fn require_stored(&mut self, derived: Vec<Key>, owner: &dyn Display) -> Result<(), StoreError> {
         for key in derived {
-            let is_stored: bool = self.snapshot.read(|view| view.raw(&key))?.is_some();
+            let is_stored = self.snapshot.read(|view| view.raw(&key))?.is_some();
             self.require(is_stored, || {
                 format!("{owner} lacks its index entry {}", describe_key(&key))
             });

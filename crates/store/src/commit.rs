@@ -7,8 +7,8 @@ use std::time::Duration;
 use cordon_domain::{
     Account, AccountChange, AccountId, Attempt, AuditEvent, ChangeRefused, Day, DayTally, Decision,
     DecisionId, Delivery, ForwardRefused, Hash, HoldEvent, MAX_OTHER_KEYS, MAX_OTHER_SEATS,
-    Notification, NotificationKey, ObjectOrigin, ObjectRecord, ObjectVersion, Obstacle, Period,
-    Policy, Scan, ScanId, ScanKey, SigningKey, Subscription, Timestamp, Usage,
+    NotificationKey, ObjectOrigin, ObjectRecord, ObjectVersion, Obstacle, Period, Policy, Scan,
+    ScanId, ScanKey, SigningKey, Timestamp, Usage,
 };
 
 use crate::keys::{self, Credential, Key};
@@ -172,7 +172,7 @@ impl Commit {
                 objects::save(transaction, key, old.as_ref(), new)?;
             }
             Self::Advance(scan) => {
-                let stored: Scan = load_scan(transaction, scan.key)?;
+                let stored = load_scan(transaction, scan.key)?;
                 if stored.is_finished() || stored.revision + 1 != scan.revision {
                     return Err(Refusal::Stale);
                 }
@@ -205,7 +205,7 @@ impl Commit {
                 }
             }
             Self::DeletePolicy(account, name) => {
-                let key: Key = keys::policy(*account, name);
+                let key = keys::policy(*account, name);
                 transaction.view().raw(&key)?.ok_or(Refusal::NotFound)?;
                 transaction.set(key, None);
             }
@@ -243,7 +243,7 @@ pub(crate) fn save_account(
     old: Option<&Account>,
     new: &Account,
 ) -> Result<(), StoreError> {
-    let old_index: Vec<Key> = old.map(index::of_account).unwrap_or_default();
+    let old_index = old.map(index::of_account).unwrap_or_default();
     transaction.reindex(&old_index, &index::of_account(new), &new.id)?;
     transaction.put(keys::of_account(keys::ACCOUNT, new.id), new)
 }
@@ -254,8 +254,8 @@ fn change_account(
     changes: &[AccountChange],
     now: Timestamp,
 ) -> Result<(), Refusal> {
-    let old: Account = load_account(transaction, id)?;
-    let mut new: Account = old.clone();
+    let old = load_account(transaction, id)?;
+    let mut new = old.clone();
     for change in changes {
         new.apply(change.clone(), now).map_err(|refused| match refused {
             ChangeRefused::InvitationInvalid => Refusal::InvitationInvalid,
@@ -340,8 +340,8 @@ fn admit(
         let record = IdempotentScan { scan: id, request: idempotency.request, at: scan.created_at };
         remember(transaction, keys::idempotency(account_id, &idempotency.key), &record)?;
     }
-    let subscription: Subscription = load_account(transaction, account_id)?.subscription;
-    let day: Day = scan.created_at.day();
+    let subscription = load_account(transaction, account_id)?.subscription;
+    let day = scan.created_at.day();
     let is_free =
         object.map(|object| objects::open(transaction, object, id)).transpose()? > Some(1);
     if enforces_quotas
@@ -410,8 +410,8 @@ fn change_tally(
     scan: &Scan,
     change: impl FnOnce(&mut DayTally),
 ) -> Result<(), StoreError> {
-    let key: Key = keys::tally(scan.key.account, scan.created_at.day());
-    let mut tally: DayTally = transaction.view().get(&key)?.unwrap_or_default();
+    let key = keys::tally(scan.key.account, scan.created_at.day());
+    let mut tally = transaction.view().get(&key)?.unwrap_or_default();
     change(&mut tally);
     transaction.put(key, &tally)
 }
@@ -424,13 +424,13 @@ fn change_delivery(
     let Some(old) = notifications::load(transaction.view(), key)? else {
         return Err(load_scan(transaction, key.scan).err().unwrap_or(Refusal::NoWebhook));
     };
-    let mut new: Notification = old.clone();
+    let mut new = old.clone();
     change(&mut new.delivery);
     Ok(Vec::from_iter(notifications::save(transaction, Some(&old), &new)?))
 }
 
 pub(crate) fn delete(transaction: &mut Transaction<'_>, key: ScanKey) -> Result<(), Refusal> {
-    let scan: Scan = load_scan(transaction, key)?;
+    let scan = load_scan(transaction, key)?;
     notifications::delete_all(transaction, key)?;
     cache::forget(transaction, &scan)?;
     decisions::erase_note(transaction, &scan)?;
@@ -460,6 +460,6 @@ pub(crate) fn usage(
     account: AccountId,
     period: Period,
 ) -> Result<Usage, StoreError> {
-    let days: Vec<(Day, DayTally)> = tallies(view, account, period.start, period.end)?;
+    let days = tallies(view, account, period.start, period.end)?;
     Ok(Usage { period, scans_used: days.iter().map(|(_, tally)| tally.charged).sum() })
 }

@@ -6,7 +6,7 @@ use cordon_domain::{
     AccountId, ArrivalDecision, BlockList, Decision, DecisionId, Hash, Pdq, Review, Ruling, Scan,
 };
 
-use crate::keys::{self, HashKind, Key};
+use crate::keys::{self, HashKind};
 use crate::records::{BlockListState, decode};
 use crate::transaction::Transaction;
 use crate::view::{Order, View};
@@ -81,12 +81,12 @@ pub(crate) fn add(
     account: AccountId,
     new: &Decision,
 ) -> Result<Review, Refusal> {
-    let same: Vec<Decision> = match (new.sha256, new.pdq) {
+    let same = match (new.sha256, new.pdq) {
         (Some(hash), _) => on_hash(transaction.view(), account, HashKind::Sha256, &hash.0)?,
         (_, Some(pdq)) => on_hash(transaction.view(), account, HashKind::Pdq, &pdq.to_bytes())?,
         (None, None) => Vec::new(),
     };
-    let mut new: Decision = new.clone();
+    let mut new = new.clone();
     for old in same.iter().filter(|old| old.sha256 == new.sha256) {
         // Blocking the bytes again must not free their copies.
         new.pdq = new.pdq.or(old.pdq.filter(|_| new.review.ruling == Ruling::Block));
@@ -122,8 +122,8 @@ pub(crate) fn remove(
     account: AccountId,
     id: DecisionId,
 ) -> Result<Decision, Refusal> {
-    let key: Key = keys::decision(account, id);
-    let old: Decision = transaction.view().get(&key)?.ok_or(Refusal::NotFound)?;
+    let key = keys::decision(account, id);
+    let old = transaction.view().get(&key)?.ok_or(Refusal::NotFound)?;
     transaction.reindex(&index::of_decision(account, &old), &[], &())?;
     transaction.set(key, None);
     if old.review.note.is_some() {

@@ -7,7 +7,7 @@ use cordon_domain::{Account, AccountId, Decision, Scan};
 use crate::keys;
 use crate::records::{IdempotentScan, decode};
 use crate::transaction::Transaction;
-use crate::view::{Order, Record};
+use crate::view::Order;
 use crate::{Commit, Refusal, Store, StoreError, commit, decisions, index};
 
 /// Few enough that the commits in the same group hardly wait.
@@ -35,8 +35,7 @@ pub(crate) fn purge(transaction: &mut Transaction<'_>, id: AccountId) -> Result<
     note_erasure(transaction)?;
     for kind in KINDS {
         let range = keys::under(&keys::of_account(kind, id));
-        let records: Vec<Record> =
-            transaction.view().range(range, Order::Ascending, RECORDS_PER_PURGE)?;
+        let records = transaction.view().range(range, Order::Ascending, RECORDS_PER_PURGE)?;
         for (key, value) in &records {
             match kind {
                 keys::SCAN => commit::delete(transaction, index::scan_key(key)?)?,
@@ -61,7 +60,7 @@ pub(crate) fn purge(transaction: &mut Transaction<'_>, id: AccountId) -> Result<
 
 /// sled keeps what was deleted in its files, until a compaction.
 pub(crate) fn note_erasure(transaction: &mut Transaction<'_>) -> Result<(), StoreError> {
-    let count: u64 = transaction.view().get(keys::ERASURES)?.unwrap_or(0);
+    let count = transaction.view().get(keys::ERASURES)?.unwrap_or(0);
     transaction.put(keys::ERASURES.to_vec(), &(count + 1))
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{CWD, RenameFlags};
@@ -29,8 +29,8 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 /// Writes a file for its owner alone. After a crash it is either whole or as it was.
 pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     fs::create_dir_all(parent_of(path))?;
-    let partial: PathBuf = path.with_added_extension("partial");
-    let mut file: File = create_private(&partial)?;
+    let partial = path.with_added_extension("partial");
+    let mut file = create_private(&partial)?;
     file.write_all(bytes)?;
     file.sync_all()?;
     fs::rename(&partial, path)?;
@@ -63,7 +63,7 @@ pub(crate) fn free_bytes(on_same_disk: &File) -> io::Result<u64> {
 /// Takes the data directory for this process. The kernel releases it however the process ends.
 pub(crate) fn lock(data_dir: &Path) -> Result<File, StoreError> {
     fs::create_dir_all(data_dir)?;
-    let file: File = create_private(&data_dir.join("lock"))?;
+    let file = create_private(&data_dir.join("lock"))?;
     // A process that was just killed may hold the lock for a moment longer.
     if wait_for_lock(&file, Duration::from_millis(500))? {
         Ok(file)

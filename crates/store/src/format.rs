@@ -23,8 +23,7 @@ pub const FORMAT_VERSION: u32 = MIGRATIONS.len() as u32;
 /// A newer one is an error.
 pub(crate) fn stored_version(database: &Database) -> Result<u32, StoreError> {
     let stored = database.read(|view| view.raw(keys::FORMAT))?;
-    let found: Option<u32> =
-        stored.map(|bytes| decode_positional(keys::FORMAT, &bytes)).transpose()?.flatten();
+    let found = stored.map(|bytes| decode_positional(keys::FORMAT, &bytes)).transpose()?.flatten();
     match found.unwrap_or(0) {
         found if found > FORMAT_VERSION => Err(StoreError::NewerFormat(found)),
         found => Ok(found),
@@ -36,7 +35,7 @@ pub(crate) fn migrate(database: &Database) -> Result<(), StoreError> {
     for (version, migration) in (1_u32..).zip(MIGRATIONS).skip(found as usize) {
         database.write(|transaction| {
             migration(transaction)?;
-            let bytes: Vec<u8> = rmp_serde::to_vec(&version).map_err(std::io::Error::other)?;
+            let bytes = rmp_serde::to_vec(&version).map_err(std::io::Error::other)?;
             transaction.set(keys::FORMAT.to_vec(), Some(bytes.into()));
             Ok(())
         })?;

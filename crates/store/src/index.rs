@@ -56,11 +56,10 @@ pub(crate) fn of_scan(scan: &Scan) -> Vec<Key> {
 /// Scans are listed by the state of their first notification only.
 pub(crate) fn of_notification(notification: &Notification) -> Vec<Key> {
     let (key, state) = (notification.key, notification.delivery.state());
-    let facet: Option<Key> = webhook_facet(state)
+    let facet = webhook_facet(state)
         .filter(|_| key.number == 0)
         .map(|facet| keys::with_scan(&keys::facet(key.scan.account, facet), key.scan.scan));
-    let due: Option<Key> =
-        (state == WebhookState::Pending).then(|| keys::of_notification(keys::OUTBOX, key));
+    let due = (state == WebhookState::Pending).then(|| keys::of_notification(keys::OUTBOX, key));
     facet.into_iter().chain(due).collect()
 }
 

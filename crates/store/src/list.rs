@@ -99,7 +99,7 @@ impl ScanFilter {
         if let Some(subject) = &self.subject {
             return keys::subject(account, subject);
         }
-        let facet: Option<u8> = (self.needs_review.then_some(index::REVIEW_FACET))
+        let facet = (self.needs_review.then_some(index::REVIEW_FACET))
             .or((self.forwarded == Some(false)).then_some(index::UNFORWARDED_FACET))
             .or(verdict.and_then(index::verdict_facet))
             .or(status.and_then(index::status_facet))
@@ -131,12 +131,12 @@ impl Store {
             .into_iter()
             .map(|outcome| filter.source(account, outcome))
             .collect();
-        let oldest: ScanId = filter.created_after.map_or(ScanId(0), ScanId::first_at);
+        let oldest = filter.created_after.map_or(ScanId(0), ScanId::first_at);
         let ends = [before, filter.created_before.map(ScanId::first_at)];
-        let mut cursor: ScanId = ends.into_iter().flatten().min().unwrap_or(ScanId(u128::MAX));
-        let mut scans: Vec<ListedScan> = Vec::new();
+        let mut cursor = ends.into_iter().flatten().min().unwrap_or(ScanId(u128::MAX));
+        let mut scans = Vec::new();
         for _ in 0..MAX_EXAMINED / RECORDS_PER_READ {
-            let mut older: Vec<ListedScan> = Vec::new();
+            let mut older = Vec::new();
             for source in &sources {
                 older.extend(self.database.read(|view| read_before(view, source, cursor))?);
             }
@@ -149,7 +149,7 @@ impl Store {
             }
             for mut listed in older {
                 refresh(&mut listed.scan);
-                let matches: bool = filter.matches(&listed);
+                let matches = filter.matches(&listed);
                 if matches && scans.len() == limit {
                     return Ok(ScanPage { scans, next: Some(cursor) });
                 }
@@ -169,7 +169,7 @@ pub(crate) fn scans_before(
 ) -> Result<Vec<Scan>, StoreError> {
     let range = keys::with_scan(source, ScanId(0))..keys::with_scan(source, cursor);
     let load = |key: ScanKey| view.get::<Scan>(&keys::of_scan(keys::SCAN, key));
-    let mut scans: Vec<Scan> = Vec::new();
+    let mut scans = Vec::new();
     for (key, value) in view.range(range.clone(), Order::Descending, RECORDS_PER_READ)? {
         match keys::kind(&key) {
             keys::SCAN => scans.push(decode(&key, &value)?),

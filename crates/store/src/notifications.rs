@@ -5,7 +5,7 @@ use std::time::Duration;
 use cordon_domain::{Hash, Notification, NotificationKey, ScanKey, Timestamp};
 use url::{Position, Url};
 
-use crate::keys::{self, Key};
+use crate::keys::{self};
 use crate::records::{decode, decode_positional, v2};
 use crate::transaction::Transaction;
 use crate::view::{Order, View};
@@ -28,8 +28,8 @@ pub struct OutboxEntry {
 
 impl OutboxEntry {
     pub fn of(Notification { key, url, delivery, .. }: &Notification) -> Option<Self> {
-        let due_at: Timestamp = delivery.due_at()?;
-        let url: Option<Url> = Url::parse(url).ok();
+        let due_at = delivery.due_at()?;
+        let url = Url::parse(url).ok();
         let digest_up_to = |end: Position| {
             let target: &str = url.as_ref().map_or("", |url| &url[Position::BeforeHost..end]);
             let digest = Hash::of(&[&key.scan.account.0.to_be_bytes(), target.as_bytes()].concat());
@@ -51,11 +51,11 @@ pub(crate) fn load(
     view: View<'_>,
     key: NotificationKey,
 ) -> Result<Option<Notification>, StoreError> {
-    let own: Option<Notification> = view.get(&keys::of_notification(keys::NOTIFICATION, key))?;
+    let own = view.get(&keys::of_notification(keys::NOTIFICATION, key))?;
     if own.is_some() || key.number > 0 {
         return Ok(own);
     }
-    let scan_key: Key = keys::of_scan(keys::SCAN, key.scan);
+    let scan_key = keys::of_scan(keys::SCAN, key.scan);
     let Some(scan) = view.raw(&scan_key)? else { return Ok(None) };
     Ok(decode_positional(&scan_key, &scan)?.and_then(v2::Scan::into_completion))
 }
@@ -65,7 +65,7 @@ pub(crate) fn save(
     old: Option<&Notification>,
     new: &Notification,
 ) -> Result<Option<OutboxEntry>, StoreError> {
-    let old_index: Vec<Key> = old.map(index::of_notification).unwrap_or_default();
+    let old_index = old.map(index::of_notification).unwrap_or_default();
     transaction.reindex(&old_index, &index::of_notification(new), &())?;
     transaction.put(keys::of_notification(keys::NOTIFICATION, new.key), new)?;
     Ok(OutboxEntry::of(new))

@@ -79,7 +79,7 @@ pub(crate) fn open(
     scan: ScanId,
 ) -> Result<u32, Refusal> {
     let key = keys::object(version);
-    let old: Option<ObjectRecord> = transaction.view().get(&key)?;
+    let old = transaction.view().get(&key)?;
     if let Some((scan, _)) = old.as_ref().and_then(ObjectRecord::scan) {
         return Err(Refusal::Replay(scan));
     }

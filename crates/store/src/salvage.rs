@@ -1,7 +1,7 @@
 //! Building a new database from what can still be read of a damaged one.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File};
+use std::fs::{self};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -13,7 +13,7 @@ use cordon_domain::{
 
 use crate::database::{Database, JOURNAL_FILE, Journal, WorkingCopy, catching, open_sled, quietly};
 use crate::files::{self, DATABASE_DIR};
-use crate::keys::{self, Key};
+use crate::keys::{self};
 use crate::records::{IdempotentScan, decode, decode_positional, v2};
 use crate::transaction::Transaction;
 use crate::view::{Overlay, Record};
@@ -39,14 +39,14 @@ struct Salvaged {
 
 /// Replaces the database with one that holds every readable record, and indexes made anew.
 pub fn salvage(data_dir: &Path) -> Result<Salvage, StoreError> {
-    let folder: PathBuf = data_dir.join(DATABASE_DIR);
+    let folder = data_dir.join(DATABASE_DIR);
     if !folder.is_dir() {
         return Err(StoreError::Missing(data_dir.to_owned()));
     }
-    let _lock: File = files::lock(data_dir)?;
+    let _lock = files::lock(data_dir)?;
     let copy = WorkingCopy::of(&folder)?;
-    let millis: u128 = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-    let other: PathBuf = folder.with_added_extension(format!("damaged-{millis}"));
+    let millis = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    let other = folder.with_added_extension(format!("damaged-{millis}"));
     let (accounts, scans) =
         quietly(|| rebuild(&Salvaged::open(&copy.0)?, &Database::open(&other)?))
             .inspect_err(|_| drop(fs::remove_dir_all(&other)))?;
@@ -58,7 +58,7 @@ pub fn salvage(data_dir: &Path) -> Result<Salvage, StoreError> {
 /// Gives the numbers of accounts and scans.
 fn rebuild(salvaged: &Salvaged, new: &Database) -> Result<(u64, u64), StoreError> {
     format::migrate(new)?;
-    let mut accounts: HashSet<AccountId> = HashSet::new();
+    let mut accounts = HashSet::new();
     salvaged.copy(keys::ACCOUNT, new, |transaction, key, value| {
         let account: Account = decode(key, value)?;
         accounts.insert(account.id);
@@ -84,7 +84,7 @@ fn rebuild(salvaged: &Salvaged, new: &Database) -> Result<(u64, u64), StoreError
         let found: Notification = decode(key, value)?;
         let load = |key| notifications::load(transaction.view(), key);
         if load(NotificationKey::completion(found.key.scan))?.is_some() {
-            let stand_in: Option<Notification> = load(found.key)?;
+            let stand_in = load(found.key)?;
             notifications::save(transaction, stand_in.as_ref(), &found)?;
         }
         Ok(())
@@ -139,9 +139,9 @@ fn rebuild(salvaged: &Salvaged, new: &Database) -> Result<(u64, u64), StoreError
 
 impl Salvaged {
     fn open(folder: &Path) -> Result<Self, StoreError> {
-        let journal: Overlay =
+        let journal =
             unless_damaged(Journal::read(&folder.join(JOURNAL_FILE)))?.unwrap_or_default();
-        let mut tree: Option<sled::Db> = unless_damaged(catching(|| open_sled(folder, false)))?;
+        let mut tree = unless_damaged(catching(|| open_sled(folder, false)))?;
         if tree.is_none() {
             // sled makes these again, from its log.
             for entry in fs::read_dir(folder)?.flatten() {
@@ -189,7 +189,7 @@ fn unless_damaged<T>(result: Result<T, StoreError>) -> Result<Option<T>, StoreEr
 /// The records of one kind. At a damaged page it leaps ever further until it lands on a sound one,
 /// and then reads back to the damage.
 fn readable(tree: &sled::Db, kind: u8) -> impl Iterator<Item = Record> {
-    let (mut after, mut leapt_over): (Key, Vec<Record>) = (vec![kind], Vec::new());
+    let (mut after, mut leapt_over) = (vec![kind], Vec::new());
     let first = |mut range: sled::Iter| catching(|| Ok(range.next().transpose()?));
     let last = |mut range: sled::Iter| catching(|| Ok(range.next_back().transpose()?));
     let records = std::iter::from_fn(move || {
@@ -205,7 +205,7 @@ fn readable(tree: &sled::Db, kind: u8) -> impl Iterator<Item = Record> {
         let mut leaps = (0..after.len()).rev().filter_map(leap).chain(beyond);
         let (landing, found) =
             leaps.find_map(|key| Some((key.clone(), first(tree.range(key..)).ok()?)))?;
-        let mut before: Key = landing.clone();
+        let mut before = landing.clone();
         leapt_over.extend(found.clone());
         while let Ok(Some(record)) =
             last(tree.range::<&[u8], _>((Included(&after[..]), Excluded(&before[..]))))

@@ -56,9 +56,9 @@ impl Spool {
     }
 
     fn write(&self, file: &mut File, bytes: &[u8]) -> io::Result<()> {
-        let size: u64 = bytes.len() as u64 + DISK_BLOCK_BYTES;
-        let promised: u64 = self.promised_bytes.fetch_add(size, Ordering::SeqCst) + size;
-        let needed: u64 = promised.saturating_add(self.reserve_bytes.load(Ordering::SeqCst));
+        let size = bytes.len() as u64 + DISK_BLOCK_BYTES;
+        let promised = self.promised_bytes.fetch_add(size, Ordering::SeqCst) + size;
+        let needed = promised.saturating_add(self.reserve_bytes.load(Ordering::SeqCst));
         let written = self.free_bytes().and_then(|free| {
             if free < needed {
                 Err(io::ErrorKind::StorageFull.into())
@@ -80,7 +80,7 @@ impl Spool {
 
     /// The file of a stored scan. It stays on disk unless it is discarded.
     pub fn reopen(self: &Arc<Self>, file: &FileInfo) -> Content {
-        let content: Content = self.content(file.upload, file.size_bytes);
+        let content = self.content(file.upload, file.size_bytes);
         content.keep();
         content
     }
@@ -89,8 +89,8 @@ impl Spool {
     pub fn remove_all_except(&self, wanted: &HashSet<UploadId>) -> io::Result<usize> {
         let mut removed: usize = 0;
         for entry in fs::read_dir(&self.dir)? {
-            let entry: fs::DirEntry = entry?;
-            let id: Option<UploadId> = entry.file_name().to_str().and_then(UploadId::parse);
+            let entry = entry?;
+            let id = entry.file_name().to_str().and_then(UploadId::parse);
             if entry.file_type()?.is_file() && !id.is_some_and(|id| wanted.contains(&id)) {
                 fs::remove_file(entry.path())?;
                 removed += 1;
@@ -167,7 +167,7 @@ impl SpoolWriter {
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.hasher.update(bytes);
         self.content.size_bytes += bytes.len() as u64;
-        let file: &mut File = match &mut self.file {
+        let file = match &mut self.file {
             Some(file) => file,
             None => self.file.insert(create_private(&self.content.path)?),
         };

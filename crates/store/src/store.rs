@@ -39,11 +39,11 @@ impl Store {
     }
 
     fn open_unmigrated(data_dir: &Path) -> Result<Self, StoreError> {
-        let lock: File = files::lock(data_dir)?;
+        let lock = files::lock(data_dir)?;
         remove_leftovers(&data_dir.join(DATABASE_DIR))?;
         let database = Database::open(&data_dir.join(DATABASE_DIR))?;
         format::stored_version(&database)?;
-        let spool: Arc<Spool> = Spool::open(data_dir.join(SPOOL_DIR))?;
+        let spool = Spool::open(data_dir.join(SPOOL_DIR))?;
         Ok(Self {
             database,
             spool,
@@ -81,7 +81,7 @@ impl Store {
         if commits.iter().any(Commit::relies_on_spool) {
             self.spool.sync_names()?;
         }
-        let enforces_quotas: bool = self.enforces_quotas.load(Ordering::Relaxed);
+        let enforces_quotas = self.enforces_quotas.load(Ordering::Relaxed);
         let outcomes: Vec<CommitOutcome> = self.database.write(|transaction| {
             let staged = |commit: &Commit| {
                 transaction.atomically(|inner| commit.stage(inner, enforces_quotas))
@@ -208,7 +208,7 @@ impl Store {
     }
 
     pub fn outbox(&self) -> Result<Vec<OutboxEntry>, StoreError> {
-        let snapshot: Snapshot<'_> = self.database.snapshot();
+        let snapshot = self.database.snapshot();
         collect(&snapshot, &[keys::OUTBOX], |key, _| {
             let load = |key| snapshot.read(|view| notifications::load(view, key));
             let notification = keys::notification_in(key).map(load).transpose()?.flatten();
@@ -225,8 +225,8 @@ pub(crate) fn scans_in<T>(
     keep: impl Fn(Scan) -> T,
 ) -> Result<Vec<T>, StoreError> {
     collect(snapshot, &[index], |key, _| {
-        let key: ScanKey = index::scan_key(key)?;
-        let scan: Option<Scan> = snapshot.read(|view| view.get(&keys::of_scan(keys::SCAN, key)))?;
+        let key = index::scan_key(key)?;
+        let scan = snapshot.read(|view| view.get(&keys::of_scan(keys::SCAN, key)))?;
         scan.map(&keep)
             .ok_or_else(|| StoreError::Damaged(format!("{} is listed but not stored", key.scan)))
     })
@@ -237,7 +237,7 @@ pub(crate) fn collect<T>(
     prefix: &[u8],
     read: impl Fn(&[u8], &[u8]) -> Result<T, StoreError>,
 ) -> Result<Vec<T>, StoreError> {
-    let mut items: Vec<T> = Vec::new();
+    let mut items = Vec::new();
     let visit = |key: &[u8], value: &[u8]| read(key, value).map(|item| items.push(item));
     snapshot.database.watching(|| snapshot.for_each(prefix, visit))?;
     Ok(items)

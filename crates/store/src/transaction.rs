@@ -26,13 +26,13 @@ impl<'a> Transaction<'a> {
     }
 
     pub(crate) fn put(&mut self, key: Key, value: &impl Stored) -> Result<(), StoreError> {
-        let bytes: IVec = encode(&key, value)?;
+        let bytes = encode(&key, value)?;
         self.set(key, Some(bytes));
         Ok(())
     }
 
     pub(crate) fn set(&mut self, key: Key, value: Option<IVec>) {
-        let replaced: Option<Option<IVec>> = self.changes.insert(key.clone(), value);
+        let replaced = self.changes.insert(key.clone(), value);
         self.replaced.push((key, replaced));
     }
 
@@ -55,7 +55,7 @@ impl<'a> Transaction<'a> {
         change: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<T, E> {
         self.replaced.clear();
-        let result: Result<T, E> = change(self);
+        let result = change(self);
         if result.is_err() {
             while let Some((key, replaced)) = self.replaced.pop() {
                 match replaced {

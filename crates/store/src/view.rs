@@ -51,14 +51,14 @@ impl View<'_> {
         }
         let mut stored = self.tree.range(range.clone());
         let mut overlaid = self.overlay.range(range);
-        let ascending: bool = order == Order::Ascending;
+        let ascending = order == Order::Ascending;
         let mut next_stored = || if ascending { stored.next() } else { stored.next_back() };
         let mut next_overlaid = || if ascending { overlaid.next() } else { overlaid.next_back() };
 
-        let mut records: Vec<Record> = Vec::new();
+        let mut records = Vec::new();
         let (mut stored_head, mut overlaid_head) = (next_stored().transpose()?, next_overlaid());
         while records.len() < limit {
-            let stored_comes: Ordering = match (&stored_head, overlaid_head) {
+            let stored_comes = match (&stored_head, overlaid_head) {
                 (None, None) => break,
                 (Some(_), None) => Ordering::Less,
                 (None, Some(_)) => Ordering::Greater,

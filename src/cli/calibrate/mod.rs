@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use clap::{Args, ValueHint};
-use cordon_domain::{CheckOptions, DEFAULT_TILE_THRESHOLD, EngineResult};
+use cordon_domain::{CheckOptions, DEFAULT_TILE_THRESHOLD};
 use cordon_engines::{
     Availability, Caller, CheckRunner, Engine, EngineContext, NsfwEngine, Source,
 };
@@ -54,7 +54,7 @@ pub fn run(args: &CalibrateArgs) -> anyhow::Result<()> {
     }
     let (config, scratch) = (args.config.load()?, tempfile::tempdir()?);
     let classifier = start_classifier(&config, scratch.path())?;
-    let tile_threshold: Option<f64> = args.tiles.then_some(args.tile_threshold);
+    let tile_threshold = args.tiles.then_some(args.tile_threshold);
     let options = CheckOptions {
         tile_threshold: tile_threshold.map(|score| score as f32),
         ..CheckOptions::default()
@@ -73,7 +73,7 @@ fn start_classifier(config: &Config, scratch: &Path) -> anyhow::Result<CheckRunn
         max_upload_bytes: config.upload.max_bytes,
         proxy: config.proxy()?,
     };
-    let engine: Arc<NsfwEngine> = NsfwEngine::start(&config.nsfw, &context)?;
+    let engine = NsfwEngine::start(&config.nsfw, &context)?;
     loop {
         match engine.availability() {
             Availability::Ready => return Ok(CheckRunner::new(engine, &context)),
@@ -89,7 +89,7 @@ fn score_folder(
     options: &CheckOptions,
     folder: &Path,
 ) -> anyhow::Result<Vec<f32>> {
-    let entries: Vec<Entry> = walk::entries(&[folder.to_owned()], true);
+    let entries = walk::entries(&[folder.to_owned()], true);
     let (next, scores) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
     let progress = ProgressBar::new(entries.len() as u64);
     let work = || {
@@ -105,7 +105,7 @@ fn score_folder(
     };
     std::thread::scope(|scope| (0..cores()).for_each(|_| drop(scope.spawn(work))));
     progress.finish_and_clear();
-    let scores: Vec<f32> = scores.into_inner();
+    let scores = scores.into_inner();
     ensure!(!scores.is_empty(), "{} holds no picture that can be scored", printable_path(folder));
     Ok(scores)
 }
@@ -116,7 +116,7 @@ fn score(classifier: &CheckRunner, options: &CheckOptions, entry: &Entry) -> Res
     }
     let (memory, cancel) = (MemoryBudget::new(0).reservation(), AtomicBool::new(false));
     let caller = Caller { account: 0, memory: &memory, cancel: &cancel };
-    let result: EngineResult = classifier
+    let result = classifier
         .run(Source::File(&entry.path), options, caller)
         .map_err(|error| error.to_string())?;
     if let Some(gap) = result.gaps.first() {

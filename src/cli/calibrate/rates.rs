@@ -16,7 +16,7 @@ struct Rate {
 
 impl Rate {
     fn at(threshold: f64, scores: &[f32]) -> Self {
-        let flagged: usize = scores.iter().filter(|score| **score >= threshold as f32).count();
+        let flagged = scores.iter().filter(|score| **score >= threshold as f32).count();
         Self { flagged, total: scores.len() }
     }
 
@@ -27,8 +27,8 @@ impl Rate {
     /// With Wilson's interval, which stays honest for a count of 0.
     fn shown(&self) -> String {
         let (share, total) = (self.share(), self.total as f64);
-        let middle: f64 = share + Z * Z / (2.0 * total);
-        let spread: f64 = Z * (share * (1.0 - share) / total + (Z / (2.0 * total)).powi(2)).sqrt();
+        let middle = share + Z * Z / (2.0 * total);
+        let spread = Z * (share * (1.0 - share) / total + (Z / (2.0 * total)).powi(2)).sqrt();
         let percent = |bound: f64| (100.0 * bound / (1.0 + Z * Z / total)).clamp(0.0, 100.0);
         let (low, high) = (percent(middle - spread), percent(middle + spread));
         format!("{:.1}% ({low:.1} to {high:.1}), {} of {}", 100.0 * share, self.flagged, self.total)
@@ -46,13 +46,13 @@ pub(super) fn describe(
         |at: f64| harmful.map_or("not measured".into(), |scores| Rate::at(at, scores).shown());
     let row = |at: f64| [format!("{at:.2}"), Rate::at(at, safe).shown(), recall(at)];
     let rows: Vec<[String; 3]> = thresholds().map(row).collect();
-    let mut text: String = format!(
+    let mut text = format!(
         "{} and {}. The true rates lie within the brackets, with 95% confidence.\n\n{}\n\n",
         counted(safe.len(), "safe file"),
         counted(harmful.map_or(0, <[f32]>::len), "unsafe file"),
         table(["THRESHOLD", "FALSE ALARMS", "RECALL"], &rows).trim_end(),
     );
-    let tolerated: f64 = percent / 100.0;
+    let tolerated = percent / 100.0;
     let Some(chosen) = thresholds().find(|at| Rate::at(*at, safe).share() <= tolerated) else {
         return text + &format!("No threshold flags at most {percent}% of the safe files.");
     };
@@ -61,7 +61,7 @@ pub(super) fn describe(
             "These are too few safe files to show a rate of {percent}%: expect more false alarms.\n"
         );
     }
-    let usual: f64 = cordon_domain::rounded_score(Rules::default().thresholds.explicit);
+    let usual = cordon_domain::rounded_score(Rules::default().thresholds.explicit);
     let nsfw = NsfwPolicy {
         explicit_threshold: Some(Some(chosen.max(usual))),
         suggestive_threshold: Some(Some(chosen)),

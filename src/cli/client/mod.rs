@@ -46,7 +46,7 @@ pub enum CallError {
 
 /// An empty variable counts as unset, and a line ending from a file of variables is dropped.
 pub fn variable(name: &str) -> Option<String> {
-    let value: String = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
     Some(value).filter(|value| !value.is_empty())
 }
 
@@ -54,8 +54,7 @@ pub fn remote_url() -> anyhow::Result<Option<Url>> {
     let Some(text) = variable("CORDON_URL") else { return Ok(None) };
     let is_plain =
         |url: &Url| url.query().or(url.fragment()).is_none() && url.authority().find('@').is_none();
-    let url: Option<Url> =
-        Url::parse(&text).ok().filter(|url| url.scheme() == "https" && is_plain(url));
+    let url = Url::parse(&text).ok().filter(|url| url.scheme() == "https" && is_plain(url));
     url.map(Some)
         .context("CORDON_URL: must be an https:// address, such as https://scan.example.com")
 }
@@ -83,7 +82,7 @@ impl Client {
     pub fn remote(url: &Url) -> anyhow::Result<Self> {
         let read = |path: String| CertificateFiles::read_chain(Path::new(&path));
         let known = variable("CORDON_CA_FILE").map(read).transpose().context("CORDON_CA_FILE")?;
-        let proxy: Option<Proxy> = Proxy::try_from_env().filter(|_| !is_loopback(url));
+        let proxy = Proxy::try_from_env().filter(|_| !is_loopback(url));
         let trust = Trust::Certificates(known.unwrap_or_default());
         Self::new(url.as_str().trim_end_matches('/').to_owned(), trust, proxy, SILENCE_TIME)
     }
@@ -140,7 +139,7 @@ impl Client {
         &self,
         request: ureq::http::Result<Request<impl AsSendBody>>,
     ) -> Result<Response<Body>, CallError> {
-        let response: Response<Body> = self.send_for_any_status(request)?;
+        let response = self.send_for_any_status(request)?;
         if response.status().is_success() {
             return Ok(response);
         }
@@ -174,7 +173,7 @@ impl Client {
 
     fn refusal(&self, status: StatusCode, headers: &HeaderMap, body: &str) -> CallError {
         let reply: Value = serde_json::from_str(body).unwrap_or_default();
-        let message: String = match reply["error"].as_str() {
+        let message = match reply["error"].as_str() {
             Some(message) => printable(message),
             None if matches!(status.as_u16(), 502 | 504) => {
                 return self.unreachable(format!("its proxy answered {status}"));
@@ -207,7 +206,7 @@ impl Client {
         else {
             return self.unreachable(error.to_string());
         };
-        let problem: String = match fault {
+        let problem = match fault {
             CertificateError::UnknownIssuer => "its issuer is unknown".into(),
             other => printable(&other.to_string()),
         };
@@ -221,7 +220,7 @@ impl Client {
 
 /// Says which variable is wrong, where the HTTP library would only say that a header is.
 pub fn require_header_text(name: &str, secret: &str) -> anyhow::Result<()> {
-    let is_plain: bool = secret.bytes().all(|byte| byte.is_ascii_graphic());
+    let is_plain = secret.bytes().all(|byte| byte.is_ascii_graphic());
     ensure!(is_plain, "{name}: must be printable ASCII, with no spaces");
     Ok(())
 }

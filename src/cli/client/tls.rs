@@ -115,7 +115,7 @@ impl<In: Transport> Connector<In> for TlsConnector {
         if !details.needs_tls() {
             return Ok(Some(Either::A(plain)));
         }
-        let host: &str = details.uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let host = details.uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned()).map_err(|_| ureq::Error::HostNotFound)?;
         let mut session = ClientConnection::new(Arc::clone(&self.0), name)?;
         let mut socket = TransportAdapter::new(plain.boxed(), details.current_time.clone());
@@ -143,7 +143,7 @@ impl TlsTransport {
     /// Goes round the stream's own `read`, which would first try to write again.
     fn early_reply(&mut self) -> Option<EarlyReply> {
         let StreamOwned { conn: session, sock: socket } = &mut self.stream;
-        let mut reply: Vec<u8> = Vec::new();
+        let mut reply = Vec::new();
         while reply.len() < MAX_EARLY_REPLY_BYTES
             && session.read_tls(socket).is_ok_and(|bytes| bytes > 0)
             && session.process_new_packets().is_ok()
@@ -162,18 +162,18 @@ impl Transport for TlsTransport {
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
         self.stream.sock.set_timeout(timeout);
-        let output: &[u8] = &self.buffers.output()[..amount];
+        let output = &self.buffers.output()[..amount];
         let Err(error) = self.stream.write_all(output).and_then(|()| self.stream.flush()) else {
             return Ok(());
         };
         let hung_up = matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset);
-        let reply: Option<EarlyReply> = hung_up.then(|| self.early_reply()).flatten();
+        let reply = hung_up.then(|| self.early_reply()).flatten();
         Err(reply.map_or(error, io::Error::other).into())
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
         self.stream.sock.set_timeout(timeout);
-        let amount: usize = self.stream.read(self.buffers.input_append_buf())?;
+        let amount = self.stream.read(self.buffers.input_append_buf())?;
         self.buffers.input_appended(amount);
         Ok(amount > 0)
     }

@@ -15,7 +15,7 @@ const RENEW: &str = "renew it; a running server loads the new files within secon
 
 pub(super) fn check(config: &Config) -> Vec<Diagnosis> {
     let files = CertificateFiles::of(config);
-    let is_own: bool = config.tls.cert_file.is_none();
+    let is_own = config.tls.cert_file.is_none();
     if is_own && matches!(files.cert.try_exists(), Ok(false)) {
         return vec![Diagnosis::ok(SUBJECT, "a self-signed one will be made at the first start")];
     }
@@ -33,7 +33,7 @@ pub(super) fn check(config: &Config) -> Vec<Diagnosis> {
         }
     };
     let now = Timestamp::now();
-    let mut checks: Vec<Diagnosis> = vec![match certificate.require_current(now) {
+    let mut checks = vec![match certificate.require_current(now) {
         Err(error) => Diagnosis::fault(SUBJECT, format!("{shown}: {error}"), RENEW),
         Ok(()) if is_own => Diagnosis::ok(SUBJECT, format!("{shown}, self-signed")),
         Ok(()) if certificate.is_due_for_renewal(now) => Diagnosis::warning(
@@ -42,7 +42,7 @@ pub(super) fn check(config: &Config) -> Vec<Diagnosis> {
             RENEW,
         ),
         Ok(()) => {
-            let until: Timestamp = certificate.not_after;
+            let until = certificate.not_after;
             Diagnosis::ok(SUBJECT, format!("{shown} matches its key, and is valid until {until}"))
         }
     }];
@@ -60,7 +60,7 @@ pub(super) fn check(config: &Config) -> Vec<Diagnosis> {
 
 fn check_name(leaf: &CertificateDer<'_>, key: &str, url: &str) -> Option<Diagnosis> {
     let url = Url::parse(url).ok()?;
-    let host: &str = url.host_str()?.trim_matches(['[', ']']);
+    let host = url.host_str()?.trim_matches(['[', ']']);
     let (parsed, name) =
         (ParsedCertificate::try_from(leaf).ok()?, ServerName::try_from(host).ok()?);
     verify_server_name(&parsed, &name).err()?;

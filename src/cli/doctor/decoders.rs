@@ -1,6 +1,6 @@
 //! Checks of the sandbox, and of the helper programs inside it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cordon_engines::{
     Decoders, Diagnosis, HelperTest, MissingHelper, Sandbox, WalkLimits, missing_helpers,
@@ -18,14 +18,14 @@ pub(super) fn check(config: &Config) -> anyhow::Result<Vec<Diagnosis>> {
     let sandbox = if config.limits.sandbox == Sandbox::Off { Sandbox::Off } else { Sandbox::Auto };
     let decoders =
         server::decoders(&WalkLimits { sandbox, ..WalkLimits::default() }, scratch.path().into())?;
-    let mut checks: Vec<Diagnosis> = vec![check_sandbox(config.limits.sandbox, &decoders)];
+    let mut checks = vec![check_sandbox(config.limits.sandbox, &decoders)];
     checks.extend(
         [Some(&config.data_dir), config.tls.key_file.as_ref()]
             .into_iter()
             .flatten()
             .filter_map(|path| check_hidden(path)),
     );
-    let missing: Vec<MissingHelper> = missing_helpers();
+    let missing = missing_helpers();
     let proofs =
         decoders.test_helpers().into_iter().filter(|proof| !missing.contains(&proof.helper));
     let faults: Vec<Diagnosis> =
@@ -66,8 +66,8 @@ fn check_sandbox(wanted: Sandbox, decoders: &Decoders) -> Diagnosis {
 }
 
 fn check_hidden(secret: &Path) -> Option<Diagnosis> {
-    let secret: PathBuf = secret.canonicalize().ok()?;
-    let open: PathBuf = readable_paths()
+    let secret = secret.canonicalize().ok()?;
+    let open = readable_paths()
         .iter()
         .filter_map(|path| path.canonicalize().ok())
         .find(|readable| secret.starts_with(readable))?;
@@ -80,7 +80,7 @@ fn check_hidden(secret: &Path) -> Option<Diagnosis> {
 
 fn check_helper_test(HelperTest { kind, helper, failure }: HelperTest) -> Option<Diagnosis> {
     // Debian 13 and Ubuntu 24.04 package libheif's decoders apart from it.
-    let fix: String = match kind {
+    let fix = match kind {
         "HEIC" => "install the libheif-plugin-libde265 package, or upgrade libheif".into(),
         "AVIF" => "install the libheif-plugin-dav1d package, or upgrade libheif".into(),
         _ => format!(

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cordon_engines::Diagnosis;
 use cordon_store::{ADMIN_TOKEN_FILE, KEY_FILE};
@@ -13,9 +13,9 @@ use crate::config::Config;
 
 pub(super) fn check_data_dir(config: &Config) -> Vec<Diagnosis> {
     let subject = "data_dir";
-    let dir: PathBuf = std::path::absolute(&config.data_dir).unwrap_or(config.data_dir.clone());
+    let dir = std::path::absolute(&config.data_dir).unwrap_or(config.data_dir.clone());
     let is_there = |path: &&Path| path.symlink_metadata().is_ok();
-    let nearest: &Path = dir.ancestors().find(is_there).unwrap_or(&dir);
+    let nearest = dir.ancestors().find(is_there).unwrap_or(&dir);
     if !nearest.is_dir() {
         let problem = format!("{} is not a folder", nearest.display());
         return vec![Diagnosis::fault(subject, problem, "move it away, or change data_dir")];
@@ -33,7 +33,7 @@ pub(super) fn check_data_dir(config: &Config) -> Vec<Diagnosis> {
             return vec![Diagnosis::fault(subject, problem, fix)];
         }
     }
-    let state: &str = if nearest == dir { "is writable" } else { "will be created" };
+    let state = if nearest == dir { "is writable" } else { "will be created" };
     let mut checks = vec![Diagnosis::ok(subject, format!("{} {state}", dir.display()))];
     checks.extend(
         [ADMIN_TOKEN_FILE, KEY_FILE].iter().filter_map(|name| check_secret(&dir.join(name))),
@@ -51,7 +51,7 @@ fn check_secret(path: &Path) -> Option<Diagnosis> {
 
 fn check_space(config: &Config, on_disk: &Path) -> Diagnosis {
     let (subject, fix) = ("disk", "free some space, or move data_dir to a larger disk");
-    let free_bytes: u64 = match rustix::fs::statvfs(on_disk) {
+    let free_bytes = match rustix::fs::statvfs(on_disk) {
         Ok(disk) => disk.f_bavail.saturating_mul(disk.f_frsize),
         Err(error) => return Diagnosis::fault(subject, error.to_string(), "check data_dir's disk"),
     };

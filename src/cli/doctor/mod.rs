@@ -32,7 +32,7 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<ExitCode> {
     let mut findings = Findings::default();
     match Config::load(file) {
         Ok(config) => {
-            let source: String = Config::file(file)
+            let source = Config::file(file)
                 .map_or_else(|| "the defaults".into(), |path| path.display().to_string());
             findings
                 .show([Diagnosis::ok("configuration", format!("{source} and the environment"))])?;
@@ -97,7 +97,7 @@ fn check_webhook_roots(config: &Config) -> Option<Diagnosis> {
 
 fn check_buckets(config: &Config) -> Vec<Diagnosis> {
     let probe = async {
-        let mut checks: Vec<Diagnosis> = Vec::new();
+        let mut checks = Vec::new();
         for (name, bucket) in &config.buckets {
             checks.extend(
                 probe_bucket(name, &bucket.address()?, bucket.tag, &bucket_network(config)?).await,

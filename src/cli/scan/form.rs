@@ -36,15 +36,15 @@ impl<'a> Form<'a> {
         on_read: &'a dyn Fn(u64),
     ) -> io::Result<Self> {
         // Without NONBLOCK, a file that has been swapped for a pipe would hang here.
-        let flags: OFlags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-        let as_opened: Metadata = file.metadata()?;
+        let as_opened = file.metadata()?;
         if !as_opened.is_file() {
             return Err(io::Error::other("it is no longer a file"));
         }
-        let boundary: String = random_token();
+        let boundary = random_token();
         let part = format!("--{boundary}\r\nContent-Disposition: form-data; name=");
-        let name: String = quotable(&path.file_name().unwrap_or_default().to_string_lossy());
+        let name = quotable(&path.file_name().unwrap_or_default().to_string_lossy());
         let fields =
             fields.iter().map(|(field, value)| format!("{part}\"{field}\"\r\n\r\n{value}\r\n"));
         let head: String =
@@ -64,13 +64,13 @@ impl<'a> Form<'a> {
 
     /// A verdict on a part of a file, or on a mix of two versions, must not pass for the file's.
     fn read_file(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let amount: usize = self.file.read(buffer)?;
+        let amount = self.file.read(buffer)?;
         (self.on_read)(self.as_opened.len() - self.file.limit());
         if amount > 0 {
             return Ok(amount);
         }
         let version = |file: &Metadata| (file.len(), file.mtime(), file.mtime_nsec());
-        let is_whole: bool = self.file.limit() == 0
+        let is_whole = self.file.limit() == 0
             && self.file.get_mut().read(&mut [0])? == 0
             && version(&self.file.get_ref().metadata()?) == version(&self.as_opened);
         if is_whole { Ok(0) } else { Err(io::Error::other("it changed while it was being read")) }
@@ -79,7 +79,7 @@ impl<'a> Form<'a> {
 
 impl Read for Form<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let amount: usize = self.head.read(buffer)?;
+        let amount = self.head.read(buffer)?;
         if amount > 0 || buffer.is_empty() {
             return Ok(amount);
         }

@@ -88,7 +88,7 @@ fn policy_name(text: &str) -> Result<String, &'static str> {
 /// `cordon erase`.
 pub fn erase(subject: &str) -> anyhow::Result<()> {
     let session = Session::open(&[], None, None, Duration::ZERO, ProgressBar::hidden())?;
-    let erased: u64 = session.erase(subject)?["deleted"].as_u64().unwrap_or_default();
+    let erased = session.erase(subject)?["deleted"].as_u64().unwrap_or_default();
     say(format!("Erased {}.", counted(erased as usize, "scan")))
 }
 
@@ -107,7 +107,7 @@ pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
         timeout,
         progress.clone(),
     )?;
-    let entries: Vec<Entry> = walk::entries(&args.paths, !args.no_follow_links);
+    let entries = walk::entries(&args.paths, !args.no_follow_links);
     progress.set_length(entries.iter().fold(0, |sum, entry| entry.size_bytes.saturating_add(sum)));
     progress.set_message(format!("0/{} files", entries.len()));
     progress.enable_steady_tick(Duration::from_millis(100));
@@ -120,9 +120,9 @@ pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
         std::thread::Builder::new().spawn(move || batch.work(&sender))?;
     }
     drop(sender);
-    let tally: anyhow::Result<Tally> = batch.show(&outcomes, &args);
+    let tally = batch.show(&outcomes, &args);
     batch.progress.finish_and_clear();
-    let tally: Tally = tally?;
+    let tally = tally?;
     note(tally.summary());
     Ok(tally.exit_code())
 }
@@ -130,16 +130,16 @@ pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
 impl Batch {
     fn work(&self, outcomes: &mpsc::SyncSender<(usize, Outcome)>) {
         loop {
-            let index: usize = self.next.fetch_add(1, Ordering::Relaxed);
+            let index = self.next.fetch_add(1, Ordering::Relaxed);
             let Some(entry) = self.entries.get(index) else { return };
             // An upload that is repeated counts once.
-            let furthest: Cell<u64> = Cell::new(0);
+            let furthest = Cell::new(0);
             let advance = |read_bytes: u64| {
-                let reached: u64 = read_bytes.min(entry.size_bytes).max(furthest.get());
+                let reached = read_bytes.min(entry.size_bytes).max(furthest.get());
                 self.progress.inc(reached - furthest.replace(reached));
             };
             let scan = || self.session.scan(&entry.path, &advance);
-            let outcome: Outcome = entry.known_outcome.clone().unwrap_or_else(scan);
+            let outcome = entry.known_outcome.clone().unwrap_or_else(scan);
             advance(entry.size_bytes);
             if outcomes.send((index, outcome)).is_err() {
                 return;
@@ -154,10 +154,10 @@ impl Batch {
         args: &ScanArgs,
     ) -> anyhow::Result<Tally> {
         let mut tally = Tally::default();
-        let mut ahead: BTreeMap<usize, Outcome> = BTreeMap::new();
-        let mut heading: Option<String> = Some(results::heading() + "\n");
+        let mut ahead = BTreeMap::new();
+        let mut heading = Some(results::heading() + "\n");
         for (index, Entry { path, .. }) in self.entries.iter().enumerate() {
-            let outcome: Outcome = loop {
+            let outcome = loop {
                 if let Some(outcome) = ahead.remove(&index) {
                     break outcome;
                 }

@@ -36,14 +36,14 @@ impl Outcome {
     }
 
     pub fn as_row(&self, path: &Path) -> String {
-        let label: &str = self.label();
-        let style: Style = match label {
+        let label = self.label();
+        let style = match label {
             "clean" => Style::new().green(),
             "skipped" => Style::new().dim(),
             "failed" | "error" => Style::new().yellow().bold(),
             _ => Style::new().red().bold(),
         };
-        let details: Vec<String> = match self {
+        let details = match self {
             Self::Scanned(report) => details(report),
             Self::Error(message) => vec![printable(message)],
             Self::Skipped(reason) => vec![(*reason).to_owned()],
@@ -59,7 +59,7 @@ impl Outcome {
             Self::Error(message) => (None, Some(message)),
             Self::Skipped(reason) => (None, Some(reason)),
         };
-        let mut line: Value = json!({
+        let mut line = json!({
             "path": path.to_string_lossy(),
             "result": self.label(),
             "message": message,
@@ -73,7 +73,7 @@ impl Outcome {
 }
 
 fn details(report: &Value) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
+    let mut lines = Vec::new();
     let (virus, nsfw) = (&report["virus"], &report["nsfw"]);
     if !virus["signature"].is_null() {
         lines.push(format!("virus: {}{}", shown(&virus["signature"]), place(&virus["location"])));
@@ -81,7 +81,7 @@ fn details(report: &Value) -> Vec<String> {
     for category in items(&nsfw["categories"]) {
         let found = items(&nsfw["findings"]).iter().filter(|one| one["category"] == *category);
         let score = |finding: &Value| finding["score"].as_f64().unwrap_or_default();
-        let worst: Option<&Value> = found.max_by(|one, other| score(one).total_cmp(&score(other)));
+        let worst = found.max_by(|one, other| score(one).total_cmp(&score(other)));
         let evidence =
             worst.map(|worst| format!(" {:.2}{}", score(worst), place(&worst["location"])));
         lines.push(format!("nsfw: {}{}", shown(category), evidence.unwrap_or_default()));
@@ -92,7 +92,7 @@ fn details(report: &Value) -> Vec<String> {
     }
     for gap in items(&report["gaps"]) {
         let [engine, reason, message] = ["engine", "reason", "message"].map(|key| shown(&gap[key]));
-        let advice: &str = if gap["retryable"] == true { " (worth trying again)" } else { "" };
+        let advice = if gap["retryable"] == true { " (worth trying again)" } else { "" };
         lines.push(format!("not read by the {engine} engine, {reason}: {message}{advice}"));
     }
     if !report["failure"].is_null() {

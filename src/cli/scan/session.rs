@@ -47,7 +47,7 @@ impl Session {
         time_per_file: Duration,
         progress: ProgressBar,
     ) -> anyhow::Result<Self> {
-        let key: String = variable("CORDON_API_KEY").context(
+        let key = variable("CORDON_API_KEY").context(
             "set CORDON_API_KEY to an account's key; `cordon account create NAME` makes one",
         )?;
         require_header_text("CORDON_API_KEY", &key)?;
@@ -91,17 +91,17 @@ impl Session {
     }
 
     fn report(&self, path: &Path, on_read: &dyn Fn(u64)) -> Result<Value, CallError> {
-        let deadline: Instant = Instant::now() + self.time_per_file;
+        let deadline = Instant::now() + self.time_per_file;
         // With it, a repeat of a request whose answer was lost is not charged again.
-        let idempotency_key: String = random_token();
-        let mut scan: Value =
+        let idempotency_key = random_token();
+        let mut scan =
             self.retry(deadline, || self.submit(path, &idempotency_key, deadline, on_read))?;
-        let id: ScanId = (scan["scan_id"].as_str().and_then(ScanId::parse))
+        let id = (scan["scan_id"].as_str().and_then(ScanId::parse))
             .ok_or_else(|| self.client.not_cordon())?;
         let mut asked_at: Option<Instant> = None;
         while scan["status"] != "complete" && scan["status"] != "failed" {
             if Instant::now() >= deadline {
-                let secs: u64 = self.time_per_file.as_secs();
+                let secs = self.time_per_file.as_secs();
                 return Err(CallError::Unusable(format!("no verdict on {id} within {secs} s")));
             }
             // A server that is stopping answers every poll at once.
@@ -119,8 +119,7 @@ impl Session {
     }
 
     pub fn erase(&self, subject: &str) -> Result<Value, CallError> {
-        let request: Builder =
-            self.request("DELETE", &format!("/v1/scans?subject={}", encoded(subject)));
+        let request = self.request("DELETE", &format!("/v1/scans?subject={}", encoded(subject)));
         self.read(self.client.send(request.body(()))?)
     }
 
@@ -133,7 +132,7 @@ impl Session {
     ) -> Result<Value, CallError> {
         let unreadable = |error: std::io::Error| CallError::Unusable(error.to_string());
         let mut form = Form::open(path, &self.fields, on_read).map_err(unreadable)?;
-        let request: Builder = self
+        let request = self
             .request("POST", &format!("/v1/scan?wait={}", wait_secs(deadline)))
             .header("idempotency-key", idempotency_key)
             .header("content-type", &form.content_type)
@@ -151,13 +150,13 @@ impl Session {
         deadline: Instant,
         call: impl Fn() -> Result<Value, CallError>,
     ) -> Result<Value, CallError> {
-        let mut absent_since: Option<Instant> = None;
+        let mut absent_since = None;
         loop {
-            let error: CallError = match call() {
+            let error = match call() {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            let pause: Duration = match &error {
+            let pause = match &error {
                 CallError::Refused {
                     status: StatusCode::SERVICE_UNAVAILABLE, retry_after, ..
                 } => {
@@ -198,7 +197,7 @@ impl Session {
     fn read(&self, response: Response<Body>) -> Result<Value, CallError> {
         if let Some(warning) = response.headers().get("x-cordon-warning") {
             self.warned.get_or_init(|| {
-                let warning: String = printable(&String::from_utf8_lossy(warning.as_bytes()));
+                let warning = printable(&String::from_utf8_lossy(warning.as_bytes()));
                 let label = console::style("warning:").for_stderr().yellow().bold();
                 self.progress.suspend(|| note(format!("{label} {warning}")));
             });

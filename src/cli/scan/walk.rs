@@ -27,9 +27,9 @@ impl Entry {
 /// In the order given, and by name within a folder. Nothing is left out without an entry, and
 /// only what holds no bytes of its own is skipped: whatever cannot be read is an error.
 pub fn entries(paths: &[PathBuf], follow_links: bool) -> Vec<Entry> {
-    let mut found: Vec<Entry> = Vec::new();
+    let mut found = Vec::new();
     // Without this, links that join up again would multiply the work at each level.
-    let mut folders: HashSet<(u64, u64)> = HashSet::new();
+    let mut folders = HashSet::new();
     for root in paths {
         let mut walk =
             WalkDir::new(root).follow_links(follow_links).sort_by_file_name().into_iter();
@@ -45,7 +45,7 @@ pub fn entries(paths: &[PathBuf], follow_links: bool) -> Vec<Entry> {
                 }
             };
             let (path, is_named) = (entry.path(), entry.depth() == 0);
-            let follows: bool = is_named || follow_links;
+            let follows = is_named || follow_links;
             let outcome = match if follows { path.metadata() } else { path.symlink_metadata() } {
                 Err(error) => Outcome::Error(error.to_string()),
                 Ok(file) if file.is_file() => {
@@ -76,7 +76,7 @@ fn unwalkable(error: &walkdir::Error) -> Outcome {
     let Some(cause) = error.io_error() else {
         return Outcome::Skipped("a link to a folder that holds it");
     };
-    let leads_nowhere: bool =
+    let leads_nowhere =
         cause.kind() == ErrorKind::NotFound || Errno::from_io_error(cause) == Some(Errno::LOOP);
     if leads_nowhere && error.depth() > 0 && error.path().is_some_and(Path::is_symlink) {
         return Outcome::Skipped("a link that leads nowhere");

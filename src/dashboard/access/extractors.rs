@@ -67,16 +67,16 @@ impl SignedIn {
                 is_unsaved: false,
             },
             false => {
-                let next: Option<String> = page_of_form(request.path());
+                let next = page_of_form(request.path());
                 Problem::SignedOut { is_unsaved: next.is_some(), next }
             }
         };
         let state: &Data<AppState> = request.app_data().ok_or_else(signed_out)?;
-        let session_token: Secret = cookie(request, SESSION_COOKIE).ok_or_else(signed_out)?;
+        let session_token = cookie(request, SESSION_COOKIE).ok_or_else(signed_out)?;
         let dashboard: &Data<Dashboard> = request.app_data().ok_or_else(signed_out)?;
         let sessions = &dashboard.sessions;
         let session = sessions.resume(&session_token, state.cordon.now()).ok_or_else(signed_out)?;
-        let account: Account = match state.cordon.account(session.account) {
+        let account = match state.cordon.account(session.account) {
             Err(Error::AccountNotFound) => return Err(signed_out()),
             found => found?,
         };
@@ -156,13 +156,13 @@ impl FromRequest for CsrfChecked {
     type Future = LocalBoxFuture<'static, Result<Self, Problem>>;
 
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
-        let request: HttpRequest = request.clone();
+        let request = request.clone();
         // With the token in a header, the body is a file, and is left for the handler.
         let header = request.headers().get("x-csrf-token").cloned();
-        let mut form: Payload = if header.is_some() { Payload::None } else { payload.take() };
+        let mut form = if header.is_some() { Payload::None } else { payload.take() };
         Box::pin(async move {
-            let user: SignedIn = SignedIn::of(&request)?;
-            let fields: Fields = match header {
+            let user = SignedIn::of(&request)?;
+            let fields = match header {
                 Some(offered) => check_csrf(&request, &user.csrf_token, offered.as_bytes())
                     .map(|()| Fields::default())?,
                 None => read_form(&request, &mut form, &user.csrf_token).await?,
@@ -186,7 +186,7 @@ impl FromRequest for VisitorForm {
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
         let (request, mut payload) = (request.clone(), payload.take());
         Box::pin(async move {
-            let expected: Secret = cookie(&request, SIGN_IN_COOKIE).ok_or(Problem::Forged)?;
+            let expected = cookie(&request, SIGN_IN_COOKIE).ok_or(Problem::Forged)?;
             read_form(&request, &mut payload, &expected).await.map(Self)
         })
     }
@@ -207,6 +207,6 @@ async fn read_form(
 fn check_csrf(request: &HttpRequest, expected: &Secret, offered: &[u8]) -> Result<(), Problem> {
     // Cookies ignore ports, so a server on another port of this host could plant one.
     let site = request.headers().get("sec-fetch-site");
-    let is_foreign: bool = site.is_some_and(|site| site != "same-origin" && site != "none");
+    let is_foreign = site.is_some_and(|site| site != "same-origin" && site != "none");
     if !is_foreign && expected.matches(offered) { Ok(()) } else { Err(Problem::Forged) }
 }

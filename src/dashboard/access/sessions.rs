@@ -76,7 +76,7 @@ impl Sessions {
 
     pub fn resume(&self, token: &Secret, now: Timestamp) -> Option<Session> {
         let mut sessions = self.0.lock();
-        let session: &mut Session = sessions.get_mut(&token.hash()).filter(|s| s.is_live(now))?;
+        let session = sessions.get_mut(&token.hash()).filter(|s| s.is_live(now))?;
         session.used_at = now;
         Some(session.clone())
     }

@@ -20,7 +20,7 @@ fn series_name(index: usize) -> &'static str {
 }
 
 fn counts(tally: &DayTally) -> Counts {
-    let rest: u64 = (tally.charged + tally.free).saturating_sub(tally.verdicts.values().sum());
+    let rest = (tally.charged + tally.free).saturating_sub(tally.verdicts.values().sum());
     let count = |verdict: &Verdict| tally.verdicts.get(verdict).copied().unwrap_or(0);
     std::array::from_fn(|index| Verdict::VARIANTS.get(index).map_or(rest, count))
 }
@@ -42,8 +42,8 @@ pub fn scans_per_day(first: Day, end: Day, tallies: &[(Day, DayTally)]) -> Marku
     let days: Vec<(Day, Counts)> =
         tallies.iter().map(|(day, tally)| (*day, counts(tally))).collect();
     let totals: Counts = std::array::from_fn(|index| days.iter().map(|(_, day)| day[index]).sum());
-    let top: u64 = axis_top(days.iter().map(|(_, day)| day.iter().sum()).max().unwrap_or(0));
-    let slot: f64 = 100.0 / f64::from(end.0 - first.0);
+    let top = axis_top(days.iter().map(|(_, day)| day.iter().sum()).max().unwrap_or(0));
+    let slot = 100.0 / f64::from(end.0 - first.0);
     let left = |day: Day| f64::from(day.0 - first.0) * slot;
     let summary =
         format!("{} in the last {} days", plural(totals.iter().sum(), "scan"), end.0 - first.0);

@@ -11,7 +11,7 @@ use crate::dashboard::layout::{brand, copyable, document, respond, table};
 use crate::http::AppState;
 
 pub async fn show(state: Data<AppState>) -> HttpResponse {
-    let has_billing: bool = state.cordon.has_billing();
+    let has_billing = state.cordon.has_billing();
     let body = html! {
         header.top {
             div.bar {
@@ -109,7 +109,7 @@ fn actors() -> Markup {
 
 fn accounts(has_billing: bool) -> Markup {
     let billing: &[&str] = if has_billing { &["Plan", "This period", "Overage"] } else { &[] };
-    let headings: Vec<&str> = [&["Account"], billing, &["Dashboard login", "Action"]].concat();
+    let headings = [&["Account"], billing, &["Dashboard login", "Action"]].concat();
     html! {
         section #accounts .card.flush {
             header {

@@ -58,7 +58,7 @@ pub async fn delete(
     CsrfChecked(user, _): CsrfChecked,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let id: DecisionId = DecisionId::parse(&id).ok_or(Error::DecisionNotFound)?;
+    let id = DecisionId::parse(&id).ok_or(Error::DecisionNotFound)?;
     user.editor().delete_decision(user.account.id, id).await?;
     Ok(layout::redirect_saying(&user, PATH, "The decision was removed.".into()))
 }

@@ -31,12 +31,12 @@ pub struct Chapter {
 }
 
 pub async fn show(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let name: &str = request.match_info().get("page").unwrap_or("api");
+    let name = request.match_info().get("page").unwrap_or("api");
     let render = |(name, title, markdown)| {
         Chapter::render(name, title, &for_this_server(markdown, &user.state))
     };
-    let manual: &[Chapter] = user.dashboard.manual.get_or_init(|| SOURCES.map(render).into());
-    let shown: &Chapter =
+    let manual = user.dashboard.manual.get_or_init(|| SOURCES.map(render).into());
+    let shown =
         manual.iter().find(|chapter| chapter.name == name).ok_or_else(Problem::no_such_page)?;
     let content = html! {
         div.sided {
@@ -61,7 +61,7 @@ pub async fn show(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
 /// What stands between `<!-- operator -->` and `<!-- end -->` needs the repository or the server's
 /// host, and is left out. So is a `<!-- billing -->` part, on a server without billing.
 fn for_this_server(markdown: &str, state: &AppState) -> String {
-    let mut text: String = markdown.replace(DEFAULT_URL, &state.base_url);
+    let mut text = markdown.replace(DEFAULT_URL, &state.base_url);
     let marks = ["<!-- operator -->"]
         .into_iter()
         .chain((!state.cordon.has_billing()).then_some("<!-- billing -->"));
@@ -79,14 +79,14 @@ fn for_this_server(markdown: &str, state: &AppState) -> String {
 impl Chapter {
     fn render(name: &'static str, title: &'static str, markdown: &str) -> Self {
         let events: Vec<Event<'_>> = Parser::new_ext(markdown, Options::ENABLE_TABLES).collect();
-        let mut output: Vec<Event<'_>> = Vec::new();
-        let mut sections: Vec<(String, String)> = Vec::new();
-        let mut anchors: HashMap<String, usize> = HashMap::new();
+        let mut output = Vec::new();
+        let mut sections = Vec::new();
+        let mut anchors = HashMap::new();
         for (index, mut event) in events.iter().cloned().enumerate() {
             match &mut event {
                 Event::Start(Tag::Heading { level, id, .. }) => {
-                    let text: String = heading_text(events.iter().skip(index));
-                    let anchor: String = anchor(&text, &mut anchors);
+                    let text = heading_text(events.iter().skip(index));
+                    let anchor = anchor(&text, &mut anchors);
                     *id = Some(anchor.clone().into());
                     sections.extend((*level == HeadingLevel::H2).then_some((anchor, text)));
                 }
@@ -128,7 +128,7 @@ fn heading_text<'a>(from_heading: impl Iterator<Item = &'a Event<'a>>) -> String
 /// Spelt as GitHub spells it, so that the same links work in both places.
 fn anchor(heading: &str, taken: &mut HashMap<String, usize>) -> String {
     let is_dropped = |c: char| !c.is_alphanumeric() && !matches!(c, ' ' | '-' | '_');
-    let anchor: String = heading.to_lowercase().replace(is_dropped, "").replace(' ', "-");
+    let anchor = heading.to_lowercase().replace(is_dropped, "").replace(' ', "-");
     match *taken.entry(anchor.clone()).and_modify(|repeats| *repeats += 1).or_default() {
         0 => anchor,
         repeats => format!("{anchor}-{repeats}"),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actix_web::web::{Path, Payload};
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_domain::{DEFAULT_POLICY, Policy, Scan, ScanKey};
+use cordon_domain::{DEFAULT_POLICY, Policy};
 use maud::{Markup, html};
 
 use super::findings;
@@ -19,7 +19,7 @@ use crate::http::submit::submit_as;
 const OUTCOME_WAIT: Duration = Duration::from_secs(20);
 
 pub fn card(user: &SignedIn, policies: &[Policy]) -> Markup {
-    let max_bytes: u64 = user.state.cordon.max_upload_bytes();
+    let max_bytes = user.state.cordon.max_upload_bytes();
     html! {
         section.card.stack.drop-card {
             header { h2 { "Scan a file" } }
@@ -63,9 +63,9 @@ pub async fn outcome(
     user: Result<SignedIn, Problem>,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let user: SignedIn = user.map_err(ApiError::from)?;
-    let (cordon, key): (_, ScanKey) = (&user.state.cordon, user.scan_key(&id)?);
-    let scan: Scan = cordon.wait_for(key, OUTCOME_WAIT).await?;
+    let user = user.map_err(ApiError::from)?;
+    let (cordon, key) = (&user.state.cordon, user.scan_key(&id)?);
+    let scan = cordon.wait_for(key, OUTCOME_WAIT).await?;
     let item = html! {
         li data-finished[scan.is_finished()] {
             a.name href={ "/dashboard/scans/" (key.scan) } { bdi { (scan_name(&scan)) } }

@@ -9,7 +9,7 @@ use crate::http::wire::{GapReport, NsfwReport, Report, VirusReport};
 
 /// The outcome, with every caveat that a reader of "clean" needs.
 pub fn in_a_sentence(scan: &Scan) -> String {
-    let verdict: Verdict = match scan.phase {
+    let verdict = match scan.phase {
         Phase::AwaitingUpload => return "Waiting for the file to be uploaded.".into(),
         Phase::Fetching => return "Fetching the file.".into(),
         Phase::Forwarding => return "The file is clean, and is being forwarded.".into(),
@@ -22,7 +22,7 @@ pub fn in_a_sentence(scan: &Scan) -> String {
         Phase::Complete { verdict, .. } => verdict,
     };
     let Report { virus, nsfw, gaps, .. } = Report::of(scan, None);
-    let mut sentences: Vec<String> = Vec::new();
+    let mut sentences = Vec::new();
     if verdict == Verdict::Clean {
         sentences.push(match (&virus, &nsfw) {
             (Some(_), Some(_)) => "No virus or NSFW content was found.".into(),
@@ -41,7 +41,7 @@ pub fn in_a_sentence(scan: &Scan) -> String {
     }
     sentences.extend(scan.violations.first().map(|broken| format!("{}.", broken.message)));
     if let Some(gap) = gaps.first() {
-        let cause: &str = gap.message.trim_start_matches("the file: ").trim_end_matches('.');
+        let cause = gap.message.trim_start_matches("the file: ").trim_end_matches('.');
         sentences.push(format!("The file was not read in full: {cause}."));
     }
     sentences.extend((scan.forwarded == Some(true)).then(|| "It was forwarded.".into()));
@@ -108,7 +108,7 @@ fn engine(
     if_found: &str,
     facts: Option<Markup>,
 ) -> Markup {
-    let state: &str = match track {
+    let state = match track {
         Track::Skipped => "not_requested",
         Track::Open { .. } if scan.is_finished() => "not_run",
         Track::Open { .. } => "pending",

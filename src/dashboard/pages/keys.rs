@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Path;
-use cordon_domain::{ApiKey, KeyId, SECRET_OVERLAP, Scope, Secret, Timestamp};
+use cordon_domain::{ApiKey, KeyId, SECRET_OVERLAP, Scope, Secret};
 use maud::{Markup, html};
 use strum::VariantArray;
 
@@ -15,8 +15,8 @@ use crate::dashboard::problem::Problem;
 const API_KEYS: &str = "/dashboard/settings/api-keys";
 
 pub async fn show(user: SignedIn) -> HttpResponse {
-    let notice: Option<Notice> = user.dashboard.sessions.take_notice(&user.session_token);
-    let keys: Vec<ApiKey> = user.state.cordon.keys(&user.account);
+    let notice = user.dashboard.sessions.take_notice(&user.session_token);
+    let keys = user.state.cordon.keys(&user.account);
     let content = html! {
         // Someone else may have revoked it since.
         @if let Some(Notice::NewKey(key)) = &notice && keys.iter().any(|listed| listed.record.hash == key.hash()) {
@@ -69,7 +69,7 @@ pub async fn rotate_secret(CsrfChecked(user, _): CsrfChecked) -> Result<HttpResp
 }
 
 fn row(user: &SignedIn, ApiKey { name, scopes, record, is_default }: &ApiKey) -> Markup {
-    let (id, now): (KeyId, Timestamp) = (record.id(), user.state.cordon.now());
+    let (id, now) = (record.id(), user.state.cordon.now());
     let consequence = |remedy: &str| {
         html! {
             "The key " code { (record.prefix) "…" } " stops working at once. Every program that uses it is refused until you give it " (remedy) "."
@@ -120,7 +120,7 @@ fn new_key(user: &SignedIn) -> Markup {
 }
 
 fn webhook_secret(user: &SignedIn, was_rotated: bool) -> Markup {
-    let now: Timestamp = user.state.cordon.now();
+    let now = user.state.cordon.now();
     let retiring = user.account.retiring_webhook_key.as_ref().filter(|(_, until)| now < *until);
     html! {
         section.card.stack {

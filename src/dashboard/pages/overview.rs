@@ -2,8 +2,8 @@
 
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_domain::{Day, OVERAGE_CENTS_PER_SCAN, Timestamp, Usage};
-use cordon_store::{ScanFilter, ScanPage};
+use cordon_domain::{Day, OVERAGE_CENTS_PER_SCAN, Usage};
+use cordon_store::ScanFilter;
 use maud::{Markup, html};
 
 use super::{chart, drop_zone, scans, sign_in};
@@ -21,7 +21,7 @@ pub async fn show(
     state: Data<AppState>,
     request: HttpRequest,
 ) -> Result<HttpResponse, Problem> {
-    let user: SignedIn = match user {
+    let user = match user {
         Err(Problem::SignedOut { .. }) => return Ok(sign_in::show(&state, &request)),
         other => other?,
     };
@@ -29,12 +29,11 @@ pub async fn show(
         return Ok(layout::redirect("/dashboard/review").finish());
     }
     let (cordon, account) = (&state.cordon, &user.account);
-    let now: Timestamp = cordon.now();
+    let now = cordon.now();
     let tomorrow = Day(now.day().0 + 1);
     let first = Day(tomorrow.0.saturating_sub(CHART_DAYS));
     let tallies = cordon.daily_tallies(account.id, first, tomorrow)?;
-    let latest: ScanPage =
-        cordon.list_scans(account.id, ScanFilter::default(), None, LATEST_SCANS).await?;
+    let latest = cordon.list_scans(account.id, ScanFilter::default(), None, LATEST_SCANS).await?;
     let content = html! {
         h1 { "Overview" }
         div #usage .tiles data-live {

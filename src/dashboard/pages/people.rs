@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Path;
-use cordon_domain::{LoginId, Role, Seat};
+use cordon_domain::{LoginId, Seat};
 use maud::{Markup, html};
 
 use super::settings;
@@ -14,7 +14,7 @@ use crate::dashboard::problem::Problem;
 const PATH: &str = "/dashboard/settings/people";
 
 pub async fn show(user: SignedIn) -> HttpResponse {
-    let notice: Option<Notice> = user.dashboard.sessions.take_notice(&user.session_token);
+    let notice = user.dashboard.sessions.take_notice(&user.session_token);
     let rows = html! { @for seat in &user.account.seats { (row(&user, seat)) } };
     let content = html! {
         section #people .card.flush {
@@ -50,7 +50,7 @@ pub async fn show(user: SignedIn) -> HttpResponse {
 }
 
 fn row(user: &SignedIn, Seat { id, role, login, invitation }: &Seat) -> Markup {
-    let who: String = match (login, invitation) {
+    let who = match (login, invitation) {
         (Some(login), _) => untrusted(&login.email),
         (None, Some(link)) if link.expires_at <= user.state.cordon.now() => {
             "Invitation expired".into()
@@ -75,8 +75,7 @@ fn row(user: &SignedIn, Seat { id, role, login, invitation }: &Seat) -> Markup {
 }
 
 pub async fn invite(CsrfChecked(user, form): CsrfChecked) -> Result<HttpResponse, Problem> {
-    let role: Role =
-        form.field("role").parse().map_err(|_| Problem::Invalid("Choose a role.".into()))?;
+    let role = form.field("role").parse().map_err(|_| Problem::Invalid("Choose a role.".into()))?;
     let (token, _) = user.editor().invite(user.account.id, Some(role)).await?;
     user.dashboard.sessions.leave_notice(&user.session_token, Notice::Invited(token));
     Ok(redirect(PATH).finish())
@@ -86,7 +85,7 @@ pub async fn remove(
     CsrfChecked(user, _): CsrfChecked,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let id: LoginId = LoginId::parse(&id).ok_or_else(Problem::no_such_page)?;
+    let id = LoginId::parse(&id).ok_or_else(Problem::no_such_page)?;
     user.editor().remove_seat(user.account.id, id).await?;
     Ok(redirect(PATH).finish())
 }

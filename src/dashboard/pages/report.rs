@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actix_web::HttpResponse;
 use actix_web::web::Path;
-use cordon_domain::{Delivery, Scan, ScanKey, Timestamp, Verdict};
+use cordon_domain::{Delivery, Scan, Timestamp, Verdict};
 use maud::{Markup, html};
 
 use super::{answer, findings, parts, review, rules};
@@ -17,12 +17,10 @@ use crate::dashboard::problem::Problem;
 use crate::http::wire::{Report, without_password};
 
 pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Problem> {
-    let scan: Scan = user.state.cordon.scan(user.scan_key(&id)?)?;
-    let delivery: Option<Delivery> =
-        user.state.cordon.completion(scan.key)?.map(|webhook| webhook.delivery);
+    let scan = user.state.cordon.scan(user.scan_key(&id)?)?;
+    let delivery = user.state.cordon.completion(scan.key)?.map(|webhook| webhook.delivery);
     let (report, name) = (Report::of(&scan, delivery.as_ref()), scan_name(&scan));
-    let will_change: bool =
-        !scan.is_finished() || delivery.as_ref().and_then(Delivery::due_at).is_some();
+    let will_change = !scan.is_finished() || delivery.as_ref().and_then(Delivery::due_at).is_some();
     let content = html! {
         (layout::done(&user))
         div #report .stack data-live data-changing[will_change] {
@@ -61,7 +59,7 @@ pub async fn redeliver(
     CsrfChecked(user, _): CsrfChecked,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let key: ScanKey = user.scan_key(&id)?;
+    let key = user.scan_key(&id)?;
     user.editor().redeliver(key).await?;
     Ok(redirect(&format!("/dashboard/scans/{}", key.scan)).finish())
 }
@@ -96,7 +94,7 @@ fn file(scan: &Scan) -> Markup {
 
 fn timeline(scan: &Scan, report: &Report) -> Markup {
     let offset = |at: &str| {
-        let millis: i64 = at.parse::<jiff::Timestamp>().ok()?.as_millisecond();
+        let millis = at.parse::<jiff::Timestamp>().ok()?.as_millisecond();
         Some(duration(Timestamp(millis.try_into().ok()?).since(scan.created_at)))
     };
     html! {
@@ -122,7 +120,7 @@ fn timeline(scan: &Scan, report: &Report) -> Markup {
 }
 
 pub(super) fn metadata(scan: &Scan) -> Markup {
-    let json: &str = scan.metadata.as_json();
+    let json = scan.metadata.as_json();
     html! {
         @if json != "{}" {
             section.card.stack { h2 { "Metadata" } pre #metadata .wrap { (indented(&untrusted(json))) } }
@@ -132,7 +130,7 @@ pub(super) fn metadata(scan: &Scan) -> Markup {
 
 fn webhook(user: &SignedIn, scan: &Scan, delivery: Option<&Delivery>) -> Markup {
     let attempts = delivery.map_or(&[][..], |delivery| &delivery.attempts);
-    let unlogged: u32 = delivery.map_or(0, |delivery| delivery.unlogged_attempts);
+    let unlogged = delivery.map_or(0, |delivery| delivery.unlogged_attempts);
     let rows = html! {
         @for attempt in attempts.iter().rev() {
             tr {

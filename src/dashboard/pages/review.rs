@@ -4,7 +4,7 @@ use actix_web::http::header::ContentType;
 use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse};
 use cordon_domain::{EngineKind, FlaggedPicture, Obstacle, Review, Rule, Ruling, Scan, ScanId};
-use cordon_store::{ScanFilter, ScanPage};
+use cordon_store::ScanFilter;
 use maud::{Markup, html};
 
 use super::{findings, report, rules};
@@ -20,12 +20,11 @@ const MAX_COUNTED: usize = 100;
 
 pub async fn queue(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let (cordon, query) = (&user.state.cordon, Query::of(&request));
-    let after: Option<ScanId> = query.parsed("after", || "a scan's id".into(), ScanId::parse)?;
-    let shown: usize = query.number("finding", 0..=99)?.unwrap_or(0);
+    let after = query.parsed("after", || "a scan's id".into(), ScanId::parse)?;
+    let shown = query.number("finding", 0..=99)?.unwrap_or(0);
     let filter = ScanFilter { needs_review: true, ..ScanFilter::default() };
-    let all: ScanPage =
-        cordon.list_scans(user.account.id, filter.clone(), None, MAX_COUNTED).await?;
-    let next: ScanPage = cordon.list_scans(user.account.id, filter, after, 1).await?;
+    let all = cordon.list_scans(user.account.id, filter.clone(), None, MAX_COUNTED).await?;
+    let next = cordon.list_scans(user.account.id, filter, after, 1).await?;
     let waiting =
         format!("{}{} waiting", all.scans.len(), if all.next.is_some() { "+" } else { "" });
     let content = html! {
@@ -60,8 +59,8 @@ pub(super) fn page(user: &SignedIn, path: &str, aside: Markup, content: Markup) 
 fn item(user: &SignedIn, scan: &Scan, after: Option<ScanId>, shown: usize) -> Markup {
     let (id, now) = (scan.key.scan, user.state.cordon.now());
     let flagged: Vec<&FlaggedPicture> = scan.track(EngineKind::NSFW).flagged_pictures().collect();
-    let shown: usize = shown.min(flagged.len().saturating_sub(1));
-    let is_held: bool = scan.is_held(now);
+    let shown = shown.min(flagged.len().saturating_sub(1));
+    let is_held = scan.is_held(now);
     // Naming the scan just above keeps this one in view, even if a newer one has come.
     let pinned = ScanId(id.0.saturating_add(1));
     let rows = html! {
@@ -219,13 +218,13 @@ pub async fn decide(
     let review =
         Review { ruling, waive, note, by: user.email.clone(), at: user.state.cordon.now() };
     let (key, is_from_queue) = (user.scan_key(&id)?, form.field("from") == "queue");
-    let target: String = match ScanId::parse(form.field("after")) {
+    let target = match ScanId::parse(form.field("after")) {
         _ if !is_from_queue => format!("/dashboard/scans/{}", key.scan),
         Some(after) => format!("{PATH}?after={after}"),
         None => PATH.to_owned(),
     };
     // Two moderators may have had the same scan in view.
-    let seen: Scan = user.state.cordon.scan(key)?;
+    let seen = user.state.cordon.scan(key)?;
     if let Some(ruling) = seen.ruling.filter(|ruling| form.field("seen") != ruling.into_str()) {
         let by = seen.review.as_ref().map_or("someone".to_owned(), |review| untrusted(&review.by));
         let (name, ruling) = (scan_name(&seen), ruling.into_str());
@@ -233,7 +232,7 @@ pub async fn decide(
         return Ok(layout::redirect_saying(&user, &target, sentence));
     }
     user.editor().review(key, review).await?;
-    let verb: &str = if ruling == Ruling::Allow { "Allowed" } else { "Blocked" };
+    let verb = if ruling == Ruling::Allow { "Allowed" } else { "Blocked" };
     Ok(layout::redirect_saying(&user, &target, format!("{verb} {}.", scan_name(&seen))))
 }
 
@@ -247,6 +246,6 @@ pub async fn undo(
 }
 
 pub async fn picture(user: SignedIn, path: Path<(String, usize)>) -> Result<HttpResponse, Problem> {
-    let png: Vec<u8> = user.state.cordon.preview(user.scan_key(&path.0)?, path.1).await?;
+    let png = user.state.cordon.preview(user.scan_key(&path.0)?, path.1).await?;
     Ok(HttpResponse::Ok().content_type(ContentType::png()).body(png))
 }

@@ -2,7 +2,7 @@
 
 use actix_web::{HttpRequest, HttpResponse};
 use cordon_domain::{Hash, ScanId, Status, Timestamp, Verdict, WebhookState};
-use cordon_store::{ListedScan, ScanFilter, ScanPage};
+use cordon_store::{ListedScan, ScanFilter};
 use maud::{Markup, html};
 use strum::VariantArray;
 
@@ -17,8 +17,8 @@ const PAGE_SCANS: usize = 25;
 
 pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let (cordon, query) = (&user.state.cordon, Query::of(&request));
-    let search: String = query.text("q")?.unwrap_or_default().trim().to_owned();
-    let subject: String = query.text("subject")?.unwrap_or_default();
+    let search = query.text("q")?.unwrap_or_default().trim().to_owned();
+    let subject = query.text("subject")?.unwrap_or_default();
     if let Some(id) = ScanId::parse(&search)
         .filter(|_| user.scan_key(&search).and_then(|key| cordon.scan(key)).is_ok())
     {
@@ -38,11 +38,10 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         is_broad: true,
         ..ScanFilter::default()
     };
-    let cursor: Option<ScanId> = choice(&query, "cursor", ScanId::parse)?;
-    let page: ScanPage =
-        cordon.list_scans(user.account.id, filter.clone(), cursor, PAGE_SCANS).await?;
+    let cursor = choice(&query, "cursor", ScanId::parse)?;
+    let page = cordon.list_scans(user.account.id, filter.clone(), cursor, PAGE_SCANS).await?;
 
-    let menus: [(&str, Vec<&str>, &str); 4] = [
+    let menus = [
         ("verdict", names::<Verdict>(), filter.verdict.map_or("", Into::into)),
         ("status", names::<Status>(), filter.status.map_or("", Into::into)),
         ("webhook", names::<WebhookState>(), filter.webhook.map_or("", Into::into)),
@@ -61,8 +60,8 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         ]);
         address(PATH, pairs.filter(|(_, value)| !value.is_empty()))
     };
-    let is_filtered: bool = link("") != PATH;
-    let here: String = link(&cursor.map(|id| id.to_string()).unwrap_or_default());
+    let is_filtered = link("") != PATH;
+    let here = link(&cursor.map(|id| id.to_string()).unwrap_or_default());
     user.dashboard.sessions.note_scan_list(&user.session_token, here);
     let content = html! {
         (layout::done(&user))
@@ -107,8 +106,8 @@ pub async fn erase(
     CsrfChecked(user, _): CsrfChecked,
     request: HttpRequest,
 ) -> Result<HttpResponse, Problem> {
-    let subject: String = Query::of(&request).text("subject")?.unwrap_or_default();
-    let erased: u64 = user.editor().erase_subject(user.account.id, subject).await?;
+    let subject = Query::of(&request).text("subject")?.unwrap_or_default();
+    let erased = user.editor().erase_subject(user.account.id, subject).await?;
     Ok(layout::redirect_saying(&user, PATH, format!("Erased {}.", plural(erased, "scan"))))
 }
 
@@ -124,7 +123,7 @@ fn choice<T>(
 ) -> Result<Option<T>, Problem> {
     let unknown =
         || Problem::Invalid(format!("The {name} in this address is not one that exists."));
-    let text: Option<String> = query.text(name)?.filter(|text| !text.is_empty());
+    let text = query.text(name)?.filter(|text| !text.is_empty());
     text.map(|text| parse(&text).ok_or_else(unknown)).transpose()
 }
 

@@ -1,7 +1,6 @@
 //! Settings: the frame of its tabs, and the account with its plan and past periods.
 
 use actix_web::HttpResponse;
-use cordon_domain::Usage;
 use maud::{Markup, html};
 
 use crate::dashboard::access::SignedIn;
@@ -15,7 +14,7 @@ fn plan_tab(user: &SignedIn) -> &'static str {
 
 pub async fn plan(user: SignedIn) -> Result<HttpResponse, Problem> {
     let (cordon, account) = (&user.state.cordon, &user.account);
-    let (today, periods): (_, Vec<Usage>) = (cordon.now().day(), cordon.usage_history(account)?);
+    let (today, periods) = (cordon.now().day(), cordon.usage_history(account)?);
     let rows = html! {
         @for usage in &periods {
             tr {

@@ -1,7 +1,5 @@
 //! Signing in and out, and the one-time link that sets a login.
 
-use std::net::IpAddr;
-
 use actix_web::http::header::RETRY_AFTER;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
@@ -35,7 +33,7 @@ pub async fn home() -> HttpResponse {
 }
 
 pub fn show(state: &AppState, request: &HttpRequest) -> HttpResponse {
-    let next: String = Query::of(request).text("next").ok().flatten().unwrap_or_default();
+    let next = Query::of(request).text("next").ok().flatten().unwrap_or_default();
     let unsaved = Query::of(request).text("unsaved").ok().flatten();
     let fault = unsaved
         .map(|_| "Nothing was changed, because your session had ended. Sign in, and try it again.");
@@ -51,25 +49,24 @@ pub async fn sign_in(
     let visit = AnonymousRequest { state: &state, request: &request };
     let (email, next) = (normal_email(form.field("email")), form.field("next"));
     let refuse = |response, why: &str| Ok(visit.sign_in_page(response, &email, next, Some(why)));
-    let client: IpAddr = client_address(&request, &state.trusted_proxies);
+    let client = client_address(&request, &state.trusted_proxies);
 
     // Queued first, so that a flood which is turned away cannot fill the throttle's table.
     let turn = dashboard.passwords.queue()?;
     if let Err(wait) = dashboard.throttle.attempt(&email, client, state.cordon.now()) {
-        let secs: u64 = wait.as_secs() + 1;
+        let secs = wait.as_secs() + 1;
         let mut response = HttpResponse::TooManyRequests();
         response.insert_header((RETRY_AFTER, secs));
         let why = format!("Too many attempts. Try again in {}.", plural(secs, "second"));
         return refuse(response, &why);
     }
-    let account: Option<Account> = state.cordon.account_by_email(&email)?;
+    let account = state.cordon.account_by_email(&email)?;
     let mut logins =
         account.iter().flat_map(|account| account.seats.clone()).filter_map(|seat| seat.login);
-    let stored: Option<Login> = logins.find(|login| login.email == email);
+    let stored = logins.find(|login| login.email == email);
     drop(logins);
     let password = Secret::new(form.field("password").to_owned());
-    let is_right: bool =
-        turn.verify(password, stored.clone().map(|login| login.password_hash)).await?;
+    let is_right = turn.verify(password, stored.clone().map(|login| login.password_hash)).await?;
     let Some((account, login)) = account.zip(stored).filter(|_| is_right) else {
         tracing::info!(%client, "dashboard sign-in refused");
         return refuse(HttpResponse::Forbidden(), "The e-mail address or the password is wrong.");
@@ -92,7 +89,7 @@ pub async fn show_setup(
     request: HttpRequest,
 ) -> Result<HttpResponse, Problem> {
     let visit = AnonymousRequest { state: &state, request: &request };
-    let token: String = Query::of(&request).text("token")?.unwrap_or_default();
+    let token = Query::of(&request).text("token")?.unwrap_or_default();
     let (account, seat) = match state.cordon.invited_seat(&token) {
         Err(error @ (Error::InvitationInvalid | Error::AccountDisabled)) => {
             return Ok(visit.useless_link_page(&error));
@@ -117,7 +114,7 @@ pub async fn set_up(
         }
         other => other?,
     };
-    let email: String = normal_email(form.field("email"));
+    let email = normal_email(form.field("email"));
     let refuse =
         |response, why: &str| Ok(visit.setup_page(response, &account, token, &email, Some(why)));
     if !is_email(&email) {
@@ -140,7 +137,7 @@ pub async fn set_up(
     if dashboard.throttle.attempt(&counter, client, state.cordon.now()).is_err() {
         return refuse(HttpResponse::TooManyRequests(), "Too many attempts. Wait a minute.");
     }
-    let password_hash: String = turn.hash(Secret::new(password.to_owned())).await?;
+    let password_hash = turn.hash(Secret::new(password.to_owned())).await?;
     let login = Login { email: email.clone(), password_hash };
     match state.cordon.by(&email).accept_invitation(token, login.clone()).await {
         Ok(account) => {
@@ -184,7 +181,7 @@ impl AnonymousRequest<'_> {
         if let Some(replaced) = cookie(self.request, SESSION_COOKIE) {
             sessions.end(&replaced);
         }
-        let token: Secret =
+        let token =
             sessions.start(account.id, SignedIn::login_digest(login), self.state.cordon.now());
         tracing::info!(account_id = %account.id, "dashboard sign-in");
         redirect(next).insert_header(set_cookie(SESSION_COOKIE, &token)).finish()
@@ -249,7 +246,7 @@ impl AnonymousRequest<'_> {
         fields: Markup,
     ) -> HttpResponse {
         // An existing token is kept, so that a form open in another tab stays good.
-        let csrf_token: Secret =
+        let csrf_token =
             cookie(self.request, SIGN_IN_COOKIE).unwrap_or_else(|| Secret::token(random_bytes()));
         response.insert_header(set_cookie(SIGN_IN_COOKIE, &csrf_token));
         let content = html! {

@@ -169,7 +169,7 @@ impl AccountBody {
     }
 
     fn with_history(cordon: &Cordon, account: Account) -> Result<Json<Self>, ApiError> {
-        let periods: Vec<Usage> = cordon.usage_history(&account)?;
+        let periods = cordon.usage_history(&account)?;
         Ok(Json(Self::of(cordon, account, &periods)))
     }
 }
@@ -226,7 +226,7 @@ pub(in crate::http) async fn create(
     payload: web::Payload,
 ) -> Result<HttpResponse, ApiError> {
     let CreateAccount { name, plan, quota } = json_body(&request, payload).await?;
-    let plan: Plan = match plan {
+    let plan = match plan {
         None if !state.cordon.has_billing() => Plan::Pro,
         plan => checked_plan(plan.unwrap_or_default())?,
     };
@@ -234,7 +234,7 @@ pub(in crate::http) async fn create(
         (checked_name(name)?, checked_quota(quota)?, idempotency_key(&request)?);
     let NewAccount { account, api_key } =
         operator.editor().create_account(name, plan, quota, key.as_deref()).await?;
-    let webhook_secret: Secret = account.webhook_key.webhook_secret();
+    let webhook_secret = account.webhook_key.webhook_secret();
     Ok(HttpResponse::Created().json(CreatedAccount {
         account_id: account.id.to_string(),
         api_key,
@@ -251,7 +251,7 @@ pub(in crate::http) async fn list(
     _: Operator,
     state: Data<AppState>,
 ) -> Result<Json<AccountList>, ApiError> {
-    let cordon: &Cordon = &state.cordon;
+    let cordon = &state.cordon;
     let body = |account: Account| {
         cordon.usage(&account).map(|usage| AccountBody::of(cordon, account, &[usage]))
     };
@@ -295,7 +295,7 @@ pub(in crate::http) async fn change(
         quota.map(checked_quota).transpose()?.map(AccountChange::Quota),
         disabled.map(AccountChange::Disabled),
     ];
-    let account: Account = operator
+    let account = operator
         .editor()
         .change_account(account_id(&id)?, changes.into_iter().flatten().collect())
         .await?;
@@ -369,7 +369,7 @@ pub(in crate::http) async fn invite(
     id: Path<String>,
     payload: web::Payload,
 ) -> Result<Json<InvitationLink>, ApiError> {
-    let body: String = read_json_text(payload).await?;
+    let body = read_json_text(payload).await?;
     let Invite { role } =
         if matches!(body.trim(), "" | "null") { Invite::default() } else { parse_json(&body)? };
     let (token, expires_at) = operator.editor().invite(account_id(&id)?, role).await?;

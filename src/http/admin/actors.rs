@@ -123,17 +123,16 @@ pub(in crate::http) async fn list(
     state: Data<AppState>,
     request: HttpRequest,
 ) -> Result<Json<ActorList>, ApiError> {
-    let query: Query<'_> =
-        Query::of(&request).only(&["kind", "state", "parent", "offset", "limit"])?;
+    let query = Query::of(&request).only(&["kind", "state", "parent", "offset", "limit"])?;
     let filter = ActorFilter {
         kind: query.one_of("kind", &state.cordon.actor_kinds())?,
         state: query.text("state")?,
         parent: query.text("parent")?,
     };
-    let offset: usize = query.number("offset", 0..=1_000_000_000)?.unwrap_or(0);
-    let limit: usize = query.number("limit", 1..=MAX_PAGE)?.unwrap_or(DEFAULT_PAGE);
+    let offset = query.number("offset", 0..=1_000_000_000)?.unwrap_or(0);
+    let limit = query.number("limit", 1..=MAX_PAGE)?.unwrap_or(DEFAULT_PAGE);
     let ActorPage { actors, matching, totals } = state.cordon.actors(&filter, offset, limit);
-    let now: Timestamp = state.cordon.now();
+    let now = state.cordon.now();
     Ok(Json(ActorList {
         actors: actors.into_iter().map(|view| ActorBody::of(view, now, false)).collect(),
         total: matching,

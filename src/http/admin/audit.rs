@@ -50,12 +50,11 @@ pub(in crate::http) async fn list(
     state: Data<AppState>,
     request: HttpRequest,
 ) -> Result<Json<AuditPage>, ApiError> {
-    let query: Query<'_> =
-        Query::of(&request).only(&["limit", "cursor", "account_id", "target"])?;
+    let query = Query::of(&request).only(&["limit", "cursor", "account_id", "target"])?;
     let cursor =
         query.parsed("cursor", || "a next_cursor from this route".into(), AuditId::parse)?;
     let account = query.parsed("account_id", || "an account's id".into(), AccountId::parse)?;
-    let target: Option<String> = query.text("target")?;
+    let target = query.text("target")?;
     let is_wanted = move |event: &AuditEvent| {
         (account.is_none() || account == event.account)
             && target.iter().all(|target| *target == event.target)

@@ -94,7 +94,7 @@ pub(in crate::http) async fn list(
         created_at: record.created_at.to_string(),
         last_used_at: record.used_at.map(|at| at.to_string()),
     };
-    let keys: Vec<ApiKey> = state.cordon.keys(&state.cordon.account(account_id(&id)?)?);
+    let keys = state.cordon.keys(&state.cordon.account(account_id(&id)?)?);
     Ok(Json(KeyList { keys: keys.into_iter().map(body).collect() }))
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use actix_web::http::header::CONTENT_DISPOSITION;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_domain::{Account, Day, DayTally, Verdict};
+use cordon_domain::{Account, Day, Verdict};
 use serde::Serialize;
 use strum::VariantArray;
 use utoipa::ToSchema;
@@ -45,12 +45,11 @@ pub(in crate::http) async fn month(
     request: HttpRequest,
 ) -> Result<HttpResponse, ApiError> {
     let (cordon, query) = (&state.cordon, Query::of(&request).only(&["month", "format"])?);
-    let month: String =
+    let month =
         query.text("month")?.unwrap_or_else(|| format!("{:.7}", cordon.now().day().to_string()));
-    let first: Day =
-        first_day(&month).ok_or(ApiError::invalid("month must be written like 2026-12"))?;
+    let first = first_day(&month).ok_or(ApiError::invalid("month must be written like 2026-12"))?;
     let count = |Account { id, name, .. }: Account| {
-        let days: Vec<(Day, DayTally)> = cordon.daily_tallies(id, first, first.in_next_month())?;
+        let days = cordon.daily_tallies(id, first, first.in_next_month())?;
         let of = |verdict: &Verdict| {
             (*verdict, days.iter().filter_map(|(_, day)| day.verdicts.get(verdict)).sum())
         };
@@ -87,12 +86,12 @@ fn csv(accounts: &[AccountUsage]) -> String {
     let mut text = format!("account_id,name,scans{verdicts}\r\n");
     for AccountUsage { account_id, name, scans, verdicts } in accounts {
         // A spreadsheet would run these as formulas.
-        let guard: &str =
-            if name.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
-                "'"
-            } else {
-                ""
-            };
+        let guard = if name.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+        {
+            "'"
+        } else {
+            ""
+        };
         let counts: String = verdicts.values().map(|count| format!(",{count}")).collect();
         text +=
             &format!("{account_id},\"{guard}{}\",{scans}{counts}\r\n", name.replace('"', "\"\""));

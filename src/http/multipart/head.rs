@@ -13,7 +13,7 @@ pub(super) struct PartHead {
 
 impl PartHead {
     pub(super) fn parse(lines: &[u8]) -> Result<Self, &'static str> {
-        let headers: Vec<Vec<u8>> = unfold(lines);
+        let headers = unfold(lines);
         let header = |wanted: &str| {
             headers.iter().find_map(|line| {
                 let (name, value) = split_once(line, b':')?;
@@ -22,14 +22,14 @@ impl PartHead {
                     .then(|| value.trim_ascii())
             })
         };
-        let disposition: &[u8] = header("content-disposition").unwrap_or_default();
-        let name: Vec<u8> = parameter(disposition, "name").ok_or("a part has no name")?;
+        let disposition = header("content-disposition").unwrap_or_default();
+        let name = parameter(disposition, "name").ok_or("a part has no name")?;
         // Browsers write a quote as %22.
-        let file_name: Option<String> = (parameter(disposition, "filename*")
-            .and_then(|value| extended(&value)))
-        .or_else(|| {
-            parameter(disposition, "filename").map(|value| guess_text(&value).replace("%22", "\""))
-        });
+        let file_name = (parameter(disposition, "filename*").and_then(|value| extended(&value)))
+            .or_else(|| {
+                parameter(disposition, "filename")
+                    .map(|value| guess_text(&value).replace("%22", "\""))
+            });
         let length = |value: &[u8]| {
             guess_text(value).parse().map_err(|_| "a part's Content-Length is not a number")
         };
@@ -48,7 +48,7 @@ impl PartHead {
 fn unfold(lines: &[u8]) -> Vec<Vec<u8>> {
     let mut headers: Vec<Vec<u8>> = Vec::new();
     for line in lines.split(|byte| *byte == b'\n') {
-        let line: &[u8] = line.strip_suffix(b"\r").unwrap_or(line);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
         match headers.last_mut() {
             Some(header) if matches!(line.first(), Some(b' ' | b'\t')) => header.extend(line),
             _ => headers.push(line.to_vec()),
@@ -59,10 +59,10 @@ fn unfold(lines: &[u8]) -> Vec<Vec<u8>> {
 
 /// The value of `; wanted=value` or `; wanted="value"` in a header.
 pub(super) fn parameter(header: &[u8], wanted: &str) -> Option<Vec<u8>> {
-    let mut rest: &[u8] = header;
+    let mut rest = header;
     loop {
         let (before, after) = split_once(rest, b'=')?;
-        let name: &[u8] = before.rsplit(|byte| *byte == b';').next()?.trim_ascii();
+        let name = before.rsplit(|byte| *byte == b';').next()?.trim_ascii();
         let value: Vec<u8>;
         (value, rest) = match after.trim_ascii_start() {
             [b'"', quoted @ ..] => unquote(quoted),
@@ -89,7 +89,7 @@ fn unquote(quoted: &[u8]) -> (Vec<u8>, &[u8]) {
 
 /// `None` if there is no closing quote.
 fn unescape(mut rest: &[u8]) -> Option<(Vec<u8>, &[u8])> {
-    let mut value: Vec<u8> = Vec::new();
+    let mut value = Vec::new();
     loop {
         rest = match rest {
             [] => return None,
@@ -116,6 +116,6 @@ fn guess_text(bytes: &[u8]) -> String {
 }
 
 fn split_once(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
-    let at: usize = memchr::memchr(separator, bytes)?;
+    let at = memchr::memchr(separator, bytes)?;
     Some((&bytes[..at], &bytes[at + 1..]))
 }

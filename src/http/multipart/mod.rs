@@ -35,7 +35,7 @@ impl Form {
     pub(super) fn new(content_type: &[u8], payload: Payload) -> Result<Self, ApiError> {
         let unusable =
             || ApiError::invalid("Malformed multipart body: Content-Type has no usable boundary");
-        let boundary: Vec<u8> = parameter(content_type, "boundary")
+        let boundary = parameter(content_type, "boundary")
             .filter(|boundary| (1..=MAX_BOUNDARY_BYTES).contains(&boundary.len()))
             .ok_or_else(unusable)?;
         let tidy_boundary = format!("{:032x}", random_id_bits());
@@ -49,8 +49,7 @@ impl Form {
     /// The part before it must have been dropped.
     pub(super) async fn next_part(&mut self) -> Result<Option<Part>, ApiError> {
         let Some(field) = self.parts.next().await.transpose()? else { return Ok(None) };
-        let head: PartHead =
-            self.heads.borrow_mut().pop_front().ok_or(MultipartError::Incomplete)?;
+        let head = self.heads.borrow_mut().pop_front().ok_or(MultipartError::Incomplete)?;
         Ok(Some(Part { head, field, received_bytes: 0 }))
     }
 
@@ -59,7 +58,7 @@ impl Form {
     pub(super) async fn skip(&mut self, mut part: Part) -> Result<(), ApiError> {
         self.skipped_bytes += part.read_just_over(MAX_SKIPPED_BYTES).await?.len();
         if self.skipped_bytes > MAX_SKIPPED_BYTES {
-            let name: &str = part.name();
+            let name = part.name();
             return Err(ApiError::invalid(format!(
                 "Unexpected field {name:?}: the file must be in the field \"file\""
             )));
@@ -84,7 +83,7 @@ impl Part {
                 self.name()
             )));
         }
-        let chunk: Option<Bytes> = self.field.next().await.transpose()?;
+        let chunk = self.field.next().await.transpose()?;
         self.received_bytes += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
         match self.head.declared_bytes {
             Some(declared) if chunk.is_none() && declared != self.received_bytes => {
@@ -100,7 +99,7 @@ impl Part {
 
     /// The whole part, or else enough of it to be longer than `max_bytes`.
     pub(super) async fn read_just_over(&mut self, max_bytes: usize) -> Result<Vec<u8>, ApiError> {
-        let mut bytes: Vec<u8> = Vec::new();
+        let mut bytes = Vec::new();
         while bytes.len() <= max_bytes
             && let Some(chunk) = self.next_chunk().await?
         {

@@ -98,14 +98,14 @@ impl Repair {
     }
 
     fn read_content(&mut self, borrowed_bytes: usize) -> Option<Bytes> {
-        let delimiter_bytes: usize = self.delimiter.needle().len();
+        let delimiter_bytes = self.delimiter.needle().len();
         let mut searched: usize = 0;
-        let (end, next): (usize, Option<Position>) = loop {
+        let (end, next) = loop {
             let Some(at) = self.delimiter.find(&self.buffer[searched..]).map(|at| searched + at)
             else {
                 // A tail that may be the start of a delimiter stays.
-                let tail: usize = self.buffer.len().saturating_sub(delimiter_bytes);
-                let start: Option<usize> = memchr::memchr(b'\r', &self.buffer[tail..]);
+                let tail = self.buffer.len().saturating_sub(delimiter_bytes);
+                let start = memchr::memchr(b'\r', &self.buffer[tail..]);
                 break (start.map_or(self.buffer.len(), |start| tail + start), None);
             };
             searched = at + delimiter_bytes;
@@ -118,7 +118,7 @@ impl Repair {
         if next.is_none() && end <= borrowed_bytes {
             return None;
         }
-        let content: Bytes = self.buffer.split_to(end).slice(borrowed_bytes.min(end)..);
+        let content = self.buffer.split_to(end).slice(borrowed_bytes.min(end)..);
         self.position = next.unwrap_or(Position::Content { borrowed_bytes: 0 });
         if next.is_some() {
             self.buffer.advance(delimiter_bytes);
@@ -133,7 +133,7 @@ impl Repair {
             rest => (rest, Position::Head),
         };
         let is_padding = |byte: &&u8| matches!(byte, b' ' | b'\t');
-        let padding: usize = rest.iter().take(MAX_PADDING_BYTES).take_while(is_padding).count();
+        let padding = rest.iter().take(MAX_PADDING_BYTES).take_while(is_padding).count();
         match (&rest[padding..], next) {
             ([b'\r', b'\n', ..], _) | ([b'\n', ..], Position::Epilogue) => Line::Delimiter(next),
             ([] | [b'\r'], _) if self.has_ended => Line::Delimiter(next),
@@ -155,7 +155,7 @@ impl Repair {
         if self.parts == MAX_PARTS {
             return Err("it has too many parts");
         }
-        let lines: Bytes = self.buffer.split_to(end + LINE_BREAK.len());
+        let lines = self.buffer.split_to(end + LINE_BREAK.len());
         self.heads.borrow_mut().push_back(PartHead::parse(&lines)?);
         let head = self.tidy_delimiter("\r\nContent-Disposition: form-data; name=\"part\"\r\n\r\n");
         self.parts += 1;
@@ -165,7 +165,7 @@ impl Repair {
 
     /// A file that holds the closing delimiter would otherwise be scanned only up to it.
     fn read_epilogue(&mut self) -> Result<Option<Bytes>, &'static str> {
-        let is_too_long: bool = self.buffer.len() > MAX_MARGIN_BYTES;
+        let is_too_long = self.buffer.len() > MAX_MARGIN_BYTES;
         if !self.has_ended && !is_too_long {
             return Ok(None);
         }
@@ -177,7 +177,7 @@ impl Repair {
     }
 
     fn tidy_delimiter(&self, suffix: &str) -> Bytes {
-        let line_break: &str = if self.parts == 0 { "" } else { "\r\n" };
+        let line_break = if self.parts == 0 { "" } else { "\r\n" };
         format!("{line_break}--{}{suffix}", self.tidy_boundary).into()
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use cordon_domain::{
     Attempt, Category, CheckedPart, Contents, Delivery, EngineKind, Failure, GapReason, Location,
-    Phase, Pictures, PolicySummary, Review, ReviewSummary, Rule, Ruling, Scan, Status, Timestamp,
-    Track, Verdict, WebhookState, rounded_score,
+    Phase, PolicySummary, Review, ReviewSummary, Rule, Ruling, Scan, Status, Timestamp, Track,
+    Verdict, WebhookState, rounded_score,
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -256,7 +256,7 @@ impl Report {
 }
 
 fn timeline(scan: &Scan) -> Vec<TimelineEntry> {
-    let events: [(&str, Option<Timestamp>); 6] = [
+    let events = [
         ("created", Some(scan.created_at)),
         ("uploaded", scan.file.as_ref().map(|file| file.received_at)),
         ("started", scan.started_at),
@@ -275,11 +275,11 @@ fn contents(scan: &Scan) -> Option<ContentsReport> {
         scan.contents()?.clone();
     let name: Option<&str> = scan.file.as_ref()?.name.as_deref();
     let active = features.into_iter().filter_map(|feature| {
-        let kind: Rule = feature.rule(name).filter(|rule| *rule != Rule::BlockList)?;
+        let kind = feature.rule(name).filter(|rule| *rule != Rule::BlockList)?;
         Some(ActiveContent { kind, description: feature.description, location: feature.location })
     });
     let active: Vec<ActiveContent> = active.collect();
-    let active_total: u32 = active.len() as u32 + unlisted_features;
+    let active_total = active.len() as u32 + unlisted_features;
     Some(ContentsReport {
         types: member_types,
         active,
@@ -310,9 +310,9 @@ fn virus(track: &Track) -> Option<VirusReport> {
 }
 
 fn nsfw(scan: &Scan) -> Option<NsfwReport> {
-    let track: &Track = scan.track(EngineKind::NSFW);
+    let track = scan.track(EngineKind::NSFW);
     let Track::Done { result, cached, unlisted_findings, .. } = track else { return None };
-    let pictures: &Pictures = result.pictures()?;
+    let pictures = result.pictures()?;
     let findings = track.flagged_pictures().map(|finding| FindingReport {
         category: finding.category,
         score: rounded_score(finding.score),
@@ -338,9 +338,8 @@ fn nsfw(scan: &Scan) -> Option<NsfwReport> {
 }
 
 fn notes(scan: &Scan) -> Vec<&'static str> {
-    let pictures: Option<&Pictures> =
-        scan.track(EngineKind::NSFW).result().and_then(|result| result.pictures());
-    let waived: bool = match scan.verdict() {
+    let pictures = scan.track(EngineKind::NSFW).result().and_then(|result| result.pictures());
+    let waived = match scan.verdict() {
         Some(Verdict::Clean) => scan.gaps().next().is_some(),
         Some(Verdict::Nsfw) => !scan.track(EngineKind::VIRUS).gaps().is_empty(),
         _ => false,

@@ -20,7 +20,7 @@ impl InstructionSet {
             (8, is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")),
         ];
         #[cfg(not(target_arch = "x86_64"))]
-        let candidates: [(usize, bool); 0] = [];
+        let candidates = [];
         candidates
             .into_iter()
             .filter_map(|(lanes, is_present)| is_present.then_some(Self { lanes }))

@@ -75,7 +75,7 @@ impl Inference {
         let ((reply, receiver), wanted) = (sync_channel(1), Arc::new(()));
         let key: PictureKey =
             Sha256::new_with_prefix(account.to_le_bytes()).chain_update(&rgb).finalize().into();
-        let known: Option<Vec<f32>> = self.recent.lock().get(&key).cloned();
+        let known = self.recent.lock().get(&key).cloned();
         if let Some(scores) = known {
             let _ = reply.send(Ok(scores));
         } else if let Some(queue) = &mut *self.queue.lock() {

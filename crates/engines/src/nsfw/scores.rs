@@ -52,7 +52,7 @@ impl FileScores {
 
     /// A tile counts only with a score of `tile_threshold`, since each is one more chance to err.
     pub fn summary(&self, tile_threshold: Option<f32>) -> Pictures {
-        let mut notable_frames: HashMap<&Option<String>, u32> = HashMap::new();
+        let mut notable_frames = HashMap::new();
         for (info, labels) in self.classified().zip(&self.scores) {
             let counts = !info.is_tile
                 && info.reliability != Reliability::Unreliable

@@ -32,7 +32,7 @@ impl Alert {
     /// block lists `Phishing.URL` and `Safebrowsing`. A name from a later release counts so too.
     pub fn of(name: &str) -> Self {
         // ExtendedDetectionInfo appends "(hash:size)".
-        let bare: &str = name.split('(').next().unwrap_or(name);
+        let bare = name.split('(').next().unwrap_or(name);
         let Some(heuristic) = bare.strip_prefix("Heuristics.") else {
             return Self::Malware(name.into());
         };

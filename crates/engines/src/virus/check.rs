@@ -81,7 +81,7 @@ impl PartScans<'_, '_> {
     fn run(mut self) -> Result<Option<Threat>, EngineError> {
         let (walk, costs) = (self.walk, self.memory_costs());
         let mut has_read_members = vec![false; walk.parts.len()];
-        let mut found: Option<(usize, String)> = None;
+        let mut found = None;
         let mut found_at = None;
         for (index, part) in walk.parts.iter().enumerate() {
             // Some clamds cut a member off at their size limit, and say nothing.

@@ -54,8 +54,8 @@ fn clamd_bytes(settings: &VirusSettings, database_dir: &Path) -> u64 {
     let mut files = signatures::list(database_dir).unwrap_or_default();
     files
         .retain(|file| !(settings.test_signatures == TestSignatures::Always && file.is_official()));
-    let is_to_come: bool = settings.runs_freshclam() && !signatures::has_official(&files);
-    let loaded: u64 = estimate_bytes(&files) + if is_to_come { OFFICIAL_LOADED_BYTES } else { 0 };
+    let is_to_come = settings.runs_freshclam() && !signatures::has_official(&files);
+    let loaded = estimate_bytes(&files) + if is_to_come { OFFICIAL_LOADED_BYTES } else { 0 };
     loaded + SignatureSet { files, with_test_signatures: false }.copy_bytes(&settings.temp_dir)
 }
 
@@ -93,11 +93,11 @@ fn check_program(program: Program) -> Diagnosis {
 fn check_temp_dir(temp_dir: &Path) -> Diagnosis {
     let (subject, shown) = ("virus.temp_dir", temp_dir.display());
     let access = rustix::fs::access(temp_dir, Access::WRITE_OK | Access::EXEC_OK);
-    let fix: &str = "free some space, or choose a folder with 3 GiB or more";
+    let fix = "free some space, or choose a folder with 3 GiB or more";
     match access.map_err(io::Error::from).and_then(|()| Space::of(temp_dir)) {
         Ok(space) if space.is_short() => Diagnosis::fault(subject, format!("{shown} is full"), fix),
         Ok(Space { bytes, .. }) if bytes < AMPLE_TEMP_BYTES => {
-            let free: u64 = bytes >> 20;
+            let free = bytes >> 20;
             let problem = format!("{shown} has {free} MiB free; a file that needs more will fail");
             Diagnosis::warning(subject, problem, fix)
         }

@@ -46,7 +46,7 @@ pub(super) fn examine(
 impl Watcher {
     pub fn run(self) {
         // The incarnations of this clamd that may still have scans, the one in use last.
-        let mut admitted: Vec<Arc<Clamd>> = Vec::new();
+        let mut admitted = Vec::new();
         while !self.pool.signal.is_stopped() {
             let (began, socket) = (Instant::now(), self.socket_identity());
             let outcome = self.admit(admitted.last()).and_then(|clamd| {

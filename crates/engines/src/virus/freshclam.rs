@@ -59,7 +59,7 @@ impl Updater {
         if due > Instant::now() {
             *self.state.lock() = UpdateState::Idle;
         } else if let Some(pause) = self.pause_owed_to_mirror() {
-            let minutes: u64 = pause.as_secs().div_ceil(60);
+            let minutes = pause.as_secs().div_ceil(60);
             let cause =
                 format!("the last try failed, and the mirror allows the next in {minutes} min");
             (due, *self.state.lock()) = (due + pause, UpdateState::Failed(cause));
@@ -99,17 +99,17 @@ impl Updater {
     }
 
     fn pause_owed_to_mirror(&self) -> Option<Duration> {
-        let age: Duration = self.state_file().metadata().ok()?.modified().ok()?.elapsed().ok()?;
+        let age = self.state_file().metadata().ok()?.modified().ok()?.elapsed().ok()?;
         let least = Duration::from_secs(PUBLIC_MIRROR_MIN_INTERVAL_SECS);
         least.checked_sub(age).filter(|_| self.settings.uses_public_mirror())
     }
 
     /// For freshclam and its copy of the databases. `None` if the engine stops first.
     fn reserve_memory(&self) -> Option<Reservation> {
-        let files: Vec<SignatureFile> = signatures::list(&self.database_dir).unwrap_or_default();
-        let copy: u64 =
+        let files = signatures::list(&self.database_dir).unwrap_or_default();
+        let copy =
             SignatureSet { files, with_test_signatures: false }.copy_bytes(&self.settings.temp_dir);
-        let room: Reservation = self.memory.reservation();
+        let room = self.memory.reservation();
         room.mark_long();
         while !room.try_hold(FRESHCLAM_BYTES + 2 * copy) {
             self.pool.signal.pause(POLL_INTERVAL).then_some(())?;
@@ -124,7 +124,7 @@ impl Updater {
                 self.database_dir.display()
             ))
         };
-        let _room: Reservation = self.reserve_memory().ok_or(io::ErrorKind::Interrupted)?;
+        let _room = self.reserve_memory().ok_or(io::ErrorKind::Interrupted)?;
         let folder = Scratch::create(&self.settings.temp_dir)?;
         self.copy_into(&folder).map_err(in_database_dir)?;
         let before = signatures::list(folder.path())?;

@@ -78,7 +78,7 @@ impl Launcher {
         )?;
         let fingerprint =
             fingerprint(&[&self.policy, &self.scan_settings(), &snapshot.digest, &version.text]);
-        let warning: Option<SignatureWarning> = if snapshot.selection.with_test_signatures {
+        let warning = if snapshot.selection.with_test_signatures {
             version.text.push_str(" (test signatures)");
             Some(SignatureWarning::TestSignatures)
         } else {
@@ -86,7 +86,7 @@ impl Launcher {
                 .then_some(SignatureWarning::NoOfficialSignatures)
         };
         let identity = Identity { version, fingerprint, warning };
-        let room: Arc<TempSpace> = TempSpace::watch(process.folder.path())?;
+        let room = TempSpace::watch(process.folder.path())?;
         Ok(Running {
             loaded_bytes: process_bytes(process.id()),
             process,

@@ -24,7 +24,7 @@ const BLAMELESS_BYTES: u64 = 64 * MIB;
 /// What a clamd with these signatures should hold, going by the files' sizes.
 pub(super) fn estimate_bytes(files: &[SignatureFile]) -> u64 {
     let text_bytes = |file: &SignatureFile| {
-        let is_packed: bool =
+        let is_packed =
             file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cvd"));
         file.bytes() as f64 * if is_packed { CVD_EXPANSION } else { 1.0 }
     };
@@ -34,7 +34,7 @@ pub(super) fn estimate_bytes(files: &[SignatureFile]) -> u64 {
 /// Whether a budget suits a clamd that holds `clamd_bytes`.
 pub(super) fn check_budget(memory: &MemoryBudget, clamd_bytes: u64) -> Diagnosis {
     let (subject, total) = ("memory", memory.total_bytes());
-    let ample: u64 = MemoryBudget::total_needed(clamd_bytes, clamd_bytes.max(ORDINARY_WORK_BYTES));
+    let ample = MemoryBudget::total_needed(clamd_bytes, clamd_bytes.max(ORDINARY_WORK_BYTES));
     let fix = format!("give Cordon {} MiB or more (limits.memory_bytes)", ample.div_ceil(MIB));
     let sizes =
         format!("the budget is {} MiB, and clamd holds about {}", total / MIB, clamd_bytes / MIB);
@@ -89,11 +89,11 @@ impl MemoryTracker {
     }
 
     fn sample(&self, clamd: &Arc<Clamd>) {
-        let before: u64 = clamd.expected_bytes();
-        let grown: u64 = process_bytes(self.pid).saturating_sub(self.loaded_bytes);
-        let clamd_excess: u64 = grown.saturating_sub(before.max(clamd.expected_bytes()));
+        let before = clamd.expected_bytes();
+        let grown = process_bytes(self.pid).saturating_sub(self.loaded_bytes);
+        let clamd_excess = grown.saturating_sub(before.max(clamd.expected_bytes()));
         self.memory.set_clamd_memory(self.loaded_bytes + self.copy_bytes, clamd_excess);
-        let is_to_blame: bool = clamd_excess > BLAMELESS_BYTES && clamd.in_flight() > 0;
+        let is_to_blame = clamd_excess > BLAMELESS_BYTES && clamd.in_flight() > 0;
         if is_to_blame && family_bytes(std::process::id()) > self.memory.total_bytes() {
             self.pool.lose(clamd, "clamd outgrew the memory budget".into());
         }

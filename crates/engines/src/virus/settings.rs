@@ -120,7 +120,7 @@ impl VirusSettings {
 
     pub(super) fn uses_public_mirror(&self) -> bool {
         self.mirror.as_deref().is_none_or(|url| {
-            let host: &str = url.split(['/', ':']).nth(3).unwrap_or_default();
+            let host = url.split(['/', ':']).nth(3).unwrap_or_default();
             host.to_ascii_lowercase().ends_with(".clamav.net")
         })
     }

@@ -267,7 +267,7 @@ impl Supervisor {
     }
 
     fn switch_to(&mut self, selection: &SignatureSet) -> Result<Snapshot, LaunchFailure> {
-        let room: Option<Reservation> = self.room_for_a_second(selection);
+        let room = self.room_for_a_second(selection);
         let snapshot = Snapshot::take(selection, &self.settings.temp_dir)?;
         let is_same = self.good.as_ref().is_some_and(|good| good.digest == snapshot.digest);
         if is_same && self.running.is_some() {
@@ -290,10 +290,10 @@ impl Supervisor {
     /// Waits its turn for the memory. `None` if there is no first, or the budget has no such room.
     fn room_for_a_second(&mut self, selection: &SignatureSet) -> Option<Reservation> {
         let (old, good) = (self.running.as_ref()?, self.good.as_ref()?);
-        let growth: u64 = memory::estimate_bytes(&selection.files)
+        let growth = memory::estimate_bytes(&selection.files)
             .saturating_sub(memory::estimate_bytes(&good.selection.files));
-        let needed: u64 = old.loaded_bytes + growth + selection.copy_bytes(&self.settings.temp_dir);
-        let room: Reservation = self.launcher.memory.reservation();
+        let needed = old.loaded_bytes + growth + selection.copy_bytes(&self.settings.temp_dir);
+        let room = self.launcher.memory.reservation();
         if needed > room.ceiling_bytes() {
             return None;
         }
@@ -329,15 +329,14 @@ impl Supervisor {
         room: Option<Reservation>,
     ) -> Result<(), LaunchFailure> {
         let (launcher, pool) = (Arc::clone(&self.launcher), Arc::clone(&self.pool));
-        let copy_bytes: u64 = snapshot.selection.copy_bytes(&self.settings.temp_dir);
+        let copy_bytes = snapshot.selection.copy_bytes(&self.settings.temp_dir);
         if room.is_none() {
             launcher.memory.set_clamd_memory(
                 memory::estimate_bytes(&snapshot.selection.files) + copy_bytes,
                 0,
             );
         }
-        let running: Running =
-            launcher.launch(snapshot, &pool.signal, &mut || self.check_health())?;
+        let running = launcher.launch(snapshot, &pool.signal, &mut || self.check_health())?;
         let (identity, loaded_bytes) = (&running.clamd.identity, running.loaded_bytes);
         tracing::info!(version = identity.version.text, "clamd is ready");
         identity.warning.inspect(|warning| tracing::warn!("{}", warning.message()));
@@ -354,7 +353,7 @@ impl Supervisor {
         {
             tracing::error!(%error, "clamd's memory cannot be followed");
         }
-        let replaced: Option<Running> = self.running.replace(running);
+        let replaced = self.running.replace(running);
         self.retiring.extend(replaced.zip(room));
         Ok(())
     }

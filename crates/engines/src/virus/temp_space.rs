@@ -5,11 +5,11 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustix::fs::{StatVfs, StatVfsMountFlags};
+use rustix::fs::StatVfsMountFlags;
 
 use crate::background;
 
@@ -32,7 +32,7 @@ pub(super) struct Space {
 
 impl Space {
     pub fn of(folder: &Path) -> io::Result<Self> {
-        let disk: StatVfs = rustix::fs::statvfs(folder)?;
+        let disk = rustix::fs::statvfs(folder)?;
         if disk.f_flag.contains(StatVfsMountFlags::RDONLY) {
             return Ok(Self { bytes: 0, files: 0 });
         }
@@ -71,9 +71,9 @@ struct Record {
 impl TempSpace {
     /// A thread looks until the room is dropped, and more often the less is free.
     pub fn watch(folder: &Path) -> io::Result<Arc<Self>> {
-        let record: Mutex<Record> = Mutex::new(Record::new(Instant::now()));
-        let room: Arc<Self> = Arc::new(Self { folder: folder.to_owned(), record });
-        let (watched, mut pause): (Weak<Self>, Duration) = (Arc::downgrade(&room), room.sample());
+        let record = Mutex::new(Record::new(Instant::now()));
+        let room = Arc::new(Self { folder: folder.to_owned(), record });
+        let (watched, mut pause) = (Arc::downgrade(&room), room.sample());
         background::spawn("clamd-room", move || {
             loop {
                 std::thread::sleep(pause);
@@ -96,8 +96,8 @@ impl TempSpace {
     /// Returns the pause until the next sample.
     fn sample(&self) -> Duration {
         let mut record = self.record.lock();
-        let was_short: bool = record.short_since.is_some();
-        let pause: Duration = record.note(Space::of(&self.folder).ok(), Instant::now());
+        let was_short = record.short_since.is_some();
+        let pause = record.note(Space::of(&self.folder).ok(), Instant::now());
         match (was_short, record.short_since) {
             (false, Some(_)) => tracing::error!("{NO_ROOM}"),
             (true, None) => tracing::info!("clamd's temporary folder has room again"),
@@ -114,7 +114,7 @@ impl Record {
 
     /// `None` is a folder that has gone. That is no outage: its clamd is about to be replaced.
     fn note(&mut self, space: Option<Space>, now: Instant) -> Duration {
-        let margin: Option<Duration> = space.filter(|space| !space.is_short()).map(Space::margin);
+        let margin = space.filter(|space| !space.is_short()).map(Space::margin);
         if margin.is_none() || now - self.sampled_at >= self.margin {
             self.unreliable_until = now;
         }

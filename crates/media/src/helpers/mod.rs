@@ -38,7 +38,7 @@ impl Helper {
 
     /// The program that a decoder would run.
     pub fn find(self) -> Option<PathBuf> {
-        let other_name: Option<&str> = match self {
+        let other_name = match self {
             Self::HeifConvert => Some("heif-dec"),
             Self::SevenZip => Some("7z"),
             _ => None,

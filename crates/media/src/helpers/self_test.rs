@@ -46,7 +46,7 @@ impl Decoders {
     fn decode_sample(&self, file: &[u8]) -> Result<(), String> {
         let (memory, cancel) = (MemoryBudget::new(0).reservation(), AtomicBool::new(false));
         let caller = Caller { account: 0, memory: &memory, cancel: &cancel };
-        let mut is_seen: bool = false;
+        let mut is_seen = false;
         let mut look = |picture: Picture| {
             is_seen |= matches!(picture.rgb[..], [128..=255, _, 0..128, .., 0..128, _, 128..=255]);
             ControlFlow::Continue(())

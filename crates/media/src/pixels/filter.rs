@@ -44,7 +44,7 @@ impl PictureFilter {
         }
         // Nor does a caption or a lamp make it bright.
         let highlight = histogram.ranges(pixels / 200).into_iter().map(|(_, high)| high).max();
-        let highlight: Option<usize> = highlight.filter(|level| *level < DIM_LEVEL);
+        let highlight = highlight.filter(|level| *level < DIM_LEVEL);
         if let Some(highlight) = highlight {
             brighten(rgb, highlight);
             if highlight * BANDING_GAIN < BRIGHT_LEVEL {
@@ -58,10 +58,10 @@ impl PictureFilter {
             self.last_frame = rgb.to_vec();
         }
         // Measured against the highlights, so that a photo that was darkened is not taken for one.
-        let flat: usize = highlight.unwrap_or(DIM_LEVEL) / 12;
+        let flat = highlight.unwrap_or(DIM_LEVEL) / 12;
         let is_black = |(low, high): &(usize, usize)| *high < BLACK_LEVEL && *high <= low + flat;
         let is_black_but_for = |outliers: usize| histogram.ranges(outliers).iter().all(is_black);
-        let is_nearly_black: bool = is_black_but_for(pixels / 8)
+        let is_nearly_black = is_black_but_for(pixels / 8)
             || (is_black_but_for(pixels * 2 / 5) && histogram.is_of_flat_colours(pixels));
         let reliability =
             if is_nearly_black { Reliability::Unreliable } else { Reliability::Reliable };

@@ -14,7 +14,7 @@ type Frequencies = [[f32; KEPT]; KEPT];
 
 /// The hash of the picture as it is, and then of its seven other orientations.
 pub(crate) fn pdq(raster: &Raster) -> [[u64; 4]; 8] {
-    let samples: Vec<[f32; SAMPLES]> = sampled_luma(raster);
+    let samples = sampled_luma(raster);
     let waves: [[f32; SAMPLES]; KEPT] =
         from_fn(|wave| from_fn(|at| (PI / 128.0 * ((wave + 1) * (2 * at + 1)) as f32).cos()));
     let along_rows: Vec<[f32; KEPT]> = samples
@@ -45,8 +45,8 @@ fn dot(weights: &[f32], values: impl Iterator<Item = f32>) -> f32 {
 
 /// One for each frequency above the median.
 fn bits(frequencies: Frequencies) -> [u64; 4] {
-    let values: &[f32] = frequencies.as_flattened();
-    let median: f32 = *values.to_vec().select_nth_unstable_by(127, f32::total_cmp).1;
+    let values = frequencies.as_flattened();
+    let median = *values.to_vec().select_nth_unstable_by(127, f32::total_cmp).1;
     from_fn(|word| {
         (0..64).map(|bit| u64::from(values[64 * (3 - word) + bit] > median) << bit).sum()
     })
@@ -55,7 +55,7 @@ fn bits(frequencies: Frequencies) -> [u64; 4] {
 fn sampled_luma(raster: &Raster) -> Vec<[f32; SAMPLES]> {
     let (width, height) = (raster.width as usize, raster.height as usize);
     let (full_width, full_height) = raster.full_size;
-    let columns: [(usize, Vec<f32>); SAMPLES] = from_fn(|at| blur(at, full_width as usize, width));
+    let columns = from_fn(|at| blur(at, full_width as usize, width));
     let sample_row = |at: usize| {
         let (first, weights) = blur(at, full_height as usize, height);
         let mut line: Vec<f32> = vec![0.0; 3 * width];
@@ -73,15 +73,15 @@ fn sampled_luma(raster: &Raster) -> Vec<[f32; SAMPLES]> {
 /// The first pixel that a sample draws on, and the weights from there. PDQ takes a moving mean
 /// twice, over a side of `full` pixels, of which the decoder may have made only `decoded`.
 fn blur(sample: usize, full: usize, decoded: usize) -> (usize, Vec<f32>) {
-    let window: usize = full.div_ceil(2 * SAMPLES);
+    let window = full.div_ceil(2 * SAMPLES);
     let around = |at: usize| at.saturating_sub((window - 1) / 2)..(at + window / 2 + 1).min(full);
     let outer = around((2 * sample + 1) * full / (2 * SAMPLES));
     // JPEG shrinks by a whole factor, and rounds the size up.
     let factor: usize = ((full + decoded / 2) / decoded).max(1);
-    let first: usize = around(outer.start).start / factor;
+    let first = around(outer.start).start / factor;
     let mut weights: Vec<f32> = vec![0.0; 2 * window / factor + 2];
     for inner in outer.clone().map(around) {
-        let share: f32 = 1.0 / (outer.len() * inner.len()) as f32;
+        let share = 1.0 / (outer.len() * inner.len()) as f32;
         inner.for_each(|pixel| weights[pixel / factor - first] += share);
     }
     (first, weights)

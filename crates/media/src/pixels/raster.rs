@@ -85,12 +85,12 @@ impl TryFrom<DynamicImage> for Raster {
 
 /// In place, since a large picture must not be held twice.
 fn convert<const N: usize>(mut samples: Vec<u8>, to_rgb: impl Fn([u8; N]) -> [u8; 3]) -> Vec<u8> {
-    let pixels: usize = samples.len() / N;
+    let pixels = samples.len() / N;
     samples.resize(pixels * N.max(3), 0);
     for step in 0..pixels {
         // Pixels that grow go last first, so that none is overwritten before it is read.
-        let at: usize = if N < 3 { pixels - 1 - step } else { step };
-        let rgb: [u8; 3] = to_rgb(samples.as_chunks().0[at]);
+        let at = if N < 3 { pixels - 1 - step } else { step };
+        let rgb = to_rgb(samples.as_chunks().0[at]);
         samples.as_chunks_mut().0[at] = rgb;
     }
     samples.truncate(pixels * 3);

@@ -20,7 +20,7 @@ pub(crate) fn tiles(raster: &Raster) -> Vec<View> {
     if short < LEAST_SIDE {
         return Vec::new();
     }
-    let mut tiles: Vec<View> = insets(raster, short / 5);
+    let mut tiles = insets(raster, short / 5);
     tiles.retain(|inset| 5 * inset.area() <= 4 * whole.area());
     tiles.truncate(MAX_INSETS);
     // A strip is cut into squares with or without tiles.
@@ -47,11 +47,11 @@ fn insets(raster: &Raster, least_side: u32) -> Vec<View> {
         probes(line.clone()).filter(|at| is_content(*at)).count() * line.len()
             >= least as usize * probes(line).count()
     };
-    let mut found: Vec<View> = Vec::new();
+    let mut found = Vec::new();
     let is_row = |y: u32| is_filled(0..raster.width, least_side, &|x| is_content(x, y));
     for rows in runs(raster.height, least_side, is_row) {
         let (top, height) = (rows.start, rows.end - rows.start);
-        let least: u32 = height * 2 / 5;
+        let least = height * 2 / 5;
         let is_column = |x: u32| is_filled(rows.clone(), least, &|y| is_content(x, y));
         // A caption that touches the block has joined it.
         let (top, height) = (top + height / 50, height - height / 25);
@@ -64,7 +64,7 @@ fn insets(raster: &Raster, least_side: u32) -> Vec<View> {
 
 /// The commonest colour, if a fifth of the picture has it.
 fn background(raster: &Raster) -> Option<[u8; 3]> {
-    let mut counts: BTreeMap<[u8; 3], usize> = BTreeMap::new();
+    let mut counts = BTreeMap::new();
     for y in probes(0..raster.height) {
         for x in probes(0..raster.width) {
             *counts.entry(raster.pixel(x, y).map(|level| level & !7 | 4)).or_default() += 1;

@@ -51,14 +51,14 @@ pub(crate) fn views(raster: &Raster) -> Vec<View> {
 }
 
 pub(super) fn is_strip(View { width, height, .. }: View) -> bool {
-    let short: u32 = width.min(height);
+    let short = width.min(height);
     short >= LEAST_SIDE && width.max(height) / short >= STRIP_RATIO
 }
 
 fn without_border(raster: &Raster, view: View) -> Option<View> {
     let pixel = |x: u32, y: u32| raster.pixel(x, y);
     let (columns, rows) = (view.left..view.left + view.width, view.top..view.top + view.height);
-    let corner: [u8; 3] = pixel(view.left, view.top);
+    let corner = pixel(view.left, view.top);
     let is_content =
         |x: u32, y: u32| pixel(x, y).iter().zip(corner).any(|(a, b)| a.abs_diff(b) > BORDER_RANGE);
     // A speck does not end a border, so every other pixel will do, and three must differ.
@@ -74,8 +74,8 @@ fn without_border(raster: &Raster, view: View) -> Option<View> {
 /// Squares along the longer side, each of which shares three quarters with the next.
 pub(super) fn squares(view: View) -> impl Iterator<Item = View> {
     let turned = move |part: View| if view.width > view.height { part } else { part.transposed() };
-    let strip: View = turned(view);
-    let width: u32 = strip.height.max(4 * (strip.width / MAX_PIECES));
+    let strip = turned(view);
+    let width = strip.height.max(4 * (strip.width / MAX_PIECES));
     let room: u64 = strip.width.saturating_sub(width).into();
     let steps: u64 = (4 * room).div_ceil(width.max(1).into()).max(1);
     (0..=steps).map(move |step| {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use cordon_memory::{MIB, Reservation, Share, Shortage, family_bytes, process_bytes};
+use cordon_memory::{MIB, Reservation, Shortage, family_bytes, process_bytes};
 use rustix::process::{Pid, Signal, kill_process_group, setpriority_pgrp};
 
 const INTERVAL: Duration = Duration::from_millis(10);
@@ -42,7 +42,7 @@ impl MemoryMonitor<'_> {
     /// Runs until `job`'s sender is dropped. Tells whether the decoder still has its priority.
     pub fn run(&self, job: &Receiver<()>) -> bool {
         let (began, pid) = (Instant::now(), self.decoder.as_raw_pid().cast_unsigned());
-        let mut share: Share<'_> = self.memory.share();
+        let mut share = self.memory.share();
         let (mut peak_bytes, mut is_long) = (0, false);
         while job.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
             let part_list_bytes = self.part_list_bytes.load(Ordering::Relaxed);

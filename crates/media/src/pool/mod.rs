@@ -205,7 +205,7 @@ impl Decoders {
 
     fn take_idle(&self, account: u128) -> Option<Process> {
         let mut idle = self.idle();
-        let at: usize = idle.iter().rposition(|(owner, _)| *owner == account)?;
+        let at = idle.iter().rposition(|(owner, _)| *owner == account)?;
         Some(idle.remove(at).1)
     }
 

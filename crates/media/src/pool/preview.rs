@@ -69,9 +69,9 @@ impl Decoders {
 }
 
 fn as_png(Picture { rgb, info, .. }: Picture) -> Option<Vec<u8>> {
-    let aspect: f32 = info.aspect.unwrap_or(1.0);
+    let aspect = info.aspect.unwrap_or(1.0);
     let side = |ratio: f32| ((SIDE as f32 * ratio) as u32).clamp(SIDE / 16, SIDE);
-    let square: RgbImage = RgbImage::from_raw(SIDE, SIDE, rgb)?;
+    let square = RgbImage::from_raw(SIDE, SIDE, rgb)?;
     let picture = imageops::resize(&square, side(aspect), side(1.0 / aspect), FilterType::Triangle);
     let mut png = Cursor::new(Vec::new());
     picture.write_to(&mut png, ImageFormat::Png).ok().map(|()| png.into_inner())

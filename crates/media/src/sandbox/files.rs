@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use landlock::{
     ABI, Access, AccessFs, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
@@ -24,7 +24,7 @@ pub fn readable_paths() -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = SYSTEM_PATHS.split(' ').map(PathBuf::from).collect();
     paths.extend(env::var_os("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
     for program in Helper::ALL.iter().filter_map(|helper| helper.find()?.canonicalize().ok()) {
-        let folder: Option<&Path> = program.parent().filter(|folder| folder.ends_with("bin"));
+        let folder = program.parent().filter(|folder| folder.ends_with("bin"));
         paths.extend(folder.map(|folder| folder.with_file_name("lib")));
         paths.push(program);
     }

@@ -54,8 +54,8 @@ pub(crate) fn confine(sandbox: Sandbox, reopenable: Option<&File>) -> Confinemen
     if sandbox == Sandbox::Off {
         return Confinement::default();
     }
-    let has_landlock: bool = files::restrict(reopenable).unwrap_or(false);
-    let has_no_capabilities: bool = drop_capabilities().is_ok();
+    let has_landlock = files::restrict(reopenable).unwrap_or(false);
+    let has_no_capabilities = drop_capabilities().is_ok();
     Confinement { has_landlock, has_no_capabilities, has_seccomp: system_calls::restrict().is_ok() }
 }
 

@@ -67,7 +67,7 @@ pub(super) fn restrict() -> Result<(), Error> {
     let always = |calls: &[c_long]| calls.iter().map(|call| (*call, Vec::new())).collect();
     // Of two filters, the stricter decides.
     apply(always(IGNORED), SeccompAction::Errno(0), SeccompAction::Allow)?;
-    let mut rules: Rules = always(&[ALLOWED, ALSO_ALLOWED, IGNORED].concat());
+    let mut rules = always(&[ALLOWED, ALSO_ALLOWED, IGNORED].concat());
     let mut allow = |call: c_long, argument: u8, mask: c_int, values: &[c_int]| {
         let masked = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
         values.iter().try_for_each(|value| {

@@ -47,8 +47,8 @@ impl Sink<'_> {
         input: File,
     ) -> ReadResult<(Vec<(String, Content)>, ReadResult)> {
         let outputs = Outputs::create().map_err(ReadError::scratch)?;
-        let ending: ReadResult = self.run(helper, args, input)?.finish();
-        let mut files: Vec<(String, Content)> = Vec::new();
+        let ending = self.run(helper, args, input)?.finish();
+        let mut files = Vec::new();
         for path in
             outputs.paths().map_err(ReadError::scratch)?.iter().filter(|path| path.is_file())
         {

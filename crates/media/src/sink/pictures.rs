@@ -108,7 +108,7 @@ impl Sink<'_> {
         position: Position,
     ) -> ReadResult {
         let PictureOptions { shape, tiles, is_preview, .. } = self.picture_options()?;
-        let mut is_sent: bool = false;
+        let mut is_sent = false;
         self.sent.last = None;
         let tiles =
             if tiles && position.frame.is_none() { pixels::tiles(raster) } else { Vec::new() };
@@ -118,11 +118,11 @@ impl Sink<'_> {
                 break;
             }
             let mut rgb = self.sent.scaler.fit(raster, view, orientation, &shape)?;
-            let is_thumbnail: bool = view.width.max(view.height) <= THUMBNAIL_SIDE;
+            let is_thumbnail = view.width.max(view.height) <= THUMBNAIL_SIDE;
             let reliability =
                 if is_thumbnail { Reliability::Unreliable } else { Reliability::Reliable };
             if !is_sent {
-                let aspect: f32 = view.width as f32 / view.height as f32;
+                let aspect = view.width as f32 / view.height as f32;
                 let aspect = if pixels::swaps_sides(orientation) { 1.0 / aspect } else { aspect };
                 let hashes = self.wants_hashes()?.then(|| pixels::pdq(raster));
                 let info = PictureInfo {
@@ -136,7 +136,7 @@ impl Sink<'_> {
                     break;
                 }
             } else if let Some(prepared) = self.sent.filter.prepare(&mut rgb, shape.width, false) {
-                let reliability: Reliability = reliability.max(prepared.reliability);
+                let reliability = reliability.max(prepared.reliability);
                 let info =
                     PictureInfo { reliability, is_detail: true, is_tile, ..PictureInfo::default() };
                 self.send_pixels(&rgb, position, info)?;
@@ -177,7 +177,7 @@ impl Sink<'_> {
     ) -> ReadResult<bool> {
         let is_frame = position.frame.is_some() || position.second.is_some();
         let (width, member) = (self.shape()?.width, self.members);
-        let sent: &mut SentPictures = &mut self.sent;
+        let sent = &mut self.sent;
         if std::mem::replace(&mut sent.member, member) != member {
             sent.filter.forget_frames();
         }
@@ -187,7 +187,7 @@ impl Sink<'_> {
             self.skip_picture();
             return Ok(false);
         };
-        let new: u32 = sent.seen.len() as u32;
+        let new = sent.seen.len() as u32;
         let (number, shown_by) = sent.seen.entry(hash).or_insert((new, member));
         let (number, shown_by) = (*number, std::mem::replace(shown_by, member));
         sent.last = Some(number);

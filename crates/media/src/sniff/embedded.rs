@@ -20,7 +20,7 @@ const CACHED_BYTES: usize = 64 << 10;
 /// Programs that handle archives hold the bare marks, so the header behind a mark must fit too.
 pub(crate) fn holds_archive(bytes: &[u8]) -> bool {
     (0..bytes.len()).step_by(CACHED_BYTES).any(|start| {
-        let window: &[u8] = bytes.after(start).up_to(CACHED_BYTES + OVERLAP_BYTES);
+        let window = bytes.after(start).up_to(CACHED_BYTES + OVERLAP_BYTES);
         zip_members(window).next().is_some()
             || seven_zips(window).next().is_some()
             || rars(window).next().is_some()

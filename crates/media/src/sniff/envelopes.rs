@@ -52,7 +52,7 @@ pub(super) fn envelope(head: &[u8]) -> Option<Format> {
 
 /// A file that was only signed, or only packed.
 fn is_unencrypted_pgp(head: &[u8]) -> Option<bool> {
-    let mut inflated: Vec<u8> = Vec::new();
+    let mut inflated = Vec::new();
     let packet: &[u8] = match head {
         [0xa3, 2, 0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] | [0xa3, 3, b'B', b'Z', b'h', ..] => {
             return Some(true);

@@ -81,23 +81,23 @@ pub(crate) fn media_type(format: Format, bytes: &[u8]) -> &'static str {
 }
 
 fn identify_in(file: &mut (impl Read + Seek)) -> io::Result<&'static str> {
-    let tail_start: u64 = file.seek(SeekFrom::End(0))?.saturating_sub(WINDOW_BYTES);
-    let head: Vec<u8> = window(file, 0)?;
+    let tail_start = file.seek(SeekFrom::End(0))?.saturating_sub(WINDOW_BYTES);
+    let head = window(file, 0)?;
     let (format, _) = formats(&head);
     if format == Format::Compound
         && let Some((sector, shift @ 9..=12)) = head.le32(48).zip(head.le16(30))
     {
-        let directory: Vec<u8> = window(file, (sector as u64 + 1) << shift)?;
+        let directory = window(file, (sector as u64 + 1) << shift)?;
         return Ok(compound_type(&directory).unwrap_or(format.mime()));
     }
-    let tail: Vec<u8> = window(file, tail_start)?;
+    let tail = window(file, tail_start)?;
     if format != Format::Zip {
         return Ok(
             if ends_as_dmg(&tail) && !format.is_picture_or_video() { DMG } else { format }.mime()
         );
     }
-    let declared: Vec<u8> = member(file, &tail, b"mimetype")?;
-    let content_types: Vec<u8> = member(file, &tail, b"[Content_Types].xml")?;
+    let declared = member(file, &tail, b"mimetype")?;
+    let content_types = member(file, &tail, b"[Content_Types].xml")?;
     let content_types = without_byte_order_mark(&content_types);
     let office =
         || OFFICE.iter().find(|(main, _)| content_types.holds(main.as_bytes())).map(|row| row.1);
@@ -114,7 +114,7 @@ fn compound_type(directory: &[u8]) -> Option<&'static str> {
     let position = |streams: &[&str]| {
         names.iter().position(|name| streams.iter().any(|stream| stream.as_bytes() == name))
     };
-    let class: u32 = directory.le32(80)? as u32;
+    let class = directory.le32(80)? as u32;
     let by_class = LEGACY_OFFICE.iter().find(|(classes, ..)| classes.contains(&class));
     let by_stream =
         LEGACY_OFFICE.iter().filter_map(|row| Some((position(row.1)?, row))).min().map(|row| row.1);
@@ -128,7 +128,7 @@ fn compound_type(directory: &[u8]) -> Option<&'static str> {
 }
 
 fn window(file: &mut (impl Read + Seek), start: u64) -> io::Result<Vec<u8>> {
-    let mut bytes: Vec<u8> = Vec::new();
+    let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(start))?;
     file.take(WINDOW_BYTES).read_to_end(&mut bytes).map(|_| bytes)
 }
@@ -136,7 +136,7 @@ fn window(file: &mut (impl Read + Seek), start: u64) -> io::Result<Vec<u8>> {
 /// The beginning of a zip's member, if it is the first or the directory's end lists it.
 fn member(file: &mut (impl Read + Seek), tail: &[u8], name: &[u8]) -> io::Result<Vec<u8>> {
     let listed = rfind_iter(tail, name).find_map(|at| {
-        let entry: &[u8] = tail.after(at.checked_sub(46)?);
+        let entry = tail.after(at.checked_sub(46)?);
         entry
             .le32(42)
             .filter(|_| entry.starts_with(b"PK\x01\x02") && entry.le16(28) == Some(name.len()))
@@ -148,13 +148,13 @@ fn unpacked(local: &[u8], name: &[u8]) -> Option<Vec<u8>> {
     if !local.starts_with(ZIP_MEMBER_MARK) || local.span(30, local.le16(26)?)? != name {
         return None;
     }
-    let data: &[u8] = local.after(30 + name.len() + local.le16(28)?);
+    let data = local.after(30 + name.len() + local.le16(28)?);
     if local.le16(8)? == 0 {
         // A streamed member has no size here. It is text, so the next record ends it.
         let end = memchr::memmem::find_iter(data, b"PK").find(|&at| data.byte(at + 2) < Some(9));
         return Some(data.up_to(end.unwrap_or(data.len())).to_vec());
     }
-    let mut content: Vec<u8> = Vec::new();
+    let mut content = Vec::new();
     // What comes before any damage will do.
     let _ = DeflateDecoder::new(data).take(WINDOW_BYTES).read_to_end(&mut content);
     Some(content)

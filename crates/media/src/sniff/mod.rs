@@ -41,7 +41,7 @@ pub(crate) fn classify(mut file: impl Read) -> io::Result<(Format, PartKind, boo
         && !(window.starts_with(b"ID;P") || window.starts_with(b"ActiveMime"));
     while is_plain {
         let has_markup = || window.contains(&b'<') || text::holds_inline(format, &window);
-        is_plain = !embedded::holds_archive(&window) && !(format.is_text() && has_markup());
+        is_plain = !(embedded::holds_archive(&window) || format.is_text() && has_markup());
         if read_more(&mut window)? == 0 {
             break;
         }

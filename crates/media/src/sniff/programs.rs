@@ -9,7 +9,7 @@ pub(crate) const INSTALLER_CLASSES: [u32; 3] = [0xc_1084, 0xc_1082, 0xc_1086];
 
 /// What kind of executable this is, if any. `head` is its beginning.
 pub(crate) fn describe(format: Format, head: &[u8]) -> Option<&'static str> {
-    let start: Vec<u8> = without_byte_order_mark(head.up_to(512)).to_ascii_lowercase();
+    let start = without_byte_order_mark(head.up_to(512)).to_ascii_lowercase();
     let is_shortcut = || start.holds(b"[internetshortcut]") || start.holds(b"[desktop entry]");
     Some(match format {
         Format::WindowsProgram | Format::Program(_) => "a program",

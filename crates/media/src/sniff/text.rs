@@ -75,8 +75,8 @@ pub(crate) fn is_text(head: &[u8]) -> bool {
 /// Also in a wide encoding, or with a stray control character.
 pub(super) fn is_nearly_text(head: &[u8]) -> bool {
     let filled = || head.iter().filter(|byte| **byte != 0);
-    let strays: usize = filled().filter(|byte| !is_text(&[**byte])).count();
-    let filled: usize = filled().count();
+    let strays = filled().filter(|byte| !is_text(&[**byte])).count();
+    let filled = filled().count();
     is_text(head) || is_utf16(head) || (5 * filled >= head.len().max(200) && 200 * strays <= filled)
 }
 

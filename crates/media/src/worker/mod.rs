@@ -42,7 +42,7 @@ fn start() -> io::Result<()> {
     read_error::record_panics();
 
     let (job, files) = protocol::receive_job(&socket)?;
-    let confinement: Confinement = match confine(&job, &files.upload) {
+    let confinement = match confine(&job, &files.upload) {
         Ok(confinement) => confinement,
         Err(why) => return protocol::send(&mut &socket, &Event::Unavailable(why)),
     };
@@ -79,7 +79,7 @@ fn serve(
 ) -> io::Result<()> {
     protocol::send(&mut socket, &Event::Started(confinement))?;
     // A helper opens its input anew. Where the sandbox forbids that, it gets a copy.
-    let is_reopenable: bool = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).is_ok();
+    let is_reopenable = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).is_ok();
     let content =
         match if is_reopenable { Content::map(file) } else { Content::map_and_close(file) } {
             Ok(content) => content,

@@ -102,7 +102,7 @@ fn listed_decoders(folder: &TempDir) -> (Decoders, impl Fn() -> Vec<i32>) {
 }
 
 fn failure(decoders: &Decoders, source: Source) -> DecodeError {
-    walk_pictures(&decoders, source, caller(&memory(), &NEVER), &mut |_| ControlFlow::Continue(()))
+    walk_pictures(decoders, source, caller(&memory(), &NEVER), &mut |_| ControlFlow::Continue(()))
         .err()
         .unwrap()
 }

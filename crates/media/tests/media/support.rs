@@ -149,8 +149,10 @@ pub fn bytes_of(mut part: impl Read) -> Vec<u8> {
     bytes
 }
 
+type NamedPart = (Option<String>, Vec<u8>);
+
 /// The path and content of each part inside the file, and the gaps.
-pub fn parts(file: &[u8]) -> (Vec<(Option<String>, Vec<u8>)>, Vec<Gap>) {
+pub fn parts(file: &[u8]) -> (Vec<NamedPart>, Vec<Gap>) {
     let walk = walk_parts(&DECODERS, file);
     let part = |index: usize| (walk.parts[index].facts.member.clone(), bytes_of(walk.read(index)));
     ((1..walk.parts.len()).map(part).collect(), walk.coverage.gaps.clone())

@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Database, Snapshot};
-use crate::keys::{self, Key};
+use crate::keys::{self};
 use crate::{StoreError, files, records};
 
 const RECORDS_PER_WRITE: usize = 4096;
@@ -77,7 +77,7 @@ impl Database {
 }
 
 fn copy_all(snapshot: &Snapshot<'_>, copy: &Database) -> Result<(), StoreError> {
-    let mut batch: Vec<(Key, Vec<u8>)> = Vec::new();
+    let mut batch = Vec::new();
     snapshot.for_each(&[], |key, value| {
         records::verify(key, value)?;
         if keys::is_portable(key) {

@@ -23,21 +23,21 @@ const VERIFY_MARKER_FILE: &str = "doubt";
 
 /// Gives the journal's changes, and the least number of writes that the database must hold.
 pub(super) fn require_whole(folder: &Path) -> Result<(Overlay, u64), StoreError> {
-    let changes: Overlay = Journal::read(&folder.join(JOURNAL_FILE))?;
+    let changes = Journal::read(&folder.join(JOURNAL_FILE))?;
     let (found, log) = (Watermark::read(folder), sled_log::survey(folder)?);
-    let watermark: Watermark = found.unwrap_or_default();
-    let writes: u64 = match changes.get(keys::TOTALS) {
+    let watermark = found.unwrap_or_default();
+    let writes = match changes.get(keys::TOTALS) {
         Some(Some(totals)) => records::decode::<Totals>(keys::TOTALS, totals)?.writes,
         _ => log.checkpointed,
     };
-    let marker_file: PathBuf = folder.join(VERIFY_MARKER_FILE);
-    let needs_verification: bool = log.has_flaw
+    let marker_file = folder.join(VERIFY_MARKER_FILE);
+    let needs_verification = log.has_flaw
         || log.checkpointed < watermark.checkpointed
         || log.log_bytes < watermark.log_bytes
         || writes < watermark.reported
         || (found.is_none() && writes > 0)
         || marker_file.exists();
-    let is_older_format: bool = found.is_none() && writes == 0;
+    let is_older_format = found.is_none() && writes == 0;
     if is_older_format && (log.has_flaw || log.tail != Tail::Clean) {
         quietly(|| verify_older_format(&WorkingCopy::of(folder)?, &changes, &log))?;
     }
@@ -63,9 +63,9 @@ pub(super) fn require_writes(view: View<'_>, reported: u64) -> Result<Totals, St
 }
 
 fn verify(copy: &WorkingCopy, changes: &Overlay, reported: u64) -> Result<(), StoreError> {
-    let sled: sled::Db = open_sled(&copy.0, false)?;
+    let sled = open_sled(&copy.0, false)?;
     apply(&sled, &mut SledFiles::open(&copy.0)?, changes)?;
-    let totals: Totals = require_writes(View { tree: &sled, overlay: &Overlay::new() }, reported)?;
+    let totals = require_writes(View { tree: &sled, overlay: &Overlay::new() }, reported)?;
     let mut digest: u64 = 0;
     for record in sled.iter() {
         let (key, value) = record?;
@@ -109,7 +109,7 @@ pub(crate) fn quietly<T>(read: impl FnOnce() -> Result<T, StoreError>) -> Result
     static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
     let (_turn, hook) = (ONE_AT_A_TIME.lock(), panic::take_hook());
     panic::set_hook(Box::new(|_| {}));
-    let result: Result<T, StoreError> = catching(read);
+    let result = catching(read);
     panic::set_hook(hook);
     result
 }
@@ -138,7 +138,7 @@ impl Drop for WorkingCopy {
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     create_private_dir(to)?;
     for entry in fs::read_dir(from)? {
-        let entry: fs::DirEntry = entry?;
+        let entry = entry?;
         let (from, to) = (entry.path(), to.join(entry.file_name()));
         if from.is_dir() { copy_folder(&from, &to) } else { fs::copy(from, to).map(drop) }?;
     }

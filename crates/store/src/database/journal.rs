@@ -49,10 +49,10 @@ impl Journal {
         if !path.try_exists()? {
             return Ok(changes);
         }
-        let bytes: Vec<u8> = fs::read(path)?;
+        let bytes = fs::read(path)?;
         let damaged = || StoreError::Damaged(format!("{} is not a journal", path.display()));
-        let salt: Option<&Salt> = bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk);
-        let salt: Salt = *salt.ok_or_else(damaged)?;
+        let salt = bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk);
+        let salt = *salt.ok_or_else(damaged)?;
         let mut journal = Self { file: File::open(path)?, salt, end: HEADER_BYTES };
         // After a kill its last entry may be unsynced, and sled must never be ahead of the disk.
         journal.file.sync_data()?;
@@ -66,19 +66,18 @@ impl Journal {
     /// Call [`Self::clear`] before appending.
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         if !path.try_exists()? {
-            let mut empty: Vec<u8> = MAGIC.to_vec();
+            let mut empty = MAGIC.to_vec();
             empty.resize(FILE_BYTES, 0);
             write_private(path, &empty)?;
         }
-        let file: File = OpenOptions::new().write(true).open(path)?;
+        let file = OpenOptions::new().write(true).open(path)?;
         Ok(Self { end: file.metadata()?.len() as usize, file, salt: Salt::default() })
     }
 
     /// Returns once the changes are on disk. After an error they may be, until [`Self::clear`].
     pub(super) fn append(&mut self, changes: &Overlay) -> io::Result<()> {
-        let body: Vec<u8> = encode(changes)?;
-        let entry: Vec<u8> =
-            [&length(&body)?.to_be_bytes()[..], &self.check(&body), &body].concat();
+        let body = encode(changes)?;
+        let entry = [&length(&body)?.to_be_bytes()[..], &self.check(&body), &body].concat();
         self.file.write_all_at(&entry, self.end as u64)?;
         self.file.sync_data()?;
         self.end += entry.len();
@@ -98,14 +97,14 @@ impl Journal {
     }
 
     fn next_entry<'a>(&self, file: &'a [u8]) -> Option<&'a [u8]> {
-        let mut rest: &[u8] = file.get(self.end..)?;
-        let length: u32 = rest.try_get_u32().ok()?;
-        let (check, rest): (&Check, &[u8]) = rest.split_first_chunk()?;
+        let mut rest = file.get(self.end..)?;
+        let length = rest.try_get_u32().ok()?;
+        let (check, rest) = rest.split_first_chunk()?;
         rest.get(..length as usize).filter(|body| self.check(body) == *check)
     }
 
     fn check(&self, body: &[u8]) -> Check {
-        let offset: [u8; 8] = (self.end as u64).to_be_bytes();
+        let offset = (self.end as u64).to_be_bytes();
         let digest = Sha256::new_with_prefix(self.salt).chain_update(offset).chain_update(body);
         let digest: [u8; 32] = digest.finalize().into();
         std::array::from_fn(|index| digest[index])
@@ -113,14 +112,14 @@ impl Journal {
 }
 
 fn length(bytes: &[u8]) -> io::Result<u32> {
-    let length: Option<u32> = u32::try_from(bytes.len()).ok().filter(|length| *length != DELETION);
+    let length = u32::try_from(bytes.len()).ok().filter(|length| *length != DELETION);
     length.ok_or_else(|| io::Error::other("a write of 4 GiB is too large for the journal"))
 }
 
 fn encode(changes: &Overlay) -> io::Result<Vec<u8>> {
     let sizes =
         changes.iter().map(|(key, value)| key.len() + value.as_deref().map_or(0, <[u8]>::len));
-    let mut body: Vec<u8> = Vec::with_capacity(sizes.map(|size| size + 8).sum());
+    let mut body = Vec::with_capacity(sizes.map(|size| size + 8).sum());
     for (key, value) in changes {
         body.put_u32(length(key)?);
         body.put_slice(key);
@@ -132,8 +131,8 @@ fn encode(changes: &Overlay) -> io::Result<Vec<u8>> {
 
 fn decode(mut body: &[u8], changes: &mut Overlay) -> Option<()> {
     while !body.is_empty() {
-        let key_bytes: u32 = body.try_get_u32().ok()?;
-        let key: &[u8] = body.split_off(..key_bytes as usize)?;
+        let key_bytes = body.try_get_u32().ok()?;
+        let key = body.split_off(..key_bytes as usize)?;
         let value = match body.try_get_u32().ok()? {
             DELETION => None,
             value_bytes => Some(body.split_off(..value_bytes as usize)?.into()),

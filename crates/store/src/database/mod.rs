@@ -77,10 +77,10 @@ impl Database {
     }
 
     fn open_unexamined(path: &Path, recent: Overlay, reported: u64) -> Result<Self, StoreError> {
-        let sled: sled::Db = catching(|| open_sled(path, false))?;
+        let sled = catching(|| open_sled(path, false))?;
         let mut sled_files = SledFiles::open(path)?;
         let view = View { tree: &sled, overlay: &recent };
-        let totals: Totals = catching(|| damage::require_writes(view, reported))?;
+        let totals = catching(|| damage::require_writes(view, reported))?;
         catching(|| apply(&sled, &mut sled_files, &recent))?;
         let writer = Writer {
             journal: Journal::open(&path.join(JOURNAL_FILE))?,
@@ -150,14 +150,14 @@ impl Database {
     ) -> Result<T, StoreError> {
         let mut writer = self.writer.lock();
         self.repair(&mut writer)?;
-        let sled: sled::Db = self.sled()?;
+        let sled = self.sled()?;
         let mut transaction = Transaction::new(&sled);
-        let staged: T = self.watching(|| stage(&mut transaction))?;
-        let mut changes: Overlay = transaction.into_changes();
+        let staged = self.watching(|| stage(&mut transaction))?;
+        let mut changes = transaction.into_changes();
         if changes.is_empty() {
             return Ok(staged);
         }
-        let totals: Totals = self.watching(|| totals_after(writer.totals, &sled, &changes))?;
+        let totals = self.watching(|| totals_after(writer.totals, &sled, &changes))?;
         changes.insert(keys::TOTALS.to_vec(), Some(records::encode(keys::TOTALS, &totals)?));
         writer.sled_files.require_space()?;
         writer.needs_repair = true;
@@ -231,19 +231,19 @@ impl Database {
     }
 
     fn sync_sled(&self, writer: &mut Writer, sled: &sled::Db) -> Result<(), StoreError> {
-        let writes: u64 = writer.totals.writes;
+        let writes = writer.totals.writes;
         // Without a write of this format, the database may not even be Cordon's.
         if writes > 0 {
             sled.insert(keys::CHECKPOINT, sled_log::checkpoint_value(writes))?;
         }
         writer.sled_files.sync(sled)?;
-        let log_bytes: u64 = writer.sled_files.log_bytes()?;
+        let log_bytes = writer.sled_files.log_bytes()?;
         writer.watermark = Watermark { reported: writes, checkpointed: writes, log_bytes };
         writer.watermark.write(&writer.reach_file)?;
         writer.reach_file.sync_data()?;
         writer.journal.clear()?;
         writer.bytes_since_checkpoint = 0;
-        let _freed_outside_the_lock: Overlay = std::mem::take(&mut self.shared.write().recent);
+        let _freed_outside_the_lock = std::mem::take(&mut self.shared.write().recent);
         Ok(())
     }
 
@@ -286,7 +286,7 @@ impl Database {
 impl Drop for Database {
     fn drop(&mut self) {
         // It spares the next start some work, and is a last try at removing a refused write.
-        let is_synced: bool = self.shared.get_mut().recent.is_empty();
+        let is_synced = self.shared.get_mut().recent.is_empty();
         if (!is_synced || self.writer.get_mut().needs_repair) && !std::thread::panicking() {
             let _ = self.checkpoint();
         }
@@ -295,7 +295,7 @@ impl Drop for Database {
 
 /// The totals after `changes`, which sled does not have yet.
 fn totals_after(before: Totals, sled: &sled::Db, changes: &Overlay) -> Result<Totals, StoreError> {
-    let mut digest: u64 = before.digest;
+    let mut digest = before.digest;
     for (key, new) in changes {
         let digest_term =
             |value: Option<&[u8]>| value.map_or(0, |bytes| records::digest_term(key, bytes));

@@ -23,7 +23,7 @@ pub(crate) fn open_sled(path: &Path, after_failure: bool) -> Result<sled::Db, St
         // sled's own threads keep its file locked for a moment after the last handle is dropped.
         wait_for_lock(&log_file, SLED_CLOSING_TIME)?;
         // Opening writes an index of the log, which must not be more durable than the log.
-        let synced: io::Result<()> = log_file.sync_data();
+        let synced = log_file.sync_data();
         if after_failure || synced.is_err() {
             forget_cached_pages(path)?;
         }
@@ -38,7 +38,7 @@ pub(crate) fn open_sled(path: &Path, after_failure: bool) -> Result<sled::Db, St
 pub(super) fn forget_cached_pages(path: &Path) -> io::Result<()> {
     let blobs = fs::read_dir(path.join("blobs"))?.map(|entry| File::open(entry?.path()));
     for file in std::iter::once(File::open(path.join("db"))).chain(blobs) {
-        let file: File = file?;
+        let file = file?;
         // Whether or not this works, it leaves no page dirty, and only clean ones can be dropped.
         let _ = file.sync_data();
         rustix::fs::fadvise(&file, 0, None, Advice::DontNeed)?;

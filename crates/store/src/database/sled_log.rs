@@ -63,19 +63,19 @@ struct Segment {
 }
 
 pub(super) fn survey(folder: &Path) -> io::Result<Survey> {
-    let log: File = match File::open(folder.join("db")) {
+    let log = match File::open(folder.join("db")) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Survey::default()),
         log => log?,
     };
-    let log_bytes: u64 = log.metadata()?.len();
+    let log_bytes = log.metadata()?.len();
     let (count, log) = (log_bytes.div_ceil(SEGMENT_BYTES), &log);
-    let segments: Vec<Segment> = std::thread::scope(|threads| {
+    let segments = std::thread::scope(|threads| {
         let second_half = threads.spawn(|| read_segments(log, log_bytes, count / 2..count));
-        let mut segments: Vec<Segment> = read_segments(log, log_bytes, 0..count / 2)?;
+        let mut segments = read_segments(log, log_bytes, 0..count / 2)?;
         segments.extend(second_half.join().map_err(|_| io::Error::other("a reader panicked"))??);
         io::Result::Ok(segments)
     })?;
-    let newest: Option<u64> = segments.iter().filter_map(|segment| segment.sequence).max();
+    let newest = segments.iter().filter_map(|segment| segment.sequence).max();
     let is_flawed = |segment: &Segment| {
         segment.sequence.is_none() || (!segment.is_complete && segment.sequence != newest)
     };
@@ -111,17 +111,17 @@ fn read_segments(
 
 fn read_segment(bytes: &[u8], mark: &Finder<'_>) -> Segment {
     let (mut head, mut rest) = bytes.split_at(SEGMENT_HEAD_BYTES);
-    let is_sound: bool = head.get_u32_le() == !crc32fast::hash(head);
-    let sequence: Option<u64> = is_sound.then(|| head.get_u64_le() ^ (u64::MAX >> 1));
-    let number: Option<u64> = sequence.map(|sequence| sequence / SEGMENT_BYTES);
+    let is_sound = head.get_u32_le() == !crc32fast::hash(head);
+    let sequence = is_sound.then(|| head.get_u64_le() ^ (u64::MAX >> 1));
+    let number = sequence.map(|sequence| sequence / SEGMENT_BYTES);
     let mut is_complete = false;
     while !is_complete && let Some((kind, after)) = skip_message(rest, number) {
         (is_complete, rest) = (kind == PADDING || after.len() < MAX_MESSAGE_HEAD_BYTES, after);
     }
-    let sound: &[u8] = &bytes[..bytes.len() - rest.len()];
+    let sound = &bytes[..bytes.len() - rest.len()];
     let value_at = |at: usize| sound.get(at + CHECKPOINT_MARK.len()..)?.try_get_u64().ok();
-    let checkpointed: u64 = mark.find_iter(sound).filter_map(value_at).max().unwrap_or(0);
-    let tail: Tail = if is_complete { Tail::Clean } else { read_tail(rest, number) };
+    let checkpointed = mark.find_iter(sound).filter_map(value_at).max().unwrap_or(0);
+    let tail = if is_complete { Tail::Clean } else { read_tail(rest, number) };
     Segment { sequence, is_complete, tail, checkpointed }
 }
 
@@ -141,9 +141,9 @@ fn read_tail(rest: &[u8], segment: Option<u64>) -> Tail {
 
 /// The kind of a sound message of this segment, and what follows it.
 fn skip_message(mut rest: &[u8], segment: Option<u64>) -> Option<(u8, &[u8])> {
-    let expected: u32 = rest.try_get_u32_le().ok()?;
-    let from_kind: &[u8] = rest;
-    let kind: u8 = rest.try_get_u8().ok()?;
+    let expected = rest.try_get_u32_le().ok()?;
+    let from_kind = rest;
+    let kind = rest.try_get_u8().ok()?;
     let (length, owner, _page) = (varint(&mut rest)?, varint(&mut rest)?, varint(&mut rest)?);
     let (body, after) = rest.split_at_checked(length.try_into().ok()?)?;
     let mut hasher = crc32fast::Hasher::new();
@@ -164,7 +164,7 @@ fn varint(bytes: &mut &[u8]) -> Option<u64> {
 /// A blob is one large page: a checksum, and what it covers.
 fn has_flawed_blob(folder: &Path) -> io::Result<bool> {
     for entry in fs::read_dir(folder.join("blobs")).into_iter().flatten() {
-        let blob: Vec<u8> = fs::read(entry?.path())?;
+        let blob = fs::read(entry?.path())?;
         let mut rest: &[u8] = &blob;
         if rest.try_get_u32_le().ok() != Some(crc32fast::hash(rest)) {
             return Ok(true);

@@ -1,6 +1,5 @@
 //! The records as they stood at one moment, while writes go on.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,7 +7,7 @@ use parking_lot::Mutex;
 use super::Database;
 use crate::StoreError;
 use crate::keys::{self, Key};
-use crate::view::{Order, Overlay, Record, View};
+use crate::view::{Order, Overlay, View};
 
 /// Long reads take this many records at a time, and let the writer in between.
 const RECORDS_PER_READ: usize = 256;
@@ -58,9 +57,9 @@ impl Snapshot<'_> {
         prefix: &[u8],
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
-        let mut rest: Range<Key> = keys::under(prefix);
+        let mut rest = keys::under(prefix);
         loop {
-            let records: Vec<Record> =
+            let records =
                 self.read(|view| view.range(rest.clone(), Order::Ascending, RECORDS_PER_READ))?;
             records.iter().try_for_each(|(key, value)| visit(key, value))?;
             let Some((last, _)) = records.last() else { return Ok(()) };

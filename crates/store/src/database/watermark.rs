@@ -25,7 +25,7 @@ pub(super) struct Watermark {
 impl Watermark {
     /// `None` if the file is missing or damaged, which loses no data.
     pub(super) fn read(folder: &Path) -> Option<Self> {
-        let bytes: Vec<u8> = fs::read(folder.join(FILE_NAME)).ok()?;
+        let bytes = fs::read(folder.join(FILE_NAME)).ok()?;
         let words: Vec<u64> = bytes.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect();
         let [reported, checkpointed, log_bytes, ..] = words[..] else { return None };
         Some(Self { reported, checkpointed, log_bytes })

@@ -87,7 +87,7 @@ stored! {
 }
 
 pub(crate) fn encode<T: Stored>(key: &[u8], value: &T) -> Result<IVec, StoreError> {
-    let mut bytes: Vec<u8> = vec![SEAL, VERSION];
+    let mut bytes = vec![SEAL, VERSION];
     rmp_serde::encode::write_named(&mut bytes, &T::Current::of(value))
         .map_err(std::io::Error::other)?;
     bytes.extend(checksum(key, &bytes).to_be_bytes());
@@ -131,7 +131,7 @@ pub(crate) fn verify(key: &[u8], bytes: &[u8]) -> Result<(), StoreError> {
 
 /// What a record adds to [`Totals::digest`]: its checksum, unless its loss is harmless.
 pub(crate) fn digest_term(key: &[u8], bytes: &[u8]) -> u64 {
-    let counts: bool = bytes.first() == Some(&SEAL) && key != keys::TOTALS && !keys::is_cache(key);
+    let counts = bytes.first() == Some(&SEAL) && key != keys::TOTALS && !keys::is_cache(key);
     bytes.last_chunk().filter(|_| counts).map_or(0, |sum| u32::from_be_bytes(*sum).into())
 }
 

@@ -266,7 +266,7 @@ impl Evidence {
     fn split(self) -> (domain::Evidence, Vec<Finding>) {
         match self {
             Self::Virus(threat) => {
-                let threat: Option<domain::Threat> = threat.restore();
+                let threat = threat.restore();
                 (
                     domain::Evidence::Virus(threat.clone()),
                     threat.into_iter().map(Finding::Virus).collect(),

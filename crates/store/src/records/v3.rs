@@ -315,8 +315,8 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 fn engine_named(name: String) -> EngineKind {
     static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
     let mut names = NAMES.lock();
-    let known: Option<&'static str> = names.get(name.as_str()).copied();
-    let name: &'static str = known.unwrap_or_else(|| name.leak());
+    let known = names.get(name.as_str()).copied();
+    let name = known.unwrap_or_else(|| name.leak());
     names.insert(name);
     EngineKind(name)
 }

@@ -28,14 +28,14 @@ pub(super) struct Draft(BTreeMap<&'static str, String>);
 
 impl Draft {
     pub(super) fn of(policy: &Policy) -> Self {
-        let nsfw: NsfwPolicy = policy.nsfw.unwrap_or_default();
+        let nsfw = policy.nsfw.unwrap_or_default();
         let score = |threshold: Threshold| {
             threshold.map(|threshold| threshold.map_or(OFF.into(), |score| score.to_string()))
         };
         let unreadable = policy
             .unreadable
             .map(|unreadable| if unreadable == UnreadablePolicy::Allow { "allow" } else { "fail" });
-        let texts: [Option<String>; TEXTS.len()] = [
+        let texts = [
             Some(policy.name.clone()),
             policy.allow_types.as_ref().map(|types| types.join("\n")),
             policy.max_bytes.map(|bytes| bytes.to_string()),
@@ -67,7 +67,7 @@ impl Draft {
     }
 
     fn number<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>, String> {
-        let text: Option<&str> = Some(self.text(name)).filter(|text| !text.is_empty());
+        let text = Some(self.text(name)).filter(|text| !text.is_empty());
         text.map(|text| text.parse().map_err(|_| format!("{name} must be {expected}"))).transpose()
     }
 

@@ -66,7 +66,7 @@ fn starting_points() -> Vec<(&'static str, &'static str, Policy)> {
 }
 
 pub async fn list(user: SignedIn) -> Result<HttpResponse, Problem> {
-    let policies: Vec<Policy> = user.state.cordon.policies(user.account.id)?;
+    let policies = user.state.cordon.policies(user.account.id)?;
     let rows = html! {
         @for policy in &policies {
             tr {
@@ -115,10 +115,10 @@ fn in_brief(policy: &Policy) -> String {
 }
 
 pub async fn new(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
-    let from: Option<String> = Query::of(&request).text("from")?;
+    let from = Query::of(&request).text("from")?;
     let start =
         starting_points().into_iter().find(|(.., policy)| Some(&policy.name) == from.as_ref());
-    let mut policy: Policy = start.map(|(.., policy)| policy).unwrap_or_default();
+    let mut policy = start.map(|(.., policy)| policy).unwrap_or_default();
     policy.hold_secs = policy.hold_secs.map(|secs| secs.min(user.state.cordon.max_hold_secs()));
     Ok(editor(&user, &Draft::of(&policy), true, None))
 }
@@ -132,7 +132,7 @@ pub async fn save(CsrfChecked(user, form): CsrfChecked) -> Result<HttpResponse, 
     let (draft, is_new) = (Draft::posted(&form), !form.field("new").is_empty());
     let saved: Result<String, Error> = async {
         let policy: Policy = draft.parse().map_err(Error::Invalid)?;
-        let name: String = policy.name.clone();
+        let name = policy.name.clone();
         if is_new && cordon.policy(account, &name).is_ok() {
             return Err(Error::Invalid(format!("name: there is already a policy named {name}")));
         }
@@ -147,7 +147,7 @@ pub async fn save(CsrfChecked(user, form): CsrfChecked) -> Result<HttpResponse, 
         )),
         // What was typed comes back, whatever went wrong.
         Err(error) => {
-            let mut page: HttpResponse = editor(&user, &draft, is_new, Some(&error.to_string()));
+            let mut page = editor(&user, &draft, is_new, Some(&error.to_string()));
             *page.status_mut() = StatusCode::BAD_REQUEST;
             Ok(page)
         }
@@ -163,7 +163,7 @@ pub async fn delete(
 }
 
 fn editor(user: &SignedIn, draft: &Draft, is_new: bool, fault: Option<&str>) -> HttpResponse {
-    let title: &str = if is_new { "New policy" } else { draft.name() };
+    let title = if is_new { "New policy" } else { draft.name() };
     let content = html! {
         div.heading { a.back href=(PATH) { "Policies" } h1 { (title) } }
         @if let Some(fault) = fault { p.notice.bad role="alert" { "Nothing was saved. " (fault) } }

@@ -70,7 +70,7 @@ fn streamed(xml: &[u8], visit: &mut Visit<'_>) -> ReadResult {
             let value = attribute.normalized_value(XmlVersion::Implicit1_0).unwrap_or_default();
             (attribute.key.0, value.into_owned())
         });
-        let namespace: &[u8] =
+        let namespace =
             if let ResolveResult::Bound(Namespace(name)) = namespace { name } else { b"" };
         visit(namespace, Element::new(tag.name().0, attributes))?;
     }
@@ -90,7 +90,7 @@ fn with_entities(xml: &[u8], visit: &mut Visit<'_>) -> ReadResult {
         visit(namespace.as_bytes(), Element::new(name.as_bytes(), attributes))?;
     }
     // Browsers decode these, and then read the entity as markup. The parser above reads it as text.
-    let prolog: &[u8] = text.trim_start().as_bytes().up_to(document.root_element().range().start);
+    let prolog = text.trim_start().as_bytes().up_to(document.root_element().range().start);
     let is_escaped_tag = |at: usize| {
         let number = prolog.after(at + 2).iter().filter(|digit| **digit != b'0').take(4);
         let number: Vec<u8> = number.map(u8::to_ascii_lowercase).collect();
@@ -108,7 +108,7 @@ fn attribute_defaults(xml: &[u8]) -> (bool, bool) {
     let (mut namespace, mut script) = (false, false);
     for at in find_iter(xml, b"<!ATTLIST") {
         let declaration = xml.after(at + 1).split(|byte| *byte == b'<').next().unwrap_or_default();
-        let declaration: String = String::from_utf8_lossy(declaration).to_ascii_lowercase();
+        let declaration = String::from_utf8_lossy(declaration).to_ascii_lowercase();
         namespace |= declaration.contains("xmlns");
         script |= declaration.split_ascii_whitespace().any(web::is_event_handler)
             || declaration

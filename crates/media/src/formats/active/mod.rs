@@ -15,7 +15,7 @@ use cordon_domain::FeatureKind::{Executable, Script, ScriptIfPage};
 
 pub(crate) fn inspect(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
     sink.find_features(|sink| {
-        let is_member: bool = sink.member_name().is_some();
+        let is_member = sink.member_name().is_some();
         if let Some(description) = programs::describe(format, bytes) {
             sink.add_feature(Executable, description)?;
         }
@@ -49,7 +49,7 @@ fn may_be_xml(format: Format, bytes: &[u8]) -> bool {
 }
 
 fn is_named_as_page(sink: &Sink) -> bool {
-    let name: String = sink.member_name().unwrap_or_default().to_ascii_lowercase();
+    let name = sink.member_name().unwrap_or_default().to_ascii_lowercase();
     [".html", ".htm", ".xhtml", ".shtml", ".hta", ".svg"]
         .iter()
         .any(|extension| name.ends_with(extension))

@@ -20,20 +20,19 @@ const DRAWN_CLASSES: [u32; 8] =
 
 /// What a member's name gives away, even if nothing refers to it.
 pub(super) fn inspect_member(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
-    let name: String = sink.member_name().unwrap_or_default().to_ascii_lowercase();
+    let name = sink.member_name().unwrap_or_default().to_ascii_lowercase();
     let is_under = |folder: &str| {
         ["word", "xl", "ppt"].iter().any(|root| name.starts_with(&format!("{root}/{folder}/")))
     };
     if name.rsplit('/').next() == Some("vbaproject.bin") {
         sink.add_feature(Macro, VBA)?;
     }
-    let is_sylk_macro: bool = bytes.starts_with(b"ID;P") && bytes.holds(b"\nO;E");
+    let is_sylk_macro = bytes.starts_with(b"ID;P") && bytes.holds(b"\nO;E");
     if is_sylk_macro || (is_under("macrosheets") && !name.ends_with(".rels")) {
         sink.add_feature(Macro, MACRO_SHEET)?;
     }
     // A chart keeps its figures in a workbook there. For those, the relationships decide.
-    let is_workbook: bool =
-        name.contains(".xls") && matches!(format, Format::Zip | Format::Compound);
+    let is_workbook = name.contains(".xls") && matches!(format, Format::Zip | Format::Compound);
     if is_under("embeddings") && !is_workbook && !bytes.is_empty() && format != Format::Compound {
         sink.add_feature(EmbeddedFile, OBJECT)?;
     }
@@ -50,7 +49,7 @@ pub(super) fn inspect_member(sink: &mut Sink, format: Format, bytes: &[u8]) -> R
 pub(super) fn inspect_element(sink: &mut Sink, namespace: &[u8], element: &Element) -> ReadResult {
     let found = match element.name.as_str() {
         "relationship" if element.attribute("targetmode") != "External" => {
-            let kind: String = element.attribute("type").to_ascii_lowercase();
+            let kind = element.attribute("type").to_ascii_lowercase();
             match kind.rsplit('/').next().unwrap_or_default() {
                 "xlmacrosheet" | "xlintlmacrosheet" => (Macro, MACRO_SHEET),
                 "oleobject" | "package" if sink.name_contains("charts/_rels/") => return Ok(()),
@@ -67,7 +66,7 @@ pub(super) fn inspect_element(sink: &mut Sink, namespace: &[u8], element: &Eleme
         }
         "file-entry" => {
             let (path, kind) = (element.attribute("full-path"), element.attribute("media-type"));
-            let is_object: bool = kind == "application/vnd.sun.star.oleobject"
+            let is_object = kind == "application/vnd.sun.star.oleobject"
                 || (kind.contains(".opendocument.") && !kind.ends_with(".chart") && path != "/");
             match path.starts_with("Scripts/") && !path.ends_with('/') {
                 true => (Macro, OPEN_MACRO),
@@ -83,15 +82,15 @@ pub(super) fn inspect_element(sink: &mut Sink, namespace: &[u8], element: &Eleme
 /// `entries` are a compound file's, each with its path in lower case and the first word of its class.
 pub(crate) fn inspect_compound(sink: &mut Sink, entries: &[(String, u32)]) -> ReadResult {
     let is_project = |path: &str| path.ends_with("/vba/dir") || path.ends_with("/vba/_vba_project");
-    let has_project: bool = entries.iter().any(|(path, _)| is_project(path));
+    let has_project = entries.iter().any(|(path, _)| is_project(path));
     if has_project {
         sink.add_feature(Macro, VBA)?;
     }
     // PowerPoint packs each object, and its project too, as a compound file of its own.
-    let is_packed: bool = sink.is_within("PowerPoint Document");
+    let is_packed = sink.is_within("PowerPoint Document");
     for (path, class) in entries {
         let (parent, name) = path.rsplit_once('/').unwrap_or_default();
-        let is_object: bool = match name {
+        let is_object = match name {
             "" => is_packed && !entries.iter().any(|(path, _)| path == "/vba/dir"),
             _ => parent == "/objectpool" || (parent.is_empty() && name.starts_with("mbd")),
         };

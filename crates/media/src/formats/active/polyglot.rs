@@ -69,15 +69,15 @@ fn signs(bytes: &[u8]) -> impl Iterator<Item = (usize, &'static [u8])> {
 }
 
 pub(crate) fn inspect(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
-    let others: Vec<Format> = sniff::formats(bytes).1;
+    let others = sniff::formats(bytes).1;
     let is_shown = |format: &Format| format.is_picture_or_video() || *format == Format::Pdf;
     // Many programs take a file for a GIF on the strength of its first six bytes.
-    let claims_gif: bool = bytes.starts_with(b"GIF87a") || bytes.starts_with(b"GIF89a");
+    let claims_gif = bytes.starts_with(b"GIF87a") || bytes.starts_with(b"GIF89a");
     if !is_shown(&format) && !others.iter().any(is_shown) && !claims_gif {
         return Ok(());
     }
     // The rule is about the file itself: Office keeps PDFs in its pictures. A program counts anywhere.
-    let is_member: bool = sink.member_name().is_some();
+    let is_member = sink.member_name().is_some();
     if !is_member && !others.is_empty() {
         sink.add_feature(Polyglot, "a second format as well")?;
     }
@@ -86,13 +86,13 @@ pub(crate) fn inspect(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResu
         sink.add_feature(Polyglot, ARCHIVE)?;
     }
     // A PDF's forms and a video's subtitles are written in XHTML, and an SVG's scripts have their own rule.
-    let pdf: &[u8] = if format == Format::Pdf { bytes } else { &[] };
+    let pdf = if format == Format::Pdf { bytes } else { &[] };
     let body =
         memmem::find(pdf, b"obj").unwrap_or(0)..memmem::rfind(pdf, b"%%EOF").unwrap_or(pdf.len());
-    let has_forms: bool = pdf.holds(b"/XFA");
-    let mut inflatable: u64 = MAX_INFLATED_BYTES;
+    let has_forms = pdf.holds(b"/XFA");
+    let mut inflatable = MAX_INFLATED_BYTES;
     for (at, mark) in signs(bytes) {
-        let is_own_markup: bool = format == Format::Svg
+        let is_own_markup = format == Format::Svg
             || (mark == b"<body" && matches!(format, Format::Video(_)))
             || (body.contains(&at) && (mark != b"<script" || has_forms));
         match meaning(bytes, at, mark, &mut inflatable) {
@@ -153,8 +153,7 @@ fn meaning(bytes: &[u8], at: usize, mark: &[u8], inflatable: &mut u64) -> Option
         b"\x1f\x8b\x08" => {
             let mut stream =
                 GzDecoder::new(here.up_to(MAX_INFLATED_BYTES as usize)).take(*inflatable);
-            let is_whole: bool =
-                io::copy(&mut stream, &mut io::sink()).is_ok_and(|length| length > 0);
+            let is_whole = io::copy(&mut stream, &mut io::sink()).is_ok_and(|length| length > 0);
             *inflatable = stream.limit().max(1 << 16);
             (is_whole, STREAM)
         }

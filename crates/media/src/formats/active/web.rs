@@ -86,10 +86,9 @@ pub(super) fn script_in(element: &Element, depth: u32) -> ReadResult<Option<&'st
         if is_event_handler(name) {
             return Ok(Some("an event handler"));
         }
-        let is_link: bool = LINKS.contains(&without_prefix(name));
+        let is_link = LINKS.contains(&without_prefix(name));
         let most: usize = if name == "values" { usize::MAX } else { 1 };
-        let refresh: Option<&str> =
-            value.split_once('=').filter(|_| name == "content").map(|pair| pair.1);
+        let refresh = value.split_once('=').filter(|_| name == "content").map(|pair| pair.1);
         if (is_link && value.splitn(most, ';').any(is_script_link))
             || refresh.is_some_and(is_script_link)
         {
@@ -108,7 +107,7 @@ pub(super) fn script_in(element: &Element, depth: u32) -> ReadResult<Option<&'st
 }
 
 pub(super) fn is_event_handler(name: &str) -> bool {
-    let event: &str = name.strip_prefix("on").unwrap_or_default();
+    let event = name.strip_prefix("on").unwrap_or_default();
     event.len() >= 3 && event != "line" && event.bytes().all(|byte| byte.is_ascii_alphabetic())
 }
 

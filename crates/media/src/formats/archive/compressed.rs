@@ -64,16 +64,16 @@ fn stated_xz_bytes(mut xz: &[u8]) -> u64 {
 /// block's packed and unpacked size.
 fn split_last_xz_stream(padded: &[u8]) -> Option<(&[u8], u64)> {
     const HEADER_OR_FOOTER: usize = 12;
-    let xz: &[u8] = padded.up_to(padded.iter().rposition(|byte| *byte != 0)? + 1);
-    let footer: usize = xz.len().checked_sub(HEADER_OR_FOOTER).filter(|_| xz.ends_with(b"YZ"))?;
-    let index_at: usize = footer.checked_sub(4 * (xz.le32(footer + 4)? + 1))?;
-    let index: &[u8] = xz.get(index_at..footer)?.strip_prefix(&[0])?;
+    let xz = padded.up_to(padded.iter().rposition(|byte| *byte != 0)? + 1);
+    let footer = xz.len().checked_sub(HEADER_OR_FOOTER).filter(|_| xz.ends_with(b"YZ"))?;
+    let index_at = footer.checked_sub(4 * (xz.le32(footer + 4)? + 1))?;
+    let index = xz.get(index_at..footer)?.strip_prefix(&[0])?;
     let mut numbers = index.split_inclusive(|byte| *byte < 0x80).map(|bytes| {
         bytes.iter().rfold(0, |number: u64, byte| number << 7 | u64::from(byte & 0x7f))
     });
     let (mut start, mut unpacked): (usize, u64) = (index_at.checked_sub(HEADER_OR_FOOTER)?, 0);
     for _ in 0..numbers.next()? {
-        let packed: u64 = numbers.next()?.checked_next_multiple_of(4)?;
+        let packed = numbers.next()?.checked_next_multiple_of(4)?;
         start = start.checked_sub(packed.try_into().ok()?)?;
         unpacked = unpacked.saturating_add(numbers.next()?);
     }

@@ -20,7 +20,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
         ArchiveReader::read_reader_with_options(Cursor::new(content.to_content()?), options);
     let archive = archive.map_err(|error| fault(&error))?;
     let unpacking = Unpacking::default();
-    let mut walked: ReadResult = Ok(());
+    let mut walked = Ok(());
     // The library pushes content, so each member is read when the next begins.
     let extracted = archive.extract_with_control_and_errors(
         options,
@@ -76,7 +76,7 @@ impl Unpacking {
         if meta.is_directory || meta.is_redirection {
             return Ok(ExtractionDecision::Skip);
         }
-        let name: String = meta.name_lossy();
+        let name = meta.name_lossy();
         if meta.is_encrypted {
             sink.enter(&name, |_| Err(ReadError::encrypted("archive member")))?;
             return Ok(ExtractionDecision::Skip);
@@ -91,7 +91,7 @@ impl Unpacking {
         let Some(Member { name, content, scratch_error, ending }) = self.0.take() else {
             return Ok(());
         };
-        let content: Content = match (scratch_error, content.into_inner()) {
+        let content = match (scratch_error, content.into_inner()) {
             (Some(error), _) => return Err(ReadError::scratch(error)),
             (None, SpooledData::InMemory(bytes)) => Content::Memory(bytes.into_inner()),
             (None, SpooledData::OnDisk(file)) => Content::map(file).map_err(ReadError::scratch)?,
@@ -104,7 +104,7 @@ impl Unpacking {
 impl Write for Unpacking {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut member = self.0.borrow_mut();
-        let member: &mut Member = member.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
+        let member = member.as_mut().ok_or(io::ErrorKind::BrokenPipe)?;
         member
             .content
             .write(bytes)

@@ -34,7 +34,7 @@ impl Archive {
 }
 
 pub(super) fn read(sink: &mut Sink, format: Format, content: Blob) -> ReadResult {
-    let kind: &str = match format {
+    let kind = match format {
         Format::Udf => "-tudf",
         Format::SevenZip => "-t7z",
         Format::WindowsProgram => "-tnsis",
@@ -71,7 +71,7 @@ fn unless_gap(fault: ReadError) -> ReadResult {
 fn list(sink: &Sink, archive: &Archive) -> ReadResult<(Vec<Member>, ReadResult)> {
     let (args, file) = archive.command(&["l", "-slt", "-ba", "-bso2"])?;
     let mut seven_zip = sink.run(Helper::SevenZip, &args, file)?;
-    let members: Vec<Member> = parse_list(&mut seven_zip, sink.limits.max_members)?;
+    let members = parse_list(&mut seven_zip, sink.limits.max_members)?;
     match seven_zip.finish() {
         Err(ReadError::Gap(_, cause)) if cause.contains("encrypted") => {
             Err(ReadError::encrypted("archive"))
@@ -83,12 +83,12 @@ fn list(sink: &Sink, archive: &Archive) -> ReadResult<(Vec<Member>, ReadResult)>
 
 /// A block of fields for each member.
 pub(crate) fn parse_list(list: impl Read, limit: u32) -> ReadResult<Vec<Member>> {
-    let mut members: Vec<Member> = Vec::new();
-    let mut is_in_member: bool = false;
+    let mut members = Vec::new();
+    let mut is_in_member = false;
     for line in BufReader::new(list).split(b'\n') {
-        let line: Vec<u8> = line.map_err(ReadError::broken("archive"))?;
+        let line = line.map_err(ReadError::broken("archive"))?;
         let line = String::from_utf8_lossy(&line);
-        let field: Option<(&str, &str)> = line.split_once(" = ");
+        let field = line.split_once(" = ");
         if !std::mem::replace(&mut is_in_member, field.is_some()) && is_in_member {
             members.push(Member::default());
         }
@@ -114,7 +114,7 @@ fn read_in_order(sink: &mut Sink, archive: &Archive, members: &[Member]) -> Read
     let broken = ReadError::broken("archive");
     let (args, file) = archive.command(&["x", "-so"])?;
     let mut output = BufReader::new(sink.run(Helper::SevenZip, &args, file)?);
-    let mut is_as_listed: bool = true;
+    let mut is_as_listed = true;
     for Member { name, size, .. } in members {
         // A member cannot be skipped without unpacking it.
         sink.check_stated_size(size.unwrap_or(0))?;
@@ -142,7 +142,7 @@ fn read_by_name(sink: &mut Sink, archive: &Archive) -> ReadResult {
     sink.check_stated_size(
         io::copy(&mut content, &mut io::sink()).map_err(ReadError::broken("archive"))?,
     )?;
-    let folder: String = format!("-o{}", Outputs::PATH);
+    let folder = format!("-o{}", Outputs::PATH);
     let (args, file) = archive.command(&["e", "-aou", "-bso0", &folder])?;
     let (members, ending) = sink.run_for_files(Helper::SevenZip, &args, file)?;
     for (name, content) in members {

@@ -30,7 +30,7 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
 
 /// WAV and AIFF keep an ID3 tag in a chunk. They differ in their byte order.
 fn read_chunks(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
-    let mut rest: &[u8] = bytes.after(12);
+    let mut rest = bytes.after(12);
     while let Some(length) = if bytes.starts_with(b"RIFF") { rest.le32(4) } else { rest.be32(4) } {
         // Some taggers append the tag without a chunk.
         if let Some(at) =

@@ -29,7 +29,7 @@ impl Iterator for Unescaped<'_> {
     type Item = u8;
 
     fn next(&mut self) -> Option<u8> {
-        let first: u8 = *self.0.first()?;
+        let first = *self.0.first()?;
         let escaped = b"%&\\".contains(&first).then(|| escape(self.0)).flatten();
         let (byte, length) = escaped.unwrap_or((first, 1));
         self.0 = self.0.after(length);
@@ -45,7 +45,7 @@ fn escape(text: &[u8]) -> Option<(u8, usize)> {
         [b'%', b'2', b'5', ..] => 2,
         _ => 0,
     };
-    let first: u8 = *text.first()?;
+    let first = *text.first()?;
     let twice = || plain_escape(first, text.after(again)).map(|(byte, end)| (byte, again + end));
     twice().or_else(|| plain_escape(first, text))
 }
@@ -58,7 +58,7 @@ fn plain_escape(first: u8, text: &[u8]) -> Option<(u8, usize)> {
             text.after(at).up_to(most).iter().map_while(|byte| char::from(*byte).to_digit(radix));
         let (value, count) = digits
             .fold((0, 0), |(value, count), digit| ((value * radix + digit).min(256), count + 1));
-        let end: usize = at + count + if text.has(at + count, closer) { closer.len() } else { 0 };
+        let end = at + count + if text.has(at + count, closer) { closer.len() } else { 0 };
         Some((u8::try_from(value).ok().filter(|_| count > 0)?, end))
     };
     match (first, text.after(1)) {
@@ -86,7 +86,7 @@ pub(super) fn is_base64_digit(byte: &u8) -> bool {
 pub(super) fn decode_uu_line(line: &[u8]) -> impl Iterator<Item = u8> {
     let digit = move |at: usize| usize::from(line.byte(at).unwrap_or(b' ').wrapping_sub(b' ') & 63);
     (0..digit(0)).map(move |index| {
-        let at: usize = 1 + index / 3 * 4 + index % 3;
+        let at = 1 + index / 3 * 4 + index % 3;
         ((digit(at) << 6 | digit(at + 1)) >> (4 - 2 * (index % 3))) as u8
     })
 }

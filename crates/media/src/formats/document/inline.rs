@@ -24,8 +24,7 @@ pub(crate) fn read(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult 
         return Ok(());
     }
     // All that is sought is ASCII, so this reads UTF-16 of either order, from any position.
-    let is_wide: bool =
-        bytes.up_to(sniff::SNIFF_BYTES).contains(&0) || text::is_utf16(bytes.up_to(2));
+    let is_wide = bytes.up_to(sniff::SNIFF_BYTES).contains(&0) || text::is_utf16(bytes.up_to(2));
     let text: Cow<[u8]> = if is_wide {
         bytes.iter().copied().filter(|byte| *byte != 0).collect()
     } else {
@@ -49,9 +48,9 @@ impl Inline {
         let mut rest = Unescaped(text);
         let mut previous = START;
         loop {
-            let mut here: Unescaped = rest;
+            let mut here = rest;
             let Some(byte) = rest.next() else { return Ok(()) };
-            let is_word_start: bool = !is_base64_digit(&previous);
+            let is_word_start = !is_base64_digit(&previous);
             let (content, is_declared) = match byte {
                 b'd' | b'D' if is_word_start => (data_url(&mut here, previous), true),
                 b'<' => (binary_element(&mut here), true),
@@ -80,7 +79,7 @@ impl Inline {
     }
 
     fn read_armoured(&mut self, sink: &mut Sink, mut text: Unescaped, is_pgp: bool) -> ReadResult {
-        let (mut digits, mut line): (Vec<u8>, Vec<u8>) = (Vec::new(), Vec::new());
+        let (mut digits, mut line) = (Vec::new(), Vec::new());
         while !line.ends_with(b"-----") {
             match text.next() {
                 Some(b'\n') if line.contains(&b':') => line.clear(),
@@ -89,9 +88,9 @@ impl Inline {
                 None => break,
             }
         }
-        let content: Vec<u8> = decode_base64(&digits);
+        let content = decode_base64(&digits);
         // Source code and manuals hold the opening line without a message.
-        let is_message: bool = begins(text, b"END")
+        let is_message = begins(text, b"END")
             && content.len() >= 24
             && digits.iter().all(|byte| is_base64_digit(byte) || b"=>\r\t ".contains(byte));
         if !is_message {
@@ -109,7 +108,7 @@ impl Inline {
     fn read_file(&mut self, sink: &mut Sink, content: &[u8], is_declared: bool) -> ReadResult {
         let (format, _) = sniff::formats(content);
         self.0 += 1;
-        let name: String = format!("inline {}", self.0);
+        let name = format!("inline {}", self.0);
         let read = |sink: &mut Sink| sink.add_part(content.into());
         // Scripts and templates build SVG URLs from pieces, which are no pictures as they stand.
         if is_declared && format != Format::Svg && content.len() >= LEAST_SURE_BYTES {
@@ -129,7 +128,7 @@ fn data_url(text: &mut Unescaped<'_>, opener: u8) -> Option<Vec<u8>> {
     if !text.take(5).map(|byte| byte.to_ascii_lowercase()).eq(*b"data:") {
         return None;
     }
-    let length: usize = { *text }.take(200).position(|byte| byte == b',')?;
+    let length = { *text }.take(200).position(|byte| byte == b',')?;
     let kind: Vec<u8> = text
         .take(length + 1)
         .filter(|byte| !byte.is_ascii_whitespace())
@@ -139,7 +138,7 @@ fn data_url(text: &mut Unescaped<'_>, opener: u8) -> Option<Vec<u8>> {
         return Some(base64_run(text));
     }
     // An escaped quote is part of the picture, so the end is sought in the text as it is written.
-    let closer: Option<u8> = match opener {
+    let closer = match opener {
         _ if !kind.contains(&b'/') || !kind.first()?.is_ascii_alphabetic() => return None,
         b'"' | b'\'' => Some(opener),
         b'(' => Some(b')'),
@@ -177,10 +176,10 @@ fn binary_element(text: &mut Unescaped<'_>) -> Option<Vec<u8>> {
 fn base64_run(text: &mut Unescaped<'_>) -> Vec<u8> {
     const START_DIGITS: usize = 12;
     const MAX_LINE_DIGITS: usize = 128;
-    let mut digits: Vec<u8> = Vec::new();
+    let mut digits = Vec::new();
     let (mut may_be_for_urls, mut string_start): (bool, usize) = (true, 0);
     loop {
-        let here: Unescaped = *text;
+        let here = *text;
         match text.next() {
             Some(digit) if is_base64_digit(&digit) => {
                 may_be_for_urls &= digit.is_ascii_alphanumeric();

@@ -11,7 +11,7 @@ const FILE_DATA: u64 = 0x465c;
 
 /// Other containers have none.
 pub(crate) fn read_attachments(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
-    let mut rest: &[u8] = if bytes.starts_with(b"\x1a\x45\xdf\xa3") { bytes } else { &[] };
+    let mut rest = if bytes.starts_with(b"\x1a\x45\xdf\xa3") { bytes } else { &[] };
     let mut name: &[u8] = &[];
     while let (Some(kind), Some(marked_size)) = (take_number(&mut rest), take_number(&mut rest)) {
         let mark: u64 = 1 << marked_size.ilog2();
@@ -31,7 +31,7 @@ pub(crate) fn read_attachments(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
 
 /// The first bit that is set tells the length. It stays in the number.
 fn take_number(bytes: &mut &[u8]) -> Option<u64> {
-    let length: u32 = 1 + bytes.first().filter(|first| **first != 0)?.leading_zeros();
+    let length = 1 + bytes.first().filter(|first| **first != 0)?.leading_zeros();
     Some(
         bytes
             .split_off(..length as usize)?

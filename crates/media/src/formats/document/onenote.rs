@@ -15,7 +15,7 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let (mut rest, mut number): (&[u8], u32) = (bytes, 0);
     while let Some(at) = find(rest, FILE_DATA) {
         let file = rest.le64(at + 16).and_then(|size| rest.span(at + 36, size));
-        let file: &[u8] = file.ok_or(ReadError::undecodable("the OneNote file is cut short"))?;
+        let file = file.ok_or(ReadError::undecodable("the OneNote file is cut short"))?;
         number += 1;
         sink.add_member(&format!("file {number}"), file)?;
         rest = rest.after(at + 36 + file.len());

@@ -16,7 +16,7 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
             if rest.first().is_some_and(u8::is_ascii_alphabetic) {
                 continue;
             }
-            let data: Vec<u8> = take_group_data(&mut rest);
+            let data = take_group_data(&mut rest);
             number += 1;
             sink.enter(&format!("{noun} {number}"), |sink| match (noun, data.le32(0)) {
                 ("object", _) => {
@@ -40,7 +40,7 @@ fn take_group_data(rest: &mut &[u8]) -> Vec<u8> {
             (b'}', _) if depth == 0 => break,
             (b'}', _) => depth -= 1,
             (b'\\', _) => {
-                let binary: &[u8] = take_control_word(rest);
+                let binary = take_control_word(rest);
                 data.extend(if depth == 0 { binary } else { &[] });
             }
             (_, Some(digit)) if depth == 0 => match high.take() {
@@ -56,15 +56,15 @@ fn take_group_data(rest: &mut &[u8]) -> Vec<u8> {
 /// Returns the bytes that follow `\binN`, and none for any other word.
 fn take_control_word<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
     let mut take = |most: usize, is_wanted: fn(&u8) -> bool| {
-        let length: usize = rest.iter().take(most).take_while(|byte| is_wanted(byte)).count();
+        let length = rest.iter().take(most).take_while(|byte| is_wanted(byte)).count();
         rest.split_off(..length).unwrap_or_default()
     };
-    let word: &[u8] = take(32, u8::is_ascii_alphabetic);
+    let word = take(32, u8::is_ascii_alphabetic);
     if word.is_empty() {
         take(1, |_| true);
         return &[];
     }
-    let number: &[u8] = take(20, |byte| byte.is_ascii_digit() || *byte == b'-');
+    let number = take(20, |byte| byte.is_ascii_digit() || *byte == b'-');
     take(1, |byte| *byte == b' ');
     let length = str::from_utf8(number)
         .ok()
@@ -75,7 +75,7 @@ fn take_control_word<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
 
 /// An OLE 1 object: a version, a kind, three counted names, and then the counted content.
 fn native_data(object: &[u8]) -> Option<&[u8]> {
-    let mut rest: &[u8] = object.after(8);
+    let mut rest = object.after(8);
     for _ in 0..3 {
         rest = rest.get(4 + rest.le32(0)?..)?;
     }

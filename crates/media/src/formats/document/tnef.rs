@@ -21,7 +21,7 @@ const FILE_PROPERTIES: [(&[u8], usize); 3] = [
 pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let (mut rest, mut name): (&[u8], String) = (bytes.after(6), "body".into());
     while let (Some(1 | 2), Some(kind), Some(length)) = (rest.byte(0), rest.le16(1), rest.le32(5)) {
-        let value: &[u8] = rest.after(9).up_to(length);
+        let value = rest.after(9).up_to(length);
         match kind {
             ATTACHMENT_TITLE => name = String::from_utf8_lossy(value.up_to(1000)).replace('\0', ""),
             ATTACHMENT_DATA => sink.add_member(&name, value)?,

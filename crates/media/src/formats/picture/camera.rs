@@ -14,11 +14,11 @@ pub(super) fn develop(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     let mut dcraw =
         sink.run(Helper::DcrawEmu, &["-h", "-w", "-Z", "-", INPUT_PATH], content.to_file()?)?;
     let developed = sink.unpack(&mut dcraw)?;
-    let complaint: String = dcraw.new_log();
+    let complaint = dcraw.new_log();
     dcraw.finish()?;
     // It reports success all the same.
     if developed.as_ref().is_empty() {
-        let cause: &str = complaint.rsplit(':').next().unwrap_or_default().trim();
+        let cause = complaint.rsplit(':').next().unwrap_or_default().trim();
         return Err(ReadError::broken("camera raw file")(cause));
     }
     rare::read_pnm(sink, developed.as_ref())

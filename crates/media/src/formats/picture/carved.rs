@@ -23,7 +23,7 @@ pub(crate) fn read_pictures(sink: &mut Sink, bytes: &[u8], number: &mut u32) -> 
             [0x09, 0, 0, 3, ..] => (at.wrapping_sub(2), wmf_length as _),
             _ => continue,
         };
-        let rest: &[u8] = if start < read_up_to { &[] } else { bytes.after(start) };
+        let rest = if start < read_up_to { &[] } else { bytes.after(start) };
         let Some(picture) = length(rest).map(|length| rest.up_to(length)) else { continue };
         read_up_to = start + picture.len();
         if !MAP_SIGNS.iter().any(|sign| picture.up_to(4096).holds(sign)) {
@@ -40,7 +40,7 @@ pub(super) fn read_clip<'a>(sink: &mut Sink, bytes: &'a [u8]) -> ReadResult<&'a 
     let Some(start) = starts.find(|&at| matches!(bytes.be32(at), Some(16..256))) else {
         return Ok(bytes);
     };
-    let clip: &[u8] = bytes.after(start);
+    let clip = bytes.after(start);
     let read = |sink: &mut Sink| sink.add_part(clip.into());
     // Editors that rewrite the photo cut its clip short, and no viewer minds.
     let frames_end =
@@ -81,7 +81,7 @@ pub(super) fn jpeg_length(jpeg: &[u8]) -> Option<usize> {
 }
 
 fn png_length(png: &[u8]) -> Option<usize> {
-    let mut at: usize = png.starts_with(b"\x89PNG\r\n\x1a\n").then_some(8)?;
+    let mut at = png.starts_with(b"\x89PNG\r\n\x1a\n").then_some(8)?;
     while png.span(at + 4, 4).is_some_and(|kind| kind.iter().all(u8::is_ascii_alphabetic)) {
         at += 12 + png.be32(at)?;
     }

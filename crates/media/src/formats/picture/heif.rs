@@ -61,8 +61,8 @@ fn read_stills(sink: &mut Sink, content: Blob<'_>, description: &[u8]) -> ReadRe
         sink.check_pixels(side(12) as u64, side(16) as u64)?;
         most_pixels = most_pixels.max(side(12) * side(16));
     }
-    let input: File = for_old_helpers(content)?;
-    let mut as_jpeg: bool = most_pixels > LARGE_PIXELS && survives_jpeg(description);
+    let input = for_old_helpers(content)?;
+    let mut as_jpeg = most_pixels > LARGE_PIXELS && survives_jpeg(description);
     let (mut outputs, mut converted) = convert(sink, &input, as_jpeg)?;
     // It writes an empty PNG if libpng dislikes the colour profile.
     if !as_jpeg && outputs.iter().any(|(_, output)| output.as_ref().is_empty()) {
@@ -98,17 +98,16 @@ fn convert(
     input: &File,
     as_jpeg: bool,
 ) -> ReadResult<(Vec<(String, Content)>, ReadResult)> {
-    let output: String =
-        format!("{}/picture.{}", Outputs::PATH, if as_jpeg { "jpg" } else { "png" });
-    let input: File = input.try_clone().map_err(ReadError::scratch)?;
+    let output = format!("{}/picture.{}", Outputs::PATH, if as_jpeg { "jpg" } else { "png" });
+    let input = input.try_clone().map_err(ReadError::scratch)?;
     sink.run_for_files(Helper::HeifConvert, &["-q", "95", INPUT_PATH, &output], input)
 }
 
 /// The file, without what libheif before 1.18 refuses: a sequence's brand on a file that has stills
 /// too, and iOS 18's gain maps and metadata that each belong to two pictures.
 fn for_old_helpers(content: Blob<'_>) -> ReadResult<File> {
-    let bytes: &[u8] = content.bytes;
-    let mut patches: Vec<(usize, &[u8])> = Vec::new();
+    let bytes = content.bytes;
+    let mut patches = Vec::new();
     if !matches!(bytes.span(8, 4), Some(b"heic" | b"heix" | b"avif" | b"mif1")) {
         // That is the main brand, and then the first of the compatible ones.
         patches.extend([8, 16].map(|at| (at, b"mif1".as_slice())));
@@ -123,7 +122,7 @@ fn for_old_helpers(content: Blob<'_>) -> ReadResult<File> {
             .filter(move |(kind, body)| *kind == wanted && body.starts_with(&[0]))
             .flat_map(move |(_, body)| boxes(body.after(header_bytes)))
     };
-    let mut shared: HashSet<usize> = HashSet::new();
+    let mut shared = HashSet::new();
     for (kind, reference) in inside(b"iref", 4) {
         if matches!(kind, b"auxl" | b"cdsc" | b"thmb") && reference.be16(2) > Some(1) {
             patches.push((position(kind), b"free"));

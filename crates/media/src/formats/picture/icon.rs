@@ -28,7 +28,7 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
 /// Apple's large sizes are PNG or JPEG 2000 files. Those of up to 128 pixels may be bare bitmaps,
 /// which are not read.
 pub(crate) fn read_apple(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
-    let mut rest: &[u8] = bytes.after(8);
+    let mut rest = bytes.after(8);
     while let Some(length @ 8..) = rest.be32(4) {
         let (name, picture) = (String::from_utf8_lossy(rest.up_to(4)), rest.up_to(length).after(8));
         if picture.starts_with(b"\x89PNG") || picture.has(4, b"jP  ") {

@@ -21,7 +21,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     // A motion photo's clip and an MPO's other pictures follow the first.
     let rest: &[u8] =
         carved::jpeg_length(content.bytes).map_or(&[], |length| content.bytes.after(length));
-    let before_clip: &[u8] = carved::read_clip(sink, rest)?;
+    let before_clip = carved::read_clip(sink, rest)?;
     carved::read_pictures(sink, before_clip, &mut 1)
 }
 
@@ -35,10 +35,10 @@ pub(crate) struct Jpeg {
 pub(crate) fn decode(sink: &mut Sink, bytes: &[u8]) -> ReadResult<Option<Jpeg>> {
     // Half as many pixels again as needed leave the last step, and so the look, to the resizer.
     let (least_width, least_height) = sink.shape()?.least_source_size();
-    let wanted_side: u32 =
+    let wanted_side =
         least_width.max(least_height) * if sink.picture_options()?.tiles { 4 } else { 3 } / 2;
     let Some(jpeg) = decode_scaled(sink, bytes, wanted_side)? else { return Ok(None) };
-    let side: u32 = jpeg.raster.width.min(jpeg.raster.height);
+    let side = jpeg.raster.width.min(jpeg.raster.height);
     let inner = pixels::views(&jpeg.raster).iter().map(|view| view.width.min(view.height)).min();
     match inner.filter(|inner| *inner < least_width.min(side) && side >= wanted_side) {
         Some(inner) => decode_scaled(sink, bytes, side * least_width / inner),

@@ -32,13 +32,13 @@ fn decode(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
         return Ok(());
     }
     // Enough for a picture that takes a quarter of the width, inside a border.
-    let side: u32 = 4 * sink.shape()?.least_source_size().0;
+    let side = 4 * sink.shape()?.least_source_size().0;
     let settings =
         DecodeSettings { target_resolution: Some((side, side)), ..DecodeSettings::default() };
     let image = Image::new(bytes, &settings).map_err(&broken)?;
     let mut context = DecoderContext::default();
     let decoded = image.decode(&mut context).map_err(&broken)?;
-    let channels: Channels = match (decoded.components().len(), image.color_space()) {
+    let channels = match (decoded.components().len(), image.color_space()) {
         (1, _) => Channels::Grey,
         (2, _) => Channels::GreyAlpha,
         (3, _) => Channels::Rgb,

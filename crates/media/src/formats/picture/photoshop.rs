@@ -10,7 +10,7 @@ use crate::sink::{Blob, Position, ReadError, ReadResult, Sink};
 const VERSION_INFO: &[u8] = b"8BIM\x04\x21\0\0";
 
 pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
-    let psd: &[u8] = content.bytes;
+    let psd = content.bytes;
     // Such a file has a white page where the sum should be.
     if memchr::memmem::find(psd, VERSION_INFO).is_some_and(|at| psd.byte(at + 16) == Some(0)) {
         return Err(ReadError::unsupported(
@@ -18,7 +18,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
         ));
     }
     let (height, width) = (psd.be32(14).unwrap_or(0), psd.be32(18).unwrap_or(0));
-    let channels: Channels = match (psd.be16(22), psd.be16(24)) {
+    let channels = match (psd.be16(22), psd.be16(24)) {
         // Of Lab colours, only the lightness.
         (Some(8 | 16 | 32), Some(1 | 8 | 9)) => Channels::Grey,
         (Some(8 | 16 | 32), Some(3)) => Channels::Rgb,
@@ -30,7 +30,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     }
     sink.check_memory((width * height * channels.count().max(3)) as u64)?;
     let samples = samples(psd, width, height, channels.count());
-    let samples: Vec<u8> =
+    let samples =
         samples.ok_or(ReadError::undecodable("the Photoshop file is cut short or damaged"))?;
     let raster = Raster::new(width as u32, height as u32, channels, samples)?;
     sink.add_picture(&raster, Orientation::NoTransforms, Position::default())
@@ -39,7 +39,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
 /// The first `count` planes, interleaved. The sum is on white already, so its alpha is not needed.
 fn samples(psd: &[u8], width: usize, height: usize, count: usize) -> Option<Vec<u8>> {
     let (is_large, sample_bytes): (bool, usize) = (psd.be16(4)? == 2, psd.be16(22)? / 8);
-    let mut rest: &[u8] = psd.get(26..)?;
+    let mut rest = psd.get(26..)?;
     // The palette, the resources and the layers.
     for length_bytes in [4, 4, if is_large { 8 } else { 4 }] {
         rest = rest.get(length_bytes + rest.be32(length_bytes - 4)?..)?;
@@ -50,7 +50,7 @@ fn samples(psd: &[u8], width: usize, height: usize, count: usize) -> Option<Vec<
     let (table, mut rows) = rest.get(2..)?.split_at_checked(table_bytes)?;
     let mut samples: Vec<u8> = vec![0; width * height * count];
     for index in 0..count * height {
-        let row: Vec<u8> = match (is_packed, is_large) {
+        let row = match (is_packed, is_large) {
             (false, _) => rows.split_off(..width * sample_bytes)?.to_vec(),
             (true, false) => {
                 unpacked(rows.split_off(..table.be16(2 * index)?)?, width * sample_bytes)
@@ -72,7 +72,7 @@ fn samples(psd: &[u8], width: usize, height: usize, count: usize) -> Option<Vec<
 
 /// PackBits: a count of bytes to copy, or of times to repeat one.
 fn unpacked(mut packed: &[u8], most: usize) -> Vec<u8> {
-    let mut row: Vec<u8> = Vec::new();
+    let mut row = Vec::new();
     while let Some(&count) = packed.split_off_first().filter(|_| row.len() < most) {
         let (length, times) = match count {
             0..128 => (usize::from(count) + 1, 1),

@@ -16,8 +16,8 @@ use crate::sink::{Position, ReadError, ReadResult, Sink};
 const END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 
 pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
-    let is_apples: bool = bytes.has(12, b"CgBI");
-    let bytes: &[u8] = &if is_apples { standard_form(bytes).into() } else { with_end(bytes) };
+    let is_apples = bytes.has(12, b"CgBI");
+    let bytes = &if is_apples { standard_form(bytes).into() } else { with_end(bytes) };
     if let (true, Some(width), Some(height)) =
         (bytes.has(12, b"IHDR"), bytes.be32(16), bytes.be32(20))
         && !sink.should_decode(width as u32, height as u32)?
@@ -37,7 +37,7 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
         );
     }
     if decoder.is_apng().map_err(ReadError::broken("PNG picture"))? {
-        let orientation: Orientation = web::orientation_of(&mut decoder);
+        let orientation = web::orientation_of(&mut decoder);
         sink.catch_gap(|sink| read_frames(sink, bytes, orientation))?;
     }
     // Viewers that cannot animate show a picture that need not be one of the frames.
@@ -56,13 +56,13 @@ fn open(bytes: &[u8]) -> ReadResult<PngDecoder<Cursor<&[u8]>>> {
 
 /// Each whole chunk, with its length and checksum.
 fn chunks(png: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut rest: &[u8] = png.after(8);
+    let mut rest = png.after(8);
     iter::from_fn(move || rest.split_off(..12 + rest.be32(0)?))
 }
 
 /// Some encoders leave the closing chunk out, and no viewer minds.
 fn with_end(png: &[u8]) -> Cow<'_, [u8]> {
-    let whole: usize = 8 + chunks(png).map(<[u8]>::len).sum::<usize>();
+    let whole = 8 + chunks(png).map(<[u8]>::len).sum::<usize>();
     if png.after(whole).len() >= END.len() || chunks(png).any(|chunk| chunk.has(4, b"IEND")) {
         return png.into();
     }
@@ -71,8 +71,8 @@ fn with_end(png: &[u8]) -> Cow<'_, [u8]> {
 
 /// Apple's pixels lack zlib's header and checksum, which the decoder does not verify.
 fn standard_form(png: &[u8]) -> Vec<u8> {
-    let mut pixels: Vec<u8> = b"IDAT\x78\x9c".to_vec();
-    let mut standard: Vec<u8> = png.up_to(8).to_vec();
+    let mut pixels = b"IDAT\x78\x9c".to_vec();
+    let mut standard = png.up_to(8).to_vec();
     for chunk in chunks(png) {
         match chunk.span(4, 4) {
             Some(b"IDAT") => pixels.extend(chunk.up_to(chunk.len() - 4).after(8)),
@@ -104,15 +104,15 @@ fn read_frames(sink: &mut Sink, bytes: &[u8], orientation: Orientation) -> ReadR
         check_animation(sink, width, height, number)?;
         let output = reader.next_frame(&mut samples).map_err(&broken)?;
         let control = reader.info().frame_control.unwrap_or_default();
-        let own: Vec<u8> = samples.up_to(output.buffer_size()).to_vec();
-        let frame: Option<RgbaImage> = match output.color_type.samples() {
+        let own = samples.up_to(output.buffer_size()).to_vec();
+        let frame = match output.color_type.samples() {
             2 => GrayAlphaImage::from_raw(output.width, output.height, own)
                 .map(|pixels| DynamicImage::from(pixels).into_rgba8()),
             _ => RgbaImage::from_raw(output.width, output.height, own),
         };
-        let frame: RgbaImage = frame.ok_or(ReadError::undecodable("a frame has too few pixels"))?;
+        let frame = frame.ok_or(ReadError::undecodable("a frame has too few pixels"))?;
         let (x, y) = (control.x_offset, control.y_offset);
-        let after: Option<RgbaImage> = match control.dispose_op {
+        let after = match control.dispose_op {
             DisposeOp::None => None,
             DisposeOp::Background => Some(RgbaImage::new(frame.width(), frame.height())),
             DisposeOp::Previous => {

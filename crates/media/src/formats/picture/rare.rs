@@ -68,7 +68,7 @@ pub(crate) fn read_postscript(bytes: &[u8]) -> ReadResult {
         b"\nimage\n",
     ];
     // Drawing programs define procedures for pictures whether or not they use them.
-    let pages: &[u8] = bytes.after(memchr::memmem::find(bytes, b"%%EndProlog").unwrap_or(0));
+    let pages = bytes.after(memchr::memmem::find(bytes, b"%%EndProlog").unwrap_or(0));
     if SIGNS.iter().any(|sign| pages.holds(sign)) {
         return Err(ReadError::unsupported("the pictures in PostScript"));
     }

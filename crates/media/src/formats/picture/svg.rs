@@ -1,7 +1,5 @@
 //! SVG: the drawing, and each picture embedded in it. Nothing outside the file is opened.
 
-use std::borrow::Cow;
-
 use image::metadata::Orientation;
 use resvg::tiny_skia::{Pixmap, Transform};
 use resvg::usvg::roxmltree::{Document, ParsingOptions};
@@ -15,7 +13,7 @@ use crate::sniff::text::without_byte_order_mark;
 pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let bytes = without_byte_order_mark(bytes);
     // Other encodings differ only in text, which is not drawn.
-    let text: Cow<str> = String::from_utf8_lossy(&bytes);
+    let text = String::from_utf8_lossy(&bytes);
     let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
     let mut inline = Inline::default();
     let document = match Document::parse_with_options(text.trim_start(), options) {

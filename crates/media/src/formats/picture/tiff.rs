@@ -25,7 +25,7 @@ struct Bits<'a> {
 
 impl Read for Bits<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length: usize = self.bytes.read(buffer)?;
+        let length = self.bytes.read(buffer)?;
         if self.is_reversed {
             buffer[..length].iter_mut().for_each(|byte| *byte = byte.reverse_bits());
         }
@@ -46,7 +46,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     const MAKE: usize = 271;
     const SUB_PICTURES: usize = 330;
     const DNG_VERSION: usize = 50706;
-    let tags: Vec<usize> = first_tags(content.bytes).unwrap_or_default();
+    let tags = first_tags(content.bytes).unwrap_or_default();
     if tags.contains(&DNG_VERSION) || content.bytes.has(8, b"CR\x02") {
         return camera::read(sink, content);
     }
@@ -71,7 +71,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
 }
 
 fn first_tags(tiff: &[u8]) -> Option<Vec<usize>> {
-    let is_little: bool = tiff.starts_with(b"II");
+    let is_little = tiff.starts_with(b"II");
     let short = |at: usize| if is_little { tiff.le16(at) } else { tiff.be16(at) };
     let start: usize =
         if is_little { tiff.le32(4) } else { tiff.be32(4) }.filter(|_| short(2) == Some(42))?;
@@ -95,7 +95,7 @@ fn read_pages(sink: &mut Sink, bytes: &[u8], page: &mut u32) -> ReadResult {
         match sink.should_decode(width, height) {
             Ok(true) if !is_mask => {
                 let orientation = Orientation::from_exif(tag(&mut tiff, Tag::Orientation) as u8);
-                let raster: Raster = decode(&mut tiff, width, height)?;
+                let raster = decode(&mut tiff, width, height)?;
                 sink.add_picture(
                     &raster,
                     orientation.unwrap_or(Orientation::NoTransforms),
@@ -117,11 +117,11 @@ fn read_converted(sink: &mut Sink, content: Blob<'_>, mut page: u32) -> ReadResu
     if let Ok(size) = imagesize::blob_size(content.bytes) {
         sink.check_pixels(size.width as u64, size.height as u64)?;
     }
-    let output: String = format!("{}/pages.tiff", Outputs::PATH);
+    let output = format!("{}/pages.tiff", Outputs::PATH);
     let args = ["-M", "0", "-c", "lzw", INPUT_PATH, &output];
     let (outputs, converted) = sink.run_for_files(Helper::Tiff2rgba, &args, content.to_file()?)?;
     let pages: &[u8] = outputs.first().map_or(&[], |(_, pages)| pages.as_ref());
-    let read: ReadResult = read_pages(sink, pages, &mut page);
+    let read = read_pages(sink, pages, &mut page);
     sink.catch_gap_at(Position::page(page), |_| match read {
         Err(fault) if !fault.is_undecodable() => Err(fault),
         read => converted.and(read),
@@ -152,7 +152,7 @@ fn decode(tiff: &mut Tiff, width: u32, height: u32) -> ReadResult<Raster> {
         }
     };
     let mut decoded = DecodingResult::U8(Vec::new());
-    let is_jpeg: bool = tag(tiff, Tag::Compression) == 7;
+    let is_jpeg = tag(tiff, Tag::Compression) == 7;
     tiff.inner().is_reversed = tag(tiff, Tag::FillOrder) == 2 && !is_jpeg;
     let planes = tiff.read_image_to_buffer(&mut decoded).map_err(&broken)?.planes;
     tiff.inner().is_reversed = false;

@@ -145,9 +145,9 @@ fn select_filter(request: &Request) -> String {
         Selection::All => "null".into(),
         Selection::EveryNth(step) => format!("select='not(mod(n,{step}))'"),
         Selection::Timed { start, interval, also, .. } => {
-            let compare_secs: f64 =
+            let compare_secs =
                 if request.skips_unreferenced { SKIPPING_COMPARE_SECS } else { COMPARE_SECS };
-            let step: f64 = interval / (interval / compare_secs).ceil();
+            let step = interval / (interval / compare_secs).ceil();
             let slot = |time| format!("floor(({time}-({start})+{MARGIN})/{step})");
             format!(
                 "select='not(eq({},{}))+{}'",

@@ -93,7 +93,7 @@ fn read_stream(
     let mut scenes = Scenes::new(reliability, sink.limits.max_video_frames);
     let (mut decoded, mut previous): (u32, Option<f64>) = (0, None);
     let mut take = |sink: &mut Sink, rgb: Vec<u8>, time: Option<f64>| {
-        let is_sample: bool = selection.is_sample(previous, time);
+        let is_sample = selection.is_sample(previous, time);
         (decoded, previous) = (decoded + u32::from(is_sample), time);
         let position = match (&selection, time) {
             _ if stream.packets == 1 => Position::default(),
@@ -132,7 +132,7 @@ fn decode_needed_frames(
     stream: &Stream,
     on_frame: &mut OnFrame,
 ) -> ReadResult {
-    let mut reached: Option<f64> = None;
+    let mut reached = None;
     if stream.marks_references
         && stream.packets >= MANY_FRAMES
         && stream.width.min(stream.height) >= LEAST_SKIPPING_SIDE
@@ -140,7 +140,7 @@ fn decode_needed_frames(
     {
         let quick = Request { skips_unreferenced: true, ..request };
         let outcome = frames::decode(sink, file, &quick, &mut |sink, rgb, time| {
-            let last: f64 = reached.unwrap_or(stream.start());
+            let last = reached.unwrap_or(stream.start());
             let is_near = |time: &f64| (-0.001..COMPARE_SECS + 0.001).contains(&(time - last));
             reached =
                 Some(time.filter(is_near).ok_or(ReadError::undecodable("frames are missing"))?);

@@ -60,11 +60,11 @@ pub(super) fn video_streams(sink: &Sink, file: File, demuxer: &str) -> ReadResul
     let mut ffprobe = sink.run_with(Helper::Ffprobe, file.into(), |command| {
         command.args(input_options(sink, demuxer));
         // The attachments of an MKV have been read as files.
-        let streams: &str = if demuxer == "matroska" { "V" } else { "v" };
+        let streams = if demuxer == "matroska" { "V" } else { "v" };
         command.args(["-select_streams", streams, "-show_entries", ENTRIES, "-of", "compact"]);
         command.arg(format!("file:{INPUT_PATH}"))
     })?;
-    let streams: Vec<Stream> = parse(&mut ffprobe)?;
+    let streams = parse(&mut ffprobe)?;
     ffprobe.finish().map(|()| streams)
 }
 

@@ -39,7 +39,7 @@ impl Scenes {
     }
 
     pub fn add(&mut self, sink: &mut Sink, frame: Frame) -> ReadResult {
-        let change: usize =
+        let change =
             self.current.as_ref().map_or(CUT, |scene| difference(&scene.frame.rgb, &frame.rgb));
         let (is_still, has_lasted) = (change < STILL, change < CUT);
         if let Some(scene) = self.current.as_mut().filter(|_| has_lasted) {
@@ -68,7 +68,7 @@ impl Scenes {
                 _ => return Ok(()),
             }
         }
-        let reliability: Reliability = match (is_still, frame.is_sample) {
+        let reliability = match (is_still, frame.is_sample) {
             (true, _) => Reliability::Reliable,
             (false, true) => self.reliability,
             (false, false) => Reliability::Unreliable,

@@ -16,10 +16,10 @@ pub(crate) fn read_workbook(sink: &mut Sink, workbook: &[u8]) -> ReadResult {
     const HEADER_DRAWINGS: usize = 0x866;
     const BITMAPS: [usize; 2] = [0x7f, 0xe9];
     let mut records = records(workbook).peekable();
-    let mut drawings: Vec<u8> = Vec::new();
+    let mut drawings = Vec::new();
     while let Some((kind, first)) = records.next() {
-        let mut bitmap: Vec<u8> = Vec::new();
-        let joined: &mut Vec<u8> = match kind {
+        let mut bitmap = Vec::new();
+        let joined = match kind {
             DRAWINGS | HEADER_DRAWINGS => &mut drawings,
             _ if BITMAPS.contains(&kind) => &mut bitmap,
             _ => continue,
@@ -41,7 +41,7 @@ pub(crate) fn read_workbook(sink: &mut Sink, workbook: &[u8]) -> ReadResult {
 pub(crate) fn read_objects(sink: &mut Sink, presentation: &[u8]) -> ReadResult {
     let (mut rest, mut number): (&[u8], u32) = (presentation, 0);
     while let (Some(kind), Some(length)) = (rest.le32(0), rest.le32(4)) {
-        let body: &[u8] = rest.after(8).up_to(length);
+        let body = rest.after(8).up_to(length);
         rest = rest.after(8 + length);
         if kind >> 16 == 0x1011 {
             number += 1;
@@ -94,12 +94,12 @@ enum Kind {
 fn picture_record(record: &[u8]) -> Option<(Kind, &[u8], usize)> {
     // The instance's lowest bit announces a second identifier.
     let (instance, has_second_id) = (record.le16(0)? & !0x10, record.le16(0)? & 0x10 != 0);
-    let kind: Kind = match (instance, record.le16(2)?) {
+    let kind = match (instance, record.le16(2)?) {
         (0x46a0 | 0x6e20, 0xf01d | 0xf02a) | (0x6e00, 0xf01e) | (0x6e40, 0xf029) => Kind::File,
         (0x7a80, 0xf01f) => Kind::Bitmap,
         (0x3d40, 0xf01a) | (0x2160, 0xf01b) | (0x5420, 0xf01c) => Kind::Metafile,
         _ => return None,
     };
-    let body: &[u8] = record.span(8, record.le32(4)?)?;
+    let body = record.span(8, record.le32(4)?)?;
     Some((kind, body.after(if has_second_id { 32 } else { 16 }), 8 + body.len()))
 }

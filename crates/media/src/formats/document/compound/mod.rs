@@ -28,7 +28,7 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
         office::inspect_compound(sink, &entries.collect::<Vec<_>>())
     })?;
     let streams: Vec<_> = file.walk().filter(|entry| entry.is_stream()).collect();
-    let mut is_decrypted: bool = false;
+    let mut is_decrypted = false;
     for entry in streams {
         let path = entry.path().to_string_lossy();
         let name = entry.name().to_ascii_lowercase();
@@ -38,7 +38,7 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
             let stream: &[u8] = content.as_ref();
             if is_encrypted(&name, stream) {
                 let plain = decrypted(bytes).filter(|_| path.rfind('/') == Some(0));
-                let plain: Vec<u8> = plain.ok_or(ReadError::encrypted("Office document"))?;
+                let plain = plain.ok_or(ReadError::encrypted("Office document"))?;
                 is_decrypted = true;
                 return sink.add_part(plain.as_slice().into());
             }

@@ -11,7 +11,7 @@ use crate::sink::{ReadError, ReadResult, Sink};
 use cordon_domain::FeatureKind::{EmbeddedFile, Script};
 
 pub(super) fn inspect(sink: &mut Sink, pdf: &Pdf, bytes: &[u8]) -> ReadResult {
-    let mut packed: Vec<Stream<'_>> = Vec::new();
+    let mut packed = Vec::new();
     for object in pdf.objects() {
         each_dict(&object, 0, &mut |dict| inspect_dict(sink, dict))?;
         packed.extend(
@@ -28,15 +28,15 @@ pub(super) fn inspect(sink: &mut Sink, pdf: &Pdf, bytes: &[u8]) -> ReadResult {
 /// Viewers mend objects that the parser drops, so actions are also sought in the text between streams.
 pub(crate) fn inspect_syntax(sink: &mut Sink, mut rest: &[u8]) -> ReadResult {
     let is_action = |text: &[u8]| {
-        let kind: &[u8] = after_name(text, "S").unwrap_or_default().trim_ascii_start();
-        let script: &[u8] = after_name(text, "JS").unwrap_or_default().trim_ascii_start();
+        let kind = after_name(text, "S").unwrap_or_default().trim_ascii_start();
+        let script = after_name(text, "JS").unwrap_or_default().trim_ascii_start();
         after_name(kind, "JavaScript").or(after_name(kind, "Launch")).is_some()
             || script.starts_with(b"(")
     };
     while !rest.is_empty() {
         let is_start = |at: &usize| rest.up_to(*at).trim_ascii_end().ends_with(b">>");
-        let start: usize = find_iter(rest, b"stream").find(is_start).unwrap_or(rest.len());
-        let text: &[u8] = rest.up_to(start);
+        let start = find_iter(rest, b"stream").find(is_start).unwrap_or(rest.len());
+        let text = rest.up_to(start);
         if memchr::memchr_iter(b'/', text).any(|at| is_action(text.after(at))) {
             return sink.add_feature(Script, "JavaScript or a launch action");
         }
@@ -47,7 +47,7 @@ pub(crate) fn inspect_syntax(sink: &mut Sink, mut rest: &[u8]) -> ReadResult {
 
 fn inspect_dict(sink: &mut Sink, dict: &Dict<'_>) -> ReadResult {
     let link: Option<object::String> = dict.get("URI");
-    let has_script: bool =
+    let has_script =
         dict.get::<object::String>("JS").is_some() || dict.get::<Stream>("JS").is_some();
     if has_script || has_name(dict, "S", "JavaScript") {
         sink.add_feature(Script, "JavaScript")?;
@@ -65,7 +65,7 @@ fn inspect_dict(sink: &mut Sink, dict: &Dict<'_>) -> ReadResult {
     let parts =
         dict.get::<Array>("XFA").map(|parts| parts.iter::<object::Object>().collect::<Vec<_>>());
     let parts = parts.into_iter().flatten().filter_map(object::Object::into_stream);
-    let mut form: Vec<u8> = Vec::new();
+    let mut form = Vec::new();
     for part in parts.chain(dict.get::<Stream>("XFA")) {
         let xml =
             part.decoded().map_err(|_| ReadError::undecodable("its form cannot be unpacked"))?;

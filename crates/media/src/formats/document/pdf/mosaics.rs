@@ -93,14 +93,14 @@ impl Layout {
         if !new.bounds.is_finite() || new.bounds.size().max_side() <= 0.0 {
             return;
         }
-        let is_background: bool = new.bounds.area() > 0.6 * self.page.area();
-        let groups: &mut Vec<Group> = &mut self.layers[if is_background { 2 } else { layer }];
-        let is_crowded: bool = groups.len() >= MAX_GROUPS;
+        let is_background = new.bounds.area() > 0.6 * self.page.area();
+        let groups = &mut self.layers[if is_background { 2 } else { layer }];
+        let is_crowded = groups.len() >= MAX_GROUPS;
         while let Some(at) = groups
             .iter()
             .rposition(|group| is_crowded || group.bounds.inflate(GAP, GAP).overlaps(new.bounds))
         {
-            let mut other: Group = groups.swap_remove(at);
+            let mut other = groups.swap_remove(at);
             for colour in new.colours {
                 if other.colours.len() < LEAST_COLOURS && !other.colours.contains(&colour) {
                     other.colours.push(colour);
@@ -132,18 +132,17 @@ impl Layout {
             .filter(|group| group.size().min_side() >= LEAST_SIDE)
             .collect();
         regions.sort_by(|a, b| b.area().total_cmp(&a.area()));
-        let rest: Option<Rect> =
-            regions.drain(regions.len().min(MAX_RENDERED)..).reduce(|a, b| a.union(b));
+        let rest = regions.drain(regions.len().min(MAX_RENDERED)..).reduce(|a, b| a.union(b));
         for region in regions.into_iter().chain(rest) {
             let short_side = f64::from(2 * sink.shape()?.least_source_size().0);
-            let scale: f64 = short_side / region.size().min_side();
+            let scale = short_side / region.size().min_side();
             let [width, height] = [region.width(), region.height()]
                 .map(|side| (side * scale).min(8.0 * short_side) as u16);
             let fit = Affine::scale_non_uniform(
                 f64::from(width) / region.width(),
                 f64::from(height) / region.height(),
             );
-            let transform: Affine = fit.pre_translate(-region.origin().to_vec2())
+            let transform = fit.pre_translate(-region.origin().to_vec2())
                 * page.initial_transform(true).to_kurbo();
             // Smoothed edges would leave a pale seam between each two pieces.
             let settings =

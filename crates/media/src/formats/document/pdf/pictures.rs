@@ -50,7 +50,7 @@ pub(super) fn read(sink: &mut Sink, pdf: &Pdf) -> ReadResult {
         let content = page.page_stream().unwrap_or_default();
         collector.sink.spend_expanded(content.len() as u64)?;
         let has_inline = has_inline_picture(content);
-        let may_show_stamp: bool = !pictures.is_empty() && page.raw().contains_key("Annots");
+        let may_show_stamp = !pictures.is_empty() && page.raw().contains_key("Annots");
         if !has_inline && !may_show_stamp && mosaics::is_plain_text(content) {
             continue;
         }
@@ -73,7 +73,7 @@ pub(super) fn read(sink: &mut Sink, pdf: &Pdf) -> ReadResult {
         })
     };
     for object in pdf.objects() {
-        let mut own_streams: Vec<Stream> = Vec::new();
+        let mut own_streams = Vec::new();
         each_dict(&object, 0, &mut |dict| {
             if let Some(glyphs) = dict.get::<Dict>("CharProcs") {
                 own_streams.extend(glyphs.keys().filter_map(|key| glyphs.get::<Stream>(key)));
