@@ -123,7 +123,7 @@ impl Intake {
 
     /// The bytes must be on disk before the record that names them.
     pub(crate) async fn make_durable(&self, upload: &SpooledUpload) -> Result<(), Error> {
-        let content = Arc::clone(&upload.content);
+        let content = upload.content.clone();
         Ok(self.storage.offload(move |_| content.sync().map(|()| content.keep())).await?)
     }
 }

@@ -37,10 +37,9 @@ impl Registry {
         if !live.is_stored() || self.children.contains_key(&id) {
             return;
         }
-        let (ports, built) = (Arc::clone(&self.scans), Arc::clone(&live));
-        let build = move || ScanActor::new(Arc::clone(&ports), Arc::clone(&built));
-        let (registry, ports, judged) =
-            (context.address(), Arc::clone(&self.scans), Arc::clone(&live));
+        let (ports, built) = (self.scans.clone(), live.clone());
+        let build = move || ScanActor::new(ports.clone(), built.clone());
+        let (registry, ports, judged) = (context.address(), self.scans.clone(), live.clone());
         // A scan's crashes never spend the restart budget: past their own limit, the scan fails.
         let judge = move |exit: &Exit| {
             if ports.live.by_id(id).is_none() {
@@ -53,7 +52,7 @@ impl Registry {
             judged.uncounted_restarts.lock().push(Resumption::ActorCrashed);
             Directive::BackOff
         };
-        let (status, link) = (Arc::clone(&live.status), live.link.clone());
+        let (status, link) = (live.status.clone(), live.link.clone());
         self.children.insert(id, self.supervisor.supervise(status, link, build, judge));
     }
 }
@@ -65,7 +64,7 @@ impl Actor for Registry {
         for live in self.scans.live.all() {
             self.start_child(live, context);
         }
-        context.spawn(release_on_time(Arc::clone(&self.scans)).into_actor(self));
+        context.spawn(release_on_time(self.scans.clone()).into_actor(self));
         self.status.set_state("running");
         self.status.set_queue_depth(self.children.len());
     }

@@ -77,9 +77,9 @@ impl Writer {
         if self.queue.is_empty() || std::mem::replace(&mut self.is_busy, true) {
             return;
         }
-        let turn = Arc::clone(&self.ports.turn).lock_owned().into_actor(self);
+        let turn = self.ports.turn.clone().lock_owned().into_actor(self);
         let group = turn.then(|turn, writer, _| {
-            let (group, ports) = (writer.take_group(), Arc::clone(&writer.ports));
+            let (group, ports) = (writer.take_group(), writer.ports.clone());
             let commit = move |store: &Store| {
                 let _turn = turn;
                 (ports.commit_group(store, group), store.needs_repair())

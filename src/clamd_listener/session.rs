@@ -94,7 +94,7 @@ impl Service {
                 () = idle => return Ok(()),
             }
             let (command, end) = input.command().await?;
-            let place = Arc::clone(&room).acquire_owned().await;
+            let place = room.clone().acquire_owned().await;
             let said = |text: String| -> Reply<'a> { Box::pin(std::future::ready(text)) };
             let reply = match command.split(' ').next().unwrap_or_default() {
                 "IDSESSION" if number.is_none() => {

@@ -57,7 +57,7 @@ pub enum AccountCommand {
         #[arg(long, required = true)]
         yes: bool,
     },
-    /// Replace the first API key. The old one stops working at once
+    /// Replace the default API key. The old one stops working at once
     RegenerateKey(AccountArg),
     /// Print a new webhook secret. Webhooks are signed with both for 24 hours
     RotateSecret(AccountArg),
@@ -204,7 +204,7 @@ fn show_account(account: &Value) -> anyhow::Result<()> {
         (
             "API key",
             match account["key_revoked"] == true {
-                true => "The first is revoked: see `cordon key list`".into(),
+                true => "The default key is revoked: see `cordon key list`".into(),
                 false => format!("{}..., made {}", field("key_prefix"), field("key_created_at")),
             },
         ),

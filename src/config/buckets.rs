@@ -6,57 +6,38 @@ use anyhow::{Context, bail, ensure};
 use cordon_actors::{BucketAddress, BucketSettings, Credentials, Folder};
 use cordon_domain::{AccountId, DestinationGuard, ScanRequest, Secret};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 use url::Url;
 
 use super::ways::submission;
 use super::{DAY_SECS, require_token};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct BucketConfig {
     pub endpoint: Option<String>,
+    #[default("us-east-1")]
     pub region: String,
     pub bucket: String,
     pub prefix: String,
     pub access_key: Option<Secret>,
     pub secret_key: Option<Secret>,
     pub credentials: Option<String>,
+    #[default(true)]
     pub use_proxy: bool,
+    #[default("default")]
     pub account: String,
     pub policy: Option<String>,
+    #[default(vec!["virus".into(), "nsfw".into()])]
     pub scan_types: Vec<String>,
     pub webhook_url: Option<Secret>,
+    #[default(300)]
     pub sweep_secs: u64,
     pub events_token: Option<Secret>,
     pub sqs_url: Option<String>,
     pub tag: Option<bool>,
     pub clean_to: Option<String>,
     pub quarantine_to: Option<String>,
-}
-
-impl Default for BucketConfig {
-    fn default() -> Self {
-        Self {
-            endpoint: None,
-            region: "us-east-1".into(),
-            bucket: String::new(),
-            prefix: String::new(),
-            access_key: None,
-            secret_key: None,
-            credentials: None,
-            use_proxy: true,
-            account: "default".into(),
-            policy: None,
-            scan_types: vec!["virus".into(), "nsfw".into()],
-            webhook_url: None,
-            sweep_secs: 300,
-            events_token: None,
-            sqs_url: None,
-            tag: None,
-            clean_to: None,
-            quarantine_to: None,
-        }
-    }
 }
 
 impl BucketConfig {

@@ -17,6 +17,7 @@ use cordon_domain::{DestinationGuard, Policy, RetrySchedule, Rules, Secret, Unre
 use cordon_engines::{HttpProxy, NsfwSettings, VirusSettings, WalkLimits};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 use url::Url;
 
 pub use self::buckets::BucketConfig;
@@ -25,9 +26,10 @@ pub use self::ways::{ClamdListenerConfig, Endpoint, TransferConfig};
 
 const DAY_SECS: u64 = 24 * 3600;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    #[default("data")]
     pub data_dir: PathBuf,
     pub server: ServerConfig,
     pub tls: TlsConfig,
@@ -46,16 +48,18 @@ pub struct Config {
     pub capacity: Limits,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerConfig {
     #[serde(deserialize_with = "addresses::socket")]
+    #[default((Ipv4Addr::LOCALHOST, 8443).into())]
     pub listen: SocketAddr,
     pub base_url: Option<String>,
     pub upload_url: Option<String>,
     #[serde(deserialize_with = "addresses::networks")]
     pub trusted_proxies: Vec<IpNet>,
     pub proxy: Option<Secret>,
+    #[default(8)]
     pub shutdown_secs: u64,
 }
 
@@ -91,126 +95,59 @@ pub enum LogLevel {
     Trace,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct LogConfig {
+    #[default(LogLevel::Info)]
     pub level: LogLevel,
+    #[default(LogFormat::Text)]
     pub format: LogFormat,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct UploadConfig {
+    #[default(1 << 30)]
     pub max_bytes: u64,
+    #[default(900)]
     pub url_ttl_secs: u64,
+    #[default(30)]
     pub stall_secs: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct ScanConfig {
+    #[default(UnreadablePolicy::Fail)]
     pub unreadable: UnreadablePolicy,
     pub virus_workers: usize,
     pub nsfw_workers: usize,
+    #[default(1800)]
     pub timeout_secs: u64,
+    #[default(30)]
     pub outage_grace_secs: u64,
+    #[default(30 * DAY_SECS)]
     pub max_hold_secs: u64,
     pub retention_days: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct BillingConfig {
+    #[default(true)]
     pub enabled: bool,
 }
 
-impl Default for BillingConfig {
-    fn default() -> Self {
-        Self { enabled: true }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct WebhookConfig {
+    #[default(vec![10, 60, 300])]
     pub retry_delays_secs: Vec<u64>,
+    #[default(15)]
     pub timeout_secs: u64,
     #[serde(deserialize_with = "addresses::networks")]
     pub allow_networks: Vec<IpNet>,
     pub extra_ca_file: Option<PathBuf>,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            data_dir: "data".into(),
-            server: ServerConfig::default(),
-            tls: TlsConfig::default(),
-            admin: AdminConfig::default(),
-            log: LogConfig::default(),
-            upload: UploadConfig::default(),
-            scan: ScanConfig::default(),
-            virus: VirusSettings::default(),
-            nsfw: NsfwSettings::default(),
-            limits: WalkLimits::default(),
-            webhook: WebhookConfig::default(),
-            transfer: TransferConfig::default(),
-            clamd_listener: ClamdListenerConfig::default(),
-            buckets: BTreeMap::new(),
-            billing: BillingConfig::default(),
-            capacity: Limits::default(),
-        }
-    }
-}
-
-impl Default for ServerConfig {
-    fn default() -> Self {
-        Self {
-            listen: (Ipv4Addr::LOCALHOST, 8443).into(),
-            base_url: None,
-            upload_url: None,
-            trusted_proxies: Vec::new(),
-            proxy: None,
-            shutdown_secs: 8,
-        }
-    }
-}
-
-impl Default for LogConfig {
-    fn default() -> Self {
-        Self { level: LogLevel::Info, format: LogFormat::Text }
-    }
-}
-
-impl Default for UploadConfig {
-    fn default() -> Self {
-        Self { max_bytes: 1 << 30, url_ttl_secs: 900, stall_secs: 30 }
-    }
-}
-
-impl Default for ScanConfig {
-    fn default() -> Self {
-        Self {
-            unreadable: UnreadablePolicy::Fail,
-            virus_workers: 0,
-            nsfw_workers: 0,
-            timeout_secs: 1800,
-            outage_grace_secs: 30,
-            max_hold_secs: 30 * DAY_SECS,
-            retention_days: 0,
-        }
-    }
-}
-
-impl Default for WebhookConfig {
-    fn default() -> Self {
-        Self {
-            retry_delays_secs: vec![10, 60, 300],
-            timeout_secs: 15,
-            allow_networks: Vec::new(),
-            extra_ca_file: None,
-        }
-    }
 }
 
 impl Config {

@@ -7,40 +7,40 @@ use anyhow::{Context, anyhow, bail, ensure};
 use cordon_domain::{Policy, Rules, ScanRequest, ScanTypes};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::addresses;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+const LOOPBACK: [IpNet; 2] = [
+    IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::new(127, 0, 0, 0), 8)),
+    IpNet::V6(Ipv6Net::new_assert(Ipv6Addr::LOCALHOST, 128)),
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct TransferConfig {
+    #[default(vec![1, 4, 10])]
     pub retry_delays_secs: Vec<u64>,
+    #[default(600)]
     pub timeout_secs: u64,
+    #[default(Rules::default().keep_unforwarded.as_secs())]
     pub keep_failed_secs: u64,
     #[serde(deserialize_with = "addresses::networks")]
     pub allow_networks: Vec<IpNet>,
     pub extra_ca_file: Option<PathBuf>,
 }
 
-impl Default for TransferConfig {
-    fn default() -> Self {
-        Self {
-            retry_delays_secs: vec![1, 4, 10],
-            timeout_secs: 600,
-            keep_failed_secs: Rules::default().keep_unforwarded.as_secs(),
-            allow_networks: Vec::new(),
-            extra_ca_file: None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClamdListenerConfig {
     pub listen: Option<String>,
+    #[default("default")]
     pub account: String,
     pub policy: Option<String>,
+    #[default(vec!["virus".into()])]
     pub scan_types: Vec<String>,
     #[serde(deserialize_with = "addresses::networks")]
+    #[default(LOOPBACK.into())]
     pub allow_networks: Vec<IpNet>,
 }
 
@@ -48,22 +48,6 @@ pub enum Endpoint {
     /// A host and a port.
     Tcp(String),
     Unix(String),
-}
-
-impl Default for ClamdListenerConfig {
-    fn default() -> Self {
-        let loopback: [IpNet; 2] = [
-            Ipv4Net::new_assert(Ipv4Addr::LOCALHOST, 8).trunc().into(),
-            Ipv6Net::from(Ipv6Addr::LOCALHOST).into(),
-        ];
-        Self {
-            listen: None,
-            account: "default".into(),
-            policy: None,
-            scan_types: vec!["virus".into()],
-            allow_networks: loopback.into(),
-        }
-    }
 }
 
 impl ClamdListenerConfig {

@@ -72,7 +72,7 @@ impl Connections {
         let usage =
             Mutex::new(Usage { is_authenticated: false, requests: 0, since: Instant::now() });
         let connection = Arc::new(OpenConnection { usage, evicted: Notify::new() });
-        open.insert(socket, Arc::clone(&connection));
+        open.insert(socket, connection.clone());
         Some(Admitted { table: Arc::clone(self), socket, connection })
     }
 

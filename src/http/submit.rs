@@ -94,35 +94,32 @@ pub(super) struct PresignedRequest {
 }
 
 /// Uploads the file itself.
+#[serde_with::apply(Option => #[schema(nullable = false)])]
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "the form is read as a stream; this type only describes it")]
 pub(super) struct DirectUpload {
     #[schema(value_type = String, format = Binary, content_media_type = "application/octet-stream")]
     file: Vec<u8>,
     /// The HTTPS URL that gets the result. Required unless `wait` is given.
-    #[schema(nullable = false)]
     webhook_url: Option<String>,
     /// A JSON array of `virus` and `nsfw`. Both if absent.
-    #[schema(nullable = false, example = r#"["virus","nsfw"]"#)]
+    #[schema(example = r#"["virus","nsfw"]"#)]
     #[schema(pattern = r#"^\[ *"(virus|nsfw)" *(, *"(virus|nsfw)" *)*\]$"#)]
     scan_types: Option<String>,
     /// A JSON object of at most 4,096 bytes, returned in the webhook.
-    #[schema(value_type = Option<Object>, nullable = false, example = json!({"user_id": 7}))]
+    #[schema(value_type = Option<Object>, example = json!({"user_id": 7}))]
     metadata: Option<String>,
     /// A policy's name. If absent, the one named `default`, where there is one.
-    #[schema(nullable = false)]
     policy: Option<String>,
     /// How long to keep the file after its scan. If absent, the policy's, or 0.
-    #[schema(nullable = false)]
     hold_secs: Option<u64>,
     /// The HTTPS URL, usually a presigned PUT, that gets the file if it is clean.
-    #[schema(nullable = false)]
     forward_url: Option<String>,
     /// A JSON object of the headers that are sent with that PUT.
-    #[schema(value_type = Option<BTreeMap<String, String>>, nullable = false)]
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
     forward_headers: Option<String>,
     /// Up to 256 bytes that name the uploader, for listing and erasing.
-    #[schema(nullable = false, max_length = 256)]
+    #[schema(max_length = 256)]
     subject: Option<String>,
 }
 

@@ -81,11 +81,10 @@ pub(super) fn start(
     let (closing, closed) = watch::channel(false);
     let connections = Connections::new(max_connections);
     let service = move || {
-        let (acceptor, closed) = (TlsAcceptor::from(Arc::clone(&tls)), closed.clone());
-        let app =
-            http::app(Arc::clone(&state)).app_data(dashboard.clone()).configure(dashboard::routes);
+        let (acceptor, closed) = (TlsAcceptor::from(tls.clone()), closed.clone());
+        let app = http::app(state.clone()).app_data(dashboard.clone()).configure(dashboard::routes);
         let app = app.into_factory().map_err(|error| error.error_response());
-        let (table, connections) = (Arc::clone(&connections), Arc::clone(&connections));
+        let (table, connections) = (connections.clone(), connections.clone());
         #[expect(clippy::borrowed_box, reason = "actix passes the connection's own type")]
         let http = HttpService::build()
             .keep_alive(KEEP_ALIVE)

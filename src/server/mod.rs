@@ -119,7 +119,7 @@ async fn run(
     let (server, closing) = listener::start(
         socket,
         tls,
-        Arc::clone(&state),
+        state.clone(),
         dashboard,
         max_connections,
         drain + LAST_REPLIES,
@@ -202,8 +202,7 @@ fn start_engines(
         proxy: config.proxy()?,
     };
     let listed = |kind, engine: Arc<dyn Engine>, workers, saturating_jobs| {
-        let scanner =
-            Arc::new(BlockingScanner::new(CheckRunner::new(Arc::clone(&engine), &context)));
+        let scanner = Arc::new(BlockingScanner::new(CheckRunner::new(engine.clone(), &context)));
         (kind, engine, EnginePort { scanner, workers, saturating_jobs })
     };
     let (virus_workers, local_jobs) = (config.virus_workers(), 2 * cores());

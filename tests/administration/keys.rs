@@ -23,7 +23,9 @@ fn a_key_is_rotated_without_a_failed_request_and_stays_revoked() {
         server.admin().send("DELETE", &format!("{path}/{first}"), b"").error(404),
         "Key not found"
     );
-    assert!(command(&server, &["account", "show", &account.id]).contains("The first is revoked"));
+    assert!(
+        command(&server, &["account", "show", &account.id]).contains("The default key is revoked")
+    );
     let stored = || server.admin().get("/admin/backup").body.contains("used_at");
     wait_until("the use to be stored", stored);
     server.crash_and_restart();

@@ -11,7 +11,7 @@ use cordon_engines::{Availability, EngineStatus};
 use cordon_store::Store;
 use tokio::time::Instant;
 
-use super::pool::{CancelTicket, Estimate, Pool, PoolPorts, Prioritize, Submit};
+use super::pool::{Pool, PoolPorts, PoolRequest};
 use super::{JobOutcome, JobRequest};
 use crate::Scanner;
 use crate::support::status::ActorStatus;
@@ -50,7 +50,7 @@ impl PoolClient {
                 self.ports.supervisor.metrics.observe_stage(self.ports.kind.0, started.elapsed());
                 JobOutcome::Result(result)
             }
-            None => self.link.ask(|reply| Submit { order: order(), reply }).await,
+            None => self.link.ask(|reply| PoolRequest::Submit(order(), reply)).await,
         }
     }
 
@@ -75,7 +75,8 @@ impl PoolClient {
     /// How long the account should have to wait for this file's result.
     pub(crate) async fn estimate(&self, account: AccountId, file: &FileInfo) -> Duration {
         let is_ready = self.ports.engine.scanner.availability() == Availability::Ready;
-        let queued = self.link.ask(|reply| Estimate { account, file: file.clone(), reply }).await;
+        let queued =
+            self.link.ask(|reply| PoolRequest::EstimateWait(account, file.clone(), reply)).await;
         if is_ready { queued } else { queued + USUAL_OUTAGE }
     }
 
@@ -108,12 +109,12 @@ impl JobTicket {
 
     /// Puts the job ahead of its account's backlog.
     pub(crate) fn prioritize(&self) {
-        self.pool.tell(Prioritize(self.id));
+        self.pool.tell(PoolRequest::Prioritize(self.id));
     }
 }
 
 impl Drop for JobTicket {
     fn drop(&mut self) {
-        self.pool.tell(CancelTicket(self.id));
+        self.pool.tell(PoolRequest::Cancel(self.id));
     }
 }

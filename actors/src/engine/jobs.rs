@@ -10,7 +10,7 @@ use cordon_memory::{MIB, MemoryBudget, Reservation, SMALL_WORK_BYTES};
 use tokio::sync::oneshot;
 
 use super::durations::{DurationEstimates, FileKind};
-use super::queue::{JobId, Lane, Queue, QueuePosition};
+use super::queue::{JobId, Lane, Position, Queue};
 use super::worker::Run;
 use super::{JobOutcome, JobRequest, JobStarted};
 
@@ -32,7 +32,7 @@ enum Stage {
 
 /// One file of one account, and the scans that share its result.
 struct Job {
-    place: QueuePosition,
+    place: Position,
     hash: Hash,
     options: CheckOptions,
     kind: FileKind,
@@ -132,7 +132,7 @@ impl Jobs {
         self.next_id += 1;
         let kind = FileKind::of(file);
         let lane = if kind.looks_long() { Lane::Long } else { Lane::Short };
-        let place = QueuePosition { account, lane, is_backlog: true, job: self.next_id };
+        let place = Position { account, lane, is_backlog: true, job: self.next_id };
         self.durations.note(&kind);
         *self.open.entry(account).or_default().entry(kind.clone()).or_default() += 1;
         let job = Job {
@@ -165,7 +165,7 @@ impl Jobs {
         is_news
     }
 
-    fn move_job(&mut self, id: JobId, change: impl FnOnce(&mut QueuePosition)) {
+    fn move_job(&mut self, id: JobId, change: impl FnOnce(&mut Position)) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         let was_queued = self.queue.remove(&job.place);
         change(&mut job.place);
@@ -180,7 +180,7 @@ impl Jobs {
         if let Some(fed) = self.starved.take_if(|(id, memory)| memory.try_hold(needs(id))) {
             return Some(fed);
         }
-        for QueuePosition { job, lane, .. } in self.queue.candidates() {
+        for Position { job, lane, .. } in self.queue.candidates() {
             let memory = self.memory.reservation();
             if lane == Lane::Long {
                 memory.mark_long();
@@ -209,7 +209,7 @@ impl Jobs {
         let ((gate, opened), (wanted, cancelled)) = (oneshot::channel(), oneshot::channel());
         let gate = Arc::new(gate);
         for (order, _) in job.unanswered.values().filter(|_| is_engine_ready) {
-            order.scan.do_send(JobStarted { engine: self.engine, gate: Some(Arc::clone(&gate)) });
+            order.scan.do_send(JobStarted { engine: self.engine, gate: Some(gate.clone()) });
         }
         job.stage = Stage::Running { wanted: Some(wanted), rule };
         self.queue.start(job.place);
@@ -319,7 +319,7 @@ impl Jobs {
         if !self.by_file.contains_key(&(account, file.hash)) {
             work += self.durations.expected(&kind);
         }
-        let is_alike = |place: &QueuePosition| {
+        let is_alike = |place: &Position| {
             place.account == account && (place.lane == Lane::Long) == kind.looks_long()
         };
         let workers = self.queue.count_running(|place, _| is_alike(place));
@@ -327,7 +327,7 @@ impl Jobs {
     }
 
     /// Its place in line. `None` if nobody wants the job any more.
-    fn stop_running(&mut self, id: JobId) -> Option<QueuePosition> {
+    fn stop_running(&mut self, id: JobId) -> Option<Position> {
         self.queue.finish(id);
         let job = self.jobs.get_mut(&id)?;
         job.stage = Stage::Waiting;

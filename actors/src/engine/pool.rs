@@ -74,29 +74,16 @@ impl PoolPorts {
     }
 }
 
+/// What a scan asks of a pool. A `u64` is a ticket's id.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(super) struct Submit {
-    pub(super) order: JobRequest,
-    pub(super) reply: oneshot::Sender<JobOutcome>,
-}
-
-/// A request waits for this ticket's job.
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(super) struct Prioritize(pub(super) u64);
-
-/// This ticket's scan no longer needs its job.
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(super) struct CancelTicket(pub(super) u64);
-
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(super) struct Estimate {
-    pub(super) account: AccountId,
-    pub(super) file: FileInfo,
-    pub(super) reply: oneshot::Sender<Duration>,
+pub(super) enum PoolRequest {
+    Submit(JobRequest, oneshot::Sender<JobOutcome>),
+    /// A request waits for this ticket's job.
+    Prioritize(u64),
+    /// This ticket's scan no longer needs its job.
+    Cancel(u64),
+    EstimateWait(AccountId, FileInfo, oneshot::Sender<Duration>),
 }
 
 pub(crate) struct Pool {
@@ -112,7 +99,7 @@ pub(crate) struct Pool {
 impl Pool {
     pub(crate) fn new(ports: Arc<PoolPorts>) -> Self {
         let queue = Queue::new(ports.engine.workers, ports.engine.saturating_jobs);
-        let jobs = Jobs::new(ports.kind, queue, Arc::clone(&ports.memory));
+        let jobs = Jobs::new(ports.kind, queue, ports.memory.clone());
         let assigned = vec![None; ports.workers.len()];
         Self { ports, jobs, idle: Vec::new(), assigned, is_ticking: false, children: Vec::new() }
     }
@@ -227,10 +214,10 @@ impl Actor for Pool {
             let worker = Worker {
                 engine: ports.kind,
                 index,
-                scanner: Arc::clone(&ports.engine.scanner),
+                scanner: ports.engine.scanner.clone(),
                 timeout: ports.engine_timeout,
-                clock: Arc::clone(&ports.clock),
-                metrics: Arc::clone(&ports.supervisor.metrics),
+                clock: ports.clock.clone(),
+                metrics: ports.supervisor.metrics.clone(),
                 status: Arc::clone(status),
                 pool: context.address().recipient(),
             };
@@ -239,39 +226,26 @@ impl Actor for Pool {
     }
 }
 
-impl Handler<Submit> for Pool {
+impl Handler<PoolRequest> for Pool {
     type Result = ();
 
-    fn handle(&mut self, Submit { order, reply }: Submit, context: &mut Context<Self>) {
-        tracing::trace!(scan_id = %order.key.scan, engine = %self.ports.kind, "queueing");
-        self.jobs.submit(order, reply, self.ports.engine.scanner.cache_rule());
+    fn handle(&mut self, request: PoolRequest, context: &mut Context<Self>) {
+        match request {
+            PoolRequest::Submit(job, reply) => {
+                tracing::trace!(scan_id = %job.key.scan, engine = %self.ports.kind, "queueing");
+                self.jobs.submit(job, reply, self.ports.engine.scanner.cache_rule());
+            }
+            PoolRequest::Prioritize(ticket) => self.jobs.prioritize(ticket),
+            PoolRequest::Cancel(ticket) => {
+                self.jobs.leave(ticket);
+                return self.ports.status.set_queue_depth(self.jobs.waiting());
+            }
+            PoolRequest::EstimateWait(account, file, reply) => {
+                let _ = reply.send(self.jobs.estimate(account, &file));
+                return;
+            }
+        }
         self.dispatch(context);
-    }
-}
-
-impl Handler<Prioritize> for Pool {
-    type Result = ();
-
-    fn handle(&mut self, Prioritize(ticket): Prioritize, context: &mut Context<Self>) {
-        self.jobs.prioritize(ticket);
-        self.dispatch(context);
-    }
-}
-
-impl Handler<CancelTicket> for Pool {
-    type Result = ();
-
-    fn handle(&mut self, CancelTicket(ticket): CancelTicket, _: &mut Context<Self>) {
-        self.jobs.leave(ticket);
-        self.ports.status.set_queue_depth(self.jobs.waiting());
-    }
-}
-
-impl Handler<Estimate> for Pool {
-    type Result = ();
-
-    fn handle(&mut self, Estimate { account, file, reply }: Estimate, _: &mut Context<Self>) {
-        let _ = reply.send(self.jobs.estimate(account, &file));
     }
 }
 

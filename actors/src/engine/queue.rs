@@ -31,7 +31,7 @@ pub(super) enum Lane {
 
 /// Where a job stands in its account's line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct QueuePosition {
+pub(super) struct Position {
     pub(super) account: AccountId,
     pub(super) lane: Lane,
     /// No request waits for it.
@@ -42,8 +42,8 @@ pub(super) struct QueuePosition {
 pub(super) struct Queue {
     workers: usize,
     saturating_jobs: usize,
-    waiting: BTreeSet<QueuePosition>,
-    running: BTreeMap<JobId, (QueuePosition, Instant)>,
+    waiting: BTreeSet<Position>,
+    running: BTreeMap<JobId, (Position, Instant)>,
     /// When each account was last served, counted in starts.
     served: BTreeMap<AccountId, u64>,
     starts: u64,
@@ -66,12 +66,12 @@ impl Queue {
         }
     }
 
-    pub(super) fn push(&mut self, place: QueuePosition) {
+    pub(super) fn push(&mut self, place: Position) {
         self.waiting.insert(place);
     }
 
     /// False if it was not waiting.
-    pub(super) fn remove(&mut self, place: &QueuePosition) -> bool {
+    pub(super) fn remove(&mut self, place: &Position) -> bool {
         self.waiting.remove(place)
     }
 
@@ -81,14 +81,14 @@ impl Queue {
 
     /// The jobs that may start now, the most deserving first: that of the account with the fewest
     /// running, then of the one served longest ago, then one that is awaited, then the oldest.
-    pub(super) fn candidates(&self) -> Vec<QueuePosition> {
+    pub(super) fn candidates(&self) -> Vec<Position> {
         let mut heads = Vec::new();
         let mut next = self.waiting.first();
         while let Some(head) = next {
             heads.extend(self.may_start(head).then_some(*head));
             next = self
                 .waiting
-                .range(QueuePosition { is_backlog: true, job: JobId::MAX, ..*head }..)
+                .range(Position { is_backlog: true, job: JobId::MAX, ..*head }..)
                 .next();
         }
         heads.sort_by_cached_key(|head| {
@@ -98,7 +98,7 @@ impl Queue {
         heads
     }
 
-    pub(super) fn start(&mut self, place: QueuePosition) {
+    pub(super) fn start(&mut self, place: Position) {
         self.waiting.remove(&place);
         self.running.insert(place.job, (place, Instant::now()));
         self.starts += 1;
@@ -119,8 +119,7 @@ impl Queue {
     /// the youngest of the account that has the most. Beside an idle worker, it waits for memory.
     pub(super) fn job_to_evict(&self, has_idle_worker: bool) -> Option<JobId> {
         let counts = |lane: Lane| lane == Lane::Short || (lane == Lane::Large && !has_idle_worker);
-        let is_owed =
-            |head: &QueuePosition| head.lane <= Lane::Short && self.is_first_of_its_kind(head);
+        let is_owed = |head: &Position| head.lane <= Lane::Short && self.is_first_of_its_kind(head);
         if self.last_finish.elapsed() < STANDSTILL || !self.candidates().iter().any(is_owed) {
             return None;
         }
@@ -130,18 +129,15 @@ impl Queue {
             .values()
             .filter(|(place, since)| counts(place.lane) && since.elapsed() >= limit);
         let share =
-            |place: &QueuePosition| self.count_running(|other, _| other.account == place.account);
+            |place: &Position| self.count_running(|other, _| other.account == place.account);
         overdue.max_by_key(|(place, since)| (share(place), *since)).map(|(place, _)| place.job)
     }
 
-    pub(super) fn count_running(
-        &self,
-        matches: impl Fn(&QueuePosition, Duration) -> bool,
-    ) -> usize {
+    pub(super) fn count_running(&self, matches: impl Fn(&Position, Duration) -> bool) -> usize {
         self.running.values().filter(|(place, since)| matches(place, since.elapsed())).count()
     }
 
-    fn may_start(&self, head: &QueuePosition) -> bool {
+    fn may_start(&self, head: &Position) -> bool {
         let in_lane = |younger_than: Duration| {
             self.count_running(|other, age| other.lane == head.lane && age < younger_than)
         };
@@ -167,7 +163,7 @@ impl Queue {
     }
 
     /// Whether the account has no such job running, counting awaited ones apart.
-    fn is_first_of_its_kind(&self, head: &QueuePosition) -> bool {
-        self.count_running(|other, _| *other == QueuePosition { job: other.job, ..*head }) == 0
+    fn is_first_of_its_kind(&self, head: &Position) -> bool {
+        self.count_running(|other, _| *other == Position { job: other.job, ..*head }) == 0
     }
 }

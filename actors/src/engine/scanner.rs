@@ -37,8 +37,8 @@ impl BlockingScanner {
         + Send
         + 'static,
     ) -> LocalBoxFuture<'static, Result<T, EngineError>> {
-        let (runner, guard) = (Arc::clone(&self.runner), CancelOnDrop::default());
-        let cancel = Arc::clone(&guard.0);
+        let (runner, guard) = (self.runner.clone(), CancelOnDrop::default());
+        let cancel = guard.0.clone();
         // The reservation lasts as long as the thread, which may outlast a cancelled scan.
         let scanning = tokio::task::spawn_blocking(move || {
             let caller = Caller { account: account.0, memory: &memory, cancel: &cancel };
@@ -90,7 +90,7 @@ impl Scanner for BlockingScanner {
         content: Weak<Content>,
         options: CheckOptions,
     ) -> LocalBoxFuture<'static, Option<EngineResult>> {
-        let (runner, type_checks) = (Arc::clone(&self.runner), Arc::clone(&self.type_checks));
+        let (runner, type_checks) = (self.runner.clone(), self.type_checks.clone());
         Box::pin(async move {
             runner.engine.picture_shape()?;
             let _turn = type_checks.acquire().await;

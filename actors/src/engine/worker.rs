@@ -81,7 +81,7 @@ impl Worker {
             judged.notify_pool(Some(report), None);
             directive
         };
-        supervisor.supervise(Arc::clone(&self.status), link, move || self.clone(), judge)
+        supervisor.supervise(self.status.clone(), link, move || self.clone(), judge)
     }
 
     fn notify_pool(&self, report: Option<Report>, idle: Option<Addr<Self>>) {

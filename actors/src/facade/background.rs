@@ -22,7 +22,7 @@ impl Cordon {
         network: AwsNetwork,
     ) -> oneshot::Sender<()> {
         let janitor = ActorStatus::top_level(&self.0.clock, ActorKind::Janitor);
-        self.0.janitor_status.get_or_init(|| Arc::clone(&janitor));
+        self.0.janitor_status.get_or_init(|| janitor.clone());
         self.add_buckets(buckets);
         let ((stop, stopped), cordon) = (oneshot::channel(), self.clone());
         // They read the store, which the other actors' thread must not wait for.
@@ -55,7 +55,7 @@ impl Cordon {
                 retries: self.0.settings.transfer_retries.clone(),
             };
             self.0.supervisor.supervise(
-                Arc::clone(&bucket.status),
+                bucket.status.clone(),
                 Link::default(),
                 move || actor.clone(),
                 permanent,
@@ -67,7 +67,7 @@ impl Cordon {
     fn start_janitor(&self, status: Arc<ActorStatus>) -> Child {
         let janitor = Janitor {
             cordon: self.clone(),
-            status: Arc::clone(&status),
+            status: status.clone(),
             retention: self.0.settings.retention,
         };
         self.0.supervisor.supervise(status, Link::default(), move || janitor.clone(), permanent)

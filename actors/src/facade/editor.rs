@@ -1,7 +1,5 @@
 //! Every change but a submission is made in someone's name, and audited in its own commit.
 
-use std::ops::Deref;
-
 use cordon_domain::{AccountId, AuditEvent, AuditId};
 use cordon_store::{Commit, Refusal, Store};
 
@@ -9,8 +7,9 @@ use super::Cordon;
 use crate::Error;
 
 /// A [`Cordon`] that can change things.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Deref)]
 pub struct AuditedCordon {
+    #[deref]
     cordon: Cordon,
     actor: String,
 }
@@ -51,14 +50,6 @@ impl Cordon {
             .storage
             .offload(move |store: &Store| store.audit_events(before, limit, is_wanted))
             .await?)
-    }
-}
-
-impl Deref for AuditedCordon {
-    type Target = Cordon;
-
-    fn deref(&self) -> &Cordon {
-        &self.cordon
     }
 }
 

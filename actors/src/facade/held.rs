@@ -22,7 +22,7 @@ impl AuditedCordon {
         headers: Option<Headers>,
     ) -> Result<Scan, Error> {
         let _waiting = self.0.capacity.take(key.account, Resource::Waiters, 1)?;
-        let (editor, ports) = (self.clone(), Arc::clone(&self.0.scans));
+        let (editor, ports) = (self.clone(), self.0.scans.clone());
         Cordon::detached(async move {
             editor.until_handed_over(key).await?;
             let request =

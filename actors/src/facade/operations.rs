@@ -85,7 +85,7 @@ impl Cordon {
 
     fn actor_status(&self, id: &str) -> Result<Arc<ActorStatus>, Error> {
         let actor = match ScanId::parse(id) {
-            Some(scan) => self.0.live.by_id(scan).map(|live| Arc::clone(&live.status)),
+            Some(scan) => self.0.live.by_id(scan).map(|live| live.status.clone()),
             None => {
                 self.long_lived_actors().find(|actor| actor.read(|view| view.id == id)).cloned()
             }
@@ -114,7 +114,7 @@ impl Cordon {
 
     /// For backups and checks, which read the whole store and change nothing.
     pub fn store(&self) -> Arc<Store> {
-        Arc::clone(&self.0.store)
+        self.0.store.clone()
     }
 
     pub fn render_metrics(&self) -> String {

@@ -7,7 +7,7 @@ use cordon_domain::{Scan, ScanKey, Secret, Timestamp};
 use super::Cordon;
 use crate::Error;
 use crate::intake::{Upload, UploadSink};
-use crate::scan::{Attach, ReceivedFile};
+use crate::scan::{ReceivedFile, ScanMessage};
 
 impl Cordon {
     pub fn sign_upload(&self, key: ScanKey, expires_at: Timestamp) -> Secret {
@@ -66,7 +66,7 @@ impl Cordon {
     async fn offer(&self, key: ScanKey, arrival: &ReceivedFile) -> Result<Arc<Scan>, Error> {
         if let Some(live) = self.0.live.get(key) {
             self.0.intake.make_durable(&arrival.upload).await?;
-            let attach = |reply| Attach { arrival: arrival.clone(), reply };
+            let attach = |reply| ScanMessage::Attach(arrival.clone(), reply);
             tokio::select! {
                 biased;
                 result = live.link.ask(attach) => return result,

@@ -1,6 +1,5 @@
 //! Reading, listing and redelivering an account's scans.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use tokio::time::Instant;
 use super::editor::AuditEntry;
 use super::{AuditedCordon, Cordon};
 use crate::Error;
-use crate::scan::Prioritize;
+use crate::scan::ScanMessage;
 use crate::support::capacity::Resource;
 
 impl Cordon {
@@ -39,7 +38,7 @@ impl Cordon {
     pub(super) async fn scan_by(&self, key: ScanKey, deadline: Instant) -> Result<Scan, Error> {
         if let Some(live) = self.0.live.get(key).filter(|_| Instant::now() < deadline) {
             if !live.is_awaited.swap(true, Ordering::SeqCst) {
-                live.link.tell(Prioritize);
+                live.link.tell(ScanMessage::Prioritize);
             }
             tokio::select! {
                 biased;
@@ -58,7 +57,7 @@ impl Cordon {
         before: Option<ScanId>,
         limit: usize,
     ) -> Result<ScanPage, Error> {
-        let live = Arc::clone(&self.0.live);
+        let live = self.0.live.clone();
         let list = move |store: &Store| {
             store.list_scans(account, &filter, before, limit, |scan| live.refresh(scan))
         };

@@ -30,7 +30,7 @@ impl Cordon {
         store.enforce_quotas(settings.enforces_quotas);
         let alarmed = supervisor.clone();
         store.on_damage(move |damage| alarmed.fail(damage.to_string()));
-        let storage = Storage::new(Arc::clone(&store), Arc::clone(&disk));
+        let storage = Storage::new(store.clone(), disk.clone());
         let pools = engines.map(|kind, engine| {
             PoolClient::new(PoolPorts::new(
                 kind,
@@ -46,26 +46,26 @@ impl Cordon {
             max_bytes: settings.max_upload_bytes,
             min_free_disk_bytes: settings.limits.min_free_disk_bytes,
             rules: settings.rules,
-            store: Arc::clone(&store),
+            store: store.clone(),
             storage: storage.clone(),
-            clock: Arc::clone(&clock),
-            memory: Arc::clone(&memory),
-            capacity: Arc::clone(&capacity),
+            clock: clock.clone(),
+            memory: memory.clone(),
+            capacity: capacity.clone(),
             ids: Default::default(),
             pools: pools.clone(),
-            metrics: Arc::clone(&supervisor.metrics),
+            metrics: supervisor.metrics.clone(),
         };
         let (intake, writer) = (Arc::new(intake), Link::default());
-        let live = Arc::new(LiveScans::new(storage.clone(), Arc::clone(&clock)));
+        let live = Arc::new(LiveScans::new(storage.clone(), clock.clone()));
         let scans = ScanPorts {
             rules: settings.rules,
-            transfers: ScanTransfers::new(transfer_client, Arc::clone(&intake), &settings),
-            clock: Arc::clone(&clock),
+            transfers: ScanTransfers::new(transfer_client, intake.clone(), &settings),
+            clock: clock.clone(),
             storage: storage.clone(),
             writer: writer.clone(),
             pools: pools.clone(),
-            live: Arc::clone(&live),
-            metrics: Arc::clone(&supervisor.metrics),
+            live: live.clone(),
+            metrics: supervisor.metrics.clone(),
         };
         let facade = Facade {
             intake,
@@ -144,30 +144,20 @@ impl Facade {
         let ports = Arc::new(WriterPorts {
             storage: self.storage.clone(),
             disk,
-            clock: Arc::clone(&self.clock),
-            metrics: Arc::clone(&self.supervisor.metrics),
-            status: Arc::clone(&self.writer_status),
+            clock: self.clock.clone(),
+            metrics: self.supervisor.metrics.clone(),
+            status: self.writer_status.clone(),
             announce: Box::new(move |entry| webhook.tell(Due(entry))),
             turn: Arc::default(),
         });
-        let build = move || Writer::new(Arc::clone(&ports));
-        self.supervisor.supervise(
-            Arc::clone(&self.writer_status),
-            self.writer.clone(),
-            build,
-            permanent,
-        )
+        let build = move || Writer::new(ports.clone());
+        self.supervisor.supervise(self.writer_status.clone(), self.writer.clone(), build, permanent)
     }
 
     fn start_pool(&self, pool: &PoolClient) -> Child {
-        let ports = Arc::clone(&pool.ports);
-        let build = move || Pool::new(Arc::clone(&ports));
-        self.supervisor.supervise(
-            Arc::clone(&pool.ports.status),
-            pool.link.clone(),
-            build,
-            permanent,
-        )
+        let ports = pool.ports.clone();
+        let build = move || Pool::new(ports.clone());
+        self.supervisor.supervise(pool.ports.status.clone(), pool.link.clone(), build, permanent)
     }
 
     fn start_webhook(&self, transport: Arc<dyn Transport>, link: Link<WebhookActor>) -> Child {
@@ -175,23 +165,22 @@ impl Facade {
             retries: self.settings.webhook_retries.clone(),
             max_sending: self.settings.max_webhooks_sending,
             transport,
-            clock: Arc::clone(&self.clock),
+            clock: self.clock.clone(),
             storage: self.storage.clone(),
             writer: self.writer.clone(),
-            metrics: Arc::clone(&self.supervisor.metrics),
-            status: Arc::clone(&self.webhook_status),
+            metrics: self.supervisor.metrics.clone(),
+            status: self.webhook_status.clone(),
         });
-        let build = move || WebhookActor::new(Arc::clone(&ports));
-        self.supervisor.supervise(Arc::clone(&self.webhook_status), link, build, permanent)
+        let build = move || WebhookActor::new(ports.clone());
+        self.supervisor.supervise(self.webhook_status.clone(), link, build, permanent)
     }
 
     fn start_registry(&self) -> Child {
-        let scans = Arc::clone(&self.scans);
-        let (supervisor, status) = (self.supervisor.clone(), Arc::clone(&self.registry_status));
-        let build =
-            move || Registry::new(supervisor.clone(), Arc::clone(&status), Arc::clone(&scans));
+        let scans = self.scans.clone();
+        let (supervisor, status) = (self.supervisor.clone(), self.registry_status.clone());
+        let build = move || Registry::new(supervisor.clone(), status.clone(), scans.clone());
         self.supervisor.supervise(
-            Arc::clone(&self.registry_status),
+            self.registry_status.clone(),
             self.registry.clone(),
             build,
             permanent,

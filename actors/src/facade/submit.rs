@@ -167,7 +167,7 @@ impl Cordon {
         }
         scan.revision = 1;
         let scan = Arc::new(scan);
-        let commit = Commit::Admit { scan: Arc::clone(&scan), idempotency, object };
+        let commit = Commit::Admit { scan: scan.clone(), idempotency, object };
         // The cache has answered, so the scan needs no actor, and its bytes no sync unless held.
         if scan.is_finished() && scan.held_until.is_none() {
             let outcome = self.0.writer.commit(commit).await?;

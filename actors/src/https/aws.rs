@@ -228,7 +228,7 @@ impl HttpSend for CredentialFetcher {
         let proxy = self.0.clone().filter(|_| request.uri().scheme_str() == Some("https"));
         let fetch =
             move || -> Result<http::Response<Bytes>, Box<dyn std::error::Error + Send + Sync>> {
-                let agent = cordon_engines::https_agent(None)?;
+                let agent = cordon_engines::https_agent();
                 let request = agent
                     .configure_request(request.map(Vec::from))
                     .proxy(proxy.as_ref().map(HttpProxy::for_agent).transpose()?)

@@ -156,11 +156,11 @@ impl HttpsTransferClient {
 impl TransferClient for HttpsTransferClient {
     fn fetch(&self, url: &str, headers: &[(String, String)], max_bytes: u64) -> Download {
         let (sender, receiver) = mpsc::channel::<Chunk>(CHUNKS_AHEAD);
-        let (transfer_client, url, headers) = (self.clone(), url.to_owned(), headers.to_vec());
+        let (client, url, headers) = (self.clone(), url.to_owned(), headers.to_vec());
         self.thread.spawn_fn(move || {
             actix::spawn(async move {
                 tokio::select! {
-                    ending = transfer_client.in_time(transfer_client.download(&url, &headers, max_bytes, &sender)) => {
+                    ending = client.in_time(client.download(&url, &headers, max_bytes, &sender)) => {
                         drop(sender.send(ending.map(|()| None)).await);
                     }
                     () = sender.closed() => {}
@@ -184,13 +184,12 @@ impl TransferClient for HttpsTransferClient {
         media_type: &str,
     ) -> LocalBoxFuture<'static, Result<(), TransferError>> {
         let (mut reply, answer) = oneshot::channel();
-        let (transfer_client, url, media_type) =
-            (self.clone(), url.to_owned(), media_type.to_owned());
+        let (client, url, media_type) = (self.clone(), url.to_owned(), media_type.to_owned());
         let headers = headers.to_vec();
         self.thread.spawn_fn(move || {
             actix::spawn(async move {
                 let ending = tokio::select! {
-                    ending = transfer_client.in_time(transfer_client.upload(&url, &headers, &content, &media_type)) => ending,
+                    ending = client.in_time(client.upload(&url, &headers, &content, &media_type)) => ending,
                     () = reply.closed() => return,
                 };
                 // The scan's end deletes the file, if this handle has gone by then.

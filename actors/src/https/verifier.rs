@@ -19,7 +19,7 @@ impl Verifier {
     pub(super) fn new(roots: RootCertStore) -> Option<Self> {
         let roots = Arc::new(roots);
         let usual = WebPkiServerVerifier::builder_with_provider(
-            Arc::clone(&roots),
+            roots.clone(),
             cordon_engines::crypto_provider(),
         );
         Some(Self { usual: usual.build().ok()?, roots })

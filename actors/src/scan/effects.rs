@@ -1,6 +1,5 @@
 //! What a scan's actor does once a step is safe to act on.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use cordon_domain::{
 };
 use cordon_store::Store;
 
-use super::{Fetched, ScanActor};
+use super::{ScanActor, ScanMessage};
 use crate::engine::{JobOutcome, JobRequest};
 
 /// A long timer is set again this often, in case the time of day has been changed.
@@ -61,16 +60,16 @@ impl ScanActor {
     }
 
     fn fetch(&mut self, context: &mut Context<Self>) {
-        let (Some(scan), ports) = (self.scan.clone(), Arc::clone(&self.ports)) else { return };
+        let (Some(scan), ports) = (self.scan.clone(), self.ports.clone()) else { return };
         let fetch = async move { ports.transfers.fetch(scan).await };
         context.spawn(fetch.into_actor(self).map(|fetched, actor, context| match fetched {
-            Ok(arrival) => context.address().do_send(Fetched(arrival)),
+            Ok(arrival) => context.address().do_send(ScanMessage::Fetched(arrival)),
             Err(cause) => actor.apply(Event::FetchFailed(cause), context),
         }));
     }
 
     fn forward(&mut self, context: &mut Context<Self>) {
-        let (Some(scan), ports) = (self.scan.clone(), Arc::clone(&self.ports)) else { return };
+        let (Some(scan), ports) = (self.scan.clone(), self.ports.clone()) else { return };
         let content = self.live.content();
         let forward =
             async move { Event::Forwarded(ports.transfers.forward(&scan, content).await) };
@@ -102,7 +101,7 @@ impl ScanActor {
         let pool = self.ports.pools.get(engine).cloned();
         let Some(pool) = pool else {
             let fault = EngineFault::Unavailable("This server no longer has the engine".to_owned());
-            return context.notify(super::Postponed(Event::EngineFaulted { engine, fault }));
+            return context.notify(ScanMessage::Postponed(Event::EngineFaulted { engine, fault }));
         };
         let ticket = pool.ticket();
         let mut options = scan.check_options(engine, &self.ports.rules, BlockList::default());
@@ -117,7 +116,7 @@ impl ScanActor {
             scan: context.address().recipient(),
         };
         self.tickets.insert(engine, ticket);
-        let (ports, live) = (Arc::clone(&self.ports), Arc::clone(&self.live));
+        let (ports, live) = (self.ports.clone(), self.live.clone());
         let run = async move {
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;

@@ -42,11 +42,7 @@ impl HeldFiles {
 
     pub(crate) fn get(&self, key: ScanKey, now: Timestamp) -> Option<Arc<Content>> {
         self.0.read(|table| {
-            table
-                .files
-                .get(&key)
-                .filter(|file| now < file.until)
-                .map(|file| Arc::clone(&file.content))
+            table.files.get(&key).filter(|file| now < file.until).map(|file| file.content.clone())
         })
     }
 

@@ -106,7 +106,7 @@ impl LiveScans {
             has_ended: Watched::default(),
             permit: Mutex::new(Some(permit)),
         });
-        self.rows.lock().insert(key.scan, Arc::clone(&live));
+        self.rows.lock().insert(key.scan, live.clone());
         live
     }
 
@@ -132,7 +132,7 @@ impl LiveScans {
         match (&upload, held_until) {
             (Some(upload), Some(until)) => {
                 let (content, _spool_bytes) =
-                    (Arc::clone(&upload.content), upload.spool_bytes.successor());
+                    (upload.content.clone(), upload.spool_bytes.successor());
                 self.held.insert(live.key, HeldFile { content, until, _spool_bytes });
             }
             (Some(upload), None) => upload.content.discard(),

@@ -51,28 +51,20 @@ pub(crate) struct ReceivedFile {
     pub(crate) upload: Arc<SpooledUpload>,
 }
 
-/// The file of a presigned scan, already synced. Sending the same arrival twice is safe.
 #[derive(Message)]
 #[rtype(result = "()")]
-pub(crate) struct Attach {
-    pub(crate) arrival: ReceivedFile,
-    pub(crate) reply: oneshot::Sender<Result<Arc<Scan>, Error>>,
+pub(crate) enum ScanMessage {
+    /// The file of a presigned scan, already synced. Sending the same one twice is safe.
+    Attach(ReceivedFile, AttachReply),
+    /// The file that the scan fetched, already synced.
+    Fetched(ReceivedFile),
+    /// A request has begun to wait for the verdict.
+    Prioritize,
+    /// What an engine or a timer had to say while a commit was about to start.
+    Postponed(Event),
 }
 
-/// The file that the scan fetched, already synced.
-#[derive(Message)]
-#[rtype(result = "()")]
-struct Fetched(ReceivedFile);
-
-/// A request has begun to wait for the verdict.
-#[derive(Message)]
-#[rtype(result = "()")]
-pub(crate) struct Prioritize;
-
-/// What an engine or a timer had to say while a commit was about to start.
-#[derive(Message)]
-#[rtype(result = "()")]
-struct Postponed(Event);
+type AttachReply = oneshot::Sender<Result<Arc<Scan>, Error>>;
 
 pub(crate) struct ScanActor {
     ports: Arc<ScanPorts>,
@@ -98,7 +90,7 @@ impl ScanActor {
         // After a handler has begun to wait, actix still polls a spawned future. A second commit
         // from there would overtake the first. The mailbox does stay shut.
         if context.waiting() {
-            return context.address().do_send(Postponed(event));
+            return context.address().do_send(ScanMessage::Postponed(event));
         }
         let is_from_engine = !matches!(event, Event::UploadTimerFired);
         let mut step = self.step(event);
@@ -191,7 +183,7 @@ impl Actor for ScanActor {
 
     /// A new scan, a new process and a dead actor all start from the stored snapshot.
     fn started(&mut self, context: &mut Context<Self>) {
-        let (ports, key) = (Arc::clone(&self.ports), self.live.key);
+        let (ports, key) = (self.ports.clone(), self.live.key);
         let is_rebuilt = self.live.status.read(|view| view.restarts > 0);
         let load = async move {
             if is_rebuilt {
@@ -207,41 +199,32 @@ impl Actor for ScanActor {
     }
 }
 
-impl Handler<Postponed> for ScanActor {
+impl Handler<ScanMessage> for ScanActor {
     type Result = ();
 
-    fn handle(&mut self, Postponed(event): Postponed, context: &mut Context<Self>) {
-        self.apply(event, context);
+    fn handle(&mut self, message: ScanMessage, context: &mut Context<Self>) {
+        match message {
+            ScanMessage::Attach(file, reply) => self.attach(file, reply, context),
+            ScanMessage::Fetched(file) => self.take_fetched(file, context),
+            ScanMessage::Prioritize => self.tickets.values().for_each(JobTicket::prioritize),
+            ScanMessage::Postponed(event) => self.apply(event, context),
+        }
     }
 }
 
-impl Handler<Fetched> for ScanActor {
-    type Result = ();
-
-    fn handle(&mut self, Fetched(arrival): Fetched, context: &mut Context<Self>) {
+impl ScanActor {
+    fn take_fetched(&mut self, arrival: ReceivedFile, context: &mut Context<Self>) {
         let ReceivedFile { file, decision, cached, upload } = arrival;
         upload.content.keep();
-        *self.live.upload.lock() = Some(Arc::clone(&upload));
+        *self.live.upload.lock() = Some(upload.clone());
         // The scan was deleted before its row had the file.
         if self.ports.live.get(self.live.key).is_none() {
             return upload.content.discard();
         }
         self.apply(Event::FileArrived { file, decision, cached }, context);
     }
-}
 
-impl Handler<Prioritize> for ScanActor {
-    type Result = ();
-
-    fn handle(&mut self, _: Prioritize, _: &mut Context<Self>) {
-        self.tickets.values().for_each(JobTicket::prioritize);
-    }
-}
-
-impl Handler<Attach> for ScanActor {
-    type Result = ();
-
-    fn handle(&mut self, Attach { arrival, reply }: Attach, context: &mut Context<Self>) {
+    fn attach(&mut self, arrival: ReceivedFile, reply: AttachReply, context: &mut Context<Self>) {
         let (ReceivedFile { file, decision, cached, upload }, Some(before)) =
             (arrival, self.scan.clone())
         else {
@@ -262,7 +245,7 @@ impl Handler<Attach> for ScanActor {
             return;
         };
         // The sender would rather hear of a failing disk than wait for it.
-        let advance = Commit::Advance(Arc::clone(&scan));
+        let advance = Commit::Advance(scan.clone());
         let commit = async move { writer.commit(advance).await };
         context.wait(commit.into_actor(self).map(move |result, actor, context| {
             let saved = result.and_then(|outcome| actor.accept_commit(outcome, context));

@@ -64,7 +64,7 @@ impl ScanTransfers {
         };
         let attempt = async || {
             let upload = self.intake.receive(account, max_bytes, &read).await?;
-            let (intake, scan) = (Arc::clone(&self.intake), scan.clone());
+            let (intake, scan) = (self.intake.clone(), scan.clone());
             let make_durable = move |_: &_| {
                 let arrival = intake.arrival(&scan, upload)?;
                 Ok::<ReceivedFile, Error>(arrival.upload.content.sync().map(|()| arrival)?)

@@ -6,43 +6,37 @@ use std::sync::Arc;
 use cordon_domain::AccountId;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::Error;
 
 /// The `[capacity]` settings. Each account's share is below the total, so that no account can
 /// use up the server.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    #[default(100_000)]
     pub unfinished_scans: u64,
+    #[default(20_000)]
     pub unfinished_scans_per_account: u64,
+    #[default(256 << 30)]
     pub spool_bytes: u64,
+    #[default(64 << 30)]
     pub spool_bytes_per_account: u64,
     /// Open connections. The limit on open files may allow fewer.
+    #[default(16_384)]
     pub connections: u64,
+    #[default(2_048)]
     pub uploads: u64,
+    #[default(512)]
     pub uploads_per_account: u64,
+    #[default(8_192)]
     pub waiting_requests: u64,
+    #[default(2_048)]
     pub waiting_requests_per_account: u64,
     /// New work is refused below this, which leaves room to record the work already accepted.
+    #[default(16 << 20)]
     pub min_free_disk_bytes: u64,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            unfinished_scans: 100_000,
-            unfinished_scans_per_account: 20_000,
-            spool_bytes: 256 << 30,
-            spool_bytes_per_account: 64 << 30,
-            connections: 16_384,
-            uploads: 2_048,
-            uploads_per_account: 512,
-            waiting_requests: 8_192,
-            waiting_requests_per_account: 2_048,
-            min_free_disk_bytes: 16 << 20,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -62,8 +62,8 @@ fn new<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
     add(registry, name, help, M::default())
 }
 
-fn histograms() -> Histograms {
-    Family::new_with_constructor(|| Histogram::new(BUCKET_SECS))
+fn timer(registry: &mut Registry, name: &str, help: &str) -> Histograms {
+    add(registry, name, help, Family::new_with_constructor(|| Histogram::new(BUCKET_SECS)))
 }
 
 impl Metrics {
@@ -81,50 +81,24 @@ impl Metrics {
             resident_bytes: new(r, "resident_bytes", "Memory in use, without child processes"),
             open_files: new(r, "open_files", "Files and sockets that are open"),
             requests: new(r, "http_requests", "HTTP requests answered"),
-            request_seconds: add(
-                r,
-                "http_request_seconds",
-                "Time to answer a request",
-                histograms(),
-            ),
+            request_seconds: timer(r, "http_request_seconds", "Time to answer a request"),
             verdicts: new(r, "verdicts", "Scans that completed"),
             failures: new(r, "scan_failures", "Scans that ended with the status failed"),
             gaps: new(r, "gaps", "Parts of files that an engine did not read"),
             cache_lookups: new(r, "cache_lookups", "Engine results by whether the cache gave them"),
-            stage_seconds: add(
-                r,
-                "stage_seconds",
-                "Time spent in each stage of a scan",
-                histograms(),
-            ),
+            stage_seconds: timer(r, "stage_seconds", "Time spent in each stage of a scan"),
             commit_failures: new(r, "commit_failures", "Group commits that did not reach the disk"),
             restarts: new(r, "actor_restarts", "Actors rebuilt by their supervisor"),
             webhook_attempts: new(r, "webhook_attempts", "Webhook deliveries tried"),
             forwards: new(r, "forwards", "Files by whether they reached their forward_url"),
             bucket_objects: new(r, "bucket_objects", "Objects of a bucket by what became of them"),
-            bucket_swept_at: new(
-                r,
-                "bucket_sweep_time_seconds",
-                "Unix time of the end of a bucket's last sweep",
-            ),
-            bucket_waiting: new(
-                r,
-                "bucket_waiting_objects",
-                "Objects that a bucket's last sweep had to leave",
-            ),
+            bucket_swept_at: new(r, "bucket_sweep_time_seconds", "When a bucket was last swept"),
+            bucket_waiting: new(r, "bucket_waiting_objects", "Objects left by the last sweep"),
             queue_depth: new(r, "queue_depth", "Work waiting in each queue"),
             engine_ready: new(r, "engine_ready", "Whether an engine can scan"),
             signature_age: new(r, "signature_age_seconds", "Age of the official signatures"),
-            test_signatures: new(
-                r,
-                "test_signatures",
-                "Whether the official signatures are missing",
-            ),
-            memory_budget_bytes: new(
-                r,
-                "memory_budget_bytes",
-                "What Cordon and its children may use",
-            ),
+            test_signatures: new(r, "test_signatures", "1 without the official signatures"),
+            memory_budget_bytes: new(r, "memory_budget_bytes", "Cordon's memory budget"),
             spool_bytes: new(r, "spool_bytes", "Bytes of uploads that wait to be scanned"),
             disk_free_bytes: new(r, "disk_free_bytes", "Free space on the data directory's disk"),
             registry,

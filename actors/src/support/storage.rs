@@ -31,7 +31,7 @@ impl Storage {
         &self,
         work: W,
     ) -> impl Future<Output = T> + use<T, W> {
-        let ((reply, answer), store) = (oneshot::channel(), Arc::clone(&self.store));
+        let ((reply, answer), store) = (oneshot::channel(), self.store.clone());
         self.disk.offload(Box::new(move || {
             let _ = reply.send(panic::catch_unwind(AssertUnwindSafe(|| work(&store))));
         }));

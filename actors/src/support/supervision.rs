@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use futures_util::FutureExt;
+use smart_default::SmartDefault;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -49,17 +50,12 @@ pub(crate) fn permanent(exit: &Exit) -> Directive {
 }
 
 /// An address that follows an actor through its restarts.
+#[derive(SmartDefault)]
 pub(crate) struct Link<A: Actor>(Arc<Watched<Option<Addr<A>>>>);
-
-impl<A: Actor> Default for Link<A> {
-    fn default() -> Self {
-        Self(Arc::default())
-    }
-}
 
 impl<A: Actor> Clone for Link<A> {
     fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
+        Self(self.0.clone())
     }
 }
 

@@ -108,9 +108,9 @@ impl Actor for WebhookActor {
 
     fn started(&mut self, context: &mut Context<Self>) {
         // One stream with a waker for each delivery: the context would poll them all each time.
-        let ((outgoing, mut entries), ports) = (mpsc::unbounded_channel(), Arc::clone(&self.ports));
+        let ((outgoing, mut entries), ports) = (mpsc::unbounded_channel(), self.ports.clone());
         let deliveries = futures_util::stream::poll_fn(move |task| entries.poll_recv(task))
-            .map(move |entry| Arc::clone(&ports).send_if_due(entry))
+            .map(move |entry| ports.clone().send_if_due(entry))
             .buffer_unordered(self.ports.max_sending);
         context.add_stream(deliveries);
         self.outgoing = Some(outgoing);

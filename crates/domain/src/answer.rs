@@ -3,31 +3,21 @@
 //! A verdict never changes. The answer follows the account's decision on the file's bytes, and
 //! queues, forwarding, buckets and pages all ask it here.
 
-use std::fmt;
-
 use crate::{Location, Phase, Review, Rule, Ruling, Scan, Track, Verdict};
 
 /// Something that keeps a file from being published.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Obstacle {
+    #[display("the scan has no verdict")]
     NoVerdict,
+    #[display("a virus was found")]
     Virus,
-    /// Part of the file was not read.
+    #[display("part of the file was not read")]
     Gap,
+    #[display("a picture was flagged")]
     Nsfw,
+    #[display("it breaks the rule {}", _0.into_str())]
     Rule(Rule),
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoVerdict => write!(formatter, "the scan has no verdict"),
-            Self::Virus => write!(formatter, "a virus was found"),
-            Self::Gap => write!(formatter, "part of the file was not read"),
-            Self::Nsfw => write!(formatter, "a picture was flagged"),
-            Self::Rule(rule) => write!(formatter, "it breaks the rule {}", rule.into_str()),
-        }
-    }
 }
 
 impl Obstacle {

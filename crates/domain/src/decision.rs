@@ -1,6 +1,5 @@
 //! What an account's people have decided about files, and what that asks of the engines.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -69,7 +68,8 @@ impl Decision {
 }
 
 /// A picture's perceptual hash, most significant word first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{}", hex::encode(self.to_bytes()))]
 pub struct Pdq(pub [u64; 4]);
 
 impl Pdq {
@@ -98,12 +98,6 @@ impl Pdq {
                 && half + bits(a, b, 2) + bits(a, b, 3) <= Self::MATCH_DISTANCE
         };
         list.iter().any(|listed| hashes.iter().any(|hash| is_near(hash, listed)))
-    }
-}
-
-impl fmt::Display for Pdq {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&hex::encode(self.to_bytes()))
     }
 }
 

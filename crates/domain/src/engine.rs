@@ -1,12 +1,13 @@
 //! The engines that a scan may pass through. The server decides which there are.
 
-use std::fmt;
-
 use serde::Serialize;
+use smart_default::SmartDefault;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 
 /// An engine, by the name that reports, metrics and actor ids give it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, derive_more::Display,
+)]
 pub struct EngineKind(pub &'static str);
 
 impl EngineKind {
@@ -18,12 +19,6 @@ impl EngineKind {
     /// Its name in a sentence.
     pub fn label(self) -> &'static str {
         if self == Self::NSFW { "NSFW" } else { self.0 }
-    }
-}
-
-impl fmt::Display for EngineKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.0)
     }
 }
 
@@ -67,7 +62,7 @@ impl ScanTypes {
 }
 
 /// One value for each of some engines, in the server's order.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, SmartDefault)]
 pub struct PerEngine<T>(Vec<(EngineKind, T)>);
 
 impl<T> PerEngine<T> {
@@ -93,12 +88,6 @@ impl<T> PerEngine<T> {
 
     pub fn map<U>(&self, mut convert: impl FnMut(EngineKind, &T) -> U) -> PerEngine<U> {
         self.iter().map(|(engine, value)| (engine, convert(engine, value))).collect()
-    }
-}
-
-impl<T> Default for PerEngine<T> {
-    fn default() -> Self {
-        Self(Vec::new())
     }
 }
 

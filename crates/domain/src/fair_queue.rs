@@ -3,20 +3,16 @@
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 
+use smart_default::SmartDefault;
+
 /// First in, first out for each owner; round robin between owners. One owner's backlog
 /// therefore delays another by at most one item a turn.
-#[derive(Debug)]
+#[derive(Debug, SmartDefault)]
 pub struct FairQueue<Owner, Item> {
     turns: VecDeque<Owner>,
     /// No queue here is empty, and each owner stands once in `turns`.
     queues: HashMap<Owner, VecDeque<Item>>,
     len: usize,
-}
-
-impl<Owner, Item> Default for FairQueue<Owner, Item> {
-    fn default() -> Self {
-        Self { turns: VecDeque::new(), queues: HashMap::new(), len: 0 }
-    }
 }
 
 impl<Owner: Copy + Eq + Hash, Item> FairQueue<Owner, Item> {

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use smart_default::SmartDefault;
 
 pub const MAX_METADATA_BYTES: usize = 4096;
 
 /// Compact JSON text. It is never parsed into values, so numbers of any size come back as sent.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Metadata(String);
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, SmartDefault)]
+pub struct Metadata(#[default("{}")] String);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MetadataError {
@@ -15,12 +16,6 @@ pub enum MetadataError {
     NotAnObject,
     #[error("metadata must be at most {MAX_METADATA_BYTES} bytes")]
     TooLarge,
-}
-
-impl Default for Metadata {
-    fn default() -> Self {
-        Self("{}".to_owned())
-    }
 }
 
 impl Metadata {

@@ -107,31 +107,20 @@ pub struct Summary {
 }
 
 /// The body of the `scan.complete` webhook. With the verdict `failed`, it has no results.
+#[serde_with::apply(Option => #[serde(skip_serializing_if = "Option::is_none")] #[schema(nullable = false)])]
 #[derive(Serialize, ToSchema)]
 pub struct WebhookBody<'a> {
     #[schema(schema_with = complete_event)]
     event: &'static str,
     scan_id: String,
     verdict: Verdict,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     virus: Option<VirusSummary>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     nsfw: Option<NsfwSummary>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     policy: Option<PolicySummary>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     file_hash: Option<String>,
     /// Only with a `forward_url`: whether the file was clean, and the destination took it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     forwarded: Option<bool>,
     /// Only with a policy or a `forward_url`: whether the file may be served, as of this event.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     publishable: Option<bool>,
     #[schema(value_type = Object)]
     metadata: &'a RawValue,

@@ -59,24 +59,20 @@ impl Denial {
 }
 
 /// An account's rules for uploads. A field that is left out sets no rule, or keeps the server's.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     /// The one in the address. A request may leave it out.
     pub name: String,
     /// Detected types, or patterns such as `image/*`, which never admits SVG.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub allow_types: Option<Vec<String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_bytes: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deny: Option<Vec<Denial>>,
-    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "by_name")]
+    #[serde(deserialize_with = "by_name")]
     pub nsfw: Option<NsfwPolicy>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub unreadable: Option<UnreadablePolicy>,
     /// How long to keep a file after its scan.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub hold_secs: Option<u64>,
 }
 
@@ -84,23 +80,22 @@ pub struct Policy {
 pub type Threshold = Option<Option<f64>>;
 
 /// A threshold of `null` turns its category off.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NsfwPolicy {
-    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[serde(deserialize_with = "present")]
     #[schema(value_type = Option<f64>, minimum = 0, maximum = 1)]
     pub explicit_threshold: Threshold,
-    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[serde(deserialize_with = "present")]
     #[schema(value_type = Option<f64>, minimum = 0, maximum = 1)]
     pub suggestive_threshold: Threshold,
-    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[serde(deserialize_with = "present")]
     #[schema(value_type = Option<f64>, minimum = 0, maximum = 1)]
     pub violence_threshold: Threshold,
     /// Whether parts of a large picture are judged too.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tiles: Option<bool>,
     /// The score from which a part counts for its picture.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(minimum = 0, maximum = 1)]
     pub tile_threshold: Option<f64>,
 }

@@ -44,18 +44,15 @@ impl GapReason {
 }
 
 /// A place in the file. An empty object means the file itself.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Location {
     /// The path through archives, documents and attachments, joined with `/`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub member: Option<String>,
     /// Counted from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub page: Option<u32>,
     /// Counted from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub frame: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub second: Option<f64>,
     /// How many pictures come before this one in the same place, such as a page.
     #[serde(skip)]

@@ -1,6 +1,7 @@
 //! A scan's snapshot: everything that is known about it.
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::{
     ArrivalDecision, Category, EngineKind, EngineResult, Finding, FlaggedPicture, Gap, Hash,
@@ -46,8 +47,9 @@ impl Failure {
 pub const MAX_SUBJECT_BYTES: usize = 256;
 
 /// What a client asks for, apart from the file.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, SmartDefault)]
 pub struct ScanRequest {
+    #[default(ScanTypes::BOTH)]
     pub types: ScanTypes,
     pub webhook_url: Option<String>,
     pub metadata: Metadata,
@@ -61,24 +63,6 @@ pub struct ScanRequest {
     pub subject: Option<String>,
     /// Set if its sender may not learn who reviewed the scan, or their note.
     pub hides_reviewer: bool,
-}
-
-impl Default for ScanRequest {
-    fn default() -> Self {
-        let (webhook_url, metadata, policy, hold_secs, file_name, transfers, subject) =
-            Default::default();
-        Self {
-            types: ScanTypes::BOTH,
-            webhook_url,
-            metadata,
-            policy,
-            hold_secs,
-            file_name,
-            transfers,
-            subject,
-            hides_reviewer: false,
-        }
-    }
 }
 
 impl ScanRequest {

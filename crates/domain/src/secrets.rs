@@ -1,7 +1,5 @@
 //! API keys, tokens and signatures. Callers supply the random bytes.
 
-use std::fmt;
-
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use hmac::{Hmac, KeyInit, Mac};
@@ -14,8 +12,9 @@ use crate::{Hash, ScanKey, Timestamp};
 const API_KEY_PREFIX: &str = "cordon_live_";
 
 /// Text that must not reach a log: it has no `Display`, and `Debug` hides it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, derive_more::Debug)]
 #[serde(transparent)]
+#[debug("<secret>")]
 pub struct Secret(String);
 
 impl Secret {
@@ -52,12 +51,6 @@ impl Secret {
     }
 }
 
-impl fmt::Debug for Secret {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("<secret>")
-    }
-}
-
 impl Hash {
     /// Equality in constant time, for hashes of secrets.
     pub fn matches(&self, other: &Self) -> bool {
@@ -66,7 +59,8 @@ impl Hash {
 }
 
 /// An HMAC-SHA-256 key.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Debug)]
+#[debug("<secret>")]
 pub struct SigningKey([u8; 32]);
 
 impl SigningKey {
@@ -94,11 +88,5 @@ impl SigningKey {
         let mut block = [0_u8; 64];
         block[..32].copy_from_slice(&self.0);
         Hmac::<Sha256>::new(&block.into()).chain_update(text).finalize().into_bytes().into()
-    }
-}
-
-impl fmt::Debug for SigningKey {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("<secret>")
     }
 }

@@ -1,6 +1,5 @@
 //! Instants and UTC dates.
 
-use std::fmt;
 use std::ops::Add;
 use std::time::Duration;
 
@@ -10,10 +9,22 @@ use serde::{Deserialize, Serialize};
 
 const DAY_MS: u64 = 86_400_000;
 
-/// Milliseconds since the Unix epoch.
+/// Milliseconds since the Unix epoch. It is shown as ISO 8601 in UTC.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    derive_more::Display,
 )]
+#[display("{:.3}", self.to_jiff())]
 pub struct Timestamp(pub u64);
 
 impl Timestamp {
@@ -44,15 +55,21 @@ impl Add<Duration> for Timestamp {
     }
 }
 
-/// ISO 8601 in UTC, with milliseconds.
-impl fmt::Display for Timestamp {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:.3}", self.to_jiff())
-    }
-}
-
-/// A UTC date, as days since the Unix epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// A UTC date, as days since the Unix epoch. It is shown as `YYYY-MM-DD`.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    derive_more::Display,
+)]
+#[display("{}", self.date())]
 pub struct Day(pub u32);
 
 impl Day {
@@ -86,12 +103,5 @@ impl Day {
 
     fn date(self) -> Date {
         Offset::UTC.to_datetime(self.start().to_jiff()).date()
-    }
-}
-
-/// `YYYY-MM-DD`.
-impl fmt::Display for Day {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.date().fmt(formatter)
     }
 }

@@ -1,6 +1,5 @@
 //! Where a scan's file comes from and goes to, and how long Cordon keeps it meanwhile.
 
-use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -10,7 +9,8 @@ use crate::{Obstacle, Scan, Timestamp};
 pub type Headers = Vec<(String, String)>;
 
 /// The URLs may be signed, so each is dropped as soon as it can be of no more use.
-#[derive(Clone, Default, PartialEq, Serialize)]
+#[derive(Clone, Default, PartialEq, Serialize, derive_more::Debug)]
+#[debug("Transfers {{ .. }}")]
 pub struct Transfers {
     pub file_url: Option<String>,
     /// Only for `file_url`'s own origin.
@@ -20,16 +20,11 @@ pub struct Transfers {
     pub forward_headers: Headers,
 }
 
-impl fmt::Debug for Transfers {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Transfers").finish_non_exhaustive()
-    }
-}
-
 /// Something that happens to the file of a finished scan.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 pub enum HoldEvent {
     /// A PUT is about to be sent. Until it succeeds, the file is kept for at least `keep`.
+    #[debug("ForwardRequested")]
     ForwardRequested {
         url: Option<String>,
         headers: Option<Headers>,
@@ -37,12 +32,6 @@ pub enum HoldEvent {
     },
     Forwarded(Result<(), String>),
     TimerFired,
-}
-
-impl fmt::Debug for HoldEvent {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("HoldEvent").finish_non_exhaustive()
-    }
 }
 
 /// Why a file cannot be sent to its storage.

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 use strum::VariantArray;
 
 use crate::{
@@ -45,11 +46,14 @@ pub struct Thresholds {
 }
 
 /// The server's settings that a scan goes by.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, SmartDefault)]
 pub struct Rules {
+    #[default(UnreadablePolicy::Fail)]
     pub unreadable: UnreadablePolicy,
+    #[default(Thresholds { explicit: 0.85, suggestive: 0.5, violence: 0.5 })]
     pub thresholds: Thresholds,
     /// How long a file is kept after it failed to reach its storage.
+    #[default(Duration::from_hours(72))]
     pub keep_unforwarded: Duration,
 }
 
@@ -66,14 +70,6 @@ pub struct FlaggedPicture {
 pub enum Finding {
     Virus(Threat),
     Nsfw(FlaggedPicture),
-}
-
-impl Default for Rules {
-    fn default() -> Self {
-        let thresholds = Thresholds { explicit: 0.85, suggestive: 0.5, violence: 0.5 };
-        let keep_unforwarded = Duration::from_hours(72);
-        Self { unreadable: UnreadablePolicy::Fail, thresholds, keep_unforwarded }
-    }
 }
 
 impl Rules {

@@ -4,17 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_domain::Secret;
-use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-#[derive(Debug, thiserror::Error)]
-pub enum CaError {
-    #[error("the CA file is not valid PEM: {0}")]
-    Malformed(ureq::Error),
-    #[error("the CA file holds no certificate")]
-    Empty,
-}
 
 /// An HTTP proxy that takes CONNECT.
 #[derive(Clone, Debug)]
@@ -42,12 +34,10 @@ pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-/// A client that trusts the system's roots and the given certificates. It hands back 4xx and
-/// 5xx responses like any other, so that their bodies can be read.
-pub fn https_agent(extra_ca_pem: Option<&[u8]>) -> Result<ureq::Agent, CaError> {
-    let mut roots = extra_ca_pem.map(certificates).transpose()?.unwrap_or_default();
+/// A client that trusts the system's roots. It hands back 4xx and 5xx responses like any other.
+pub fn https_agent() -> ureq::Agent {
     let system = rustls_native_certs::load_native_certs().certs;
-    roots.extend(system.iter().map(|der| Certificate::from_der(der).to_owned()));
+    let roots = Vec::from_iter(system.iter().map(|der| Certificate::from_der(der).to_owned()));
     let tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(crypto_provider())
         .root_certs(RootCerts::new_with_certs(&roots))
@@ -58,15 +48,5 @@ pub fn https_agent(extra_ca_pem: Option<&[u8]>) -> Result<ureq::Agent, CaError> 
         .user_agent(concat!("cordon/", env!("CARGO_PKG_VERSION")))
         .timeout_resolve(Some(CONNECT_TIMEOUT))
         .timeout_connect(Some(CONNECT_TIMEOUT));
-    Ok(config.build().into())
-}
-
-fn certificates(pem: &[u8]) -> Result<Vec<Certificate<'static>>, CaError> {
-    let mut found = Vec::new();
-    for item in parse_pem(pem) {
-        if let PemItem::Certificate(certificate) = item.map_err(CaError::Malformed)? {
-            found.push(certificate);
-        }
-    }
-    if found.is_empty() { Err(CaError::Empty) } else { Ok(found) }
+    config.build().into()
 }

@@ -20,6 +20,6 @@ pub use cordon_media::{
 pub use cordon_memory::{MemoryBudget, Reservation};
 pub use diagnosis::{Condition, Diagnosis};
 pub use engine::{Availability, CacheRule, Engine, EngineError, EngineStatus, SignatureWarning};
-pub use https::{CaError, HttpProxy, crypto_provider, https_agent};
+pub use https::{HttpProxy, crypto_provider, https_agent};
 pub use nsfw::{NsfwEngine, NsfwSettings};
 pub use virus::{TestSignatures, UNPACKED_BY_CLAMAV, VirusEngine, VirusSettings};

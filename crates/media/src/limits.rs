@@ -2,52 +2,45 @@
 
 use cordon_memory::MIB;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::Sandbox;
 
 /// The limits for one file and everything inside it. Past any of them, the walk has a gap.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct WalkLimits {
     /// Width times height of one picture or frame.
+    #[default(300_000_000)]
     pub max_pixels: u64,
     /// Width times height times frames of one animation.
+    #[default(5_000_000_000)]
     pub max_animation_pixels: u64,
     /// Distinct pictures and frames delivered.
+    #[default(10_000)]
     pub max_pictures: u32,
     /// Frames taken from one video stream. A longer video is sampled more thinly, which is no gap.
+    #[default(600)]
     pub max_video_frames: u32,
     /// Containers inside one another.
+    #[default(16)]
     pub max_depth: u32,
     /// Archive members, attachments and other embedded files.
+    #[default(200_000)]
     pub max_members: u32,
     /// Bytes that come out of decompression.
+    #[default(4096 * MIB)]
     pub max_expanded_bytes: u64,
     /// Time spent decoding, without the time that the caller spends on the results.
+    #[default(600)]
     pub max_decode_secs: u64,
     /// Memory of one decoder process, and of each helper program that it runs.
+    #[default(3072 * MIB)]
     pub max_decoder_memory_bytes: u64,
     /// Memory of the server and all its children. 0 stands for 90% of what the cgroup or host has.
     pub memory_bytes: u64,
+    #[default(Sandbox::Auto)]
     pub sandbox: Sandbox,
-}
-
-impl Default for WalkLimits {
-    fn default() -> Self {
-        Self {
-            max_pixels: 300_000_000,
-            max_animation_pixels: 5_000_000_000,
-            max_pictures: 10_000,
-            max_video_frames: 600,
-            max_depth: 16,
-            max_members: 200_000,
-            max_expanded_bytes: 4096 * MIB,
-            max_decode_secs: 600,
-            max_decoder_memory_bytes: 3072 * MIB,
-            memory_bytes: 0,
-            sandbox: Sandbox::Auto,
-        }
-    }
 }
 
 impl WalkLimits {

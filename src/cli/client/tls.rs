@@ -1,7 +1,6 @@
 //! TLS for the command line. It differs from ureq's own in two ways: a certificate can be trusted
 //! as itself, and a refusal that arrives during an upload is not lost.
 
-use std::fmt;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::{Arc, OnceLock};
 
@@ -117,7 +116,7 @@ impl<In: Transport> Connector<In> for TlsConnector {
         }
         let host = details.uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let name = ServerName::try_from(host.to_owned()).map_err(|_| ureq::Error::HostNotFound)?;
-        let mut session = ClientConnection::new(Arc::clone(&self.0), name)?;
+        let mut session = ClientConnection::new(self.0.clone(), name)?;
         let mut socket = TransportAdapter::new(plain.boxed(), details.current_time.clone());
         socket.set_timeout(details.timeout);
         session.complete_io(&mut socket)?;
@@ -134,6 +133,8 @@ impl<In: Transport> Connector<In> for TlsConnector {
 #[error("the server answered before the request was sent in full")]
 pub struct EarlyReply(pub String);
 
+#[derive(derive_more::Debug)]
+#[debug("TlsTransport")]
 pub struct TlsTransport {
     buffers: LazyBuffers,
     stream: StreamOwned<ClientConnection, TransportAdapter>,
@@ -184,11 +185,5 @@ impl Transport for TlsTransport {
 
     fn is_tls(&self) -> bool {
         true
-    }
-}
-
-impl fmt::Debug for TlsTransport {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("TlsTransport").finish_non_exhaustive()
     }
 }

@@ -115,7 +115,7 @@ pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
     let batch = Arc::new(Batch { session, entries, next: AtomicUsize::new(0), progress });
     let (sender, outcomes) = mpsc::sync_channel::<(usize, Outcome)>(args.jobs.into());
     for _ in 0..batch.entries.len().min(args.jobs.into()) {
-        let (batch, sender) = (Arc::clone(&batch), sender.clone());
+        let (batch, sender) = (batch.clone(), sender.clone());
         // Never joined, so that a closed pipe ends the command without waiting for long polls.
         std::thread::Builder::new().spawn(move || batch.work(&sender))?;
     }

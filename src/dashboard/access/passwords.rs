@@ -6,6 +6,7 @@ use actix_web::web;
 use argon2::{Argon2, PasswordHasher, PasswordVerifier};
 use cordon_actors::{Error, random_bytes};
 use cordon_domain::Secret;
+use smart_default::SmartDefault;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub const MIN_PASSWORD_CHARS: usize = 12;
@@ -25,18 +26,12 @@ pub fn password_fault(password: &str) -> Option<String> {
     password.starts_with("cordon_live_").then(|| "An API key cannot be a password.".to_owned())
 }
 
+#[derive(SmartDefault)]
 pub struct Passwords {
+    #[default(Arc::new(Semaphore::new(MAX_QUEUED)))]
     queued: Arc<Semaphore>,
+    #[default(Arc::new(Semaphore::new(MAX_RUNNING)))]
     running: Arc<Semaphore>,
-}
-
-impl Default for Passwords {
-    fn default() -> Self {
-        Self {
-            queued: Arc::new(Semaphore::new(MAX_QUEUED)),
-            running: Arc::new(Semaphore::new(MAX_RUNNING)),
-        }
-    }
 }
 
 /// A place in the queue for one run.
@@ -47,8 +42,8 @@ pub struct Turn {
 
 impl Passwords {
     pub fn queue(&self) -> Result<Turn, Error> {
-        let place = Arc::clone(&self.queued).try_acquire_owned().map_err(|_| BUSY)?;
-        Ok(Turn { place, running: Arc::clone(&self.running) })
+        let place = self.queued.clone().try_acquire_owned().map_err(|_| BUSY)?;
+        Ok(Turn { place, running: self.running.clone() })
     }
 }
 

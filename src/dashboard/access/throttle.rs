@@ -6,14 +6,18 @@ use std::time::Duration;
 
 use cordon_domain::Timestamp;
 use parking_lot::Mutex;
+use smart_default::SmartDefault;
 
 /// Keys share a fixed table through a secret hash. Nothing is ever evicted, so a flood of other
 /// keys can neither use up memory nor wipe a record; two keys in one slot share an allowance.
 const SLOTS: usize = 1 << 16;
 
+#[derive(SmartDefault)]
 pub struct Throttle {
     hasher: RandomState,
+    #[default(Allowances::new(10, 60_000))]
     by_email: Mutex<Allowances>,
+    #[default(Allowances::new(30, 20_000))]
     by_client: Mutex<Allowances>,
 }
 
@@ -40,16 +44,6 @@ impl Allowances {
 
     fn refund(&mut self, slot: usize) {
         self.full_at_ms[slot] = self.full_at_ms[slot].saturating_sub(self.interval_ms);
-    }
-}
-
-impl Default for Throttle {
-    fn default() -> Self {
-        Self {
-            hasher: RandomState::new(),
-            by_email: Allowances::new(10, 60_000),
-            by_client: Allowances::new(30, 20_000),
-        }
     }
 }
 

@@ -21,7 +21,7 @@ const MAX_QUOTA: u64 = (1 << 53) - 1;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(in crate::http) struct CreateAccount {
+pub struct CreateAccount {
     #[schema(min_length = 1, max_length = 200, pattern = r"^[^\x00-\x1f\x7f-\x9f]*$")]
     name: String,
     /// Required unless `billing.enabled` is false.
@@ -35,7 +35,7 @@ pub(in crate::http) struct CreateAccount {
 /// Fields that are left out stay as they are.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(in crate::http) struct ChangeAccount {
+pub struct ChangeAccount {
     #[schema(min_length = 1, max_length = 200, pattern = r"^[^\x00-\x1f\x7f-\x9f]*$")]
     name: Option<String>,
     /// An upgrade applies at once, a downgrade when the period ends.
@@ -51,13 +51,13 @@ pub(in crate::http) struct ChangeAccount {
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(in crate::http) struct Invite {
+pub struct Invite {
     /// Invites one more person. Without it, the link is for the first owner.
     role: Option<Role>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct CreatedAccount {
+pub struct CreatedAccount {
     account_id: String,
     /// Shown only here.
     #[schema(value_type = String)]
@@ -68,7 +68,7 @@ pub(in crate::http) struct CreatedAccount {
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Account)]
-pub(in crate::http) struct AccountBody {
+pub struct AccountBody {
     account_id: String,
     name: String,
     plan: Plan,
@@ -108,24 +108,24 @@ struct PeriodBody {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct AccountList {
+pub struct AccountList {
     accounts: Vec<AccountBody>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct NewKey {
+pub struct NewKey {
     #[schema(value_type = String)]
     api_key: Secret,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct NewWebhookSecret {
+pub struct NewWebhookSecret {
     #[schema(value_type = String)]
     webhook_secret: Secret,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct InvitationLink {
+pub struct InvitationLink {
     url: String,
     #[schema(format = DateTime)]
     expires_at: String,
@@ -135,7 +135,7 @@ pub(in crate::http) struct InvitationLink {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct DeletedAccount {
+pub struct DeletedAccount {
     account_id: String,
     deleted: bool,
 }
@@ -219,7 +219,7 @@ fn checked_quota(quota: Option<f64>) -> Result<Option<u64>, ApiError> {
         (status = 409, description = "The Idempotency-Key belongs to another request", body = ApiError),
     ),
 )]
-pub(in crate::http) async fn create(
+pub async fn create(
     operator: Operator,
     state: Data<AppState>,
     request: HttpRequest,
@@ -247,10 +247,7 @@ pub(in crate::http) async fn create(
     get, path = "/admin/accounts", tag = "Admin", operation_id = "listAccounts", security(("admin_token" = [])),
     responses((status = 200, description = "Every account", body = AccountList)),
 )]
-pub(in crate::http) async fn list(
-    _: Operator,
-    state: Data<AppState>,
-) -> Result<Json<AccountList>, ApiError> {
+pub async fn list(_: Operator, state: Data<AppState>) -> Result<Json<AccountList>, ApiError> {
     let cordon = &state.cordon;
     let body = |account: Account| {
         cordon.usage(&account).map(|usage| AccountBody::of(cordon, account, &[usage]))
@@ -266,7 +263,7 @@ pub(in crate::http) async fn list(
     params(("id" = String, Path, description = "The account's id")),
     responses((status = 200, description = "The account", body = AccountBody)),
 )]
-pub(in crate::http) async fn get(
+pub async fn get(
     _: Operator,
     state: Data<AppState>,
     id: Path<String>,
@@ -281,7 +278,7 @@ pub(in crate::http) async fn get(
     request_body = ChangeAccount,
     responses((status = 200, description = "The account as it now is", body = AccountBody)),
 )]
-pub(in crate::http) async fn change(
+pub async fn change(
     operator: Operator,
     state: Data<AppState>,
     id: Path<String>,
@@ -311,7 +308,7 @@ pub(in crate::http) async fn change(
     params(("id" = String, Path, description = "The account's id")),
     responses((status = 200, description = "It is gone", body = DeletedAccount)),
 )]
-pub(in crate::http) async fn delete(
+pub async fn delete(
     operator: Operator,
     id: Path<String>,
 ) -> Result<Json<DeletedAccount>, ApiError> {
@@ -319,7 +316,7 @@ pub(in crate::http) async fn delete(
     Ok(Json(DeletedAccount { account_id: id.into_inner(), deleted: true }))
 }
 
-/// Replace an account's first API key
+/// Replace an account's default API key
 ///
 /// The old key stops working at once. Other keys go on.
 #[utoipa::path(
@@ -327,7 +324,7 @@ pub(in crate::http) async fn delete(
     security(("admin_token" = [])), params(("id" = String, Path, description = "The account's id")),
     responses((status = 200, description = "The new key, shown only here", body = NewKey)),
 )]
-pub(in crate::http) async fn regenerate_key(
+pub async fn regenerate_key(
     operator: Operator,
     id: Path<String>,
 ) -> Result<Json<NewKey>, ApiError> {
@@ -342,7 +339,7 @@ pub(in crate::http) async fn regenerate_key(
     security(("admin_token" = [])), params(("id" = String, Path, description = "The account's id")),
     responses((status = 200, description = "The new secret", body = NewWebhookSecret)),
 )]
-pub(in crate::http) async fn rotate_webhook_secret(
+pub async fn rotate_webhook_secret(
     operator: Operator,
     id: Path<String>,
 ) -> Result<Json<NewWebhookSecret>, ApiError> {
@@ -363,7 +360,7 @@ pub(in crate::http) async fn rotate_webhook_secret(
         (status = 409, description = "The account has too many logins", body = ApiError),
     ),
 )]
-pub(in crate::http) async fn invite(
+pub async fn invite(
     operator: Operator,
     state: Data<AppState>,
     id: Path<String>,

@@ -21,7 +21,7 @@ const MAX_PAGE: usize = 5000;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Actor)]
-pub(in crate::http) struct ActorBody {
+pub struct ActorBody {
     /// A scan actor's id is its `scan_id`.
     id: String,
     kind: KindName,
@@ -70,7 +70,7 @@ struct Transition {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct ActorList {
+pub struct ActorList {
     actors: Vec<ActorBody>,
     /// How many pass the filter, on all pages.
     total: usize,
@@ -118,7 +118,7 @@ impl ActorBody {
     ),
     responses((status = 200, description = "One page", body = ActorList)),
 )]
-pub(in crate::http) async fn list(
+pub async fn list(
     _: Operator,
     state: Data<AppState>,
     request: HttpRequest,
@@ -147,7 +147,7 @@ pub(in crate::http) async fn list(
     params(("id" = String, Path, description = "The actor's id", example = "registry")),
     responses((status = 200, description = "The actor", body = ActorBody)),
 )]
-pub(in crate::http) async fn get(
+pub async fn get(
     _: Operator,
     state: Data<AppState>,
     id: Path<String>,
@@ -163,7 +163,7 @@ pub(in crate::http) async fn get(
     params(("id" = String, Path, description = "The actor's id", example = "registry")),
     responses((status = 200, description = "The actor, once rebuilt", body = ActorBody)),
 )]
-pub(in crate::http) async fn restart(
+pub async fn restart(
     operator: Operator,
     state: Data<AppState>,
     id: Path<String>,
@@ -172,7 +172,7 @@ pub(in crate::http) async fn restart(
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct ScanOwner {
+pub struct ScanOwner {
     account_id: String,
     account_name: String,
     status: Status,
@@ -190,7 +190,7 @@ pub(in crate::http) struct ScanOwner {
     params(("id" = String, Path, description = "The scan's id")),
     responses((status = 200, description = "Its account and outcome", body = ScanOwner)),
 )]
-pub(in crate::http) async fn scan(
+pub async fn scan(
     _: Operator,
     state: Data<AppState>,
     id: Path<String>,

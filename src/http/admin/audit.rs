@@ -27,7 +27,7 @@ struct EventBody {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct AuditPage {
+pub struct AuditPage {
     events: Vec<EventBody>,
     /// Pass it as `cursor` for the next page. Only `null` marks the end: a page may be short.
     #[schema(required)]
@@ -45,7 +45,7 @@ pub(in crate::http) struct AuditPage {
     ),
     responses((status = 200, description = "One page", body = AuditPage)),
 )]
-pub(in crate::http) async fn list(
+pub async fn list(
     _: Operator,
     state: Data<AppState>,
     request: HttpRequest,

@@ -23,7 +23,7 @@ const STALLED_READER: Duration = Duration::from_secs(60);
     get, path = "/metrics", tag = "Admin", operation_id = "metrics", security(("admin_token" = [])),
     responses((status = 200, description = "The metrics", body = String, content_type = "text/plain")),
 )]
-pub(in crate::http) async fn metrics(_: Operator, state: Data<AppState>) -> HttpResponse {
+pub async fn metrics(_: Operator, state: Data<AppState>) -> HttpResponse {
     HttpResponse::Ok()
         .content_type("text/plain; version=0.0.4; charset=utf-8")
         .body(state.cordon.render_metrics())
@@ -34,7 +34,7 @@ pub(in crate::http) async fn metrics(_: Operator, state: Data<AppState>) -> Http
     get, path = "/admin/backup", tag = "Admin", operation_id = "backup", security(("admin_token" = [])),
     responses((status = 200, description = "A file for `cordon restore`", content_type = "application/octet-stream")),
 )]
-pub(in crate::http) async fn backup(_: Operator, state: Data<AppState>) -> HttpResponse {
+pub async fn backup(_: Operator, state: Data<AppState>) -> HttpResponse {
     let (blocks, mut body) = mpsc::channel::<io::Result<Bytes>>(4);
     let (store, mut output) =
         (state.cordon.store(), BodyWriter { blocks, runtime: Handle::current() });
@@ -53,10 +53,7 @@ pub(in crate::http) async fn backup(_: Operator, state: Data<AppState>) -> HttpR
     get, path = "/admin/check", tag = "Admin", operation_id = "check", security(("admin_token" = [])),
     responses((status = 200, description = "Counts, and the problems found", body = Object)),
 )]
-pub(in crate::http) async fn check(
-    _: Operator,
-    state: Data<AppState>,
-) -> Result<Json<CheckReport>, ApiError> {
+pub async fn check(_: Operator, state: Data<AppState>) -> Result<Json<CheckReport>, ApiError> {
     let store = state.cordon.store();
     let checked = tokio::task::spawn_blocking(move || store.check()).await;
     Ok(Json(checked.map_err(|panic| Error::Storage(panic.to_string()))?.map_err(Error::from)?))
@@ -69,10 +66,7 @@ pub(in crate::http) async fn check(
     post, path = "/admin/compact", tag = "Admin", operation_id = "compact", security(("admin_token" = [])),
     responses((status = 200, description = "It is done", body = Object)),
 )]
-pub(in crate::http) async fn compact(
-    _: Operator,
-    state: Data<AppState>,
-) -> Result<HttpResponse, ApiError> {
+pub async fn compact(_: Operator, state: Data<AppState>) -> Result<HttpResponse, ApiError> {
     state.cordon.compact().await.map_err(Error::from)?;
     Ok(HttpResponse::Ok().json(serde_json::json!({"compacted": true})))
 }

@@ -15,7 +15,7 @@ use crate::http::error::ApiError;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(in crate::http) struct CreateKey {
+pub struct CreateKey {
     #[schema(min_length = 1, max_length = 100, pattern = r"^[^\x00-\x1f\x7f-\x9f]*$")]
     name: String,
     #[schema(min_items = 1)]
@@ -23,7 +23,7 @@ pub(in crate::http) struct CreateKey {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct CreatedKey {
+pub struct CreatedKey {
     key_id: String,
     /// Shown only here.
     #[schema(value_type = String)]
@@ -44,12 +44,12 @@ struct KeyBody {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct KeyList {
+pub struct KeyList {
     keys: Vec<KeyBody>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct RevokedKey {
+pub struct RevokedKey {
     key_id: String,
     deleted: bool,
 }
@@ -64,7 +64,7 @@ pub(in crate::http) struct RevokedKey {
         (status = 409, description = "The account has too many keys", body = ApiError),
     ),
 )]
-pub(in crate::http) async fn create(
+pub async fn create(
     operator: Operator,
     id: Path<String>,
     request: HttpRequest,
@@ -81,7 +81,7 @@ pub(in crate::http) async fn create(
     params(("id" = String, Path, description = "The account's id")),
     responses((status = 200, description = "Those that are not revoked", body = KeyList)),
 )]
-pub(in crate::http) async fn list(
+pub async fn list(
     _: Operator,
     state: Data<AppState>,
     id: Path<String>,
@@ -104,7 +104,7 @@ pub(in crate::http) async fn list(
     params(("id" = String, Path, description = "The account's id"), ("key_id" = String, Path)),
     responses((status = 200, description = "It no longer works", body = RevokedKey)),
 )]
-pub(in crate::http) async fn revoke(
+pub async fn revoke(
     operator: Operator,
     path: Path<(String, String)>,
 ) -> Result<Json<RevokedKey>, ApiError> {

@@ -16,7 +16,7 @@ use crate::http::error::ApiError;
 use crate::http::query::Query;
 
 #[derive(Serialize, ToSchema)]
-pub(in crate::http) struct MonthlyUsage {
+pub struct MonthlyUsage {
     month: String,
     accounts: Vec<AccountUsage>,
 }
@@ -39,7 +39,7 @@ struct AccountUsage {
     ),
     responses((status = 200, description = "Every account", content((MonthlyUsage = "application/json"), (String = "text/csv")))),
 )]
-pub(in crate::http) async fn month(
+pub async fn month(
     _: Operator,
     state: Data<AppState>,
     request: HttpRequest,

@@ -6,54 +6,36 @@ use cordon_domain::{
 };
 use cordon_store::ScanPage;
 use serde::Serialize;
+use smart_default::SmartDefault;
 use utoipa::ToSchema;
 
 /// A scan. Until it is complete it has only its id and status; with the verdict `failed` it has
 /// no results.
-#[derive(Serialize, ToSchema)]
+#[serde_with::apply(Option => #[serde(skip_serializing_if = "Option::is_none")] #[schema(nullable = false)])]
+#[derive(Serialize, ToSchema, SmartDefault)]
 #[schema(as = Scan)]
 pub struct ScanBody {
     #[schema(example = "scn_01JFXK3M9Q7W2E5R8T1Y4V6B0N")]
     scan_id: String,
+    #[default(Status::Pending)]
     status: Status,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     verdict: Option<Verdict>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     virus: Option<VirusSummary>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     nsfw: Option<NsfwSummary>,
     /// Under a policy, or if the block list applied.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     policy: Option<PolicySummary>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     review: Option<ReviewSummary>,
     /// `sha256:` and 64 hex digits.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     file_hash: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false, format = DateTime)]
+    #[schema(format = DateTime)]
     completed_at: Option<String>,
     /// Once a scan with a `forward_url` has finished: whether the destination took the file.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     forwarded: Option<bool>,
     /// Whether the file may be served now. A finished scan has it if it has a policy, a `forward_url` or a review.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     publishable: Option<bool>,
     /// In the reply to a direct upload that has not finished.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     eta_seconds: Option<u64>,
     /// In the reply to a JSON submission: where to PUT the file.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(nullable = false)]
     upload_url: Option<String>,
     /// In the reply to an upload that the cache answered.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -66,18 +48,9 @@ impl ScanBody {
         Self {
             scan_id: scan.key.scan.to_string(),
             status,
-            verdict: None,
-            virus: None,
-            nsfw: None,
-            policy: None,
-            review: None,
-            file_hash: None,
-            completed_at: None,
             forwarded: scan.forwarded.filter(|_| is_finished),
             publishable: scan.shown_answer().filter(|_| is_finished),
-            eta_seconds: None,
-            upload_url: None,
-            deduplicated: false,
+            ..Self::default()
         }
     }
 

@@ -5,7 +5,7 @@ use crate::Window;
 /// The most vectors of output channels that a tile computes at once.
 pub(crate) const PANEL_VECTORS: usize = 3;
 
-/// HelperTest that this processor has a vector unit for which there are kernels.
+/// Proof that this processor has a vector unit for which there are kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InstructionSet {
     lanes: usize,

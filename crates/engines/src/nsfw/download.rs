@@ -49,7 +49,7 @@ pub(super) fn download(
 }
 
 fn fetch(url: &str, proxy: Option<&HttpProxy>, signal: &Signal) -> io::Result<Vec<u8>> {
-    let agent = crate::https_agent(None).map_err(io::Error::other)?;
+    let agent = crate::https_agent();
     let mut request = agent.get(url).config().timeout_per_read(Some(STALL_TIMEOUT));
     if let Some(proxy) = proxy {
         request = request.proxy(Some(proxy.for_agent().map_err(io::Error::other)?));

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use cordon_domain::Thresholds;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct NsfwSettings {
     /// Holds the model's file. Unset: `models` in `data_dir`.
@@ -13,32 +14,22 @@ pub struct NsfwSettings {
     /// A TOML file that describes another ONNX classifier. Unset: the built-in one.
     pub manifest: Option<PathBuf>,
     /// Whether to download the model if `model_dir` lacks it.
+    #[default(true)]
     pub download: bool,
     /// Where to download it from, in place of the manifest's URL. The checksum still applies.
     pub model_url: Option<String>,
     /// The score from which a picture is `explicit_nudity`.
+    #[default(0.85)]
     pub explicit_threshold: f64,
     /// The score from which a picture is `suggestive`, up to `explicit_threshold`.
+    #[default(0.5)]
     pub suggestive_threshold: f64,
     /// The score from which a picture is `graphic_violence`.
+    #[default(0.5)]
     pub violence_threshold: f64,
     /// Whether to run the model on Cordon's own kernels, where the processor allows. Else tract's.
+    #[default(true)]
     pub fast_kernels: bool,
-}
-
-impl Default for NsfwSettings {
-    fn default() -> Self {
-        Self {
-            model_dir: None,
-            manifest: None,
-            download: true,
-            model_url: None,
-            explicit_threshold: 0.85,
-            suggestive_threshold: 0.5,
-            violence_threshold: 0.5,
-            fast_kernels: true,
-        }
-    }
 }
 
 impl NsfwSettings {

@@ -1,7 +1,6 @@
 //! A transport for clamav-client that can give up, and says what went wrong.
 
 use std::cell::RefCell;
-use std::fmt;
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
@@ -20,10 +19,12 @@ const MAX_SOCKET_PATH_BYTES: usize = 107;
 const LARGE_WRITE_BYTES: usize = 32 << 10;
 const MAX_REPLY_BYTES: usize = 4096;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub(super) enum Address {
+    #[display("unix:{}", _0.display())]
     Unix(PathBuf),
     /// `HOST:PORT`, resolved at each connection because containers move.
+    #[display("tcp:{_0}")]
     Tcp(String),
 }
 
@@ -41,15 +42,6 @@ impl Address {
                 (has_port && !host.is_empty()).then(|| Self::Tcp(rest.into()))
             }
             _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unix(path) => write!(out, "unix:{}", path.display()),
-            Self::Tcp(host_and_port) => write!(out, "tcp:{host_and_port}"),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::connection::Address;
 
@@ -25,7 +26,7 @@ pub enum TestSignatures {
     Always,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, SmartDefault)]
 #[serde(default, deny_unknown_fields)]
 pub struct VirusSettings {
     /// Empty: Cordon runs its own clamd. Else `unix:PATH` or `tcp:HOST:PORT` entries, as one pool.
@@ -33,38 +34,28 @@ pub struct VirusSettings {
     /// Signatures for Cordon's own clamd, custom ones included. Unset: `signatures` in `data_dir`.
     pub database_dir: Option<PathBuf>,
     /// Whether to run freshclam. With `false`, whatever `database_dir` holds is used.
+    #[default(true)]
     pub update: bool,
     /// The time between freshclam's runs.
+    #[default(7200)]
     pub update_interval_secs: u64,
     /// The URL of a private mirror. Unset: ClamAV's public one.
     pub mirror: Option<String>,
+    #[default(TestSignatures::Never)]
     pub test_signatures: TestSignatures,
     /// Where Cordon's own clamd and freshclam work. Debian's AppArmor profiles allow only `/tmp`.
+    #[default("/tmp")]
     pub temp_dir: PathBuf,
     /// How long an external clamd's results stay cached, since its custom signatures can change
     /// unseen.
+    #[default(3600)]
     pub external_cache_secs: u64,
     /// A clamd that answers neither a health check nor a scan for this long counts as hung.
+    #[default(20)]
     pub hang_timeout_secs: u64,
     /// Whether Cordon's own clamd decodes each picture, for the signatures that match how one looks.
+    #[default(true)]
     pub fuzzy_hash: bool,
-}
-
-impl Default for VirusSettings {
-    fn default() -> Self {
-        Self {
-            clamd: Vec::new(),
-            database_dir: None,
-            update: true,
-            update_interval_secs: 7200,
-            mirror: None,
-            test_signatures: TestSignatures::Never,
-            temp_dir: "/tmp".into(),
-            external_cache_secs: 3600,
-            hang_timeout_secs: 20,
-            fuzzy_hash: true,
-        }
-    }
 }
 
 impl VirusSettings {

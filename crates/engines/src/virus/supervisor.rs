@@ -328,7 +328,7 @@ impl Supervisor {
         snapshot: &Snapshot,
         room: Option<Reservation>,
     ) -> Result<(), LaunchFailure> {
-        let (launcher, pool) = (Arc::clone(&self.launcher), Arc::clone(&self.pool));
+        let (launcher, pool) = (self.launcher.clone(), self.pool.clone());
         let copy_bytes = snapshot.selection.copy_bytes(&self.settings.temp_dir);
         if room.is_none() {
             launcher.memory.set_clamd_memory(
@@ -347,7 +347,7 @@ impl Supervisor {
         }
         pool.set_ready(SLOT, running.clamd.clone());
         let (memory, clamd, pid) =
-            (Arc::clone(&launcher.memory), Arc::downgrade(&running.clamd), running.process.id());
+            (launcher.memory.clone(), Arc::downgrade(&running.clamd), running.process.id());
         if let Err(error) =
             (MemoryTracker { pool, memory, clamd, pid, loaded_bytes, copy_bytes }).start()
         {

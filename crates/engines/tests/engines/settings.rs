@@ -1,6 +1,6 @@
 //! Bad settings are refused by name.
 
-use cordon_engines::{NsfwSettings, VirusSettings, https_agent};
+use cordon_engines::{NsfwSettings, VirusSettings};
 
 #[test]
 fn bad_virus_settings_name_their_key() {
@@ -47,10 +47,4 @@ fn bad_nsfw_settings_name_their_key() {
             "{message}"
         );
     }
-}
-
-#[test]
-fn a_ca_file_without_a_certificate_is_refused() {
-    assert!(https_agent(Some(b"not PEM")).is_err());
-    assert!(https_agent(None).is_ok());
 }

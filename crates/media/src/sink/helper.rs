@@ -1,4 +1,4 @@
-//! RunningHelper a helper program under the decoder's limits.
+//! Running a helper program under the decoder's limits.
 
 use std::fs::File;
 use std::io::{self, Read};

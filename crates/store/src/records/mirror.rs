@@ -18,6 +18,7 @@ pub(crate) trait Mirror<T> {
 macro_rules! mirror {
     () => {};
     ($(#[$derive:meta])* struct $name:ident = $value:ty { $($(#[$meta:meta])* $field:ident: $type:ty),+ $(,)? } $($rest:tt)*) => {
+        #[serde_with::skip_serializing_none]
         #[derive(serde::Serialize, serde::Deserialize)]
         $(#[$derive])*
         pub(crate) struct $name { $($(#[$meta])* $field: $type),+ }

@@ -200,13 +200,14 @@ impl From<Scan> for domain::Scan {
     fn from(scan: Scan) -> Self {
         let (virus, nsfw) = scan.tracks;
         let tracks = [(EngineKind::VIRUS, virus.into()), (EngineKind::NSFW, nsfw.into())];
-        Self {
-            key: scan.key.restore(),
-            revision: scan.revision,
-            created_at: scan.created_at,
+        let request = domain::ScanRequest {
             webhook_url: scan.webhook_url,
             metadata: scan.metadata,
-            upload_expires_at: scan.upload_expires_at,
+            ..Default::default()
+        };
+        let (key, no_engines) = (scan.key.restore(), std::iter::empty());
+        Self {
+            revision: scan.revision,
             file: scan.file.restore(),
             phase: scan.phase.restore(),
             started_at: scan.started_at,
@@ -214,23 +215,8 @@ impl From<Scan> for domain::Scan {
             deduplicated: scan.deduplicated,
             process_restarts: scan.process_restarts,
             actor_crashes: scan.actor_crashes,
-            policy: None,
-            file_name: None,
-            at_arrival: Default::default(),
-            violations: Vec::new(),
-            overruled: Vec::new(),
-            allows_unreadable: false,
-            ruling: None,
-            waived: Vec::new(),
-            hold_secs: 0,
-            held_until: None,
-            review: None,
-            transfers: Default::default(),
-            forwarded: None,
-            transfer_error: None,
-            subject: None,
             hides_reviewer: None,
-            inherits_review: false,
+            ..Self::new(key, request, None, no_engines, scan.upload_expires_at, scan.created_at)
         }
     }
 }

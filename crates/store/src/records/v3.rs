@@ -26,7 +26,6 @@ mirror! {
         webhook_key: SigningKey,
         retiring_webhook_key: Option<(SigningKey, Timestamp)>,
         seats: Vec<Seat>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         created_by: Option<Hash>,
         #[serde(default, skip_serializing_if = "is_default")]
         is_erased: bool,
@@ -48,7 +47,6 @@ mirror! {
         hash: Hash,
         prefix: String,
         created_at: Timestamp,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         used_at: Option<Timestamp>,
     }
     struct Login = domain::Login { email: String, password_hash: String }
@@ -93,9 +91,7 @@ mirror! {
         deduplicated: bool,
         process_restarts: u32,
         actor_crashes: u32,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         policy: Option<Policy>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         file_name: Option<String>,
         #[serde(rename = "standing", default, skip_serializing_if = "is_default")]
         at_arrival: ArrivalDecision,
@@ -105,23 +101,17 @@ mirror! {
         overruled: Vec<Obstacle>,
         #[serde(default, skip_serializing_if = "is_default")]
         allows_unreadable: bool,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         ruling: Option<Ruling>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         waived: Vec<Rule>,
         #[serde(default, skip_serializing_if = "is_default")]
         hold_secs: u64,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         held_until: Option<Timestamp>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         review: Option<Review>,
         #[serde(default, skip_serializing_if = "is_default")]
         transfers: Transfers,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         forwarded: Option<bool>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         transfer_error: Option<String>,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         subject: Option<String>,
         #[serde(default, skip_serializing_if = "is_default")]
         hides_reviewer: Option<bool>,
@@ -172,13 +162,9 @@ mirror! {
     struct Threat = domain::Threat { signature: String, location: Location }
     struct FlaggedPicture = domain::FlaggedPicture { category: Category, score: f32, location: Location }
     struct Location = domain::Location {
-        #[serde(skip_serializing_if = "Option::is_none")]
         member: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         page: Option<u32>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         frame: Option<u32>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         second: Option<f64>,
         #[serde(default, skip_serializing_if = "is_default")]
         ordinal: u32,
@@ -215,20 +201,14 @@ mirror! {
     struct PartList = domain::PartList { listed: Vec<ListedPart>, total: usize, unchecked: usize }
     struct ListedPart = domain::ListedPart { index: usize, part: Part, coverage: Coverage }
     struct Part = domain::Part {
-        #[serde(skip_serializing_if = "Option::is_none")]
         parent: Option<usize>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         member: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         media_type: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         size_bytes: Option<u64>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         hash: Option<Hash>,
     }
     struct Coverage = domain::Coverage {
         reading: Reading,
-        #[serde(skip_serializing_if = "Option::is_none")]
         gap: Option<GapReason>,
     }
     enum Reading = domain::Reading { NotChecked, Read, NoPictures }
@@ -244,7 +224,6 @@ mirror! {
         skipped: u32,
         sampled: bool,
         searched: bool,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         pdq: Option<Pdq>,
     }
     #[derive(Default)]
