@@ -282,7 +282,7 @@ impl Ledger {
         let truth =
             true_verdict(&request.file.replace("nsfw", if is_allowed { "" } else { "nsfw" }));
         let unless_blocked = |verdict| match verdict {
-            Verdict::Failed if is_blocked && scan.has_virus() => Verdict::Infected,
+            Verdict::Failed if scan.has_virus() => Verdict::Infected,
             Verdict::Clean | Verdict::Failed if is_blocked => Verdict::Blocked,
             other => other,
         };

@@ -117,3 +117,15 @@ fn the_bytes_between_a_tars_members_are_its_headers() {
     let between = bytes_of(walk_parts(&DECODERS, &tar).read_between_members(0));
     assert!(between == [&tar[..512], &tar[5512..]].concat());
 }
+
+#[test]
+fn a_stored_member_that_claims_to_be_huge_is_no_bomb() {
+    let members: [(&str, &[u8]); 2] = [("a", b"first"), ("b", b"other")];
+    let mut file = forms::zip_with(zip::CompressionMethod::Stored, &members);
+    for at in Vec::from_iter(memchr::memmem::find_iter(&file, b"PK\x01\x02")) {
+        file[at + 24..at + 28].copy_from_slice(&0xf000_0000_u32.to_le_bytes());
+    }
+    let (found, gaps) = parts(&file);
+    assert_eq!(gaps, []);
+    assert!(members.iter().all(|(_, bytes)| found.iter().any(|(_, part)| part == bytes)));
+}

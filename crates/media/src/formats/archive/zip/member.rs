@@ -15,7 +15,7 @@ use crate::sniff::embedded::ZIP_MEMBER_MARK;
 
 const DESCRIPTOR_MARK: &[u8] = b"PK\x07\x08";
 
-const STORED: usize = 0;
+pub(super) const STORED: usize = 0;
 const SHRINK: usize = 1;
 const IMPLODE: usize = 6;
 const DEFLATE: usize = 8;

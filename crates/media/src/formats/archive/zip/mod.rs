@@ -83,7 +83,8 @@ fn read_listed(
     mut is_plain: bool,
     accounted_for: &mut Vec<Range<usize>>,
 ) -> ReadResult {
-    let sizes = directory.members.iter().map(|(_, header)| header.size as u64);
+    let packed = directory.members.iter().filter(|(_, header)| header.method != member::STORED);
+    let sizes = packed.map(|(_, header)| header.size as u64);
     sink.check_for_bomb(bytes.len() as u64, sizes.fold(0, u64::saturating_add))?;
     let mut previous: Option<(Range<usize>, &Header)> = None;
     for (at, listed) in &directory.members {
