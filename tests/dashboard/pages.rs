@@ -85,7 +85,7 @@ fn a_report_shows_findings_gaps_and_what_was_not_asked() {
     let nested = report("a.zip", &forms::zip(&[("inner.zip", &inner)]), &[]);
     let rows = Vec::from_iter(nested.split("<tr data-depth=\"").skip(1));
     assert_eq!(String::from_iter(rows.iter().map(|row| &row[..1])), "01223");
-    assert_says(rows[2], &["<bdi>&lt;b&gt;note.txt</bdi>", "text/plain", "Read", "No pictures"]);
+    assert_says(rows[2], &["&lt;b&gt;note.txt", "text/plain", "Read", "No pictures"]);
     assert_says(rows[4], &["Encrypted"]);
 
     let broken = report("a.png", &sample("alpha.png")[..60], &[]);

@@ -47,6 +47,7 @@ mirror! {
         hash: Hash,
         prefix: String,
         created_at: Timestamp,
+        #[serde(default)]
         used_at: Option<Timestamp>,
     }
     struct Login = domain::Login { email: String, password_hash: String }

@@ -113,6 +113,9 @@ fn for_old_helpers(content: Blob<'_>) -> ReadResult<File> {
         patches.extend([8, 16].map(|at| (at, b"mif1".as_slice())));
     }
     let position = |part: &[u8]| part.as_ptr().addr() - bytes.as_ptr().addr();
+    // libheif would take an appended clip's brands for the file's.
+    let later_brands = boxes(bytes).skip(1).filter(|(kind, _)| kind == b"ftyp");
+    patches.extend(later_brands.map(|(kind, _)| (position(kind), b"free".as_slice())));
     // Only with 16-bit item numbers, as phones write them.
     let inside = |wanted: &'static [u8], header_bytes: usize| {
         let description = boxes(bytes)
