@@ -20,6 +20,8 @@ pub enum Error {
     DecisionNotFound,
     #[error("This scan's file is not held")]
     NotHeld,
+    #[error("This scan has no sanitized copy, since its policy has no steps in sanitize")]
+    NotSanitizing,
     #[error("This picture cannot be shown")]
     NoPreview,
     /// The message begins with the field's name.

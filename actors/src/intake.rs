@@ -1,6 +1,7 @@
 //! Receiving a file's bytes into the spool.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use cordon_domain::{
@@ -80,6 +81,22 @@ impl Intake {
         read(sink).await
     }
 
+    /// Receives a file that a scan has fetched or made, and syncs it. It is deleted when dropped,
+    /// unless it has been kept.
+    pub(crate) async fn receive_for<E: From<Error>>(
+        self: &Arc<Self>,
+        scan: &Scan,
+        read: impl AsyncFnOnce(UploadSink) -> Result<Upload, E>,
+    ) -> Result<ReceivedFile, E> {
+        let upload = self.receive(scan.key.account, self.max_bytes, read).await?;
+        let (intake, scan) = (self.clone(), scan.clone());
+        let make_durable = move |_: &_| {
+            let arrival = intake.arrival(&scan, upload)?;
+            Ok::<_, Error>(arrival.upload.content.sync().map(|()| arrival)?)
+        };
+        Ok(self.storage.offload(make_durable).await?)
+    }
+
     pub(crate) fn require_memory(&self) -> Result<(), Error> {
         match self.memory.is_exhausted() {
             true => Err(Error::Overloaded("requests for the server's memory")),
@@ -144,6 +161,26 @@ impl UploadSink {
             self.writer = Some(self.write_block(Ok).await?);
         }
         Ok(())
+    }
+
+    /// Takes the rest of a local file, and shows each chunk to `observe`.
+    pub(crate) async fn write_file(
+        &mut self,
+        file: File,
+        mut observe: impl FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        let file = Arc::new(file);
+        loop {
+            let (file, mut chunk) = (file.clone(), Vec::with_capacity(BLOCK_BYTES));
+            let read =
+                move |_: &_| file.take(BLOCK_BYTES as u64).read_to_end(&mut chunk).map(|_| chunk);
+            let chunk = self.intake.storage.offload(read).await?;
+            if chunk.is_empty() {
+                return Ok(());
+            }
+            observe(&chunk);
+            self.write(&chunk).await?;
+        }
     }
 
     pub async fn finish(mut self, name: Option<&str>) -> Result<Upload, Error> {

@@ -30,7 +30,7 @@ mod support;
 
 pub use bucket::{BucketAddress, BucketSettings, Folder, OBJECTS_AT_ONCE, probe_bucket};
 pub use cordon_engines::crypto_provider;
-pub use engine::BlockingScanner;
+pub use engine::{BlockingSanitizer, BlockingScanner};
 pub use error::Error;
 pub use facade::{
     ActorFilter, ActorPage, AuditedCordon, Cordon, NewAccount, SubmitOptions, Submitted,
@@ -39,8 +39,8 @@ pub use https::{AwsNetwork, Credentials, GuardedConnector, HttpsTransferClient, 
 pub use intake::{Upload, UploadSink};
 pub use ports::{
     AwsConnector, AwsEndpoint, AwsReply, Clock, Disk, Download, EnginePort, Payload, Ports,
-    RealDisk, Retry, Scanner, SendError, SystemClock, TransferClient, TransferError, Transport,
-    WebhookRequest,
+    RealDisk, Retry, Sanitizer, Scanner, SendError, SystemClock, TransferClient, TransferError,
+    Transport, WebhookRequest,
 };
 pub use settings::Settings;
 pub use support::capacity::Limits;

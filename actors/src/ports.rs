@@ -7,9 +7,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use bytes::Bytes;
 use cordon_domain::{
     AccountId, CheckOptions, DestinationError, EngineResult, Hash, Location, PerEngine,
-    RetrySchedule, Timestamp,
+    RetrySchedule, SanitizeStep, Timestamp,
 };
-use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus};
+use cordon_engines::{Availability, CacheRule, EngineError, EngineStatus, SanitizeOutcome};
 use cordon_memory::{MemoryBudget, Reservation};
 use cordon_store::{Commit, CommitOutcome, Content, Store, StoreError};
 use futures_util::future::LocalBoxFuture;
@@ -23,6 +23,7 @@ pub struct Ports {
     pub clock: Arc<dyn Clock>,
     pub disk: Arc<dyn Disk>,
     pub engines: PerEngine<EnginePort>,
+    pub sanitizer: Arc<dyn Sanitizer>,
     pub memory: Arc<MemoryBudget>,
     pub transport: Arc<dyn Transport>,
     pub transfer_client: Arc<dyn TransferClient>,
@@ -105,6 +106,17 @@ pub trait Scanner: Send + Sync {
     ) -> LocalBoxFuture<'static, Result<Option<Vec<u8>>, EngineError>> {
         Box::pin(std::future::ready(Ok(None)))
     }
+}
+
+pub trait Sanitizer: Send + Sync {
+    /// It must end in bounded time. Dropping the future cancels it.
+    fn sanitize(
+        &self,
+        account: AccountId,
+        content: Arc<Content>,
+        step: SanitizeStep,
+        memory: Reservation,
+    ) -> LocalBoxFuture<'static, Result<SanitizeOutcome, EngineError>>;
 }
 
 pub struct WebhookRequest {

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Takes an avatar from a browser to a bucket, through Cordon. The file never touches this program.
 
-A picture is in the bucket for as long as Cordon calls it publishable. When a moderator blocks it, it is
+The bucket gets a sanitized copy: upright, without its location, and in a format that browsers show.
+It is there for as long as Cordon calls it publishable. When a moderator blocks it, it is
 withdrawn, and when that is undone, or a flagged one is allowed, it is published.
 
 Usage: app.py [PORT]
@@ -29,7 +30,12 @@ import boto3
 import botocore.config
 import botocore.exceptions
 
-POLICY = {"allow_types": ["image/jpeg", "image/png", "image/webp"], "max_bytes": 5 << 20, "deny": ["polyglot"]}
+POLICY = {
+    "allow_types": ["image/jpeg", "image/png", "image/webp", "image/heic"],
+    "max_bytes": 10_000_000,
+    "deny": ["polyglot", "location"],
+    "sanitize": ["reencode"],
+}
 # For this long, Cordon can send a withdrawn picture again.
 HOLD_SECS = 30 * 24 * 3600
 URL_SECS = 3600
@@ -98,13 +104,12 @@ def outcome(scan_id: str) -> dict[str, str]:
     if "publishable" not in scan:
         return {}
     follow(scan_id)
-    policy = scan.get("policy", {})
     if published[scan_id]:
-        picture = {**address(scan_id), "ResponseContentType": policy["detected_type"]}
+        picture = {**address(scan_id), "ResponseContentType": scan["sanitized"]["detected_type"]}
         return {"url": s3.generate_presigned_url("get_object", picture, URL_SECS)}
     if scan["publishable"]:
         return {"error": "This picture could not be saved."}
-    return {"error": next((broken["message"] for broken in policy.get("violations", [])), "This picture is not allowed.")}
+    return {"error": " ".join(reason["message"] for reason in scan["reasons"])}
 
 
 class Handler(BaseHTTPRequestHandler):

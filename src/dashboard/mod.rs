@@ -54,6 +54,7 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/scans/{id}/redeliver").post(report::redeliver))
         .service(resource("/scans/{id}/review").post(review::decide))
         .service(resource("/scans/{id}/review/undo").post(review::undo))
+        .service(resource("/scans/{id}/sanitized").get(pages::sanitized::download))
         .service(resource("/scans/{id}/forward").post(answer::forward))
         .service(resource("/scans/{id}/pictures/{finding}").get(review::picture))
         .service(resource("/erase").post(scans::erase))

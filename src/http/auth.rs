@@ -82,6 +82,7 @@ impl FromRequest for Caller {
 fn scopes_for(request: &HttpRequest) -> &'static [Scope] {
     match (request.method().as_str(), request.match_pattern().unwrap_or_default().as_str()) {
         ("POST", "/v1/scan") | ("GET", "/v1/scan/{id}") => &[Scope::Scan],
+        ("GET", "/v1/types") => &[Scope::Read, Scope::Manage, Scope::Scan],
         ("GET", "/v1/policies" | "/v1/policies/{name}" | "/v1/decisions") => {
             &[Scope::Read, Scope::Manage]
         }

@@ -57,6 +57,7 @@ impl From<Error> for ApiError {
             | Error::PolicyNotFound
             | Error::DecisionNotFound
             | Error::NotHeld
+            | Error::NotSanitizing
             | Error::NotReviewed
             | Error::Forward(ForwardRefused::NotKept)
             | Error::NoPreview => StatusCode::NOT_FOUND,

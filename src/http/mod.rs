@@ -14,7 +14,7 @@ mod openapi;
 mod policies;
 mod presigned;
 pub mod query;
-mod scans;
+pub mod scans;
 pub mod submit;
 pub mod transfers;
 pub mod wire;
@@ -111,6 +111,8 @@ fn routes(config: &mut ServiceConfig) {
         .service(web::resource("/v1/scan/{id}/report").get(scans::report))
         .service(web::resource("/v1/scan/{id}/redeliver").post(scans::redeliver))
         .service(web::resource("/v1/scan/{id}/file").get(scans::file))
+        .service(web::resource("/v1/scan/{id}/sanitized").get(scans::sanitized))
+        .service(web::resource("/v1/types").get(policies::types))
         .service(
             web::resource("/v1/scan/{id}/review")
                 .post(decisions::review)

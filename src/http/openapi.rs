@@ -26,6 +26,8 @@ use super::{AppState, buckets, decisions, health, policies, presigned, scans, su
         scans::erase,
         scans::usage,
         scans::file,
+        scans::sanitized,
+        policies::types,
         transfers::forward,
         policies::put,
         policies::get,

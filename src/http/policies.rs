@@ -2,7 +2,7 @@
 
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Json, Path, Payload};
-use cordon_domain::Policy;
+use cordon_domain::{KnownType, Policy, known_types};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -89,4 +89,20 @@ pub(super) async fn list(
     state: Data<AppState>,
 ) -> Result<Json<PolicyList>, ApiError> {
     Ok(Json(PolicyList { policies: state.cordon.policies(caller.0.id)? }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct TypeList {
+    types: Vec<KnownType>,
+}
+
+/// List the types that Cordon detects
+///
+/// These are what `allow_types` can name.
+#[utoipa::path(
+    get, path = "/v1/types", tag = "Policies", operation_id = "listTypes", security(("api_key" = [])),
+    responses((status = 200, description = "Every type", body = TypeList)),
+)]
+pub(super) async fn types(_: Caller) -> Json<TypeList> {
+    Json(TypeList { types: known_types().collect() })
 }

@@ -1,11 +1,13 @@
 //! The routes that read or change an account's scans, and its usage.
 
+use std::fs::File;
+
 use actix_web::body::SizedStream;
 use actix_web::http::header::{self, ContentType};
 use actix_web::web::{Data, Json, Path};
 use actix_web::{HttpRequest, HttpResponse};
 use bytes::Bytes;
-use cordon_domain::{Hash, ScanId, Status, Verdict, WebhookState};
+use cordon_domain::{FileInfo, Hash, ScanId, ScanKey, Status, Verdict, WebhookState};
 use cordon_store::ScanFilter;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use strum::VariantArray;
@@ -70,9 +72,34 @@ pub(super) async fn file(
     state: Data<AppState>,
     id: Path<String>,
 ) -> Result<HttpResponse, ApiError> {
-    let (scan, file) = state.cordon.held_file(caller.scan_key(&id)?).await?;
-    let (size_bytes, name) = scan.file.map_or((0, None), |file| (file.size_bytes, file.name));
-    let name = name.unwrap_or(id.into_inner());
+    let key = caller.scan_key(&id)?;
+    Ok(download(key, state.cordon.held_file(key).await?))
+}
+
+/// Download a sanitized copy
+#[utoipa::path(
+    get, path = "/v1/scan/{id}/sanitized", tag = "Scans", operation_id = "getSanitizedFile", security(("api_key" = [])),
+    params(("id" = String, Path, description = "The scan's id")),
+    responses(
+        (status = 200, description = "The copy", body = FileBytes, content_type = "application/octet-stream"),
+        (status = 404, description = "The scan is unknown, its policy has no steps, or its copy is no longer kept", body = ApiError),
+        (status = 409, description = "The file is not publishable", body = ApiError),
+    ),
+)]
+pub(super) async fn sanitized(
+    caller: Caller,
+    state: Data<AppState>,
+    id: Path<String>,
+) -> Result<HttpResponse, ApiError> {
+    let key = caller.scan_key(&id)?;
+    Ok(download(key, state.cordon.sanitized_file(key).await?))
+}
+
+pub fn download(
+    key: ScanKey,
+    (FileInfo { size_bytes, name, .. }, file): (FileInfo, File),
+) -> HttpResponse {
+    let name = name.unwrap_or_else(|| key.scan.to_string());
     let plain = name.replace(
         |character: char| !character.is_ascii_alphanumeric() && !".-".contains(character),
         "_",
@@ -85,14 +112,14 @@ pub(super) async fn file(
             std::io::Result::Ok((length > 0).then(|| (Bytes::from(chunk), file)))
         });
     // Whatever it is, no browser may run it as one of this server's pages.
-    Ok(HttpResponse::Ok()
+    HttpResponse::Ok()
         .content_type(ContentType::octet_stream())
         .insert_header((
             header::CONTENT_DISPOSITION,
             format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}"),
         ))
         .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox"))
-        .body(SizedStream::new(size_bytes, chunks)))
+        .body(SizedStream::new(size_bytes, chunks))
 }
 
 /// Delete a scan

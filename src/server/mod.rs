@@ -17,8 +17,8 @@ use std::time::Duration;
 use actix_web::web::Data;
 use anyhow::{Context, bail};
 use cordon_actors::{
-    BlockingScanner, Cordon, EnginePort, GuardedConnector, HttpsTransferClient, HttpsTransport,
-    Ports, RealDisk, SystemClock,
+    BlockingSanitizer, BlockingScanner, Cordon, EnginePort, GuardedConnector, HttpsTransferClient,
+    HttpsTransport, Ports, RealDisk, SystemClock,
 };
 use cordon_domain::{AccountId, EngineKind};
 use cordon_engines::{
@@ -46,18 +46,18 @@ pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
     crate::telemetry::init(&config.log)?;
     config.data_dir = std::path::absolute(&config.data_dir)?;
     let max_webhooks = descriptors::share_out(&mut config);
-    let memory = MemoryBudget::new(config.limits.memory_bytes);
-    memory.follow_server()?;
     let store = Store::open(&config.data_dir)
         .with_context(|| format!("could not open data_dir {}", config.data_dir.display()))?;
     let store = Arc::new(store);
     let socket = listener::bind(config.server.listen)
         .with_context(|| format!("server.listen: could not listen on {}", config.server.listen))?;
-    let engines = start_engines(&config, &memory)?;
+    let context = engine_context(&config)?;
+    context.memory.follow_server()?;
+    let engines = start_engines(&config, &context)?;
 
     let system = actix_web::rt::System::new();
     let outcome =
-        system.block_on(run(&config, trial, socket, store, &engines, memory, max_webhooks));
+        system.block_on(run(&config, trial, socket, store, &engines, context, max_webhooks));
     engines.iter().for_each(|(_, engine, _)| engine.shut_down());
     // Dropping the runtime would wait for any thread that is stuck in an engine or on the disk.
     // Nothing is lost by not waiting: whatever was reported is on disk.
@@ -71,7 +71,7 @@ async fn run(
     socket: TcpListener,
     store: Arc<Store>,
     engines: &[StartedEngine],
-    memory: Arc<MemoryBudget>,
+    context: EngineContext,
     max_webhooks: usize,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
@@ -96,7 +96,8 @@ async fn run(
         clock: Arc::new(SystemClock),
         disk: Arc::new(RealDisk),
         engines: engines.iter().map(|(kind, _, port)| (*kind, port.clone())).collect(),
-        memory,
+        sanitizer: Arc::new(BlockingSanitizer(context.decoders)),
+        memory: context.memory,
         transport: Arc::new(transport),
         transfer_client: Arc::new(transfer_client),
     };
@@ -187,29 +188,29 @@ fn check_sandbox(decoders: &Decoders) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The list of checks. Each has an engine, and a pool of workers.
-fn start_engines(
-    config: &Config,
-    memory: &Arc<MemoryBudget>,
-) -> anyhow::Result<Vec<StartedEngine>> {
+fn engine_context(config: &Config) -> anyhow::Result<EngineContext> {
     let decoders = decoders(&config.limits, config.data_dir.join(SCRATCH_DIR))?;
     check_sandbox(&decoders)?;
-    let context = EngineContext {
+    Ok(EngineContext {
         data_dir: config.data_dir.clone(),
         decoders: Arc::new(decoders),
-        memory: Arc::clone(memory),
+        memory: MemoryBudget::new(config.limits.memory_bytes),
         max_upload_bytes: config.upload.max_bytes,
         proxy: config.proxy()?,
-    };
+    })
+}
+
+/// The list of checks. Each has an engine, and a pool of workers.
+fn start_engines(config: &Config, context: &EngineContext) -> anyhow::Result<Vec<StartedEngine>> {
     let listed = |kind, engine: Arc<dyn Engine>, workers, saturating_jobs| {
-        let scanner = Arc::new(BlockingScanner::new(CheckRunner::new(engine.clone(), &context)));
+        let scanner = Arc::new(BlockingScanner::new(CheckRunner::new(engine.clone(), context)));
         (kind, engine, EnginePort { scanner, workers, saturating_jobs })
     };
     let (virus_workers, local_jobs) = (config.virus_workers(), 2 * cores());
     // External clamds have processors of their own.
     let virus_jobs = if config.virus.clamd.is_empty() { local_jobs } else { virus_workers };
-    let nsfw = NsfwEngine::start(&config.nsfw, &context)?;
-    let virus = VirusEngine::start(&config.virus, &context, virus_workers)?;
+    let nsfw = NsfwEngine::start(&config.nsfw, context)?;
+    let virus = VirusEngine::start(&config.virus, context, virus_workers)?;
     Ok(vec![
         listed(EngineKind::VIRUS, virus, virus_workers, virus_jobs),
         listed(EngineKind::NSFW, nsfw, config.nsfw_workers(), local_jobs),

@@ -69,5 +69,5 @@ pub fn read_reply(stream: &mut impl BufRead) -> Reply {
     let headers: HeaderMap = lines.map(header).collect();
     let mut body = vec![0; headers["content-length"].to_str().unwrap().parse().unwrap()];
     stream.read_exact(&mut body).unwrap();
-    Reply { status, headers, body: String::from_utf8(body).unwrap() }
+    Reply { status, headers, body: String::from_utf8(body.clone()).unwrap(), bytes: body }
 }

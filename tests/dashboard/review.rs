@@ -170,7 +170,7 @@ fn an_owner_makes_a_policy_from_a_starting_point_and_mends_a_mistake() {
     let browser = signed_in(&setup_link(&server, &account), &email(&account));
     browser.set_width(360);
     browser.click("a[href$=policies]");
-    for name in ["documents", "no-programs", "avatars"] {
+    for name in ["documents", "spreadsheets", "no-programs", "avatars"] {
         browser.click(&format!("a[href$={name}].tile"));
         browser.click("#save");
         browser.sees("#done", name);
@@ -185,17 +185,65 @@ fn an_owner_makes_a_policy_from_a_starting_point_and_mends_a_mistake() {
     let saved = account.get("/v1/policies/avatars").ok();
     assert_eq!(saved["nsfw"], json!({"suggestive_threshold": 0.3, "violence_threshold": null}));
     assert_eq!(
-        (&saved["deny"], &saved["max_bytes"]),
-        (&json!(["polyglot", "extension_mismatch"]), &json!(5 << 20))
+        (&saved["sanitize"], &saved["max_bytes"]),
+        (&json!(["reencode"]), &json!(20_000_000))
     );
 
     browser.open(&format!("{}/dashboard", server.url()));
     browser.type_into("#drop-policy", "avatars");
     browser.choose_file("#drop-zone input", &fixture_path("samples/expected.tsv"));
-    browser.sees("#outcomes", "The type text/plain is not allowed");
+    browser.sees("#outcomes", "The type text/tab-separated-values is not allowed");
     browser.click("#outcomes a");
     browser.sees("#policy", "Blocked");
     browser.assert_sound(&[]);
+}
+
+#[test]
+fn the_editor_saves_a_policy_as_it_was_and_takes_megabytes_and_hours() {
+    let server = Server::start();
+    let account = server.account("pro");
+    let strict = json!({"name": "strict", "allow_types": [], "max_bytes": 5_242_881, "deny": ["location"], "hold_secs": 100, "sanitize": ["metadata"]});
+    account.send_json("PUT", "/v1/policies/strict", &strict).ok();
+    let browser = signed_in(&setup_link(&server, &account), &email(&account));
+    let edit = || browser.open(&format!("{}/dashboard/policies/strict", server.url()));
+    edit();
+    browser.click("#save");
+    browser.sees("#done", "Saved strict");
+    assert_eq!(account.get("/v1/policies/strict").ok(), strict);
+
+    edit();
+    browser.run("editor.max_megabytes.value = '1,000'; editor.hold.value = '1,5'", json!([]));
+    browser.click("#save");
+    browser.sees("[role=alert].bad", "must be a number of MB");
+    browser.run("editor.max_megabytes.value = '2.5'", json!([]));
+    browser.click("#save");
+    browser.sees("#policies", "up to 2.5 MB");
+    let saved = account.get("/v1/policies/strict").ok();
+    assert_eq!([&saved["max_bytes"], &saved["hold_secs"]], [2_500_000, 5400]);
+}
+
+#[test]
+fn a_scans_page_offers_its_sanitized_copy() {
+    let server = Server::start();
+    let account = server.account("pro");
+    account
+        .send_json(
+            "PUT",
+            "/v1/policies/default",
+            &json!({"deny": ["formula"], "sanitize": ["active_content"]}),
+        )
+        .ok();
+    let path = format!("/dashboard/scans/{}", text(&account.scan(b"a,b\n=1+1,2\n")["scan_id"]));
+    let browser = signed_in(&setup_link(&server, &account), &email(&account));
+    browser.set_width(360);
+    browser.open(&format!("{}{path}", server.url()));
+    browser.sees("#outcome", "Its sanitized copy may be served");
+    browser.sees("#sanitized", "formulas");
+    browser.assert_sound(&[]);
+    let mut owner = Visitor::new(&server);
+    owner.sign_in(&email(&account), PASSWORD);
+    let link = all_between(&owner.page(&path), r#"id="download" href=""#, "\"")[0].to_owned();
+    assert_eq!(owner.page(&link), "a,b\n'=1+1,2\n");
 }
 
 #[test]

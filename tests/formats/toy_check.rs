@@ -114,6 +114,7 @@ fn start(folder: &std::path::Path) -> Cordon {
         clock: Arc::new(SystemClock),
         disk: Arc::new(RealDisk),
         engines,
+        sanitizer: Arc::new(cordon_actors::BlockingSanitizer(context.decoders)),
         memory: context.memory,
         transport: Arc::new(HttpsTransport::start(connector(), minute)),
         transfer_client: Arc::new(HttpsTransferClient::start(connector(), minute, minute)),

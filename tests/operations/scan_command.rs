@@ -219,3 +219,41 @@ fn a_wrong_variable_is_named_before_any_file_is_sent() {
     let mut untidy = scan(&server, &format!("{}\r\n", account.key), &["config.toml"]);
     run(untidy.env("CORDON_URL", format!(" {}/", server.url()))).exits(0);
 }
+
+#[test]
+fn save_to_writes_each_publishable_copy_and_replaces_nothing() {
+    let server = Server::start();
+    let account = server.account("pro");
+    crate::policies::set_policy(
+        &account,
+        "safe",
+        json!({"deny": ["formula"], "sanitize": ["reencode", "active_content"]}),
+    );
+    put(&server, "up/deep/a.csv", "a,b\n=1+1,2\n");
+    put(&server, "up/me.heic", crate::policies::phone_photo());
+    put(&server, "up/virus.txt", eicar());
+    let save = |policy: &[&str]| {
+        run(&mut scan(&server, &account.key, &[policy, &["--save-to", "out", "up"]].concat()))
+    };
+    let saved = |name: &str| fs::read(server.dir.path().join("out").join(name)).ok();
+    for _ in 0..2 {
+        let ran = save(&["--policy", "safe"]).exits(1);
+        assert_has(
+            &ran.out,
+            "publishable as a copy without: formulas\n            saved as out/deep/a.csv",
+        );
+    }
+    assert_eq!((saved("deep/a.csv"), saved("virus.txt")), (Some(b"a,b\n'=1+1,2\n".into()), None));
+    assert!(saved("me.jpg").unwrap().starts_with(b"\xff\xd8"));
+
+    put(&server, "out/me.jpg", "mine");
+    assert_has(
+        &save(&["--policy", "safe"]).exits(2).out,
+        "no copy was saved: out/me.jpg: File exists",
+    );
+    assert_eq!(
+        (saved("me.jpg"), fs::read_dir(server.dir.path().join("out")).unwrap().count()),
+        (Some(b"mine".into()), 2)
+    );
+    assert_has(&save(&[]).exits(2).out, "its policy has no steps");
+}

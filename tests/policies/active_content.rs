@@ -7,10 +7,11 @@ use super::*;
 
 /// Either engine's walk must be enough.
 #[track_caller]
-fn check(rule: &str, breaking: Vec<(&str, Vec<u8>)>, harmless: Vec<(&str, Vec<u8>)>) {
+pub(super) fn check(rule: &str, breaking: Vec<(&str, Vec<u8>)>, harmless: Vec<(&str, Vec<u8>)>) {
     let server = Server::start();
     let account = server.account("pro");
-    set_policy(&account, "default", json!({"deny": [rule]}));
+    let off = json!({"explicit_threshold": null, "suggestive_threshold": null, "violence_threshold": null});
+    set_policy(&account, "default", json!({"deny": [rule], "nsfw": off}));
     let (blocked, mut wrong) = (format!("blocked {rule}"), Vec::new());
     for (files, expected) in [(breaking, &*blocked), (harmless, "clean")] {
         for (name, file) in &files {
@@ -25,11 +26,11 @@ fn check(rule: &str, breaking: Vec<(&str, Vec<u8>)>, harmless: Vec<(&str, Vec<u8
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
-fn texts<'a>(files: &[(&'a str, &str)]) -> Vec<(&'a str, Vec<u8>)> {
+pub(super) fn texts<'a>(files: &[(&'a str, &str)]) -> Vec<(&'a str, Vec<u8>)> {
     files.iter().map(|(name, text)| (*name, text.as_bytes().to_vec())).collect()
 }
 
-fn deep(file: &[u8]) -> Vec<u8> {
+pub(super) fn deep(file: &[u8]) -> Vec<u8> {
     forms::bsdtar("-z", &zip(&[("a/b.dat", file)]))
 }
 
@@ -38,7 +39,7 @@ fn pdf_with(object: &str) -> Vec<u8> {
 }
 
 /// A compound file with these streams. Each storage at the top has the class, by its first word.
-fn compound(streams: &[(&str, &[u8])], class: u32) -> Vec<u8> {
+pub(super) fn compound(streams: &[(&str, &[u8])], class: u32) -> Vec<u8> {
     let mut file = cfb::CompoundFile::create(std::io::Cursor::new(Vec::new())).unwrap();
     for (path, content) in streams {
         let folder = std::path::Path::new(path).parent().unwrap();
@@ -299,9 +300,10 @@ fn the_report_lists_contents_without_a_policy_and_the_scan_does_not() {
         "types": {"application/vnd.microsoft.portable-executable": 1, "application/zip": 1, "image/svg+xml": 1},
         "active": [
             {"kind": "executable", "description": "a program", "location": {"member": "more.zip/run.exe"}},
+            {"kind": "runnable_name", "description": "a file that a double click runs", "location": {"member": "more.zip/run.exe"}},
             {"kind": "script", "description": "a script element", "location": {"member": "logo.svg"}},
         ],
-        "active_total": 2,
+        "active_total": 3,
         "complete": true,
     });
     assert_eq!(account.get(&path_of(&scan, "/report")).ok()["contents"], expected);

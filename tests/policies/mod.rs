@@ -2,16 +2,32 @@
 
 mod active_content;
 mod answers;
+mod copies;
 mod decisions;
+pub mod documents;
 mod holding;
+mod publishing_rules;
 mod routes;
+mod sanitizing;
+mod types;
 mod verdicts;
 
 use crate::formats::forms;
 use crate::support::*;
 
-const EVERY_DENIAL: [&str; 6] =
-    ["executable", "macro", "script", "embedded_file", "polyglot", "extension_mismatch"];
+const EVERY_DENIAL: [&str; 10] = [
+    "executable",
+    "macro",
+    "script",
+    "embedded_file",
+    "polyglot",
+    "extension_mismatch",
+    "remote_content",
+    "runnable_name",
+    "formula",
+    "location",
+];
+const PRIVATE_TAGS: &str = "-GPSLatitude=48.85 -GPSLongitude=2.29 -SerialNumber=4711 -Artist=Ada";
 
 #[track_caller]
 pub fn set_policy(account: &Client, name: &str, policy: Value) {
@@ -58,4 +74,52 @@ fn fixture(name: &str) -> Vec<u8> {
 
 pub fn locked_pdf() -> Vec<u8> {
     std::fs::read(fixture_path("../../crates/engines/tests/fixtures/password.pdf")).unwrap()
+}
+
+/// The codes of the reasons, with spaces between them.
+fn reasons(scan: &Value) -> String {
+    Vec::from_iter(
+        scan["reasons"].as_array().into_iter().flatten().map(|reason| text(&reason["code"])),
+    )
+    .join(" ")
+}
+
+/// `tags` are ExifTool's arguments.
+pub fn tagged(picture: &[u8], extension: &str, tags: &str) -> Vec<u8> {
+    let name = format!("picture.{extension}");
+    forms::run(&format!("exiftool -q -m {tags} {name}"), &[(&name, picture)], &name)
+}
+
+/// A picture in each type that `metadata` covers, with a place, a serial number and a name.
+fn located_pictures() -> Vec<(&'static str, Vec<u8>)> {
+    let pictures = [
+        ("turned.jpg", sample("exif-rotated.jpg")),
+        ("alpha.png", sample("alpha.png")),
+        ("lossy.webp", sample("lossy.webp")),
+        ("frames.gif", sample("last-frame.gif")),
+        ("pages.tiff", sample("second-page.tiff")),
+        ("phone.heic", sample("photo.heic")),
+        ("modern.avif", sample("photo.avif")),
+    ];
+    Vec::from_iter(
+        pictures.map(|(name, file)| {
+            (name, tagged(&file, name.split('.').nth(1).unwrap(), PRIVATE_TAGS))
+        }),
+    )
+}
+
+/// As an iPhone saves a photo that was taken upright: on its side, with its place. Upright, it is 64 × 128.
+pub fn phone_photo() -> Vec<u8> {
+    let mut heic = forms::heic(&[&forms::ffmpeg(&sample("benign.jpg"), "-vf scale=128:64", "png")]);
+    // A quarter turn takes the place of a property that readers can do without.
+    let at = heic.windows(4).position(|name| name == b"pixi").unwrap();
+    heic[at..at + 5].copy_from_slice(b"irot\x03");
+    tagged(&heic, "heic", &format!("{PRIVATE_TAGS} -Orientation#=6"))
+}
+
+/// What ExifTool says of these tags, one value after the other.
+pub fn tags_of(file: &[u8], tags: &str) -> String {
+    let values =
+        forms::run(&format!("exiftool -q -T -f {tags} -w txt in"), &[("in", file)], "in.txt");
+    String::from_utf8(values).unwrap().trim().replace('\t', " ")
 }

@@ -44,6 +44,7 @@ fn findings_outrank_blocked_and_blocked_outranks_a_gap() {
             "file_hash",
             "policy",
             "publishable",
+            "reasons",
             "scan_id",
             "status",
             "verdict",
@@ -53,7 +54,7 @@ fn findings_outrank_blocked_and_blocked_outranks_a_gap() {
     assert_eq!(outcome(&half_read), "blocked max_bytes");
     assert_eq!(
         keys(&under(&account, json!({}), &locked_pdf())),
-        ["publishable", "scan_id", "status", "verdict"]
+        ["publishable", "reasons", "scan_id", "status", "verdict"]
     );
 }
 

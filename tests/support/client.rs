@@ -19,6 +19,7 @@ pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: String,
+    pub bytes: Vec<u8>,
 }
 
 impl Reply {
@@ -112,8 +113,9 @@ impl Client {
             _ => self.agent.run(request.body(())?)?,
         };
         let (head, mut body) = response.into_parts();
-        let body = String::from_utf8_lossy(&body.read_to_vec()?).into_owned();
-        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
+        let bytes = body.read_to_vec()?;
+        let body = String::from_utf8_lossy(&bytes).into_owned();
+        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body, bytes })
     }
 
     #[track_caller]

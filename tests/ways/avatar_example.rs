@@ -4,6 +4,7 @@ use std::net::TcpStream;
 use std::process::Stdio;
 
 use crate::dashboard::browser::Browser;
+use crate::policies::{phone_photo, tags_of};
 use crate::support::*;
 
 #[test]
@@ -30,10 +31,10 @@ fn a_picture_is_in_the_bucket_for_as_long_as_it_is_publishable() {
     let browser = Browser::start();
     browser.open(&format!("http://127.0.0.1:{port}/"));
     let files = [
-        (b"<html><script>1</script></html>".to_vec(), "text/html"),
+        (b"<html><script>1</script></html>".to_vec(), "Please use JPG, PNG, WEBP or HEIC."),
         (sample("explicit.png"), "not allowed"),
-        (vec![0; 6 << 20], "too large"),
-        (sample("benign.jpg"), "Saved."),
+        (vec![0; 10 << 20], "too large"),
+        (phone_photo(), "Saved."),
     ];
     for (file, phrase) in files {
         assert!(store.keys("served").is_empty());
@@ -45,21 +46,27 @@ fn a_picture_is_in_the_bucket_for_as_long_as_it_is_publishable() {
     wait_until("the picture", || {
         browser.run("return document.images[0].naturalWidth", json!([])) != 0
     });
-    assert_eq!(store.get("served", &store.keys("served")[0]), Some(sample("benign.jpg")));
+    let describe = |key: &String| {
+        Some(tags_of(&store.get("served", key)?, "-FileType -ImageSize -Orientation -GPSLatitude"))
+    };
+    let served = || Vec::from_iter(store.keys("served").iter().filter_map(describe));
+    let (upright, allowed) = (
+        "JPEG 64x128 - -",
+        format!("{} - -", tags_of(&sample("explicit.png"), "-FileType -ImageSize")),
+    );
+    assert_eq!(served(), [upright]);
     browser.assert_sound(&["413"]);
 
     let review_of = |verdict: &str| {
         let scans = account.get(&format!("/v1/scans?verdict={verdict}")).ok();
         format!("/v1/scan/{}/review", text(&scans["scans"][0]["scan_id"]))
     };
-    let served =
-        || Vec::from_iter(store.keys("served").iter().filter_map(|key| store.get("served", key)));
-    account.send_json("POST", &review_of("clean"), &json!({"decision": "block"})).ok();
+    account.send_json("POST", &review_of("blocked"), &json!({"decision": "block"})).ok();
     wait_until("its withdrawal", || served().is_empty());
-    account.send("DELETE", &review_of("clean"), b"").ok();
-    wait_until("its return", || served() == [sample("benign.jpg")]);
+    account.send("DELETE", &review_of("blocked"), b"").ok();
+    wait_until("its return", || served() == [upright]);
     account.send_json("POST", &review_of("nsfw"), &json!({"decision": "allow"})).ok();
-    wait_until("the allowed one", || served() == [sample("explicit.png"), sample("benign.jpg")]);
+    wait_until("the allowed one", || served() == [&allowed, upright]);
     account.send("DELETE", review_of("nsfw").trim_end_matches("/review"), b"").ok();
-    wait_until("its erasure", || served() == [sample("benign.jpg")]);
+    wait_until("its erasure", || served() == [upright]);
 }

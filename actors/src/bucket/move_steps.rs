@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use cordon_domain::{MoveStep, ObjectRecord, ObjectVersion, Place, StepOutcome, published_type};
+use cordon_domain::{
+    Hash, MoveStep, ObjectRecord, ObjectVersion, Place, ScanKey, StepOutcome, Verdict,
+    published_type,
+};
 use futures_util::StreamExt;
 use md5::{Digest, Md5};
 
@@ -18,6 +21,15 @@ struct Fetched {
     object: Object,
     upload: Upload,
     md5: [u8; 16],
+}
+
+impl Job<'_> {
+    /// The tag of an object with these bytes. An original is never `clean` if only its copy is.
+    fn tag_for(&self, bytes: Option<Hash>) -> &'static str {
+        let is_replaced = self.goal.verdict == Verdict::Clean
+            && self.copy.is_some_and(|copy| Some(copy) != bytes);
+        if is_replaced { "sanitized" } else { self.goal.verdict.into_str() }
+    }
 }
 
 impl ConnectedBucket {
@@ -40,7 +52,7 @@ impl ConnectedBucket {
         Ok(match step {
             MoveStep::Tag => {
                 let tags = self
-                    .tag(&job.name, job.original.as_ref(), job.goal.verdict, Some(job.scan_id))
+                    .tag(&job.name, job.original.as_ref(), job.tag_for(job.file), Some(job.scan_id))
                     .await?;
                 job.tags.replace(tags);
                 StepOutcome::Done
@@ -49,6 +61,12 @@ impl ConnectedBucket {
                 done_if(self.is_still_current(job).await?)
             }
             MoveStep::Copy { from, to } => match self.fetch(job, from).await? {
+                Some(source)
+                    if to == Place::Clean
+                        && job.copy.is_some_and(|copy| copy != source.upload.hash()) =>
+                {
+                    self.copy(job, self.sanitized(job, source.object).await?, from, to).await?
+                }
                 Some(source) => self.copy(job, source, from, to).await?,
                 None => StepOutcome::Absent,
             },
@@ -104,13 +122,25 @@ impl ConnectedBucket {
             Ok(sink.finish(None).await?)
         };
         let upload = self.cordon.spool(job.version.account, receive).await?;
-        match (Some(upload.hash()) == job.file, from) {
+        match ([job.file, job.copy].contains(&Some(upload.hash())), from) {
             (true, _) => Ok(Some(Fetched { object, upload, md5: md5.finalize().into() })),
             (false, Place::Watched) => {
                 Err(TransferError::misconfigured("its bytes are not those that were scanned"))
             }
             (false, _) => Ok(None),
         }
+    }
+
+    /// The sanitized copy, with the original's headers and tags.
+    async fn sanitized(&self, job: &Job<'_>, object: Object) -> Result<Fetched, TransferError> {
+        let (account, mut md5) = (job.version.account, Md5::new());
+        let (_, file) = self.cordon.sanitized_file(ScanKey { account, scan: job.scan_id }).await?;
+        let receive = async |mut sink: UploadSink| {
+            sink.write_file(file, |chunk| md5.update(chunk)).await?;
+            Ok(sink.finish(None).await?)
+        };
+        let upload = self.cordon.spool(account, receive).await?;
+        Ok(Fetched { object, upload, md5: md5.finalize().into() })
     }
 
     async fn copy(
@@ -145,7 +175,7 @@ impl ConnectedBucket {
         // What is put back is a new version, which is tagged after its own scan.
         let is_tagged = self.bucket.settings.tag != Some(false) && to != Place::Watched;
         if is_tagged && self.features.has_tags(&self.s3, &object.name).await? {
-            tags = with_answer(tags, job.goal.verdict, Some(job.scan_id));
+            tags = with_answer(tags, job.tag_for(Some(upload.hash())), Some(job.scan_id));
         }
         let content_type = object
             .content_type

@@ -21,6 +21,10 @@ pub(super) struct Job<'a> {
     /// `None` if it has been deleted.
     pub scan: Option<Scan>,
     pub file: Option<Hash>,
+    /// The file's sanitized copy, if that differs. It is what `clean_to` gets.
+    pub copy: Option<Hash>,
+    /// Set if the upload would be publishable, but Cordon no longer has that copy.
+    has_lost_copy: bool,
     pub goal: MoveGoal,
     /// With its version's id, if it has one.
     pub name: ObjectName,
@@ -86,7 +90,7 @@ impl ConnectedBucket {
         &self,
         version: &'a ObjectVersion,
         record: ObjectRecord,
-        (scan_id, Move { changed, .. }): (ScanId, Move),
+        (scan_id, Move { changed, step }): (ScanId, Move),
         seen: Option<Object>,
     ) -> Result<Job<'a>, TransferError> {
         let address = &self.bucket.settings.address;
@@ -112,8 +116,15 @@ impl ConnectedBucket {
         };
         let verdict =
             changed.map(|changed| changed.verdict).or(scan.as_ref().map(Scan::current_verdict));
+        let scanned_copy = scan.as_ref().and_then(|scan| Some(scan.copy()?.file.as_ref()?.hash));
+        let copy = changed.map_or(scanned_copy, |changed| changed.copy);
+        // The upload then goes back to where it arrived, and a new scan makes a new copy.
+        let has_lost_copy = copy.is_some()
+            && (verdict, step) == (Some(Verdict::Clean), MoveStep::Tag)
+            && address.clean_to.is_some()
+            && scan.as_ref().and_then(|scan| scan.held_published_file(self.cordon.now())).is_none();
         let goal = MoveGoal {
-            verdict: verdict.unwrap_or(Verdict::Failed),
+            verdict: verdict.filter(|_| !has_lost_copy).unwrap_or(Verdict::Failed),
             has_clean: address.clean_to.is_some(),
             has_quarantine: address.quarantine_to.is_some(),
         };
@@ -125,6 +136,8 @@ impl ConnectedBucket {
             scan_id,
             scan,
             file,
+            copy,
+            has_lost_copy,
             goal,
             name,
             original,
@@ -172,6 +185,7 @@ impl ConnectedBucket {
             (job.record.scans(), job.record.scan().map(|(_, origin)| origin.clone()));
         // A decision can uncover a gap that another finding had outranked.
         let needs_another_scan = match &job.scan {
+            _ if job.has_lost_copy => job.original.is_some(),
             Some(scan) => {
                 scan.is_retryable() && (progress.changed.is_none() || job.original.is_some())
             }

@@ -43,7 +43,9 @@ impl ConnectedBucket {
             }
             (Some(need), _) => match self.submit(&object, need).await {
                 Err(error) if error.retry == Retry::Never => {
-                    let tagged = self.tag(&object.name, Some(&object), Verdict::Failed, None).await;
+                    let tagged = self
+                        .tag(&object.name, Some(&object), Verdict::Failed.into_str(), None)
+                        .await;
                     tagged.map(drop).or_else(TransferError::unless_permanent)?;
                     self.refuse(key, &object.stamp, &error.message).await.map(|()| None)
                 }

@@ -1,6 +1,6 @@
 //! Putting an answer in an object's tags.
 
-use cordon_domain::{ScanId, Verdict};
+use cordon_domain::ScanId;
 
 use super::ConnectedBucket;
 use super::object::{Object, ObjectName};
@@ -20,7 +20,7 @@ impl ConnectedBucket {
         &self,
         name: &ObjectName,
         current: Option<&Object>,
-        verdict: Verdict,
+        verdict: &str,
         scan: Option<ScanId>,
     ) -> Result<Option<Vec<Tag>>, TransferError> {
         let (setting, mut name) = (self.bucket.settings.tag, name.clone());
@@ -74,7 +74,7 @@ pub(super) fn uploaders_tags(mut tags: Vec<Tag>) -> Vec<Tag> {
 }
 
 /// Adds as many of Cordon's tags as there is room for.
-pub(super) fn with_answer(mut tags: Vec<Tag>, verdict: Verdict, scan: Option<ScanId>) -> Vec<Tag> {
+pub(super) fn with_answer(mut tags: Vec<Tag>, verdict: &str, scan: Option<ScanId>) -> Vec<Tag> {
     tags.push(Tag { key: VERDICT_TAG.into(), value: verdict.to_string() });
     tags.extend(scan.map(|id| Tag { key: SCAN_TAG.into(), value: id.to_string() }));
     tags.truncate(MAX_TAGS);

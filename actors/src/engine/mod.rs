@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::client::{JobTicket, PoolClient};
 pub(crate) use self::pool::{Pool, PoolPorts};
-pub use self::scanner::BlockingScanner;
+pub use self::scanner::{BlockingSanitizer, BlockingScanner};
 
 /// A scan's request for one engine's result.
 #[derive(Clone)]

@@ -196,7 +196,7 @@ impl Pool {
                 went_away()
             }
             Err(EngineError::Interrupted(_)) => went_away(),
-            Err(error @ EngineError::OutOfRoom) => EngineFault::Interrupted(error.to_string()),
+            Err(error @ EngineError::OutOfTempSpace) => EngineFault::Interrupted(error.to_string()),
             Err(EngineError::TooLarge(cause)) => EngineFault::TooLarge(cause),
             Err(EngineError::Timeout(cause)) => EngineFault::TimedOut(cause),
             Err(EngineError::Failed(cause)) => EngineFault::Crashed(cause),

@@ -1,18 +1,19 @@
-//! Calling a real engine from the actors' thread, which must never block.
+//! Calling a real engine or sanitizer from the actors' thread, which must never block.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use cordon_domain::{AccountId, CheckOptions, EngineResult, Location};
+use cordon_domain::{AccountId, CheckOptions, EngineResult, Location, SanitizeStep};
 use cordon_engines::{
-    Availability, CacheRule, Caller, CheckRunner, EngineError, EngineStatus, Source,
+    Availability, CacheRule, Caller, CheckRunner, Decoders, EngineError, EngineStatus,
+    SanitizeOutcome, Source,
 };
 use cordon_memory::Reservation;
 use cordon_store::Content;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::Semaphore;
 
-use crate::Scanner;
+use crate::{Sanitizer, Scanner};
 
 /// Files whose type is being told at once. A restart may bring thousands.
 const MAX_TYPE_CHECKS: usize = 16;
@@ -27,33 +28,32 @@ impl BlockingScanner {
     pub fn new(runner: CheckRunner) -> Self {
         Self { runner: Arc::new(runner), type_checks: Arc::new(Semaphore::new(MAX_TYPE_CHECKS)) }
     }
+}
 
-    fn run<T: Send + 'static>(
-        &self,
-        account: AccountId,
-        content: Arc<Content>,
-        memory: Reservation,
-        work: impl FnOnce(&CheckRunner, Source<'_>, Caller<'_>) -> Result<T, EngineError>
-        + Send
-        + 'static,
-    ) -> LocalBoxFuture<'static, Result<T, EngineError>> {
-        let (runner, guard) = (self.runner.clone(), CancelOnDrop::default());
-        let cancel = guard.0.clone();
-        // The reservation lasts as long as the thread, which may outlast a cancelled scan.
-        let scanning = tokio::task::spawn_blocking(move || {
-            let caller = Caller { account: account.0, memory: &memory, cancel: &cancel };
-            work(&runner, whole_file(&content)?, caller)
-        });
-        Box::pin(async move {
-            let _guard = guard;
-            match scanning.await.map_err(|error| error.try_into_panic()) {
-                Ok(result) => result,
-                // The engine's panic is its worker's, so that the supervisor sees it.
-                Err(Ok(panic)) => std::panic::resume_unwind(panic),
-                Err(Err(_)) => Err(EngineError::Cancelled),
-            }
-        })
-    }
+/// Runs `work` on the blocking thread pool.
+fn run<S: Send + Sync + 'static, T: Send + 'static>(
+    service: &Arc<S>,
+    account: AccountId,
+    content: Arc<Content>,
+    memory: Reservation,
+    work: impl FnOnce(&S, Source<'_>, Caller<'_>) -> Result<T, EngineError> + Send + 'static,
+) -> LocalBoxFuture<'static, Result<T, EngineError>> {
+    let (service, guard) = (service.clone(), CancelOnDrop::default());
+    let cancel = guard.0.clone();
+    // The reservation lasts as long as the thread, which may outlast a cancelled scan.
+    let scanning = tokio::task::spawn_blocking(move || {
+        let caller = Caller { account: account.0, memory: &memory, cancel: &cancel };
+        work(&service, whole_file(&content)?, caller)
+    });
+    Box::pin(async move {
+        let _guard = guard;
+        match scanning.await.map_err(|error| error.try_into_panic()) {
+            Ok(result) => result,
+            // The engine's panic is its worker's, so that the supervisor sees it.
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            Err(Err(_)) => Err(EngineError::Cancelled),
+        }
+    })
 }
 
 /// Tells the engine's thread to stop, however the wait for it ends.
@@ -107,7 +107,7 @@ impl Scanner for BlockingScanner {
         options: CheckOptions,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<EngineResult, EngineError>> {
-        self.run(account, content, memory, move |runner, file, caller| {
+        run(&self.runner, account, content, memory, move |runner, file, caller| {
             runner.run(file, &options, caller)
         })
     }
@@ -119,8 +119,25 @@ impl Scanner for BlockingScanner {
         at: Location,
         memory: Reservation,
     ) -> LocalBoxFuture<'static, Result<Option<Vec<u8>>, EngineError>> {
-        self.run(account, content, memory, move |runner, file, caller| {
+        run(&self.runner, account, content, memory, move |runner, file, caller| {
             runner.preview(file, &at, caller)
+        })
+    }
+}
+
+/// Makes sanitized copies in the decoders, from the blocking thread pool.
+pub struct BlockingSanitizer(pub Arc<Decoders>);
+
+impl Sanitizer for BlockingSanitizer {
+    fn sanitize(
+        &self,
+        account: AccountId,
+        content: Arc<Content>,
+        step: SanitizeStep,
+        memory: Reservation,
+    ) -> LocalBoxFuture<'static, Result<SanitizeOutcome, EngineError>> {
+        run(&self.0, account, content, memory, move |decoders, file, caller| {
+            Ok(decoders.sanitize(file, step, caller)?)
         })
     }
 }

@@ -61,7 +61,7 @@ impl AuditedCordon {
         self.in_batches(
             account,
             filter,
-            |scan| scan.is_finished() && scan.held_until.is_none(),
+            |scan| scan.is_finished() && scan.held_files().is_empty(),
             expire,
         )
         .await
@@ -141,8 +141,7 @@ impl Cordon {
             self.0.registry.tell(Reconcile(key.scan));
             live.until_ended().await;
         }
-        if let Some(file) = self.0.live.held.remove(key) {
-            self.0.storage.offload(move |_| drop(file)).await;
-        }
+        let files = self.0.live.held.follow(key, None);
+        self.0.storage.offload(move |_| drop(files)).await;
     }
 }

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use cordon_domain::{EngineKind, Headers, HoldEvent, Scan, ScanKey};
+use cordon_domain::{
+    EngineKind, FileInfo, ForwardRefused, Headers, HoldEvent, Obstacle, Scan, ScanKey,
+};
 use cordon_engines::EngineError;
-use cordon_store::{Commit, Content};
+use cordon_store::Commit;
 
 use super::editor::AuditEntry;
 use super::{AuditedCordon, Cordon};
@@ -36,8 +38,9 @@ impl AuditedCordon {
             if scan.transfers.forward_url.is_none() {
                 return Ok(scan);
             }
-            let content = ports.live.held.get(key, editor.now()).as_ref().map(Arc::downgrade);
-            let outcome = ports.transfers.forward(&scan, content.unwrap_or_default()).await;
+            let content = scan.published_file().and_then(|file| ports.live.held.get(key, file));
+            let weak = content.map(|content| Arc::downgrade(&content)).unwrap_or_default();
+            let outcome = ports.transfers.forward(&scan, weak).await;
             ports
                 .writer
                 .commit_eventually(Commit::Hold(key, HoldEvent::Forwarded(outcome), editor.now()))
@@ -49,16 +52,39 @@ impl AuditedCordon {
 }
 
 impl Cordon {
-    /// The scan, and its file, opened. A download that has begun outlasts the holding.
-    pub async fn held_file(&self, key: ScanKey) -> Result<(Scan, File), Error> {
-        let (scan, content) = self.held(key).await?;
+    /// The held file, opened. A download that has begun outlasts the holding.
+    pub async fn held_file(&self, key: ScanKey) -> Result<(FileInfo, File), Error> {
+        let scan = self.until_handed_over(key).await?;
+        self.open(key, scan.file.as_ref().filter(|_| scan.is_held(self.now()))).await
+    }
+
+    /// The same for the sanitized copy, while it is publishable.
+    pub async fn sanitized_file(&self, key: ScanKey) -> Result<(FileInfo, File), Error> {
+        let scan = self.until_handed_over(key).await?;
+        if !scan.sanitizes() {
+            return Err(Error::NotSanitizing);
+        }
+        if !scan.is_publishable() {
+            let obstacles =
+                if scan.is_finished() { scan.obstacles() } else { vec![Obstacle::NoVerdict] };
+            return Err(Error::Forward(ForwardRefused::NotPublishable(obstacles)));
+        }
+        self.open(key, scan.held_published_file(self.now())).await
+    }
+
+    async fn open(&self, key: ScanKey, file: Option<&FileInfo>) -> Result<(FileInfo, File), Error> {
+        let file = file.ok_or(Error::NotHeld)?;
+        let content = self.0.live.held.get(key, file).ok_or(Error::NotHeld)?;
         let open = move |_: &_| content.is_intact().then(|| File::open(content.path()));
-        Ok((scan, self.0.storage.offload(open).await.ok_or(Error::NotHeld)??))
+        Ok((file.clone(), self.0.storage.offload(open).await.ok_or(Error::NotHeld)??))
     }
 
     /// One of a held file's flagged pictures, as a PNG.
     pub async fn preview(&self, key: ScanKey, finding: usize) -> Result<Vec<u8>, Error> {
-        let (scan, content) = self.held(key).await?;
+        let scan = self.until_handed_over(key).await?;
+        let file = scan.file.as_ref().filter(|_| scan.is_held(self.now()));
+        let content =
+            file.and_then(|file| self.0.live.held.get(key, file)).ok_or(Error::NotHeld)?;
         let flagged = scan.track(EngineKind::NSFW).flagged_pictures().nth(finding);
         let (flagged, pool) =
             flagged.zip(self.0.pools.get(EngineKind::NSFW)).ok_or(Error::NoPreview)?;
@@ -73,15 +99,10 @@ impl Cordon {
         }
     }
 
-    async fn held(&self, key: ScanKey) -> Result<(Scan, Arc<Content>), Error> {
-        let scan = self.until_handed_over(key).await?;
-        Ok((scan, self.0.live.held.get(key, self.now()).ok_or(Error::NotHeld)?))
-    }
-
     /// A scan shows as finished a moment before its actor passes the file on to be held.
     async fn until_handed_over(&self, key: ScanKey) -> Result<Scan, Error> {
         let scan = self.scan(key)?;
-        if let Some(live) = self.0.live.get(key).filter(|_| scan.held_until.is_some()) {
+        if let Some(live) = self.0.live.get(key).filter(|_| scan.is_finished()) {
             live.until_ended().await;
         }
         Ok(scan)

@@ -54,7 +54,7 @@ impl Cordon {
         let cordon = self.clone();
         Self::detached(async move {
             let result = cordon.offer(key, &arrival).await;
-            if result.as_ref().map_or(true, |scan| scan.spooled_file().is_none()) {
+            if result.as_ref().map_or(true, |scan| scan.spooled_files().is_empty()) {
                 arrival.upload.content.discard();
             }
             result

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use cordon_domain::{EngineKind, SigningKey, UploadId};
+use cordon_domain::{EngineKind, Scan, SigningKey, UploadId};
 use cordon_store::{Commit, Store, StoreError};
 use parking_lot::Mutex;
 
@@ -11,11 +11,12 @@ use super::{Cordon, Facade};
 use crate::engine::{Pool, PoolClient, PoolPorts};
 use crate::intake::Intake;
 use crate::registry::Registry;
-use crate::scan::{HeldFile, LiveScans, ScanPorts, ScanTransfers, SpooledUpload};
+use crate::scan::{HeldFile, LiveScans, ScanPorts, ScanSanitizer, ScanTransfers, SpooledUpload};
 use crate::support::capacity::{Capacity, Resource};
 use crate::support::status::{ActorKind, ActorStatus};
 use crate::support::storage::Storage;
 use crate::support::supervision::{Child, Link, Supervisor, permanent};
+use crate::support::turns::Turns;
 use crate::webhook::{Due, WebhookActor, WebhookPorts};
 use crate::writer::{Writer, WriterPorts};
 use crate::{Disk, Metrics, Ports, Settings, Transport, random_bytes};
@@ -23,7 +24,8 @@ use crate::{Disk, Metrics, Ports, Settings, Transport, random_bytes};
 impl Cordon {
     /// Starts the actors on the current thread, and resumes the unfinished scans and webhooks.
     pub fn start(settings: Settings, ports: Ports) -> Result<Self, StoreError> {
-        let Ports { store, clock, disk, engines, memory, transport, transfer_client } = ports;
+        let Ports { store, clock, disk, engines, sanitizer, memory, transport, transfer_client } =
+            ports;
         let kinds: Vec<EngineKind> = engines.kinds().collect();
         let supervisor =
             Supervisor { metrics: Arc::new(Metrics::new(&kinds)), failure: Arc::default() };
@@ -57,8 +59,14 @@ impl Cordon {
         };
         let (intake, writer) = (Arc::new(intake), Link::default());
         let live = Arc::new(LiveScans::new(storage.clone(), clock.clone()));
+        let local_jobs = engines.values().map(|engine| engine.saturating_jobs).min().unwrap_or(1);
         let scans = ScanPorts {
             rules: settings.rules,
+            sanitizer: ScanSanitizer {
+                sanitizer,
+                intake: intake.clone(),
+                turns: Turns::new(local_jobs, 2),
+            },
             transfers: ScanTransfers::new(transfer_client, intake.clone(), &settings),
             clock: clock.clone(),
             storage: storage.clone(),
@@ -115,8 +123,12 @@ impl Facade {
         {}
         let unfinished = self.store.unfinished_scans()?;
         let mut wanted: HashSet<UploadId> =
-            unfinished.iter().filter_map(|scan| Some(scan.file.as_ref()?.upload)).collect();
-        let held = self.store.held_scans(|scan| Some((scan.key, scan.held_until?, scan.file?)))?;
+            unfinished.iter().flat_map(Scan::spooled_files).map(|file| file.upload).collect();
+        let held = self.store.held_scans(|scan| {
+            Vec::from_iter(
+                scan.held_files().into_iter().map(|(file, until)| (scan.key, until, file.clone())),
+            )
+        })?;
         for (key, until, file) in held.into_iter().flatten() {
             wanted.insert(file.upload);
             let content = Arc::new(self.store.spool().reopen(&file));
@@ -130,12 +142,17 @@ impl Facade {
         }
         for scan in unfinished {
             let take = |resource, amount| self.capacity.force(scan.key.account, resource, amount);
-            let upload = scan.file.as_ref().map(|file| SpooledUpload {
+            let uploads = scan.spooled_files().into_iter().map(|file| SpooledUpload {
                 content: Arc::new(self.store.spool().reopen(file)),
                 spool_bytes: take(Resource::SpoolBytes, file.size_bytes),
                 _file: take(Resource::Files, 1),
             });
-            self.live.insert(scan.key, take(Resource::Scans, 1), upload.map(Arc::new), true);
+            self.live.insert(
+                scan.key,
+                take(Resource::Scans, 1),
+                uploads.map(Arc::new).collect(),
+                true,
+            );
         }
         Ok(())
     }

@@ -169,19 +169,19 @@ impl Cordon {
         let scan = Arc::new(scan);
         let commit = Commit::Admit { scan: scan.clone(), idempotency, object };
         // The cache has answered, so the scan needs no actor, and its bytes no sync unless held.
-        if scan.is_finished() && scan.held_until.is_none() {
+        if scan.is_finished() && scan.held_files().is_empty() {
             let outcome = self.0.writer.commit(commit).await?;
             return Ok(outcome.map(|_| scan).inspect(|scan| self.metrics().observe_scan(scan)));
         }
         if let Some(spooled) = &spooled {
             self.0.intake.make_durable(spooled).await?;
         }
-        let live = self.0.live.insert(key, permit, spooled, false);
+        let live = self.0.live.insert(key, permit, Vec::from_iter(spooled), false);
         live.is_awaited.store(is_awaited, Ordering::SeqCst);
         let committed = self.0.writer.commit(commit).await;
         match committed {
             Ok(Ok(_)) if scan.is_finished() => {
-                self.0.live.end(key.scan, scan.held_until);
+                self.0.live.end(key.scan, Some(&scan));
                 self.metrics().observe_scan(&scan);
             }
             Ok(Ok(_)) => {

@@ -1,4 +1,4 @@
-//! What a scan's actor does once a step is safe to act on.
+//! Running a step's effects, once the step is committed.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -15,8 +15,8 @@ use crate::engine::{JobOutcome, JobRequest};
 /// A long timer is set again this often, in case the time of day has been changed.
 const MAX_TIMER: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
-/// Added for each error so far. It gives an engine's health check the time to tell a bad engine,
-/// which spends no tries, from a bad file.
+/// Added for each error so far, so that a health check can notice a broken engine. Errors during an
+/// outage do not count against the file.
 const PAUSE_PER_FAILURE: Duration = Duration::from_secs(1);
 
 impl ScanActor {
@@ -26,31 +26,32 @@ impl ScanActor {
                 Effect::SetUploadTimer(at) => self.set_upload_timer(at, context),
                 Effect::Fetch => self.fetch(context),
                 Effect::Forward => self.forward(context),
+                Effect::Sanitize => self.sanitize(context),
                 Effect::Run(engine) => self.run_engine(engine, Duration::ZERO, context),
                 Effect::Retry(engine) => self.run_engine(engine, self.retry_pause(engine), context),
                 Effect::Finish => return self.end(context),
             }
         }
-        self.publish();
+        self.update_status();
     }
 
     pub(super) fn end(&mut self, context: &mut Context<Self>) {
-        self.ports
-            .live
-            .end(self.live.key.scan, self.scan.as_ref().and_then(|scan| scan.held_until));
+        self.ports.live.end(self.live.key.scan, self.scan.as_ref());
         context.stop();
         if let Some(scan) = self.scan.take().filter(Scan::is_finished) {
             self.ports.metrics.observe_scan(&scan);
         }
     }
 
-    fn publish(&self) {
+    fn update_status(&self) {
         let Some(scan) = &self.scan else { return };
         self.live.status.set_state(scan.status().into_str());
-        let open: Vec<&str> = scan.open_engines().map(|engine| engine.label()).collect();
+        let open: Vec<&str> =
+            scan.innermost().open_engines().map(|engine| engine.label()).collect();
         let work = match (&scan.file, open.as_slice()) {
             _ if scan.phase == Phase::Fetching => "fetching the file".to_owned(),
             _ if scan.phase == Phase::Forwarding => "forwarding the file".to_owned(),
+            (_, []) if scan.phase == Phase::Sanitizing => "sanitizing the file".to_owned(),
             (None, _) => "waiting for the upload".to_owned(),
             (_, [engine]) => format!("waiting for the {engine} engine"),
             (_, [_, _]) => "waiting for both engines".to_owned(),
@@ -70,12 +71,26 @@ impl ScanActor {
 
     fn forward(&mut self, context: &mut Context<Self>) {
         let (Some(scan), ports) = (self.scan.clone(), self.ports.clone()) else { return };
-        let content = self.live.content();
+        let content = self.live.content(scan.published_file());
         let forward =
             async move { Event::Forwarded(ports.transfers.forward(&scan, content).await) };
         context.spawn(
             forward.into_actor(self).map(|event, actor, context| actor.apply(event, context)),
         );
+    }
+
+    fn sanitize(&mut self, context: &mut Context<Self>) {
+        let (Some(scan), ports) = (self.scan.clone(), self.ports.clone()) else { return };
+        // The jobs for the original are over, and their tickets hold their results in the pools.
+        self.tickets.clear();
+        let content = self.live.content(scan.file.as_ref());
+        let sanitize = async move { ports.sanitizer.make_copy(&scan, content).await };
+        context.spawn(sanitize.into_actor(self).map(|outcome, actor, context| match outcome {
+            Ok(Some((copy, removed))) => {
+                context.address().do_send(ScanMessage::Sanitized(copy, removed))
+            }
+            outcome => actor.apply(Event::NoCopy(outcome.map(drop)), context),
+        }));
     }
 
     fn set_upload_timer(&mut self, at: Timestamp, context: &mut Context<Self>) {
@@ -90,14 +105,18 @@ impl ScanActor {
     }
 
     fn retry_pause(&self, engine: EngineKind) -> Duration {
-        match self.scan.as_ref().map(|scan| scan.track(engine)) {
+        match self.scan.as_ref().map(|scan| scan.innermost().track(engine)) {
             Some(Track::Open { failures, .. }) => RETRY_PAUSE + PAUSE_PER_FAILURE * *failures,
             _ => RETRY_PAUSE,
         }
     }
 
     fn run_engine(&mut self, engine: EngineKind, pause: Duration, context: &mut Context<Self>) {
-        let Some(scan @ Scan { key, file: Some(file), .. }) = &self.scan else { return };
+        let Some(scan @ Scan { key, file: Some(file), .. }) =
+            self.scan.as_ref().map(Scan::innermost)
+        else {
+            return;
+        };
         let pool = self.ports.pools.get(engine).cloned();
         let Some(pool) = pool else {
             let fault = EngineFault::Unavailable("This server no longer has the engine".to_owned());
@@ -105,13 +124,13 @@ impl ScanActor {
         };
         let ticket = pool.ticket();
         let mut options = scan.check_options(engine, &self.ports.rules, BlockList::default());
-        let is_matcher = scan.picture_matcher() == engine;
+        let checks_block_list = scan.picture_matcher() == engine;
         let mut order = JobRequest {
             options: options.clone(),
             ticket: ticket.id(),
             key: *key,
             file: file.clone(),
-            content: self.live.content(),
+            content: self.live.content(Some(file)),
             is_awaited: false,
             scan: context.address().recipient(),
         };
@@ -124,28 +143,28 @@ impl ScanActor {
             let (cache, account, hash, now) =
                 (pool.clone(), order.key.account, order.file.hash, ports.clock.now());
             let prepare = move |store: &Store| {
-                if is_matcher {
+                if checks_block_list {
                     options.block_list = store.block_list(account)?;
                 }
                 // Another scan of this file may have finished since it arrived.
                 Ok((cache.cached(store, account, &hash, &options, now), options))
             };
-            match ports.storage.read_eventually(prepare).await {
+            match ports.storage.read_with_retries(prepare).await {
                 (Some(result), _) => return Event::EngineAnswered { engine, result, cached: true },
                 (None, options) => order.options = options,
             }
-            let order = || JobRequest {
+            let request = || JobRequest {
                 is_awaited: live.is_awaited.load(Ordering::SeqCst),
                 ..order.clone()
             };
-            match pool.scan(order).await {
+            match pool.scan(request).await {
                 JobOutcome::Result(result) => {
                     Event::EngineAnswered { engine, result, cached: false }
                 }
                 JobOutcome::Fault(fault) => Event::EngineFaulted { engine, fault },
                 JobOutcome::InputLost(cause) => {
-                    // The pool may have been reading a twin's copy.
-                    let content = live.content();
+                    // The pool may have been reading another scan's copy of the same bytes.
+                    let content = live.content(Some(&order.file));
                     match ports
                         .storage
                         .read(move |_| content.upgrade().is_some_and(|content| content.is_intact()))

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use cordon_domain::{AccountId, HoldEvent, Scan, ScanKey, Timestamp};
+use cordon_domain::{AccountId, FileInfo, HoldEvent, Scan, ScanKey, Timestamp};
 use cordon_store::{Commit, Content};
 use futures_util::future::join_all;
 
@@ -25,7 +25,8 @@ pub(crate) struct HeldFile {
 
 #[derive(Default)]
 struct Table {
-    files: HashMap<ScanKey, HeldFile>,
+    /// A scan's file, its sanitized copy, or both.
+    files: HashMap<ScanKey, Vec<HeldFile>>,
     expiries: BTreeSet<(Timestamp, ScanKey)>,
 }
 
@@ -36,13 +37,14 @@ impl HeldFiles {
     pub(crate) fn insert(&self, key: ScanKey, file: HeldFile) {
         self.0.update(|table| {
             table.expiries.insert((file.until, key));
-            table.files.insert(key, file);
+            table.files.entry(key).or_default().push(file);
         });
     }
 
-    pub(crate) fn get(&self, key: ScanKey, now: Timestamp) -> Option<Arc<Content>> {
+    pub(crate) fn get(&self, key: ScanKey, file: &FileInfo) -> Option<Arc<Content>> {
         self.0.read(|table| {
-            table.files.get(&key).filter(|file| now < file.until).map(|file| file.content.clone())
+            let mut contents = table.files.get(&key)?.iter().map(|held| &held.content);
+            contents.find(|content| content.id() == file.upload).cloned()
         })
     }
 
@@ -52,21 +54,21 @@ impl HeldFiles {
         })
     }
 
-    fn reschedule(&self, key: ScanKey, until: Timestamp) {
+    /// Keeps each file for as long as the scan says. Dropping the ones that it returns deletes
+    /// them, and blocks.
+    pub(crate) fn follow(&self, key: ScanKey, scan: Option<&Scan>) -> Vec<HeldFile> {
         self.0.update(|table| {
-            let Some(file) = table.files.get_mut(&key) else { return };
-            table.expiries.remove(&(std::mem::replace(&mut file.until, until), key));
-            table.expiries.insert((until, key));
-        });
-    }
-
-    /// Dropping what it returns deletes the file, and blocks.
-    pub(crate) fn remove(&self, key: ScanKey) -> Option<HeldFile> {
-        self.0.update(|table| {
-            let file = table.files.remove(&key)?;
-            table.expiries.remove(&(file.until, key));
-            file.content.discard();
-            Some(file)
+            let mut files = table.files.remove(&key).unwrap_or_default();
+            files.iter().for_each(|file| _ = table.expiries.remove(&(file.until, key)));
+            let end = |file: &HeldFile| scan?.end_of_hold(file.content.id());
+            let released = Vec::from_iter(files.extract_if(.., |file| end(file).is_none()));
+            for mut file in files {
+                file.until = end(&file).unwrap_or(file.until);
+                table.expiries.insert((file.until, key));
+                table.files.entry(key).or_default().push(file);
+            }
+            released.iter().for_each(|file| file.content.discard());
+            released
         })
     }
 }
@@ -74,14 +76,9 @@ impl HeldFiles {
 impl ScanPorts {
     /// After a commit that changed how long a file is held, does as the store now says. Gives the scan.
     pub(crate) async fn follow_holding(&self, key: ScanKey) -> Option<Scan> {
-        let scan = self.storage.read_eventually(move |store| store.scan(key)).await;
-        match scan.as_ref().and_then(|scan| scan.held_until) {
-            Some(until) => self.live.held.reschedule(key, until),
-            None => {
-                let file = self.live.held.remove(key);
-                self.storage.offload(move |_| drop(file)).await;
-            }
-        }
+        let scan = self.storage.read_with_retries(move |store| store.scan(key)).await;
+        let released = self.live.held.follow(key, scan.as_ref());
+        self.storage.offload(move |_| drop(released)).await;
         scan
     }
 
@@ -90,7 +87,7 @@ impl ScanPorts {
         if self
             .follow_holding(key)
             .await
-            .is_some_and(|scan| scan.held_until.is_none() && scan.awaits_forward())
+            .is_some_and(|scan| scan.held_files().is_empty() && scan.awaits_forward())
         {
             tracing::warn!(scan_id = %key.scan, "a publishable file was deleted before it reached its storage");
             self.metrics.count_forward("expired");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use cordon_domain::{Phase, Resumption, Scan, ScanId, ScanKey, Timestamp};
+use cordon_domain::{FileInfo, Phase, Resumption, Scan, ScanId, ScanKey, Timestamp};
 use cordon_store::Content;
 use parking_lot::Mutex;
 
@@ -31,7 +31,8 @@ pub(crate) struct LiveScan {
     pub(crate) is_recovered: bool,
     pub(crate) status: Arc<ActorStatus>,
     pub(crate) link: Link<ScanActor>,
-    pub(crate) upload: Mutex<Option<Arc<SpooledUpload>>>,
+    /// The file, and then its sanitized copy.
+    pub(crate) uploads: Mutex<Vec<Arc<SpooledUpload>>>,
     /// Restarts that the stored snapshot does not count yet.
     pub(crate) uncounted_restarts: Mutex<Vec<Resumption>>,
     /// When an engine first took the file. Not worth a sync, so it is kept here.
@@ -58,12 +59,11 @@ impl LiveScan {
     }
 
     /// Weak, because dropping the last handle deletes the file, which no actor may wait for.
-    pub(super) fn content(&self) -> Weak<Content> {
-        self.upload
-            .lock()
-            .as_ref()
-            .map(|upload| Arc::downgrade(&upload.content))
-            .unwrap_or_default()
+    pub(super) fn content(&self, file: Option<&FileInfo>) -> Weak<Content> {
+        let uploads = self.uploads.lock();
+        let found =
+            uploads.iter().find(|upload| Some(upload.content.id()) == file.map(|file| file.upload));
+        found.map(|upload| Arc::downgrade(&upload.content)).unwrap_or_default()
     }
 }
 
@@ -84,7 +84,7 @@ impl LiveScans {
         &self,
         key: ScanKey,
         permit: Permit,
-        upload: Option<Arc<SpooledUpload>>,
+        uploads: Vec<Arc<SpooledUpload>>,
         is_recovered: bool,
     ) -> Arc<LiveScan> {
         let restart = is_recovered.then_some(Resumption::ProcessRestarted);
@@ -98,7 +98,7 @@ impl LiveScans {
                 Some(ActorKind::Registry),
             ),
             link: Link::default(),
-            upload: Mutex::new(upload),
+            uploads: Mutex::new(uploads),
             uncounted_restarts: Mutex::new(restart.into_iter().collect()),
             scanning_since: Mutex::default(),
             is_awaited: AtomicBool::new(false),
@@ -123,24 +123,25 @@ impl LiveScans {
         self.rows.lock().values().cloned().collect()
     }
 
-    /// Holds or deletes the upload and returns the permits, and only then wakes those who wait.
-    pub(crate) fn end(&self, id: ScanId, held_until: Option<Timestamp>) {
+    /// Holds the files that `finished` says, deletes the others and returns the permits, and only then wakes those who wait.
+    pub(crate) fn end(&self, id: ScanId, finished: Option<&Scan>) {
         // Under one lock, so that whoever deletes the scan finds its file in one table or the other.
         let mut rows = self.rows.lock();
         let Some(live) = rows.remove(&id) else { return };
-        let upload = live.upload.lock().take();
-        match (&upload, held_until) {
-            (Some(upload), Some(until)) => {
-                let (content, _spool_bytes) =
-                    (upload.content.clone(), upload.spool_bytes.successor());
-                self.held.insert(live.key, HeldFile { content, until, _spool_bytes });
+        let uploads = std::mem::take(&mut *live.uploads.lock());
+        for upload in &uploads {
+            match finished.and_then(|scan| scan.end_of_hold(upload.content.id())) {
+                Some(until) => {
+                    let (content, _spool_bytes) =
+                        (upload.content.clone(), upload.spool_bytes.successor());
+                    self.held.insert(live.key, HeldFile { content, until, _spool_bytes });
+                }
+                None => upload.content.discard(),
             }
-            (Some(upload), None) => upload.content.discard(),
-            (None, _) => {}
         }
         drop(rows);
         drop(self.storage.offload(move |_| {
-            drop(upload);
+            drop(uploads);
             live.permit.lock().take();
             live.has_ended.update(|has_ended| *has_ended = true);
         }));

@@ -4,6 +4,7 @@
 mod effects;
 mod held;
 mod live;
+mod sanitize;
 mod transfer;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::held::{HeldFile, HeldFiles, release_on_time};
 pub(crate) use self::live::{LiveScan, LiveScans, SpooledUpload};
+pub(crate) use self::sanitize::ScanSanitizer;
 pub(crate) use self::transfer::ScanTransfers;
 use crate::engine::{JobStarted, JobTicket, PoolClient};
 use crate::support::metrics::Metrics;
@@ -34,6 +36,7 @@ use crate::{Clock, Error};
 pub(crate) struct ScanPorts {
     pub(crate) rules: Rules,
     pub(crate) transfers: ScanTransfers,
+    pub(crate) sanitizer: ScanSanitizer,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) storage: Storage,
     pub(crate) writer: Link<Writer>,
@@ -58,6 +61,8 @@ pub(crate) enum ScanMessage {
     Attach(ReceivedFile, AttachReply),
     /// The file that the scan fetched, already synced.
     Fetched(ReceivedFile),
+    /// The sanitized copy, already synced, and what it lacks.
+    Sanitized(ReceivedFile, Vec<String>),
     /// A request has begun to wait for the verdict.
     Prioritize,
     /// What an engine or a timer had to say while a commit was about to start.
@@ -152,11 +157,14 @@ impl ScanActor {
 
     /// Counts the restarts since the last commit, and picks up the work that is still open.
     fn resume(&mut self, scan: Scan, context: &mut Context<Self>) {
-        if scan.file.is_none() {
-            // An upload that was not committed is still its sender's. A fetched one is nobody's.
-            let upload = self.live.upload.lock().take();
-            if let Some(fetched) = upload.filter(|_| scan.transfers.file_url.is_some()) {
-                fetched.content.discard();
+        // An upload that was not committed is still its sender's. A fetched file or a copy is nobody's.
+        let is_senders = scan.file.is_none() && scan.transfers.file_url.is_none();
+        let committed = [&scan, scan.innermost()].map(|scan| Some(scan.file.as_ref()?.upload));
+        let is_stray =
+            |upload: &mut Arc<SpooledUpload>| !committed.contains(&Some(upload.content.id()));
+        for stray in self.live.uploads.lock().extract_if(.., is_stray) {
+            if !is_senders {
+                stray.content.discard();
             }
         }
         if self.scan.insert(scan).is_finished() {
@@ -190,7 +198,7 @@ impl Actor for ScanActor {
                 // The last incarnation may have left a commit on its way to the disk.
                 let _ = ports.writer.commit_eventually(Commit::Barrier).await;
             }
-            ports.storage.read_eventually(move |store| store.scan(key)).await
+            ports.storage.read_with_retries(move |store| store.scan(key)).await
         };
         context.wait(load.into_actor(self).map(|snapshot, actor, context| match snapshot {
             Some(scan) => actor.resume(scan, context),
@@ -205,7 +213,12 @@ impl Handler<ScanMessage> for ScanActor {
     fn handle(&mut self, message: ScanMessage, context: &mut Context<Self>) {
         match message {
             ScanMessage::Attach(file, reply) => self.attach(file, reply, context),
-            ScanMessage::Fetched(file) => self.take_fetched(file, context),
+            ScanMessage::Fetched(ReceivedFile { file, decision, cached, upload }) => {
+                self.keep(upload, Event::FileArrived { file, decision, cached }, context);
+            }
+            ScanMessage::Sanitized(ReceivedFile { file, decision, cached, upload }, removed) => {
+                self.keep(upload, Event::CopyArrived { file, decision, cached, removed }, context);
+            }
             ScanMessage::Prioritize => self.tickets.values().for_each(JobTicket::prioritize),
             ScanMessage::Postponed(event) => self.apply(event, context),
         }
@@ -213,15 +226,15 @@ impl Handler<ScanMessage> for ScanActor {
 }
 
 impl ScanActor {
-    fn take_fetched(&mut self, arrival: ReceivedFile, context: &mut Context<Self>) {
-        let ReceivedFile { file, decision, cached, upload } = arrival;
+    /// Takes over a file that the scan has fetched or made, and applies the event that names it.
+    fn keep(&mut self, upload: Arc<SpooledUpload>, event: Event, context: &mut Context<Self>) {
         upload.content.keep();
-        *self.live.upload.lock() = Some(upload.clone());
+        self.live.uploads.lock().push(upload.clone());
         // The scan was deleted before its row had the file.
         if self.ports.live.get(self.live.key).is_none() {
             return upload.content.discard();
         }
-        self.apply(Event::FileArrived { file, decision, cached }, context);
+        self.apply(event, context);
     }
 
     fn attach(&mut self, arrival: ReceivedFile, reply: AttachReply, context: &mut Context<Self>) {
@@ -239,7 +252,7 @@ impl ScanActor {
             });
             return;
         }
-        *self.live.upload.lock() = Some(upload);
+        *self.live.uploads.lock() = vec![upload];
         let step = self.step(Event::FileArrived { file, decision, cached });
         let (Some(scan), writer) = (self.next_snapshot(), self.ports.writer.clone()) else {
             return;
@@ -253,7 +266,7 @@ impl ScanActor {
                 actor.run_effects(&step.effects, context);
             } else {
                 // The URL stays usable.
-                (*actor.live.upload.lock(), actor.scan) = (None, Some(before));
+                (*actor.live.uploads.lock(), actor.scan) = (Vec::new(), Some(before));
             }
             let attached = scan.file.is_some().then_some(scan).ok_or(Error::UploadUrlExpired);
             let _ = reply.send(saved.and(attached));
@@ -265,7 +278,7 @@ impl Handler<JobStarted> for ScanActor {
     type Result = ();
 
     fn handle(&mut self, JobStarted { engine, gate }: JobStarted, context: &mut Context<Self>) {
-        if self.scan.as_ref().is_none_or(|scan| !scan.track(engine).is_open()) {
+        if self.scan.as_ref().is_none_or(|scan| !scan.innermost().track(engine).is_open()) {
             return;
         }
         self.step(Event::EngineStarted(engine));

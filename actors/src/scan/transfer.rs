@@ -1,16 +1,14 @@
 //! Fetching a scan's file and forwarding it: taking turns, and trying again.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use cordon_domain::{AccountId, Obstacle, RetrySchedule, Scan, Transfers};
 use cordon_store::Content;
 use futures_util::StreamExt;
-use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
 use super::ReceivedFile;
 use crate::intake::{Intake, Upload, UploadSink};
+use crate::support::turns::Turns;
 use crate::{Error, Settings, TransferClient, TransferError};
 
 /// One account may have this share of the transfers, so that its slow hosts hold up no other.
@@ -20,9 +18,7 @@ pub(crate) struct ScanTransfers {
     transfer_client: Arc<dyn TransferClient>,
     intake: Arc<Intake>,
     retries: RetrySchedule,
-    turns: Semaphore,
-    turns_per_account: usize,
-    accounts: Mutex<HashMap<AccountId, Arc<Semaphore>>>,
+    turns: Turns,
 }
 
 impl From<Error> for TransferError {
@@ -44,9 +40,7 @@ impl ScanTransfers {
             transfer_client,
             intake,
             retries: settings.transfer_retries.clone(),
-            turns: Semaphore::new(settings.max_transfers),
-            turns_per_account: settings.max_transfers.div_ceil(SHARES),
-            accounts: Mutex::default(),
+            turns: Turns::new(settings.max_transfers, SHARES),
         }
     }
 
@@ -62,22 +56,13 @@ impl ScanTransfers {
             }
             Ok::<Upload, TransferError>(sink.finish(None).await?)
         };
-        let attempt = async || {
-            let upload = self.intake.receive(account, max_bytes, &read).await?;
-            let (intake, scan) = (self.intake.clone(), scan.clone());
-            let make_durable = move |_: &_| {
-                let arrival = intake.arrival(&scan, upload)?;
-                Ok::<ReceivedFile, Error>(arrival.upload.content.sync().map(|()| arrival)?)
-            };
-            Ok(self.intake.storage.offload(make_durable).await?)
-        };
-        self.retry_in_turn(account, attempt).await
+        self.retry_in_turn(account, async || self.intake.receive_for(&scan, &read).await).await
     }
 
-    /// Sends the file to its `forward_url`, for as long as it is publishable.
+    /// Sends the file, or its sanitized copy, to its `forward_url`, for as long as it is publishable.
     pub(crate) async fn forward(&self, scan: &Scan, content: Weak<Content>) -> Result<(), String> {
         let Transfers { forward_url, forward_headers, .. } = &scan.transfers;
-        let media_type = scan.file.as_ref().map_or("", |file| &file.media_type);
+        let media_type = scan.published_file().map_or("", |file| &file.media_type);
         let attempt = async || {
             // A decision may have come since the last try, or while the file was being scanned.
             let mut current = scan.clone();
@@ -114,12 +99,7 @@ impl ScanTransfers {
         account: AccountId,
         attempt: impl AsyncFn() -> Result<T, TransferError>,
     ) -> Result<T, String> {
-        let own_turns = || Arc::new(Semaphore::new(self.turns_per_account));
-        let own = Arc::clone(self.accounts.lock().entry(account).or_insert_with(own_turns));
-        let in_turn = async || {
-            let _turn = (own.acquire().await, self.turns.acquire().await);
-            attempt().await
-        };
+        let in_turn = async || self.turns.run(account, attempt()).await;
         TransferError::retry(&self.retries, in_turn).await.map_err(|error| error.message)
     }
 }

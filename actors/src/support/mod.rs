@@ -6,4 +6,5 @@ pub(crate) mod metrics;
 pub(crate) mod status;
 pub(crate) mod storage;
 pub(crate) mod supervision;
+pub(crate) mod turns;
 pub(crate) mod watched;

@@ -53,7 +53,7 @@ impl Storage {
     }
 
     /// For a record that the caller cannot go on without.
-    pub(crate) async fn read_eventually<T: Send + 'static>(
+    pub(crate) async fn read_with_retries<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Store) -> Result<T, StoreError> + Clone + Send + 'static,
     ) -> T {

@@ -116,7 +116,7 @@ impl Actor for WebhookActor {
         self.outgoing = Some(outgoing);
 
         let storage = self.ports.storage.clone();
-        let load = async move { storage.read_eventually(Store::outbox).await };
+        let load = async move { storage.read_with_retries(Store::outbox).await };
         context.wait(load.into_actor(self).map(|outbox, actor, context| {
             outbox.into_iter().for_each(|entry| actor.schedule(entry));
             actor.start_due(context);
@@ -160,7 +160,7 @@ impl WebhookPorts {
         let key = entry.key;
         let load =
             move |store: &Store| Ok(store.notification(key)?.zip(store.account(key.scan.account)?));
-        let next = match self.storage.read_eventually(load).await {
+        let next = match self.storage.read_with_retries(load).await {
             Some((stored, account)) if stored.delivery.turn == entry.turn => {
                 match self.writer.commit_eventually(self.attempt(stored, &account).await).await {
                     Ok(mut due) => due.pop(),

@@ -1,6 +1,7 @@
 //! What clients were told, checked against what the store holds in the end.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 
 use cordon_actors::{ActorFilter, ActorKind, Clock, Cordon, Error};
 use cordon_domain::*;
@@ -10,6 +11,8 @@ use crate::world::{JobRequest, KEEP_UNFORWARDED, World, secs, true_verdict, webh
 
 /// The policy that every file is too large for.
 pub const TINY: &str = "tiny";
+/// The policy that denies formulas, and sanitizes them.
+pub const SAFE: &str = "safe";
 
 macro_rules! require {
     ($holds:expr, $($broken:tt)+) => {
@@ -69,10 +72,11 @@ impl Ledger {
     }
 
     pub fn shown(&mut self, scan: &Scan, at: Timestamp) {
-        let has_failed = scan.verdict() == Some(Verdict::Clean) && scan.forwarded == Some(false);
+        let has_failed =
+            scan.transfer_error.is_some() && scan.revision == 0 && scan.awaits_forward();
         let owed_until =
             scan.finished_at().filter(|_| has_failed).map(|end| end + KEEP_UNFORWARDED);
-        if owed_until > Some(at) && scan.held_until < owed_until {
+        if owed_until > Some(at) && scan.held_until.max(scan.copy_held_until) < owed_until {
             self.broken
                 .push(format!("a file that did not reach its storage is not kept: {scan:?}"));
         }
@@ -113,17 +117,18 @@ impl Ledger {
     pub fn downloaded(
         &mut self,
         before: Option<Scan>,
-        download: Result<(Scan, std::fs::File), Error>,
+        download: Result<(FileInfo, File), Error>,
         now: Timestamp,
     ) {
         let is_owed =
             |scan: &Scan| scan.held_until > Some(now) && !self.delete_sent.contains(&scan.key);
         match download {
-            Ok((scan, file)) => {
+            Ok((_, file)) => {
+                let scan = before.unwrap();
                 let hash = Hash::of(std::io::read_to_string(file).unwrap().as_bytes());
                 if scan.has_virus()
                     || (scan.hold_secs == 0 && scan.forwarded.is_none())
-                    || scan.file.is_none_or(|it| it.hash != hash)
+                    || scan.file.is_some_and(|it| it.hash != hash)
                 {
                     self.broken.push(format!("{:?} gave a file that it should not", scan.key));
                 }
@@ -134,10 +139,41 @@ impl Ledger {
         }
     }
 
+    pub fn downloaded_copy(
+        &mut self,
+        before: Option<Scan>,
+        download: Result<(FileInfo, File), Error>,
+        now: Timestamp,
+    ) {
+        let is_owed = |scan: &Scan| {
+            scan.sanitizes()
+                && scan.forwarded.is_none()
+                && scan.held_published_file(now).is_some()
+                && !self.delete_sent.contains(&scan.key)
+        };
+        match download {
+            Ok((info, file)) => {
+                let text = std::io::read_to_string(file).unwrap();
+                if Hash::of(text.as_bytes()) != info.hash
+                    || text.contains("formula")
+                    || text.contains("virus")
+                {
+                    self.broken.push(format!("{text:?} was given as a sanitized copy"));
+                }
+            }
+            Err(Error::Forward(ForwardRefused::NotPublishable(_))) => {}
+            Err(error) => {
+                self.broken.extend(before.filter(is_owed).map(|scan| format!("{scan:?}: {error}")))
+            }
+        }
+    }
+
     /// `before` is the scan as it stood when it was to be sent again.
     pub fn forwarded(&mut self, before: Option<Scan>, sent: Result<Scan, Error>, now: Timestamp) {
         match sent {
-            Ok(scan) if scan.forwarded == Some(false) && !scan.is_held(now) => {
+            Ok(scan)
+                if scan.forwarded == Some(false) && scan.held_published_file(now).is_none() =>
+            {
                 self.broken.push(format!("a file that failed again is not kept: {scan:?}"));
             }
             Ok(scan) => self.shown(&scan, now),
@@ -145,7 +181,7 @@ impl Ledger {
             Err(error) => {
                 let is_owed = |scan: &Scan| {
                     scan.awaits_forward()
-                        && scan.is_held(now)
+                        && scan.held_published_file(now).is_some()
                         && !self.delete_sent.contains(&scan.key)
                 };
                 self.refused_forwards.extend(before.filter(is_owed).map(|scan| (scan.key, error)));
@@ -272,13 +308,16 @@ impl Ledger {
         let destination = request.order.transfers.forward_url.as_ref();
         let stored = destination.and_then(|url| world.seen.lock().forwarded.get(url).cloned());
         require!(
-            stored.as_ref().map_or(scan.forwarded != Some(true), |file| *file == request.file),
+            stored.as_ref().map_or(scan.forwarded != Some(true), |file| *file
+                == request.file.replace("formula", "values")),
             "{stored:?} was forwarded for {scan:?}"
         );
         let is_allowed = scan.at_arrival.ruling == Some(Ruling::Allow);
-        let is_too_large =
-            request.order.policy.is_some() && !scan.at_arrival.waived.contains(&Rule::MaxBytes);
-        let is_blocked = scan.at_arrival.ruling == Some(Ruling::Block) || is_too_large;
+        let is_tiny = request.order.policy.as_deref() == Some(TINY);
+        let is_too_large = is_tiny && !scan.at_arrival.waived.contains(&Rule::MaxBytes);
+        let is_blocked = scan.at_arrival.ruling == Some(Ruling::Block)
+            || is_too_large
+            || (request.file.contains("formula") && scan.contents().is_some());
         let truth =
             true_verdict(&request.file.replace("nsfw", if is_allowed { "" } else { "nsfw" }));
         let unless_blocked = |verdict| match verdict {
@@ -307,9 +346,21 @@ impl Ledger {
             (world.ruling_on(key.account, &request.file), scan.waived.contains(&Rule::MaxBytes));
         let words =
             request.file.replace("nsfw", if ruling == Some(Ruling::Allow) { "" } else { "nsfw" });
-        let is_publishable = true_verdict(&words) == Verdict::Clean
+        // Faults may keep a copy from being made or scanned.
+        let has_no_copy = match &scan.sanitized {
+            Some(Sanitized::Failed(gap)) => !exact && gap.reason.is_retryable(),
+            Some(Sanitized::Copy { scan: copy, .. }) => {
+                (!exact || worker_panics >= Some(MAX_ENGINE_ATTEMPTS))
+                    && (copy.verdict().is_none() || copy.gaps().next().is_some())
+            }
+            _ => false,
+        };
+        let is_publishable = !has_no_copy
+            && !words.contains("stubborn")
+            && !words.contains("unfixable")
+            && true_verdict(&words) == Verdict::Clean
             && ruling != Some(Ruling::Block)
-            && (request.order.policy.is_none() || is_waived)
+            && (!is_tiny || is_waived)
             && scan.verdict().is_some()
             && scan.gaps().next().is_none();
         require!(
@@ -324,7 +375,9 @@ impl Ledger {
 /// A result without the fields that may change.
 fn lasting_part(body: &str) -> String {
     let mut fields: serde_json::Map<_, _> = serde_json::from_str(body).unwrap();
-    fields.retain(|name, _| name != "publishable" && name != "forwarded");
+    fields.retain(|name, _| {
+        !["publishable", "forwarded", "reasons", "sanitized"].contains(&name.as_str())
+    });
     serde_json::Value::Object(fields).to_string()
 }
 

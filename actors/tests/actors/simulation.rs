@@ -11,7 +11,7 @@ use cordon_actors::{ActorFilter, ActorKind, Clock, Cordon, Error};
 use cordon_domain::*;
 use tokio::time::sleep;
 
-use crate::audit::{JobOutcome, Ledger, Request, TINY};
+use crate::audit::{JobOutcome, Ledger, Request, SAFE, TINY};
 use crate::buckets::WatchedBucket;
 use crate::world::*;
 
@@ -19,6 +19,15 @@ const LIVES: usize = 4;
 const CLIENTS: usize = 6;
 const ORDINARY_FILES: [&str; 11] =
     ["banned", "huge", "plain", "", "", "", "virus", "nsfw", "virus nsfw", "encrypted", "video"];
+const ACTIVE_FILES: [&str; 7] = [
+    "formula",
+    "formula",
+    "formula huge",
+    "formula nsfw",
+    "formula virus",
+    "formula stubborn",
+    "formula unfixable",
+];
 const FATAL_FILES: [&str; 3] = ["poison", "killer", "hangs"];
 
 #[derive(Clone)]
@@ -39,6 +48,10 @@ fn simulate(seed: u64, plant: impl Fn(&mut Faults)) -> Result<Arc<World>, String
             let account = new_account(&cordon, plan).await;
             let tiny = Policy { name: TINY.into(), max_bytes: Some(1), ..Policy::default() };
             cordon.by_system().set_policy(account.id, tiny).await.unwrap();
+            let (deny, sanitize) =
+                (Some(vec![Denial::Formula]), Some(vec![SanitizeStep::ActiveContent]));
+            let safe = Policy { name: SAFE.into(), deny, sanitize, ..Policy::default() };
+            cordon.by_system().set_policy(account.id, safe).await.unwrap();
             accounts.push(account);
         }
         accounts
@@ -123,6 +136,12 @@ impl Simulation {
                 (10, Some(key)) => {
                     let (before, download) = (cordon.scan(key), cordon.held_file(key).await);
                     self.ledger.borrow_mut().downloaded(before.ok(), download, self.world.now());
+                    let (before, download) = (cordon.scan(key), cordon.sanitized_file(key).await);
+                    self.ledger.borrow_mut().downloaded_copy(
+                        before.ok(),
+                        download,
+                        self.world.now(),
+                    );
                 }
                 (11, Some(key)) => {
                     if let Some(file) = cordon.scan(key).ok().and_then(|scan| scan.file) {
@@ -149,7 +168,9 @@ impl Simulation {
 
     async fn submit(&self, cordon: &Cordon) {
         let world = &self.world;
+        let sanitizes = world.chance(0.25);
         let words = match world.chance(0.06) {
+            _ if sanitizes && world.chance(0.75) => ACTIVE_FILES[world.below(ACTIVE_FILES.len())],
             true => FATAL_FILES[world.below(FATAL_FILES.len())],
             false => ORDINARY_FILES[world.below(ORDINARY_FILES.len())],
         };
@@ -172,7 +193,11 @@ impl Simulation {
             webhook_url: receivers[world.below(receivers.len())].map(String::from),
             metadata: Metadata::parse(&format!(r#"{{"request":{number}}}"#)).unwrap(),
             idempotency_key: world.chance(0.3).then(|| format!("key {number}")),
-            policy: (!presigned && world.chance(0.15)).then(|| TINY.into()),
+            policy: if sanitizes {
+                Some(SAFE.into())
+            } else {
+                (!presigned && world.chance(0.15)).then(|| TINY.into())
+            },
             hold_secs: world.chance(0.4).then(|| [1, 15, 86_400][world.below(3)]),
             wait: if !presigned && world.chance(0.5) {
                 world.up_to_ms(1500)

@@ -38,7 +38,10 @@ impl TransferClient for World {
         let (ending, pause) = (self.ending(), self.up_to_ms(600));
         let file = std::fs::read_to_string(content.path()).unwrap();
         // The simulation's clients name their account in a header.
-        let ruling = self.ruling_on(AccountId::parse(&headers[0].1).unwrap(), &file);
+        let ruling = self.ruling_on(
+            AccountId::parse(&headers[0].1).unwrap(),
+            &file.replace("values", "formula"),
+        );
         let is_allowed = ruling == Some(Ruling::Allow)
             && true_verdict(&file.replace("nsfw", "")) == Verdict::Clean;
         let is_publishable =
@@ -47,6 +50,9 @@ impl TransferClient for World {
         // A decision of this very moment cannot stop the PUT.
         if !is_publishable && seen.decided_at != Some(self.now()) {
             seen.broken.push(format!("{file:?} was forwarded under {ruling:?}"));
+        }
+        if file.contains("formula") {
+            seen.broken.push(format!("{file:?} was forwarded in place of its copy"));
         }
         if ending.is_ok() {
             seen.forwarded.insert(url.into(), file);

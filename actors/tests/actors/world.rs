@@ -9,7 +9,7 @@ use std::time::Duration;
 use cordon_actors::*;
 use cordon_domain::*;
 use cordon_engines::{
-    Availability, CacheRule, EngineError, EngineStatus, MemoryBudget, Reservation,
+    Availability, CacheRule, EngineError, EngineStatus, MemoryBudget, Reservation, SanitizeOutcome,
 };
 use cordon_memory::Shortage;
 use cordon_store::{Commit, CommitOutcome, Content, Store, StoreError};
@@ -173,6 +173,7 @@ impl World {
                 clock: Arc::clone(self) as _,
                 disk: Arc::clone(self) as _,
                 engines: ENGINES.map(engine).into_iter().collect(),
+                sanitizer: Arc::new(FakeSanitizer(Arc::clone(self))),
                 memory: MemoryBudget::new(4 << 30),
                 transport: Arc::clone(self) as _,
                 transfer_client: Arc::clone(self) as _,
@@ -265,7 +266,7 @@ impl Transport for World {
 
 /// A file is text, and the words in it say how the engines treat it: `virus`, `nsfw`,
 /// `encrypted`, `poison` (panics), `killer` (takes the engine down), `hangs`, `video` (slow),
-/// `banned`, `huge` (takes most of the memory) and `plain` (needs no classifier).
+/// `banned`, `formula`, `huge` (takes most of the memory) and `plain` (needs no classifier).
 struct FakeEngine(Arc<World>, EngineKind);
 
 impl Scanner for FakeEngine {
@@ -325,7 +326,7 @@ impl Scanner for FakeEngine {
             )
             .unwrap();
             let mut share = memory.share();
-            if let Err(Shortage::ForNow(bytes)) =
+            if let Err(Shortage::Temporary(bytes)) =
                 share.resize(if text.contains("huge") { 2 << 30 } else { 0 })
             {
                 return Err(EngineError::NeedsMemory(bytes));
@@ -350,6 +351,49 @@ impl Scanner for FakeEngine {
     }
 }
 
+/// Turns `formula` into `values`. It fails on `unfixable`, and leaves the formula in a `stubborn` file.
+struct FakeSanitizer(Arc<World>);
+
+impl Sanitizer for FakeSanitizer {
+    fn sanitize(
+        &self,
+        _: AccountId,
+        content: Arc<Content>,
+        _: SanitizeStep,
+        memory: Reservation,
+    ) -> LocalBoxFuture<'static, Result<SanitizeOutcome, EngineError>> {
+        let world = Arc::clone(&self.0);
+        Box::pin(async move {
+            let text = std::fs::read_to_string(content.path())
+                .map_err(|error| EngineError::InputLost(error.to_string()))?;
+            let mut share = memory.share();
+            if let Err(Shortage::Temporary(bytes)) =
+                share.resize(if text.contains("huge") { 2 << 30 } else { 0 })
+            {
+                return Err(EngineError::NeedsMemory(bytes));
+            }
+            sleep(world.up_to_ms(600)).await;
+            if world.chance(world.faults.lock().engine_error) {
+                return Err(EngineError::Failed("an injected error".into()));
+            }
+            if text.contains("unfixable") {
+                return Ok(SanitizeOutcome::Failed(Gap {
+                    reason: GapReason::Undecodable,
+                    message: "unfixable".into(),
+                }));
+            }
+            let file = tempfile::tempfile_in(world.dir.path()).unwrap();
+            let copy = if text.contains("stubborn") {
+                text + " again"
+            } else {
+                text.replace("formula", "values")
+            };
+            std::os::unix::fs::FileExt::write_all_at(&file, copy.as_bytes(), 0).unwrap();
+            Ok(SanitizeOutcome::Copy { file, removed: vec!["formulas".into()] })
+        })
+    }
+}
+
 fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult {
     let threat = Threat { signature: "Simulated".into(), location: Location::default() };
     let (mut pictures, score) =
@@ -360,7 +404,14 @@ fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult 
     );
     let gap = Gap { reason: GapReason::Encrypted, message: "encrypted".into() };
     EngineResult {
-        contents: Default::default(),
+        contents: Contents {
+            features: Vec::from_iter(text.contains("formula").then(|| Feature {
+                kind: FeatureKind::Formula,
+                description: "a formula".into(),
+                location: Location::default(),
+            })),
+            ..Contents::default()
+        },
         unlisted_gaps: 0,
         parts: Default::default(),
         evidence: match kind {

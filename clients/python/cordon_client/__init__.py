@@ -99,30 +99,33 @@ class Cordon:
     def create_upload(self, *, timeout: float = 60, **options: Unpack[Options]) -> Upload:
         """Get a URL that takes one PUT without a key. It needs `webhook_url`, `forward_url` or `hold_secs`."""
         _require_known(options)
-        return cast(Upload, self._request("POST", "/v1/scan", time.monotonic() + timeout, json=options))
+        return cast(Upload, self._request("POST", "/v1/scan", time.monotonic() + timeout, json=options).json())
 
     def wait(self, scan_id: str, *, timeout: float = 600) -> Scan:
         """Return the scan once its status is `complete` or `failed`."""
         deadline = time.monotonic() + timeout
         try:
             while True:
-                scan: Scan = self._request("GET", f"/v1/scan/{quote(scan_id, safe='')}?wait={_POLL_SECS}", deadline)
+                scan: Scan = self._request("GET", f"{_path(scan_id)}?wait={_POLL_SECS}", deadline).json()
                 if scan["status"] in ("complete", "failed"):
                     return scan
         except CordonTimeout:
             raise CordonTimeout(scan_id) from None
 
     def report(self, scan_id: str, *, timeout: float = 60) -> Report:
-        path = f"/v1/scan/{quote(scan_id, safe='')}/report"
-        return cast(Report, self._request("GET", path, time.monotonic() + timeout))
+        return cast(Report, self._request("GET", f"{_path(scan_id)}/report", time.monotonic() + timeout).json())
+
+    def sanitized(self, scan_id: str, *, timeout: float = 600) -> bytes:
+        """Return the sanitized copy of a publishable file. The scan's `sanitized` has its name and type."""
+        return self._request("GET", f"{_path(scan_id)}/sanitized", time.monotonic() + timeout).content
 
     def _submit_and_wait(self, timeout: float, **body: Any) -> Scan:
         deadline = time.monotonic() + timeout
         # wait=0 makes webhook_url optional, and gives the id at once, so that a timeout can name it.
-        accepted = self._request("POST", "/v1/scan?wait=0", deadline, **body)
+        accepted = self._request("POST", "/v1/scan?wait=0", deadline, **body).json()
         return self.wait(accepted["scan_id"], timeout=deadline - time.monotonic())
 
-    def _request(self, method: str, path: str, deadline: float, **body: Any) -> Any:
+    def _request(self, method: str, path: str, deadline: float, **body: Any) -> httpx.Response:
         # One key for all tries, so that a lost reply costs no second scan.
         headers = {"idempotency-key": str(uuid.uuid4())} if method == "POST" else {}
         retried = 0
@@ -140,7 +143,7 @@ class Cordon:
                 retryable = isinstance(cause, _LOST_CONNECTION) and not _is_certificate_error(cause)
             else:
                 if reply.is_success:
-                    return reply.json()
+                    return reply
                 error = CordonError(_message(reply), reply.status_code)
                 retryable = reply.status_code in _RETRIED_STATUSES
                 if (retry_after := reply.headers.get("retry-after", "")).isdecimal():
@@ -175,6 +178,10 @@ def _require_known(options: Options) -> None:
     for name in options:
         if name not in known:
             raise TypeError(f"Unknown option {name!r}. The options are {', '.join(known)}")
+
+
+def _path(scan_id: str) -> str:
+    return f"/v1/scan/{quote(scan_id, safe='')}"
 
 
 def _time_left(deadline: float) -> float:

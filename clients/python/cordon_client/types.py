@@ -65,12 +65,29 @@ class Review(TypedDict):
     at: str
 
 
+class Reason(TypedDict):
+    """`message` may be shown to the uploader."""
+
+    code: str
+    message: str
+
+
+class Sanitized(TypedDict):
+    file_hash: str
+    size: int
+    detected_type: str
+    file_name: str | None
+    removed: list[str]
+
+
 class Results(TypedDict, total=False):
     virus: Virus
     nsfw: Nsfw
     policy: Policy
     forwarded: bool
     publishable: bool
+    reasons: list[Reason]
+    sanitized: Sanitized
     file_hash: str
 
 
@@ -159,6 +176,9 @@ class Report(TypedDict):
     file: NotRequired[File | None]
     failure: NotRequired[Failure | None]
     policy: NotRequired[Policy | None]
+    reasons: NotRequired[list[Reason]]
+    sanitized: NotRequired[Sanitized]
+    sanitize_errors: NotRequired[list[str]]
     review: NotRequired[Review | None]
     held_until: NotRequired[str | None]
     forwarded: NotRequired[bool | None]

@@ -208,6 +208,15 @@ class ClientTest(unittest.TestCase):
         self.assertEqual(len({headers["idempotency-key"] for headers, _ in requests.queue}), 1)
         self.assertGreaterEqual(sleep.call_args_list[0].args[0], 7)
 
+    def test_a_sanitized_copy_is_fetched_unless_there_are_reasons(self):
+        api("PUT", "/v1/policies/safe", json={"sanitize": ["active_content"]})
+        scan = self.cordon.scan(b"a,b\n=1+1,\xe9\n", policy="safe")
+        self.assertEqual(scan["sanitized"]["removed"], ["formulas"])
+        self.assertEqual(self.cordon.sanitized(scan["scan_id"]), b"a,b\n'=1+1,\xe9\n")
+        refused = self.cordon.scan(EICAR, policy="safe")
+        self.assertEqual(refused["reasons"][0]["code"], "virus")
+        self.assertEqual(self.refusal(self.cordon.sanitized, refused["scan_id"]).status, 409)
+
     def test_a_redirect_is_not_followed(self):
         elsewhere, requests = self.receiver(tls=False)
         url, _ = self.receiver((307, {"location": elsewhere}, b""), tls=False)

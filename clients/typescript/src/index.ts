@@ -106,6 +106,14 @@ export class Cordon {
     return this.#request(`/v1/scan/${encodeURIComponent(scanId)}/report`, now() + (options.timeout_secs ?? 60));
   }
 
+  /** Returns the sanitized copy of a publishable file. The scan's `sanitized` has its name and type. */
+  async sanitized(scanId: string, options: Timeout = {}): Promise<Uint8Array> {
+    requireKnown(options, ["timeout_secs"]);
+    const path = `/v1/scan/${encodeURIComponent(scanId)}/sanitized`;
+    const read = async (reply: Response) => new Uint8Array(await reply.arrayBuffer());
+    return this.#request(path, now() + (options.timeout_secs ?? 600), undefined, read);
+  }
+
   async #submitAndWait(body: FormData | Blob, timeoutSecs: number): Promise<Scan> {
     const deadline = now() + timeoutSecs;
     // wait=0 makes webhook_url optional, and gives the id at once, so that a timeout can name it.
@@ -113,7 +121,12 @@ export class Cordon {
     return this.wait(scan_id, { timeout_secs: deadline - now() });
   }
 
-  async #request<T>(path: string, deadline: number, body?: FormData | Blob): Promise<T> {
+  async #request<T>(
+    path: string,
+    deadline: number,
+    body?: FormData | Blob,
+    read = (reply: Response) => reply.json() as Promise<T>,
+  ): Promise<T> {
     // One key for all tries, so that a lost reply costs no second scan.
     const headers = { "x-api-key": this.#apiKey, ...(body && { "idempotency-key": randomUUID() }) };
     const signal = signalAt(deadline);
@@ -125,7 +138,7 @@ export class Cordon {
       let error: CordonError, retryable: boolean;
       try {
         const reply = await fetch(this.#url + path, init);
-        if (reply.ok) return (await reply.json()) as T;
+        if (reply.ok) return await read(reply);
         // A proxy's own page is not JSON.
         const refusal = (await reply.json().catch(() => null)) as { error?: string } | null;
         error = new CordonError(refusal?.error ?? `HTTP ${reply.status}`, reply.status);

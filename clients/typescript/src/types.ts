@@ -31,6 +31,15 @@ export interface Violation { rule: string; message: string; location: Location }
 export interface Policy { name: string | null; detected_type: string; violations: Violation[] }
 /** A key with only the scope `scan` gets no `note` or `by`. */
 export interface Review { decision: "allow" | "block"; waive?: string[]; note?: string | null; by?: string; at: string }
+/** `message` may be shown to the uploader. */
+export interface Reason { code: string; message: string }
+export interface Sanitized {
+  file_hash: string;
+  size: number;
+  detected_type: string;
+  file_name: string | null;
+  removed: string[];
+}
 export interface Upload { scan_id: string; status: "awaiting_upload"; upload_url: string }
 
 export interface Results {
@@ -40,6 +49,8 @@ export interface Results {
   forwarded?: boolean;
   /** Only with a policy, a `forward_url` or a review. The report always has it. */
   publishable?: boolean;
+  reasons?: Reason[];
+  sanitized?: Sanitized;
   file_hash?: string;
 }
 
@@ -102,6 +113,9 @@ export interface Report {
   file?: { name?: string | null; size_bytes: number; hash: string; detected_type: string } | null;
   failure?: { reason: "upload_expired" | "fetch_failed" | "file_lost" | "kept_crashing"; message: string } | null;
   policy?: Policy | null;
+  reasons?: Reason[];
+  sanitized?: Sanitized;
+  sanitize_errors?: string[];
   review?: Review | null;
   held_until?: string | null;
   forwarded?: boolean | null;

@@ -261,3 +261,13 @@ test("a real webhook verifies, unless it is tampered with or stale", { timeout: 
   const stale = { ...headers, "webhook-timestamp": String(then), "webhook-signature": signature };
   assert.throws(() => verifyWebhook(body, stale, SECRET), /too old/);
 });
+
+test("a sanitized copy is fetched, unless there are reasons", async () => {
+  await api("/v1/policies/safe", { method: "PUT", body: JSON.stringify({ sanitize: ["active_content"] }) });
+  const scan = await cordon.scan(Buffer.from("a,b\n=1+1,\xe9\n", "latin1"), { policy: "safe" });
+  assert.deepEqual(scan.sanitized.removed, ["formulas"]);
+  assert.equal(Buffer.from(await cordon.sanitized(scan.scan_id)).toString("latin1"), "a,b\n'=1+1,\xe9\n");
+  const refused = await cordon.scan(EICAR, { policy: "safe" });
+  assert.equal(refused.reasons[0].code, "virus");
+  await assert.rejects(cordon.sanitized(refused.scan_id), { status: 409 });
+});

@@ -98,8 +98,13 @@ impl Connection {
         self.send("GET", target, "text/plain", &[]).await
     }
 
-    pub async fn post_json(&mut self, target: &str, body: &Value) -> anyhow::Result<Reply> {
-        self.send("POST", target, "application/json", &[body.to_string().as_bytes()]).await
+    pub async fn send_json(
+        &mut self,
+        method: &str,
+        target: &str,
+        body: &Value,
+    ) -> anyhow::Result<Reply> {
+        self.send(method, target, "application/json", &[body.to_string().as_bytes()]).await
     }
 
     /// The file is the concatenation of its pieces.

@@ -102,7 +102,8 @@ impl Server {
 
     pub async fn new_account(&self) -> anyhow::Result<Endpoint> {
         let request = json!({"name": "load", "plan": "pro"});
-        let created = self.admin()?.connect().await?.post_json("/admin/accounts", &request).await?;
+        let created =
+            self.admin()?.connect().await?.send_json("POST", "/admin/accounts", &request).await?;
         self.endpoint(&format!("x-api-key: {}\r\n", created.field("api_key")?))
     }
 

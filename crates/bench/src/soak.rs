@@ -241,7 +241,8 @@ impl Soak {
             connection.headers = format!("{}{key}", endpoint.headers);
             if is_presigned {
                 return connection
-                    .post_json(
+                    .send_json(
+                        "POST",
                         "/v1/scan",
                         &json!({"webhook_url": self.receiver.url, "metadata": metadata}),
                     )

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use clap::Args;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::baselines::{self, ffmpeg_seconds, instream, is_clean_to_clamd, pillow_seconds};
 use crate::files::{eicar, in_repository, listed, seeded};
@@ -40,7 +40,7 @@ const ROWS: [(&str, &str, (&str, &str), f64); 8] = [
 pub struct Options {
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// Some of: notes, documents, photos, avatars, video, bombs
+    /// Some of: notes, documents, photos, avatars, video, copies, bombs
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// A folder of real documents, in place of those from the seed
@@ -85,6 +85,9 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
             ours.0.push(files.len() as f64 / upload_seconds(&account, scans, &files).await?);
         }
         println!("| {title} | {ours} | {theirs} | {} | {target:.2} |", ours.over(&theirs));
+    }
+    if wanted("copies") {
+        copies(&server, &seeded(setup, "photos")?, options.rounds).await?;
     }
     if wanted("bombs") {
         bombs(&server, &seeded(setup, "bombs")?).await?;
@@ -150,6 +153,38 @@ pub async fn upload_seconds(
         Ok(())
     };
     seconds_for(account.connect_many(IN_FLIGHT).await?, files, scan).await
+}
+
+/// Each photo gets a comment, so that `metadata` has a copy to make and to scan.
+async fn copies(server: &Server, photos: &[PathBuf], rounds: usize) -> anyhow::Result<()> {
+    let commented = |photo: Vec<u8>| [&photo[..2], b"\xff\xfe\0\x06note", &photo[2..]].concat();
+    let files: Vec<Vec<u8>> =
+        photos.iter().map(|path| fs::read(path).map(commented)).collect::<Result<_, _>>()?;
+    let seconds_under = async |steps: &[&str]| {
+        let account = server.new_account().await?;
+        let policy = json!({"sanitize": steps});
+        account.connect().await?.send_json("PUT", "/v1/policies/default", &policy).await?.ok()?;
+        let scan = async |connection: &mut Connection, file: &Vec<u8>| {
+            let scan = connection.scan(&[], &[file]).await?;
+            let has_copy = scan["sanitized"]["removed"][0] == "comments";
+            ensure!(
+                scan["publishable"] == true && has_copy != steps.is_empty(),
+                "a photo got {scan}"
+            );
+            Ok(())
+        };
+        seconds_for(account.connect_many(IN_FLIGHT).await?, &files, scan).await
+    };
+    println!("\n| Step, on 12-megapixel photos | Time, in plain scans |\n|---|---|");
+    for step in ["metadata", "reencode"] {
+        let (mut plain, mut sanitized) = (Samples::default(), Samples::default());
+        for _ in 0..rounds {
+            plain.0.push(seconds_under(&[]).await?);
+            sanitized.0.push(seconds_under(&[step]).await?);
+        }
+        println!("| `{step}` | {} |", sanitized.over(&plain));
+    }
+    Ok(())
 }
 
 async fn bombs(server: &Server, paths: &[PathBuf]) -> anyhow::Result<()> {

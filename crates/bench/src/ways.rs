@@ -82,7 +82,7 @@ async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
 /// The time of a new sweep, which must leave no object.
 async fn sweep(server: &Server) -> anyhow::Result<Duration> {
     let (mut admin, started) = (server.admin()?.connect().await?, Instant::now());
-    admin.post_json("/admin/actors/bucket-up/restart", &json!({})).await?.ok()?;
+    admin.send_json("POST", "/admin/actors/bucket-up/restart", &json!({})).await?.ok()?;
     loop {
         sleep(POLL).await;
         let actor = admin.get("/admin/actors/bucket-up").await?.json()?;
@@ -109,7 +109,7 @@ async fn transfer(server: &Server, account: &Endpoint, minio: &Minio) -> anyhow:
     account
         .connect()
         .await?
-        .post_json("/v1/scan?wait=60", &request)
+        .send_json("POST", "/v1/scan?wait=60", &request)
         .await?
         .require(r#""forwarded":true"#)?;
     println!(

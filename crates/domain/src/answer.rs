@@ -18,6 +18,8 @@ pub enum Obstacle {
     Nsfw,
     #[display("it breaks the rule {}", _0.into_str())]
     Rule(Rule),
+    #[display("no sanitized copy could be made")]
+    NotSanitized,
 }
 
 impl Obstacle {
@@ -27,6 +29,11 @@ impl Obstacle {
             Self::Rule(rule) => Some(rule),
             _ => None,
         }
+    }
+
+    /// Whether a sanitized copy can be free of it.
+    pub(crate) fn is_repairable(self) -> bool {
+        self.rule().is_some_and(|rule| rule != Rule::BlockList)
     }
 
     /// A clause that names them all.
@@ -63,7 +70,7 @@ impl Scan {
     fn obstacles_under(&self, ruling: Option<Ruling>, waived: &[Rule]) -> Vec<Obstacle> {
         let verdict = match self.phase {
             Phase::Complete { verdict, .. } => verdict,
-            Phase::Forwarding => Verdict::Clean,
+            Phase::Forwarding => self.verdict_if_read(),
             _ => return vec![Obstacle::NoVerdict],
         };
         let found = [
@@ -81,9 +88,12 @@ impl Scan {
             .filter(|obstacle| match obstacle {
                 Obstacle::Nsfw => ruling != Some(Ruling::Allow),
                 Obstacle::Rule(rule) => !waived.contains(rule),
-                Obstacle::NoVerdict | Obstacle::Virus | Obstacle::Gap => true,
+                _ => true,
             })
             .collect();
+        self.add_copys_obstacles(&mut obstacles, |copy| {
+            copy.obstacles_under(copy.ruling.or(ruling), &[waived, &copy.waived].concat())
+        });
         obstacles.sort_unstable();
         obstacles.dedup();
         obstacles
@@ -110,11 +120,20 @@ impl Scan {
     /// The answer in a verdict's words, as a bucket's tag gives it.
     pub fn current_verdict(&self) -> Verdict {
         let (verdict, obstacles) = (self.verdict().unwrap_or(Verdict::Failed), self.obstacles());
-        let is_decided_anew = self.ruling != self.at_arrival.ruling || verdict == Verdict::Clean;
+        let is_decided_anew = self.ruling != self.at_arrival.ruling
+            || verdict == Verdict::Clean
+            || self.copy().is_some();
         match obstacles.first() {
             None => Verdict::Clean,
             Some(Obstacle::Virus) if verdict == Verdict::Mixed => verdict,
             Some(Obstacle::Virus) => Verdict::Infected,
+            Some(_)
+                if self.sanitized.is_some()
+                    && self.may_pass_later()
+                    && self.ruling != Some(Ruling::Block) =>
+            {
+                Verdict::Failed
+            }
             Some(_) if !is_decided_anew => verdict,
             Some(_) if self.ruling == Some(Ruling::Block) => Verdict::Blocked,
             Some(_) if verdict == Verdict::Failed => verdict,

@@ -1,8 +1,10 @@
 //! The `Content-Type` under which a file is published.
 
+use crate::{is_plain_text, with_broader_types};
+
 /// These say nothing of the content, so every file may have them.
 const UNTYPED: [&str; 2] = ["application/octet-stream", "binary/octet-stream"];
-/// Kinds of plain text that Cordon does not tell apart, and that no browser runs.
+/// Kinds of plain text that no browser runs, so that any plain text may claim to be one.
 const PLAIN_TEXT: [&str; 10] = [
     "application/json",
     "application/vnd.apple.mpegurl",
@@ -22,14 +24,14 @@ const PLAIN_TEXT: [&str; 10] = [
 pub fn published_type(claimed: &str, detected: &str) -> String {
     let mut fields = claimed.split(';').map(|field| field.trim().to_ascii_lowercase());
     let (essence, parameters) = (fields.next().unwrap_or_default(), Vec::from_iter(fields));
-    let is_plain_text = detected == "text/plain";
-    let is_true = essence.eq_ignore_ascii_case(detected)
+    let is_text = is_plain_text(detected);
+    let is_true = with_broader_types(detected).any(|name| essence.eq_ignore_ascii_case(name))
         || UNTYPED.contains(&essence.as_str())
-        || (is_plain_text && PLAIN_TEXT.contains(&essence.as_str()));
+        || (is_text && PLAIN_TEXT.contains(&essence.as_str()));
     // A browser takes the last type after a comma, and a page reads differently in another charset.
     let is_harmless = |parameter: &String| {
         let charset = parameter.strip_prefix("charset=").unwrap_or(",");
-        charset == "utf-8" || (is_plain_text && !charset.contains([',', '"']))
+        charset == "utf-8" || (is_text && !charset.contains([',', '"']))
     };
     let is_page = detected.ends_with("html") || detected.ends_with("xml");
     match is_true {

@@ -15,6 +15,12 @@ pub enum FeatureKind {
     ScriptIfPage,
     EmbeddedFile,
     Polyglot,
+    RemoteContent,
+    RunnableName,
+    Formula,
+    /// Text that is no table, but that a spreadsheet opens as one under a table's name.
+    FormulaIfTable,
+    Location,
     /// A copy of a picture on the account's block list.
     BlockedPicture,
 }
@@ -69,6 +75,13 @@ impl Feature {
             }
             FeatureKind::EmbeddedFile => Rule::EmbeddedFile,
             FeatureKind::Polyglot => Rule::Polyglot,
+            FeatureKind::RemoteContent => Rule::RemoteContent,
+            FeatureKind::RunnableName => Rule::RunnableName,
+            FeatureKind::Formula => Rule::Formula,
+            FeatureKind::FormulaIfTable => {
+                file_name.filter(|name| crate::is_table_name(name)).map(|_| Rule::Formula)?
+            }
+            FeatureKind::Location => Rule::Location,
             FeatureKind::BlockedPicture => Rule::BlockList,
         })
     }

@@ -47,10 +47,6 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    fn is_complete(self) -> bool {
-        self.reading != Reading::NotChecked && self.gap.is_none()
-    }
-
     /// The value in a report: `read`, or why not.
     fn as_str(self) -> &'static str {
         self.gap.map_or(self.reading.into_str(), |reason| reason.into_str())
@@ -95,9 +91,11 @@ impl CoverageTable {
         for index in (0..FIRST_LISTED_PARTS).chain(self.parts_with_findings.iter().copied()) {
             list(index);
         }
-        let mut incomplete = (0..parts.len()).filter(|index| !coverage(*index).is_complete());
-        incomplete.any(|index| list(index) >= MAX_LISTED_PARTS);
+        let with_gaps = (0..parts.len()).filter(|index| coverage(*index).gap.is_some());
         let is_unchecked = |index: &usize| coverage(*index).reading == Reading::NotChecked;
+        with_gaps
+            .chain((0..parts.len()).filter(is_unchecked))
+            .any(|index| list(index) >= MAX_LISTED_PARTS);
         let row = |(index, part): (usize, &Part)| ListedPart {
             index,
             part: part.clone(),
@@ -129,12 +127,14 @@ pub struct ListedPart {
 }
 
 impl PartList {
-    /// A list that still has room has left out only parts that were read.
-    fn coverage(&self, index: usize) -> Coverage {
-        let is_read = index < self.total && self.listed.len() < MAX_LISTED_PARTS;
-        let reading = if is_read { Reading::Read } else { Reading::NotChecked };
-        let found = self.listed.binary_search_by_key(&index, |row| row.index);
-        found.map_or(Coverage { reading, gap: None }, |at| self.listed[at].coverage)
+    /// The value in a report. A list that still has room has left out only parts that were read.
+    fn coverage(&self, index: usize) -> &'static str {
+        match self.listed.binary_search_by_key(&index, |row| row.index) {
+            Ok(at) => self.listed[at].coverage.as_str(),
+            Err(_) if index >= self.total => Reading::NotChecked.into_str(),
+            Err(_) if self.listed.len() < MAX_LISTED_PARTS => Reading::Read.into_str(),
+            Err(_) => "unknown",
+        }
     }
 }
 
@@ -183,7 +183,7 @@ impl Scan {
                 Track::Skipped => "not_requested",
                 Track::Open { .. } => Reading::NotChecked.into_str(),
                 Track::GaveUp { gap, .. } => gap.reason.into_str(),
-                Track::Done { result, .. } => result.parts.coverage(index).as_str(),
+                Track::Done { result, .. } => result.parts.coverage(index),
             }),
         };
         parts.iter().map(row).collect()

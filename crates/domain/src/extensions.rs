@@ -1,10 +1,22 @@
 //! Which detected types a file name's extension stands for.
 
+use crate::types::usual_extension;
+use crate::with_broader_types;
+
 const TEXT: &str = "text/plain application/xml application/x-empty";
 const ISO_MEDIA: &str = "video/mp4 video/quicktime audio/mp4";
 /// An Office file of either age is this, once it has a password.
 const COMPOUND: &str = "application/x-ole-storage";
 const PAGES: &str = "html htm xhtml xht shtml hta svg";
+
+const TABLES: &str = "csv tsv tab";
+/// What Windows or macOS runs, installs or merges into its settings on a double click.
+const RUNNABLE: &str = "action application appinstaller appref-ms appx appxbundle bat chm cmd com \
+    command cpl diagcab exe fileloc gadget hta inetloc inf jar jnlp js jse lnk mobileconfig mpkg msc \
+    msi msix msixbundle msp mst pif pkg ps1 ps1xml ps2 psc1 psm1 py pyw pyz reg scf scpt scr sct \
+    settingcontent-ms sh shb shs terminal tool url vb vbe vbs website workflow ws wsc wsf wsh xbap xll";
+/// Unpacking one of these gives a file with the rest of the name.
+const COMPRESSED: &str = "gz bz2 xz zst lz4 lz z";
 
 /// Extensions, and lists of the types that they may hold. `*` ends a prefix, and `ZIP` is any zip.
 #[rustfmt::skip]
@@ -23,7 +35,7 @@ const TABLE: &[(&str, &[&str])] = &[
     ("psd", &["image/vnd.adobe.photoshop"]),
     ("svg", &["image/svg+xml application/xml"]),
     ("mp4 m4v m4a mov 3gp", &[ISO_MEDIA]),
-    ("mkv mka webm", &["video/x-matroska video/webm"]),
+    ("mkv mka webm weba", &["video/x-matroska video/webm"]),
     ("avi", &["video/x-msvideo"]),
     ("wmv wma", &["video/x-ms-asf"]),
     ("mpg mpeg", &["video/mpeg video/mp2t"]),
@@ -71,9 +83,35 @@ fn extension(name: &str) -> Option<String> {
     Some(extension.to_ascii_lowercase())
 }
 
+fn ends_in(name: &str, extensions: &str) -> bool {
+    extension(name).is_some_and(|own| extensions.split(' ').any(|listed| listed == own))
+}
+
 /// Whether a web server would send a file of this name as a page.
 pub fn is_page_name(name: &str) -> bool {
-    extension(name).is_some_and(|extension| PAGES.split(' ').any(|page| page == extension))
+    ends_in(name, PAGES)
+}
+
+/// Whether a spreadsheet would open a file of this name as a table.
+pub fn is_table_name(name: &str) -> bool {
+    ends_in(name, TABLES)
+}
+
+/// Whether a double click on a file of this name, or on what it unpacks to, would run it.
+pub fn is_runnable_name(name: &str) -> bool {
+    // Windows ends a name at a NUL, and takes what follows a colon for the name of a stream.
+    let last_segment = name.rsplit(['/', '\\']).next().unwrap_or(name);
+    let packed = name.rsplit_once('.').filter(|_| ends_in(name, COMPRESSED));
+    let mut readings = last_segment.split(['\0', ':']).chain(packed.map(|(rest, _)| rest));
+    readings.any(|reading| ends_in(reading, RUNNABLE))
+}
+
+/// The name, ending as is usual for this type.
+pub(crate) fn with_extension_of(name: &str, media_type: &str) -> String {
+    let is_extension = |end: &str| end.len() <= 5 && end.chars().all(char::is_alphanumeric);
+    let parts = name.rsplit_once('.').filter(|(stem, end)| !stem.is_empty() && is_extension(end));
+    let stem = parts.map_or(name, |(stem, _)| stem);
+    usual_extension(media_type).map_or(name.to_owned(), |extension| format!("{stem}.{extension}"))
 }
 
 /// The name's extension, if it is a known one of another type.
@@ -81,7 +119,7 @@ pub fn mismatched_extension(name: &str, media_type: &str) -> Option<String> {
     let extension = extension(name)?;
     let (_, types) =
         TABLE.iter().find(|(known, _)| known.split(' ').any(|entry| entry == extension))?;
-    let fits = |pattern: &str| match pattern.strip_suffix('*') {
+    let fits = |pattern: &str, media_type: &str| match pattern.strip_suffix('*') {
         Some(prefix) => media_type.starts_with(prefix),
         None if pattern == "ZIP" => {
             media_type.ends_with("+zip")
@@ -90,5 +128,8 @@ pub fn mismatched_extension(name: &str, media_type: &str) -> Option<String> {
         }
         None => pattern == media_type,
     };
-    (!types.iter().flat_map(|list| list.split(' ')).any(fits)).then_some(extension)
+    let patterns = || types.iter().flat_map(|list| list.split(' '));
+    let is_known =
+        with_broader_types(media_type).any(|name| patterns().any(|pattern| fits(pattern, name)));
+    (!is_known).then_some(extension)
 }

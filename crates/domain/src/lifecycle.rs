@@ -68,6 +68,14 @@ pub enum Event {
     /// Every try has failed, for this reason.
     FetchFailed(String),
     Forwarded(Result<(), String>),
+    CopyArrived {
+        file: FileInfo,
+        decision: ArrivalDecision,
+        cached: PerEngine<EngineResult>,
+        removed: Vec<String>,
+    },
+    /// The sanitizer had nothing to do, or failed.
+    NoCopy(Result<(), Gap>),
 }
 
 /// Something that the driver must do.
@@ -76,6 +84,7 @@ pub enum Effect {
     SetUploadTimer(Timestamp),
     Fetch,
     Forward,
+    Sanitize,
     Run(EngineKind),
     /// Run again after a pause.
     Retry(EngineKind),
@@ -110,6 +119,7 @@ impl Scan {
                 Event::Forwarded(outcome) => self.end_forwarding(outcome, now, rules),
                 _ => Step::default(),
             },
+            Phase::Sanitizing => self.step_sanitizing(event, now, rules),
             Phase::Pending | Phase::Scanning => self.step_with_file(event, now, rules),
             Phase::Complete { .. } | Phase::Failed { .. } => Step::default(),
         }
@@ -165,6 +175,8 @@ impl Scan {
             Event::FileArrived { .. }
             | Event::UploadTimerFired
             | Event::FetchFailed(_)
+            | Event::CopyArrived { .. }
+            | Event::NoCopy(_)
             | Event::Forwarded(_) => Step::default(),
         }
     }
@@ -189,9 +201,9 @@ impl Scan {
         rules: &Rules,
     ) -> Step {
         let is_kept = outcome.is_err() && !rules.keep_unforwarded.is_zero();
-        self.held_until = is_kept.then(|| now + rules.keep_unforwarded);
+        *self.published_hold() = is_kept.then(|| now + rules.keep_unforwarded);
         (self.forwarded, self.transfer_error) = (Some(outcome.is_ok()), outcome.err());
-        self.complete(Verdict::Clean, now)
+        self.complete(self.verdict_if_read(), now)
     }
 
     fn resume(&mut self, cause: Resumption, now: Timestamp, rules: &Rules) -> Step {
@@ -297,16 +309,36 @@ impl Scan {
         self.overruled = waived.map(|broken| Obstacle::Rule(broken.rule)).collect();
         self.overruled.extend(self.has_overruled_picture(rules).then_some(Obstacle::Nsfw));
         let verdict = self.under_policy(engines);
-        if verdict == Verdict::Clean && self.transfers.forward_url.is_some() {
-            self.phase = Phase::Forwarding;
-            return Some(Step::committed(vec![Effect::Forward]));
+        if self.begin_sanitizing() {
+            return Some(Step::committed(vec![Effect::Sanitize]));
         }
-        Some(self.complete(verdict, now))
+        Some(self.forward_or_complete(verdict, now))
+    }
+
+    pub(crate) fn forward_or_complete(&mut self, verdict: Verdict, now: Timestamp) -> Step {
+        self.phase = Phase::Complete { verdict, at: now };
+        if self.transfers.forward_url.is_some() && self.is_publishable() {
+            self.phase = Phase::Forwarding;
+            return Step::committed(vec![Effect::Forward]);
+        }
+        self.complete(verdict, now)
+    }
+
+    /// The verdict of a scan that is being sanitized or forwarded, and so has no virus and no gap
+    /// that counts.
+    pub(crate) fn verdict_if_read(&self) -> Verdict {
+        match (self.categories().is_empty(), self.violations.is_empty()) {
+            (true, true) => Verdict::Clean,
+            (true, false) => Verdict::Blocked,
+            (false, _) => Verdict::Nsfw,
+        }
     }
 
     fn complete(&mut self, verdict: Verdict, now: Timestamp) -> Step {
+        self.phase = Phase::Complete { verdict, at: now };
         self.held_until = self.held_until.max(self.end_of_holding(now));
-        self.finish(Phase::Complete { verdict, at: now })
+        self.copy_held_until = self.copy_held_until.max(self.end_of_copys_holding(now));
+        self.finish(self.phase)
     }
 
     fn fail(&mut self, failure: Failure, at: Timestamp) -> Step {

@@ -47,6 +47,8 @@ pub enum StepOutcome {
 pub struct ChangedAnswer {
     pub verdict: Verdict,
     pub file: Hash,
+    /// Its sanitized copy, if that differs.
+    pub copy: Option<Hash>,
 }
 
 /// A move that is under way.

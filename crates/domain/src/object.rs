@@ -163,7 +163,7 @@ impl Scan {
     pub fn is_retryable(&self) -> bool {
         match self.phase {
             Phase::Complete { .. } if self.current_verdict() == Verdict::Failed => {
-                self.gaps().any(|(_, gap)| gap.reason.is_retryable())
+                self.may_pass_later()
             }
             Phase::Failed { failure, .. } => {
                 matches!(failure, Failure::FileLost | Failure::KeptCrashing)

@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 use utoipa::openapi::{ObjectBuilder, Type};
 
 use crate::{
-    Category, EngineKind, EngineResult, Review, Rule, Ruling, Scan, Track, Verdict, Violation,
+    Category, EngineKind, EngineResult, Reason, Review, Rule, Ruling, Sanitized, Scan, Track,
+    Verdict, Violation,
 };
 
 const VIRUS_ENGINE_NAME: &str = "clamav";
@@ -41,6 +42,21 @@ pub struct PolicySummary {
     pub name: Option<String>,
     pub detected_type: String,
     pub violations: Vec<Violation>,
+}
+
+/// The copy that is published in place of the file.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[schema(as = Sanitized)]
+pub struct SanitizedSummary {
+    pub file_hash: String,
+    /// In bytes.
+    pub size: u64,
+    pub detected_type: String,
+    /// The file's name, with another extension if its type has changed.
+    #[schema(required)]
+    pub file_name: Option<String>,
+    /// What the copy lacks, in plain words.
+    pub removed: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -122,6 +138,9 @@ pub struct WebhookBody<'a> {
     forwarded: Option<bool>,
     /// Only with a policy or a `forward_url`: whether the file may be served, as of this event.
     publishable: Option<bool>,
+    /// Only with a policy, if the file is not publishable.
+    reasons: Option<Vec<Reason>>,
+    sanitized: Option<SanitizedSummary>,
     #[schema(value_type = Object)]
     metadata: &'a RawValue,
     #[schema(format = DateTime)]
@@ -186,6 +205,21 @@ impl Scan {
         })
     }
 
+    /// `None` unless the policy has steps, and nothing that they cannot repair is in the way.
+    pub fn sanitized_summary(&self) -> Option<SanitizedSummary> {
+        let file = self.published_file().filter(|_| self.sanitizes() && self.is_finished())?;
+        self.obstacles().iter().all(|obstacle| obstacle.is_repairable()).then(|| SanitizedSummary {
+            file_hash: file.hash.to_string(),
+            size: file.size_bytes,
+            detected_type: file.media_type.clone(),
+            file_name: file.name.clone(),
+            removed: match &self.sanitized {
+                Some(Sanitized::Copy { removed, .. }) => removed.clone(),
+                _ => Vec::new(),
+            },
+        })
+    }
+
     /// The `webhook-id` of `scan.complete`.
     pub fn webhook_id(&self) -> String {
         self.key.scan.to_string().replacen("scn_", "msg_", 1)
@@ -204,6 +238,8 @@ impl Scan {
             file_hash,
             forwarded: self.forwarded,
             publishable: self.shown_answer(),
+            reasons: self.reasons(),
+            sanitized: self.sanitized_summary(),
             metadata: self.metadata.as_raw(),
             completed_at: self.finished_at()?.to_string(),
         };

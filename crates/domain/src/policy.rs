@@ -7,7 +7,8 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Rules, Thresholds, UnreadablePolicy};
+use crate::types::{matches_type, nearest_pattern};
+use crate::{Rules, SanitizeStep, Thresholds, UnreadablePolicy, known_types, with_broader_types};
 
 /// The policy of submissions that name none.
 pub const DEFAULT_POLICY: &str = "default";
@@ -30,6 +31,10 @@ pub enum Rule {
     Polyglot,
     ExtensionMismatch,
     BlockList,
+    RemoteContent,
+    RunnableName,
+    Formula,
+    Location,
 }
 
 /// The rules that `deny` can name.
@@ -43,6 +48,10 @@ pub enum Denial {
     EmbeddedFile,
     Polyglot,
     ExtensionMismatch,
+    RemoteContent,
+    RunnableName,
+    Formula,
+    Location,
 }
 
 impl Denial {
@@ -54,6 +63,10 @@ impl Denial {
             Self::EmbeddedFile => Rule::EmbeddedFile,
             Self::Polyglot => Rule::Polyglot,
             Self::ExtensionMismatch => Rule::ExtensionMismatch,
+            Self::RemoteContent => Rule::RemoteContent,
+            Self::RunnableName => Rule::RunnableName,
+            Self::Formula => Rule::Formula,
+            Self::Location => Rule::Location,
         }
     }
 }
@@ -74,25 +87,24 @@ pub struct Policy {
     pub unreadable: Option<UnreadablePolicy>,
     /// How long to keep a file after its scan.
     pub hold_secs: Option<u64>,
+    /// The steps that make the copy which is published in place of the file.
+    pub sanitize: Option<Vec<SanitizeStep>>,
 }
 
-/// Absent: the server's. `Some(None)`: the category is off.
-pub type Threshold = Option<Option<f64>>;
-
-/// A threshold of `null` turns its category off.
+/// A threshold that is absent is the server's, and one of `null` turns its category off.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NsfwPolicy {
     #[serde(deserialize_with = "present")]
     #[schema(value_type = Option<f64>, minimum = 0, maximum = 1)]
-    pub explicit_threshold: Threshold,
+    pub explicit_threshold: Option<Option<f64>>,
     #[serde(deserialize_with = "present")]
     #[schema(value_type = Option<f64>, minimum = 0, maximum = 1)]
-    pub suggestive_threshold: Threshold,
+    pub suggestive_threshold: Option<Option<f64>>,
     #[serde(deserialize_with = "present")]
     #[schema(value_type = Option<f64>, minimum = 0, maximum = 1)]
-    pub violence_threshold: Threshold,
+    pub violence_threshold: Option<Option<f64>>,
     /// Whether parts of a large picture are judged too.
     pub tiles: Option<bool>,
     /// The score from which a part counts for its picture.
@@ -143,14 +155,21 @@ impl Policy {
         if types.len() > MAX_ALLOWED_TYPES {
             return Err(format!("allow_types must have at most {MAX_ALLOWED_TYPES} entries"));
         }
-        if let Some(bad) = types.iter().find(|pattern| !is_type_pattern(pattern)) {
+        let is_useless =
+            |pattern: &&String| !known_types().any(|known| matches_type(pattern, known.media_type));
+        if let Some(bad) = types.iter().find(is_useless) {
+            let bad = &bad[..bad.floor_char_boundary(MAX_TYPE_BYTES)];
             return Err(format!(
-                "allow_types: {bad:.MAX_TYPE_BYTES$} is not a type such as image/jpeg, or a pattern such as image/*"
+                "allow_types: {bad} matches no type that Cordon detects. Did you mean {}? GET /v1/types lists them all",
+                nearest_pattern(bad)
             ));
         }
-        let denials = self.deny.as_deref().unwrap_or_default();
-        if let Some(at) = (0..denials.len()).find(|&at| denials[..at].contains(&denials[at])) {
-            return Err(format!("deny: {} is listed twice", denials[at].rule().into_str()));
+        let steps = self.sanitize.as_deref().unwrap_or_default();
+        if let Some(step) = first_repeat(steps) {
+            return Err(format!("sanitize: {} is listed twice", step.into_str()));
+        }
+        if let Some(denial) = first_repeat(self.deny.as_deref().unwrap_or_default()) {
+            return Err(format!("deny: {} is listed twice", denial.rule().into_str()));
         }
         let nsfw = self.nsfw.unwrap_or_default();
         for (field, score) in [
@@ -167,13 +186,8 @@ impl Policy {
     }
 
     pub fn admits_type(&self, media_type: &str) -> bool {
-        let admits = |pattern: &String| match pattern.strip_suffix('*') {
-            // An SVG is a document that can run scripts, and must be asked for by name.
-            Some(family) => {
-                media_type.starts_with(&family.to_ascii_lowercase())
-                    && media_type != "image/svg+xml"
-            }
-            None => pattern.eq_ignore_ascii_case(media_type),
+        let admits = |pattern: &String| {
+            with_broader_types(media_type).any(|name| matches_type(pattern, name))
         };
         self.allow_types.as_ref().is_none_or(|types| types.iter().any(admits))
     }
@@ -196,7 +210,7 @@ impl Policy {
     /// The server's rules, with this policy's in their place.
     pub fn over(&self, server: Rules) -> Rules {
         let nsfw = self.nsfw.unwrap_or_default();
-        let or = |own: Threshold, server: f32| {
+        let or = |own: Option<Option<f64>>, server: f32| {
             own.map_or(server, |own| own.map_or(Thresholds::NEVER, |score| score as f32))
         };
         let thresholds = Thresholds {
@@ -215,14 +229,6 @@ pub fn check_hold(hold_secs: Option<u64>, most: u64) -> Result<(), String> {
     }
 }
 
-fn is_type_pattern(text: &str) -> bool {
-    let is_word = |word: &str| {
-        !word.is_empty()
-            && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".+-_".contains(&byte))
-    };
-    let parts = text.split_once('/');
-    // A common slip, which would refuse every JPEG.
-    !text.eq_ignore_ascii_case("image/jpg")
-        && text.len() <= MAX_TYPE_BYTES
-        && parts.is_some_and(|(family, kind)| is_word(family) && (kind == "*" || is_word(kind)))
+fn first_repeat<T: PartialEq>(items: &[T]) -> Option<&T> {
+    items.iter().enumerate().find_map(|(at, item)| items[..at].contains(item).then_some(item))
 }

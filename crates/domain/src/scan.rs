@@ -5,8 +5,8 @@ use smart_default::SmartDefault;
 
 use crate::{
     ArrivalDecision, Category, EngineKind, EngineResult, Finding, FlaggedPicture, Gap, Hash,
-    Metadata, Obstacle, PerEngine, Policy, Review, Rule, Ruling, ScanKey, ScanTypes, Timestamp,
-    Transfers, UploadId, Verdict, Violation,
+    Metadata, Obstacle, PerEngine, Policy, Review, Rule, Ruling, Sanitized, ScanKey, ScanTypes,
+    Timestamp, Transfers, UploadId, Verdict, Violation,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
@@ -168,7 +168,9 @@ pub enum Phase {
     Fetching,
     Pending,
     Scanning,
-    /// The file is clean, and on its way to `forward_url`.
+    /// The engines have answered, and the sanitized copy is being made or scanned.
+    Sanitizing,
+    /// The file is publishable, and on its way to `forward_url`.
     Forwarding,
     Complete {
         verdict: Verdict,
@@ -219,6 +221,10 @@ pub struct Scan {
     pub hold_secs: u64,
     /// Set from the scan's end until its file is deleted.
     pub held_until: Option<Timestamp>,
+    /// Under a policy with steps. It stays `None` if a virus or a gap rules a copy out.
+    pub sanitized: Option<Sanitized>,
+    /// Like `held_until`, for the sanitized copy.
+    pub copy_held_until: Option<Timestamp>,
     /// The decision, if someone has reviewed this very scan.
     pub review: Option<Review>,
     pub transfers: Transfers,
@@ -278,6 +284,8 @@ impl Scan {
             ruling: None,
             waived: Vec::new(),
             held_until: None,
+            sanitized: None,
+            copy_held_until: None,
             review: None,
             forwarded: request.transfers.forward_url.as_ref().map(|_| false),
             transfers: request.transfers,
@@ -292,7 +300,7 @@ impl Scan {
         match self.phase {
             Phase::AwaitingUpload => Status::AwaitingUpload,
             Phase::Fetching | Phase::Pending => Status::Pending,
-            Phase::Scanning | Phase::Forwarding => Status::Scanning,
+            Phase::Scanning | Phase::Sanitizing | Phase::Forwarding => Status::Scanning,
             Phase::Complete { .. } => Status::Complete,
             Phase::Failed { .. } => Status::Failed,
         }
@@ -341,9 +349,12 @@ impl Scan {
         self.is_finished() && self.webhook_url.is_some() && !is_unused
     }
 
-    /// The file, for as long as the spool must have it.
-    pub fn spooled_file(&self) -> Option<&FileInfo> {
-        self.file.as_ref().filter(|_| !self.is_finished() || self.held_until.is_some())
+    /// The file and its copy, for as long as the spool must have them.
+    pub fn spooled_files(&self) -> Vec<&FileInfo> {
+        if self.is_finished() {
+            return self.held_files().into_iter().map(|(file, _)| file).collect();
+        }
+        self.file.iter().chain(self.copy().and_then(|copy| copy.file.as_ref())).collect()
     }
 
     pub fn gaps(&self) -> impl Iterator<Item = (EngineKind, &Gap)> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{Obstacle, Scan, Timestamp};
+use crate::{FileInfo, Obstacle, Scan, Timestamp, UploadId};
 
 pub type Headers = Vec<(String, String)>;
 
@@ -50,6 +50,34 @@ impl Scan {
         self.held_until.is_some_and(|until| now < until)
     }
 
+    /// The file and its copy, each with the end of its holding.
+    pub fn held_files(&self) -> Vec<(&FileInfo, Timestamp)> {
+        let (mut until, mut copy_until) = (self.held_until, self.copy_held_until);
+        if self.copy().is_none() {
+            until = until.max(copy_until.take());
+        }
+        let files = [self.file.as_ref().zip(until), self.published_file().zip(copy_until)];
+        files.into_iter().flatten().collect()
+    }
+
+    pub fn end_of_hold(&self, upload: UploadId) -> Option<Timestamp> {
+        self.held_files()
+            .into_iter()
+            .find(|(file, _)| file.upload == upload)
+            .map(|(_, until)| until)
+    }
+
+    /// The file that goes to storage, while Cordon has it.
+    pub fn held_published_file(&self, now: Timestamp) -> Option<&FileInfo> {
+        let until = if self.sanitizes() { self.copy_held_until } else { self.held_until };
+        self.published_file().filter(|_| until.is_some_and(|until| now < until))
+    }
+
+    /// The end of that file's holding.
+    pub(crate) fn published_hold(&mut self) -> &mut Option<Timestamp> {
+        if self.sanitizes() { &mut self.copy_held_until } else { &mut self.held_until }
+    }
+
     /// Applies one event to a finished scan.
     pub fn step_hold(&mut self, event: HoldEvent, now: Timestamp) -> Result<(), ForwardRefused> {
         match event {
@@ -60,7 +88,7 @@ impl Scan {
                 if !self.is_publishable() {
                     return Err(ForwardRefused::NotPublishable(self.obstacles()));
                 }
-                if !self.is_held(now) {
+                if self.held_published_file(now).is_none() {
                     return Err(ForwardRefused::NotKept);
                 }
                 // Headers may be credentials, which another URL does not inherit.
@@ -69,17 +97,21 @@ impl Scan {
                 }
                 let url = url.or(self.transfers.forward_url.take()).ok_or(ForwardRefused::NoUrl)?;
                 (self.transfers.forward_url, self.forwarded) = (Some(url), Some(false));
-                self.held_until = self.held_until.max(Some(now + keep));
+                *self.published_hold() = Some(now + keep).max(*self.published_hold());
             }
             HoldEvent::Forwarded(Ok(())) => {
                 (self.forwarded, self.transfer_error) = (Some(true), None);
                 let asked_for = self.finished_at().and_then(|end| self.end_of_holding(end));
-                self.held_until = self.held_until.min(asked_for.filter(|until| now < *until));
+                *self.published_hold() =
+                    asked_for.filter(|until| now < *until).min(*self.published_hold());
             }
             // Another request may have got it there meanwhile.
             HoldEvent::Forwarded(Err(_)) if self.forwarded == Some(true) => {}
             HoldEvent::Forwarded(Err(cause)) => self.transfer_error = Some(cause),
-            HoldEvent::TimerFired => self.held_until = self.held_until.filter(|until| now < *until),
+            HoldEvent::TimerFired => {
+                self.held_until.take_if(|until| *until <= now);
+                self.copy_held_until.take_if(|until| *until <= now);
+            }
         }
         self.drop_used_urls();
         Ok(())
@@ -91,7 +123,7 @@ impl Scan {
     }
 
     pub(crate) fn drop_used_urls(&mut self) {
-        if self.held_until.is_none() || self.forwarded == Some(true) {
+        if self.published_hold().is_none() || self.forwarded == Some(true) {
             self.transfers = Transfers::default();
         }
     }

@@ -4,8 +4,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    Contents, EngineKind, Feature, FeatureKind, Gap, Location, Policy, Rule, Ruling, Scan, Track,
-    is_page_name, mismatched_extension,
+    Contents, EngineKind, Feature, FeatureKind, Gap, GapReason, Location, Policy, Rule, Ruling,
+    Scan, Track, is_page_name, is_plain_text, is_runnable_name, is_table_name, known_types,
+    mismatched_extension,
 };
 
 /// A broken rule.
@@ -40,6 +41,19 @@ impl Scan {
         gaps.collect::<Option<Vec<_>>>()?.into_iter().next()
     }
 
+    /// Whether it is an Office file whose password hides its type, under a policy that takes some.
+    pub(crate) fn may_be_admitted_once_unlocked(&self) -> bool {
+        // Cordon opens a file that has Office's default password.
+        let mut inner_types =
+            self.contents().into_iter().flat_map(|contents| contents.member_types.keys());
+        let is_opened = inner_types.any(|name| name.contains("officedocument"));
+        let mut office = known_types().filter(|known| known.media_type.contains("officedocument"));
+        self.file.iter().any(|file| file.media_type == "application/x-ole-storage")
+            && (is_opened || self.gaps().any(|(_, gap)| gap.reason == GapReason::Encrypted))
+            && office
+                .any(|known| self.policy.iter().any(|policy| policy.admits_type(known.media_type)))
+    }
+
     pub(crate) fn find_violations(&self) -> Vec<Violation> {
         let Some(file) = &self.file else { return Vec::new() };
         let none = Policy::default();
@@ -49,8 +63,14 @@ impl Scan {
             .filter(|_| policy.denies(Rule::ExtensionMismatch))
             .and_then(|name| mismatched_extension(name, media_type));
         let is_blocked = self.at_arrival.ruling == Some(Ruling::Block);
-        let is_text = ["text/", "xml", "empty"].iter().any(|word| media_type.contains(word))
-            && !media_type.contains("vnd.");
+        let is_text = is_plain_text(media_type)
+            || ["text/html", "application/xml", "image/svg+xml"].contains(&media_type.as_str());
+        let is_unsearched_table = policy.denies(Rule::Formula)
+            && name.is_some_and(is_table_name)
+            && !is_plain_text(media_type);
+        // Without the waiver, the gap alone keeps it from being clean, and names the true cause.
+        let is_wrong_type = !policy.admits_type(media_type)
+            && (self.allows_unreadable || !self.may_be_admitted_once_unlocked());
         let is_unsearched_page =
             policy.denies(Rule::Script) && name.is_some_and(is_page_name) && !is_text;
         let own = [
@@ -60,7 +80,16 @@ impl Scan {
                     format!("The name makes a web page of {media_type}, which could hide a script"),
                 )
             }),
-            (!policy.admits_type(media_type))
+            is_unsearched_table.then(|| {
+                (
+                    Rule::Formula,
+                    format!("The name makes a table of {media_type}, which could hide a formula"),
+                )
+            }),
+            (policy.denies(Rule::RunnableName) && name.is_some_and(is_runnable_name)).then(|| {
+                (Rule::RunnableName, "A double click runs a file of this name".to_owned())
+            }),
+            is_wrong_type
                 .then(|| (Rule::AllowTypes, format!("The type {media_type} is not allowed"))),
             policy.max_bytes.filter(|most| size > *most).map(|most| {
                 (Rule::MaxBytes, format!("The file has {size} bytes, and may have {most}"))

@@ -75,7 +75,7 @@ pub enum EngineError {
     TooLarge(String),
     /// The temporary folder filled up, through this file, another or something else.
     #[error("The engine may have run out of temporary space for this file")]
-    OutOfRoom,
+    OutOfTempSpace,
     /// The engine stayed up, but answered with an error or with nonsense.
     #[error("{0}")]
     Failed(String),

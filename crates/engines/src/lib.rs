@@ -14,8 +14,8 @@ mod virus;
 pub use check::{Check, CheckRunner, Facts};
 pub use context::{EngineContext, StartError};
 pub use cordon_media::{
-    Caller, Decoders, HelperTest, MissingHelper, Sandbox, Source, Walk, WalkLimits, WorkerCommand,
-    identify, missing_helpers, readable_paths, run_worker,
+    Caller, Decoders, HelperTest, MissingHelper, Sandbox, SanitizeOutcome, Source, Walk,
+    WalkLimits, WorkerCommand, identify, missing_helpers, readable_paths, run_worker,
 };
 pub use cordon_memory::{MemoryBudget, Reservation};
 pub use diagnosis::{Condition, Diagnosis};

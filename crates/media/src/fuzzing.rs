@@ -2,16 +2,23 @@
 
 use std::io;
 
+use cordon_domain::SanitizeStep;
+
 use crate::format::{Compression, Format};
 use crate::formats::archive::{embedded, libarchive, seven_zip};
 use crate::formats::document::compound::drawings;
 use crate::formats::document::matroska;
 use crate::formats::{active, video};
 use crate::protocol::Job;
+use crate::read_error::catch_panic;
+use crate::sanitize::{Removed, sanitize};
 use crate::sink::{ReadResult, Sink};
 use crate::{
     PictureOptions, PictureShape, Resize, Source, WalkLimits, identify, memory_cost, sniff, walk,
 };
+
+const SANITIZERS: [SanitizeStep; 3] =
+    [SanitizeStep::Metadata, SanitizeStep::Reencode, SanitizeStep::ActiveContent];
 
 /// Runs the parser of this name. False if there is none.
 pub fn fuzz(parser: &str, bytes: &[u8]) -> bool {
@@ -26,6 +33,12 @@ pub fn fuzz(parser: &str, bytes: &[u8]) -> bool {
     let shape = PictureShape { width: 16, height: 16, resize: Resize::Stretch };
     let pictures = Some(PictureOptions { tiles: true, ..shape.into() });
     let job = Job { pictures, limits, memory_ceiling_bytes: 1 << 26, ..Job::default() };
+    if let Some(step) = SANITIZERS.iter().find(|step| step.into_str() == parser) {
+        let _ = catch_panic(|| {
+            sanitize(&mut io::sink(), &job, *step, bytes.into(), &mut Removed::new())
+        });
+        return true;
+    }
     let mut is_known = true;
     let _ = walk::sink(&mut io::sink(), &job, None).catch_gap(|sink| {
         let outcome = parse(sink, parser, bytes);
@@ -43,7 +56,7 @@ fn parse(sink: &mut Sink, parser: &str, mut bytes: &[u8]) -> Option<ReadResult> 
             return Some(Ok(()));
         }
         "active" => {
-            let formats = [Format::Svg, Format::Pdf, sniff::formats(bytes).0];
+            let formats = [Format::Svg, Format::Pdf, Format::Png, sniff::formats(bytes).0];
             return Some(
                 formats.into_iter().try_for_each(|format| active::inspect(sink, format, bytes)),
             );

@@ -18,6 +18,7 @@ mod pool;
 mod protocol;
 mod read_error;
 mod sandbox;
+mod sanitize;
 mod scratch;
 mod sink;
 mod sniff;
@@ -32,7 +33,9 @@ pub use part::{Packing, PartKind, WalkedPart};
 pub use picture::{
     Ordinals, Picture, PictureInfo, PictureOptions, PictureShape, Reliability, Resize,
 };
-pub use pool::{Caller, DecodeError, Decoders, Source, Walk, WalkOptions, WorkerCommand};
+pub use pool::{
+    Caller, DecodeError, Decoders, SanitizeOutcome, Source, Walk, WalkOptions, WorkerCommand,
+};
 pub use sandbox::{Confinement, Sandbox, readable_paths};
 pub use sniff::identify;
 pub use worker::run_worker;

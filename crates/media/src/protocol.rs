@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use cordon_domain::{Feature, Gap};
+use cordon_domain::{Feature, Gap, SanitizeStep};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
@@ -27,6 +27,8 @@ const MAX_MESSAGE_BYTES: usize = 16 << 10;
 pub(crate) struct Job {
     /// `None` if pictures are not to be decoded.
     pub pictures: Option<PictureOptions>,
+    /// If it is set, the file is not walked. Its copy is written to the file for unpacked parts.
+    pub sanitize: Option<SanitizeStep>,
     /// Whether the process ends after this job. The sandbox may then grant it the file for good.
     pub is_only_job: bool,
     pub limits: WalkLimits,
@@ -56,6 +58,8 @@ pub(crate) enum Event {
     Picture(PictureInfo),
     /// The picture that was sent under this number, counted from 0, appears again.
     Copy(PictureInfo, u32),
+    /// The sanitized copy lacks this.
+    Removed(String),
     /// A video is being sampled.
     Sampled,
     Feature(usize, Feature),

@@ -30,9 +30,9 @@ pub struct Share<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortage {
     /// Others have the memory. The work should queue for a reservation of this many bytes.
-    ForNow(u64),
+    Temporary(u64),
     /// No work can have more than this many bytes.
-    ForGood(u64),
+    Permanent(u64),
 }
 
 impl MemoryBudget {
@@ -134,12 +134,12 @@ impl Share<'_> {
         let in_use = holding.in_use.saturating_sub(self.bytes).saturating_add(bytes);
         if in_use > holding.bytes() {
             if in_use > ledger.ceiling() {
-                return Err(Shortage::ForGood(ledger.ceiling()));
+                return Err(Shortage::Permanent(ledger.ceiling()));
             }
             // The claims are waiting for large work to end, so they do not hold it up.
             let behind = if holding.is_large() { 0 } else { HolderId::MAX };
             if !ledger.allows(*id, in_use, behind) {
-                return Err(Shortage::ForNow(in_use));
+                return Err(Shortage::Temporary(in_use));
             }
         }
         ledger.holdings.insert(*id, Holding { in_use, ..holding });
@@ -204,8 +204,8 @@ mod tests {
         let (_other, work) = (hold(&budget, 600), budget.reservation());
         let (mut first, mut second) = (work.share(), work.share());
         assert_eq!(first.resize(300 * MIB), Ok(()));
-        assert_eq!(second.resize(200 * MIB), Err(Shortage::ForNow(500 * MIB)));
-        assert_eq!(second.resize(701 * MIB), Err(Shortage::ForGood(1000 * MIB)));
+        assert_eq!(second.resize(200 * MIB), Err(Shortage::Temporary(500 * MIB)));
+        assert_eq!(second.resize(701 * MIB), Err(Shortage::Permanent(1000 * MIB)));
         drop(first);
         assert_eq!(second.resize(200 * MIB), Ok(()));
     }

@@ -88,7 +88,9 @@ impl Store {
         let mut output = Hashed { inner: buffered, hasher: Sha256::new() };
         output.write_all(MAGIC)?;
         for index in [keys::UNFINISHED, keys::HELD] {
-            let uploads = store::scans_in(&snapshot, index, |scan| Some(scan.file?.upload))?;
+            let uploads = store::scans_in(&snapshot, index, |scan| {
+                Vec::from_iter(scan.spooled_files().iter().map(|file| file.upload))
+            })?;
             for upload in uploads.into_iter().flatten() {
                 write_file(&mut output, UPLOAD, &upload.to_string(), &self.spool.path(upload))?;
             }

@@ -230,7 +230,7 @@ impl Checker<'_> {
                 format!("{id} lags behind its decision")
             });
         }
-        if let Some(file) = scan.spooled_file() {
+        for file in scan.spooled_files() {
             let intact = self.spool.is_none_or(|spool| spool.reopen(file).is_intact());
             let state = if scan.is_finished() { "held" } else { "unfinished" };
             self.require(intact, || format!("{id} is {state}, but its upload is missing"));

@@ -127,7 +127,7 @@ impl Commit {
     /// Whether the commit saves a scan that needs its spool file.
     pub(crate) fn relies_on_spool(&self) -> bool {
         matches!(self, Self::Admit { scan, .. } | Self::Advance(scan)
-            if scan.spooled_file().is_some())
+            if !scan.spooled_files().is_empty())
     }
 
     pub(crate) fn stage(

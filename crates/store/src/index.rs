@@ -47,7 +47,9 @@ pub(crate) fn of_scan(scan: &Scan) -> Vec<Key> {
     ];
     let prefixes = (facets.into_iter().flatten().map(|facet| keys::facet(account, facet)))
         .chain((!scan.is_finished()).then(|| keys::of_account(keys::UNFINISHED, account)))
-        .chain(scan.held_until.map(|_| keys::of_account(keys::HELD, account)))
+        .chain(
+            scan.held_until.or(scan.copy_held_until).map(|_| keys::of_account(keys::HELD, account)),
+        )
         .chain(scan.subject.as_ref().map(|subject| keys::subject(account, subject)))
         .chain(scan.file.as_ref().map(|file| keys::file(account, &file.hash)));
     prefixes.map(|prefix| keys::with_scan(&prefix, id)).collect()

@@ -94,7 +94,8 @@ pub(crate) fn reopen(transaction: &mut Transaction<'_>, scan: &Scan) -> Result<(
     let Some((object, file)) = ObjectMetadata::of(scan).zip(scan.file.as_ref()) else {
         return Ok(());
     };
-    let changed = Some(ChangedAnswer { verdict: scan.current_verdict(), file: file.hash });
+    let copy = scan.copy().and_then(|copy| copy.file.as_ref()).map(|copy| copy.hash);
+    let changed = Some(ChangedAnswer { verdict: scan.current_verdict(), file: file.hash, copy });
     for (key, old) in of_key(transaction.view(), scan.key.account, &object.bucket, &object.key)? {
         if old.scan().is_some_and(|(id, _)| id == scan.key.scan)
             && let Some(new) = old.with_move(Move { changed, ..Move::default() })

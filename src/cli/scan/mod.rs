@@ -2,12 +2,13 @@
 
 mod form;
 mod results;
+mod saving;
 mod session;
 pub(super) mod walk;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
@@ -20,6 +21,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::Value;
 
 use self::results::Tally;
+use self::saving::Destination;
 use self::session::Session;
 use self::walk::Entry;
 use super::client::MAX_CONNECTIONS;
@@ -41,6 +43,9 @@ pub struct ScanArgs {
     /// One of the account's policies [default: the one named "default", if there is one]
     #[arg(long, value_name = "NAME", value_parser = policy_name)]
     policy: Option<String>,
+    /// Save each publishable file's sanitized copy in this folder. The policy must have steps
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    save_to: Option<PathBuf>,
     /// Names the uploader, for listing and erasing
     #[arg(long)]
     subject: Option<String>,
@@ -65,9 +70,11 @@ pub struct ScanArgs {
 
 #[derive(Clone)]
 pub enum Outcome {
-    /// The scan's report.
-    Scanned(Box<Value>),
-    /// The file needed a verdict, and got none.
+    Scanned {
+        report: Box<Value>,
+        saved_as: Option<PathBuf>,
+    },
+    /// The file needed a verdict or a saved copy, and got none.
     Error(String),
     /// There was nothing to scan.
     Skipped(&'static str),
@@ -77,6 +84,7 @@ pub enum Outcome {
 struct Batch {
     session: Session,
     entries: Vec<Entry>,
+    destination: Option<Destination>,
     next: AtomicUsize,
     progress: ProgressBar,
 }
@@ -112,7 +120,10 @@ pub fn run(mut args: ScanArgs) -> anyhow::Result<ExitCode> {
     progress.set_message(format!("0/{} files", entries.len()));
     progress.enable_steady_tick(Duration::from_millis(100));
 
-    let batch = Arc::new(Batch { session, entries, next: AtomicUsize::new(0), progress });
+    let destination =
+        args.save_to.clone().map(|folder| Destination { folder, roots: args.paths.clone() });
+    let batch =
+        Arc::new(Batch { session, entries, destination, next: AtomicUsize::new(0), progress });
     let (sender, outcomes) = mpsc::sync_channel::<(usize, Outcome)>(args.jobs.into());
     for _ in 0..batch.entries.len().min(args.jobs.into()) {
         let (batch, sender) = (batch.clone(), sender.clone());
@@ -138,12 +149,27 @@ impl Batch {
                 let reached = read_bytes.min(entry.size_bytes).max(furthest.get());
                 self.progress.inc(reached - furthest.replace(reached));
             };
-            let scan = || self.session.scan(&entry.path, &advance);
+            let scan = || self.save_copy(&entry.path, self.session.scan(&entry.path, &advance));
             let outcome = entry.known_outcome.clone().unwrap_or_else(scan);
             advance(entry.size_bytes);
             if outcomes.send((index, outcome)).is_err() {
                 return;
             }
+        }
+    }
+
+    fn save_copy(&self, path: &Path, outcome: Outcome) -> Outcome {
+        match (&self.destination, outcome) {
+            // A clean file may still lack a copy, and the server then says why.
+            (Some(destination), Outcome::Scanned { report, .. })
+                if report["publishable"] == true || report["verdict"] == "clean" =>
+            {
+                match destination.save(&self.session, path, &report) {
+                    Ok(copy) => Outcome::Scanned { report, saved_as: Some(copy) },
+                    Err(error) => Outcome::Error(format!("no copy was saved: {error:#}")),
+                }
+            }
+            (_, outcome) => outcome,
         }
     }
 

@@ -25,7 +25,7 @@ impl Outcome {
     /// One of `LABELS`. A scan with no verdict that we know has failed.
     pub fn label(&self) -> &'static str {
         match self {
-            Self::Scanned(report) => {
+            Self::Scanned { report, .. } => {
                 (report["verdict"].as_str().and_then(|name| name.parse().ok()))
                     .unwrap_or(Verdict::Failed)
                     .into_str()
@@ -44,7 +44,11 @@ impl Outcome {
             _ => Style::new().red().bold(),
         };
         let details = match self {
-            Self::Scanned(report) => details(report),
+            Self::Scanned { report, saved_as } => {
+                let saved =
+                    saved_as.iter().map(|copy| format!("saved as {}", printable_path(copy)));
+                details(report).into_iter().chain(saved).collect()
+            }
             Self::Error(message) => vec![printable(message)],
             Self::Skipped(reason) => vec![(*reason).to_owned()],
         };
@@ -55,7 +59,7 @@ impl Outcome {
 
     pub fn as_json(&self, path: &Path) -> Value {
         let (report, message): (Option<&Value>, Option<&str>) = match self {
-            Self::Scanned(report) => (Some(report), None),
+            Self::Scanned { report, .. } => (Some(report), None),
             Self::Error(message) => (None, Some(message)),
             Self::Skipped(reason) => (None, Some(reason)),
         };
@@ -65,6 +69,9 @@ impl Outcome {
             "message": message,
             "report": report,
         });
+        if let Self::Scanned { saved_as: Some(copy), .. } = self {
+            line["saved_as"] = copy.to_string_lossy().into();
+        }
         if path.to_str().is_none() {
             line["path_base64"] = BASE64_STANDARD.encode(path.as_os_str().as_bytes()).into();
         }
@@ -98,6 +105,15 @@ fn details(report: &Value) -> Vec<String> {
     if !report["failure"].is_null() {
         lines.push(shown(&report["failure"]["message"]));
     }
+    let removed = Vec::from_iter(items(&report["sanitized"]["removed"]).iter().map(shown));
+    if report["publishable"] == true && !removed.is_empty() {
+        lines.push(format!("publishable as a copy without: {}", removed.join(", ")));
+    }
+    lines.extend(
+        items(&report["sanitize_errors"])
+            .iter()
+            .map(|error| format!("no safe copy: {}", shown(error))),
+    );
     if nsfw["sampled"] == true {
         lines.push("video was sampled".into());
     }

@@ -1,5 +1,6 @@
 //! Taking files to a server and getting their reports, through overload and restarts.
 
+use std::io::Read;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -85,7 +86,7 @@ impl Session {
             return Outcome::Error(format!("not sent: {reason}"));
         }
         match self.report(path, on_read) {
-            Ok(report) => Outcome::Scanned(Box::new(report)),
+            Ok(report) => Outcome::Scanned { report: Box::new(report), saved_as: None },
             Err(error) => Outcome::Error(error.to_string()),
         }
     }
@@ -118,6 +119,12 @@ impl Session {
         }
     }
 
+    pub fn sanitized(&self, id: &str) -> Result<impl Read + use<>, CallError> {
+        let path = format!("/v1/scan/{}/sanitized", encoded(id));
+        let get = || self.client.send(self.request("GET", &path).body(()));
+        Ok(self.retry(Instant::now() + self.time_per_file, get)?.into_body().into_reader())
+    }
+
     pub fn erase(&self, subject: &str) -> Result<Value, CallError> {
         let request = self.request("DELETE", &format!("/v1/scans?subject={}", encoded(subject)));
         self.read(self.client.send(request.body(()))?)
@@ -145,11 +152,11 @@ impl Session {
     }
 
     /// Repeats a call while the server is busy, or briefly away.
-    fn retry(
+    fn retry<T>(
         &self,
         deadline: Instant,
-        call: impl Fn() -> Result<Value, CallError>,
-    ) -> Result<Value, CallError> {
+        call: impl Fn() -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
         let mut absent_since = None;
         loop {
             let error = match call() {

@@ -16,8 +16,10 @@ pub(super) fn answer_badge(scan: &Scan) -> Markup {
 }
 
 pub(super) fn card(user: &SignedIn, scan: &Scan) -> Markup {
+    let published = if scan.copy().is_some() { "Its sanitized copy" } else { "It" };
     let has_url = scan.transfers.forward_url.is_some();
-    let can_send = scan.is_publishable() && scan.is_held(user.state.cordon.now());
+    let can_send =
+        scan.is_publishable() && scan.held_published_file(user.state.cordon.now()).is_some();
     html! {
         @if scan.is_finished() {
             section #answer .card.stack {
@@ -26,15 +28,18 @@ pub(super) fn card(user: &SignedIn, scan: &Scan) -> Markup {
                     (answer_badge(scan))
                 }
                 @if !scan.is_publishable() { p { "It must not be served, because " (Obstacle::describe(&scan.obstacles())) "." } }
+                @if let Some(reasons) = scan.reasons() {
+                    p #reasons .muted { "For its uploader: " @for reason in reasons { q { (reason.message) } " " } }
+                }
                 @if scan.forwarded == Some(true) {
-                    p { "It has been sent to its storage." }
+                    p { (published) " has been sent to its storage." }
                 } @else if scan.awaits_forward() {
                     p.bad {
                         "It has not reached its storage"
                         @if let Some(cause) = &scan.transfer_error { ": " (untrusted(cause)) } "."
                         @if !can_send { " Cordon no longer has it." }
                     }
-                } @else if scan.is_publishable() { p { "It may be served." } }
+                } @else if scan.is_publishable() { p { (published) " may be served." } }
                 @if can_send && (has_url || user.is_owner()) {
                     form.stack method="post" action={ "/dashboard/scans/" (scan.key.scan) "/forward" } {
                         (csrf_field(&user.csrf_token))

@@ -12,9 +12,10 @@ use crate::dashboard::problem::Problem;
 use crate::http::AppState;
 
 /// Each page's file name without `.md`, its title and its text.
-const SOURCES: [(&str, &str, &str); 5] = [
+const SOURCES: [(&str, &str, &str); 6] = [
     ("api", "API", include_str!("../../../docs/api.md")),
     ("policies", "Policies", include_str!("../../../docs/policies.md")),
+    ("sanitizing", "Sanitized copies", include_str!("../../../docs/sanitizing.md")),
     ("webhooks", "Webhooks", include_str!("../../../docs/webhooks.md")),
     ("transfers", "Transfers", include_str!("../../../docs/transfers.md")),
     ("formats", "Formats", include_str!("../../../docs/formats.md")),

@@ -12,7 +12,8 @@ pub fn in_a_sentence(scan: &Scan) -> String {
     let verdict = match scan.phase {
         Phase::AwaitingUpload => return "Waiting for the file to be uploaded.".into(),
         Phase::Fetching => return "Fetching the file.".into(),
-        Phase::Forwarding => return "The file is clean, and is being forwarded.".into(),
+        Phase::Sanitizing => return "A sanitized copy is being made and scanned.".into(),
+        Phase::Forwarding => return "The file is publishable, and is being forwarded.".into(),
         Phase::Failed { failure, .. } if let Some(cause) = &scan.transfer_error => {
             return format!("{}: {cause}.", failure.message());
         }

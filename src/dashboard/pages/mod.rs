@@ -15,6 +15,7 @@ pub mod policies;
 pub mod report;
 pub mod review;
 mod rules;
+pub mod sanitized;
 pub mod scans;
 pub mod settings;
 pub mod sign_in;

@@ -7,7 +7,7 @@ use actix_web::web::Path;
 use cordon_domain::{Delivery, Scan, Timestamp, Verdict};
 use maud::{Markup, html};
 
-use super::{answer, findings, parts, review, rules};
+use super::{answer, findings, parts, review, rules, sanitized};
 use crate::dashboard::access::{CsrfChecked, SignedIn};
 use crate::dashboard::format::{
     badge, duration, indented, label, moment, outcome, scan_name, size, untrusted,
@@ -34,7 +34,9 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
                     p { (findings::in_a_sentence(&scan)) }
                     @for note in &report.notes { p.muted.fine { (note) } }
                     @if scan.verdict() == Some(Verdict::Clean) && !scan.is_publishable() {
-                        p.bad { "That was so when it was scanned. " a href="#answer" { "It must not be served now" } "." }
+                        p.bad { "Even so, " a href="#answer" { "it must not be served" } "." }
+                    } @else if scan.verdict() == Some(Verdict::Blocked) && scan.is_publishable() && scan.copy().is_some() {
+                        p.good { a href="#sanitized" { "Its sanitized copy" } " may be served." }
                     }
                 }
             }
@@ -48,7 +50,7 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
                     // A receiver's URL may hold a secret.
                     @if user.is_owner() { (webhook(&user, &scan, delivery.as_ref())) }
                 }
-                div.stack { (answer::card(&user, &scan)) (review::card(&user, &scan)) (file(&scan)) (timeline(&scan, &report)) (metadata(&scan)) }
+                div.stack { (answer::card(&user, &scan)) (sanitized::card(&user, &scan, &report)) (review::card(&user, &scan)) (file(&scan)) (timeline(&scan, &report)) (metadata(&scan)) }
             }
         }
     };

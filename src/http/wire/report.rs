@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use cordon_domain::{
     Attempt, Category, CheckedPart, Contents, Delivery, EngineKind, Failure, GapReason, Location,
-    Phase, PolicySummary, Review, ReviewSummary, Rule, Ruling, Scan, Status, Timestamp, Track,
-    Verdict, WebhookState, rounded_score,
+    Phase, PolicySummary, Reason, Review, ReviewSummary, Rule, Ruling, Sanitized, SanitizedSummary,
+    Scan, Status, Timestamp, Track, Verdict, WebhookState, rounded_score,
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -18,6 +18,14 @@ pub struct Report {
     pub verdict: Option<Verdict>,
     /// Whether the file may be served now. Unlike the verdict, it follows the account's decisions.
     pub publishable: bool,
+    /// Under a policy, if the file is not publishable: why not, for its uploader.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasons: Option<Vec<Reason>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sanitized: Option<SanitizedSummary>,
+    /// Why no sanitized copy could be made, or what its own scan has against it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sanitize_errors: Vec<String>,
     /// Why the status is `failed`.
     pub failure: Option<FailureReport>,
     pub deduplicated: bool,
@@ -211,6 +219,9 @@ impl Report {
             status: scan.status(),
             verdict: scan.verdict(),
             publishable: scan.is_publishable(),
+            reasons: scan.reasons(),
+            sanitized: scan.sanitized_summary(),
+            sanitize_errors: sanitize_errors(scan),
             failure: match scan.phase {
                 Phase::Failed { failure, .. } => {
                     Some(FailureReport { reason: failure, message: failure.message() })
@@ -252,6 +263,17 @@ impl Report {
                 .as_deref()
                 .map(|url| webhook(delivery, without_password(url))),
         }
+    }
+}
+
+fn sanitize_errors(scan: &Scan) -> Vec<String> {
+    match &scan.sanitized {
+        Some(Sanitized::Failed(gap)) => vec![gap.message.clone()],
+        Some(Sanitized::Copy { scan: copy, .. }) => {
+            let violations = copy.violations.iter().map(|violation| violation.message.clone());
+            violations.chain(copy.gaps().map(|(_, gap)| gap.message.clone())).collect()
+        }
+        None | Some(Sanitized::Unchanged) => Vec::new(),
     }
 }
 

@@ -1,8 +1,8 @@
 //! The Scan resource, its shorter forms, and usage.
 
 use cordon_domain::{
-    NsfwSummary, Plan, PolicySummary, Review, ReviewSummary, Scan, Status, Summary, Usage, Verdict,
-    VirusSummary, WebhookState,
+    NsfwSummary, Plan, PolicySummary, Reason, Review, ReviewSummary, SanitizedSummary, Scan,
+    Status, Summary, Usage, Verdict, VirusSummary, WebhookState,
 };
 use cordon_store::ScanPage;
 use serde::Serialize;
@@ -33,6 +33,10 @@ pub struct ScanBody {
     forwarded: Option<bool>,
     /// Whether the file may be served now. A finished scan has it if it has a policy, a `forward_url` or a review.
     publishable: Option<bool>,
+    /// Under a policy, if the file is not publishable: why not, for its uploader.
+    reasons: Option<Vec<Reason>>,
+    /// Under a policy with steps: the copy, of which `publishable` then speaks.
+    sanitized: Option<SanitizedSummary>,
     /// In the reply to a direct upload that has not finished.
     eta_seconds: Option<u64>,
     /// In the reply to a JSON submission: where to PUT the file.
@@ -50,6 +54,8 @@ impl ScanBody {
             status,
             forwarded: scan.forwarded.filter(|_| is_finished),
             publishable: scan.shown_answer().filter(|_| is_finished),
+            reasons: scan.reasons().filter(|_| is_finished),
+            sanitized: scan.sanitized_summary().filter(|_| is_finished),
             ..Self::default()
         }
     }

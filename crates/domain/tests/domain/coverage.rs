@@ -40,6 +40,8 @@ fn late_parts_with_a_finding_or_a_gap_are_listed_with_their_containers_up_to_a_b
     table.note_finding(3000);
     table.add_gap(2000, gap(2000));
     assert_eq!(listed(&table), Vec::from_iter((0..100).chain([1999, 2000, 2998, 3000])));
+    (0..1000).for_each(|index| table.mark(index, Reading::NotChecked));
+    assert!(listed(&table).contains(&2000));
     (0..3000).for_each(|index| table.add_gap(index, gap(index)));
     assert_eq!((listed(&table).len(), listed(&table).last()), (500, Some(&3000)));
 }

@@ -49,7 +49,8 @@ fn every_move_ends_removes_nothing_without_a_copy_and_leaves_only_the_publishabl
         for (has_clean, has_quarantine) in
             [(false, false), (false, true), (true, false), (true, true)]
         {
-            for changed in [None, Some(ChangedAnswer { verdict, file: Hash([0; 32]) })] {
+            for changed in [None, Some(ChangedAnswer { copy: None, verdict, file: Hash([0; 32]) })]
+            {
                 let goal = MoveGoal { verdict, has_clean, has_quarantine };
                 explore(Move { changed, ..Move::default() }, goal, None, false, 0);
             }

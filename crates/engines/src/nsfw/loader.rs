@@ -37,12 +37,12 @@ impl State {
     }
 }
 
-pub(super) struct Shared {
+pub(super) struct LoaderState {
     pub state: RwLock<State>,
     pub signal: Signal,
 }
 
-impl Shared {
+impl LoaderState {
     /// Changes nothing once the engine has been shut down.
     fn publish(&self, next: State) {
         let mut state = self.state.write();
@@ -100,7 +100,7 @@ impl ModelSource {
     }
 }
 
-pub(super) fn run(source: &ModelSource, proxy: Option<&crate::HttpProxy>, shared: &Shared) {
+pub(super) fn run(source: &ModelSource, proxy: Option<&crate::HttpProxy>, shared: &LoaderState) {
     let (mut down_since, mut refused_file) = (None, None);
     let (mut failed_downloads, mut next_download) = (0, Instant::now());
     let mut last_problem = String::new();

@@ -20,7 +20,7 @@ use parking_lot::RwLock;
 
 use self::check::NsfwCheck;
 use self::inference::Inference;
-use self::loader::{ModelSource, Shared, State};
+use self::loader::{LoaderState, ModelSource, State};
 use self::manifest::Manifest;
 pub use self::settings::NsfwSettings;
 use crate::background::{self, Signal};
@@ -31,7 +31,7 @@ use crate::{
 };
 
 pub struct NsfwEngine {
-    shared: Arc<Shared>,
+    shared: Arc<LoaderState>,
     manifest: Manifest,
     version: String,
     /// The manifest pins the model's checksum, so this is known before the model is.
@@ -54,7 +54,7 @@ impl NsfwEngine {
             context.reading_limits()
         );
         let state = RwLock::new(State::Starting("the model is loading"));
-        let shared = Arc::new(Shared { state, signal: Signal::default() });
+        let shared = Arc::new(LoaderState { state, signal: Signal::default() });
         let engine = Self {
             shared: shared.clone(),
             manifest: manifest.clone(),

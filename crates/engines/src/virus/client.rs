@@ -43,9 +43,9 @@ impl Client {
                 match scan(&mut Session { client: self, clamd, caller, share, share_bytes: 0 }) {
                     Err(EngineError::Unavailable(_)) => continue,
                     Ok(Evidence::Virus(None)) | Err(EngineError::Failed(_))
-                        if !lease.has_had_room() =>
+                        if !lease.had_temp_space() =>
                     {
-                        Err(EngineError::OutOfRoom)
+                        Err(EngineError::OutOfTempSpace)
                     }
                     scanned => scanned,
                 }?;
@@ -96,8 +96,8 @@ impl Session<'_> {
         self.share_bytes =
             if self.client.pool.is_own() { bytes.saturating_add(BASE_COST_BYTES) } else { 0 };
         self.share.resize(self.share_bytes).map_err(|shortage| match shortage {
-            Shortage::ForNow(bytes) => EngineError::NeedsMemory(bytes),
-            Shortage::ForGood(most) => {
+            Shortage::Temporary(bytes) => EngineError::NeedsMemory(bytes),
+            Shortage::Permanent(most) => {
                 let (place, needed, most) = (Location::default(), self.share_bytes / MIB, most / MIB);
                 EngineError::TooLarge(format!(
                     "{place}: ClamAV needs about {needed} MiB, and one file may have {most} (memory_bytes)"
@@ -110,11 +110,11 @@ impl Session<'_> {
     pub fn scan(&self, content: &mut dyn Read) -> Result<Option<Alert>, EngineError> {
         let Client { pool, hang_timeout, .. } = self.client;
         let started = Instant::now();
-        // clamd goes on with an abandoned file, so a large share must stay until it has answered.
+        // clamd keeps scanning after a disconnect, so a large reservation stays until it replies.
         let is_cancelled =
             || self.caller.cancel.load(Ordering::Relaxed) && self.share_bytes <= SMALL_WORK_BYTES;
         let is_wanted = || !is_cancelled() && !pool.signal.is_stopped();
-        let _foreseen = self.clamd.expect_memory(self.share_bytes);
+        let _expected_memory = self.clamd.expect_memory(self.share_bytes);
         let keep_waiting =
             || is_wanted() && !self.clamd.is_lost() && started.elapsed() < REPLY_TIMEOUT;
         let fault = match protocol::scan_reader(&self.clamd.address, content, &keep_waiting) {

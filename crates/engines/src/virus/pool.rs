@@ -129,7 +129,7 @@ pub(super) struct Lease {
 
 impl Lease {
     /// Whether clamd could unpack all that it has been sent so far.
-    pub fn has_had_room(&self) -> bool {
+    pub fn had_temp_space(&self) -> bool {
         self.clamd.room.as_ref().is_none_or(|room| room.has_lasted_since(self.since))
     }
 }

@@ -42,7 +42,7 @@ impl PictureFilter {
         if histogram.ranges(pixels / 2000).iter().all(|(low, high)| *high <= low + BLANK_RANGE) {
             return None;
         }
-        // Nor does a caption or a lamp make it bright.
+        // The brightest 0.5% is ignored, so that a caption or a lamp does not make it bright.
         let highlight = histogram.ranges(pixels / 200).into_iter().map(|(_, high)| high).max();
         let highlight = highlight.filter(|level| *level < DIM_LEVEL);
         if let Some(highlight) = highlight {
@@ -57,7 +57,7 @@ impl PictureFilter {
             }
             self.last_frame = rgb.to_vec();
         }
-        // Measured against the highlights, so that a photo that was darkened is not taken for one.
+        // This scales with the highlights, so that a darkened photo does not count as nearly black.
         let flat = highlight.unwrap_or(DIM_LEVEL) / 12;
         let is_black = |(low, high): &(usize, usize)| *high < BLACK_LEVEL && *high <= low + flat;
         let is_black_but_for = |outliers: usize| histogram.ranges(outliers).iter().all(is_black);

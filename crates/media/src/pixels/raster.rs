@@ -31,6 +31,14 @@ impl Channels {
     }
 }
 
+/// Rows of interleaved 8-bit samples, as a decoder gives them.
+pub(crate) struct Pixels {
+    pub width: u32,
+    pub height: u32,
+    pub channels: Channels,
+    pub samples: Vec<u8>,
+}
+
 pub(crate) struct Raster {
     pub width: u32,
     pub height: u32,
@@ -70,16 +78,29 @@ impl Raster {
     }
 }
 
-impl TryFrom<DynamicImage> for Raster {
-    type Error = ReadError;
-
-    fn try_from(image: DynamicImage) -> ReadResult<Self> {
+impl From<DynamicImage> for Pixels {
+    fn from(image: DynamicImage) -> Self {
         let (width, height) = (image.width(), image.height());
-        if image.color().has_alpha() {
-            Self::new(width, height, Channels::Rgba, image.into_rgba8().into_raw())
-        } else {
-            Self::new(width, height, Channels::Rgb, image.into_rgb8().into_raw())
+        match image.color().has_alpha() {
+            true => Self {
+                width,
+                height,
+                channels: Channels::Rgba,
+                samples: image.into_rgba8().into_raw(),
+            },
+            false => Self {
+                width,
+                height,
+                channels: Channels::Rgb,
+                samples: image.into_rgb8().into_raw(),
+            },
         }
+    }
+}
+
+impl Pixels {
+    pub fn into_raster(self) -> ReadResult<Raster> {
+        Raster::new(self.width, self.height, self.channels, self.samples)
     }
 }
 

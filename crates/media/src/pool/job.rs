@@ -22,6 +22,9 @@ const START_TIME: Duration = Duration::from_secs(60);
 /// After the caller has seen enough, a decoder that finishes within this time is kept.
 const FINISHING_TIME: Duration = Duration::from_millis(10);
 
+/// A sanitizer has fewer kinds of things to remove.
+const MAX_REMOVED: usize = 16;
+
 pub(super) enum JobEnd {
     Walked { is_process_reusable: bool },
     NeverStarted(String),
@@ -119,6 +122,9 @@ impl<'a> RunningJob<'a> {
                 Event::Copy(info, number) if info.part < count => {
                     picture = Some(Picture { info, rgb: Vec::new(), copy_of: Some(number) });
                 }
+                Event::Removed(words) if walk.removed.len() < MAX_REMOVED => {
+                    walk.removed.push(words)
+                }
                 Event::Sampled => walk.is_sampled = true,
                 Event::Feature(index, feature) if index < count => walk.add_feature(index, feature),
                 Event::Unchecked(gap) => _ = walk.contents.unchecked.get_or_insert(gap),
@@ -157,14 +163,14 @@ impl<'a> RunningJob<'a> {
                     let limit = limits.max_decoder_memory_bytes;
                     format!("decoding needs over {limit} bytes (max_decoder_memory_bytes)")
                 }
-                Excess::Budget(Shortage::ForGood(most)) => {
+                Excess::Budget(Shortage::Permanent(most)) => {
                     let most = most / MIB;
                     format!(
                         "decoding needs over the {most} MiB that one file may have (memory_bytes)"
                     )
                 }
                 // It was still growing. Doubling keeps the wasted work below that of one walk.
-                Excess::Budget(Shortage::ForNow(bytes)) => {
+                Excess::Budget(Shortage::Temporary(bytes)) => {
                     return Err(DecodeError::NeedsMemory(2 * bytes));
                 }
             };

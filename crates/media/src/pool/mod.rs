@@ -7,12 +7,15 @@ mod process;
 mod walk;
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Seek;
 use std::ops::ControlFlow;
 use std::path::{self, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::{io, thread};
 
+use cordon_domain::{Gap, SanitizeStep};
 use cordon_memory::{MIB, MemoryBudget, Reservation, process_bytes};
 
 use self::job::{JobEnd, RunningJob};
@@ -51,6 +54,17 @@ pub struct WalkOptions {
     pub pictures: Option<PictureOptions>,
     /// Whether unpacked parts are kept in scratch space, for [`Walk::read`].
     pub keeps_parts: bool,
+}
+
+pub enum SanitizeOutcome {
+    /// The step had nothing to do.
+    Unchanged,
+    /// `removed` says in plain words what the copy lacks.
+    Copy {
+        file: File,
+        removed: Vec<String>,
+    },
+    Failed(Gap),
 }
 
 /// Takes each picture as it is decoded, and may stop the walk.
@@ -104,7 +118,7 @@ impl Decoders {
         let (memory, cancel) = (MemoryBudget::new(0).reservation(), AtomicBool::new(false));
         let caller = Caller { account: 0, memory: &memory, cancel: &cancel };
         let mut walk = Walk::begin(Source::Bytes(b""))?;
-        self.run(&mut walk, None, false, caller, &mut |_| ControlFlow::Continue(()))?;
+        self.run(&mut walk, Job::default(), caller, &mut |_| ControlFlow::Continue(()))?;
         drop(self.take_idle(caller.account));
         Ok(walk.confinement)
     }
@@ -124,18 +138,13 @@ impl Decoders {
         if let Some(PictureOptions { shape, .. }) = options.pictures {
             shape.validate().map_err(DecodeError::WorkerUnavailable)?;
         }
-        if options.keeps_parts {
-            let unpacked = scratch::unnamed_file_in(&self.scratch_dir);
-            walk.files.unpacked = Some(
-                unpacked
-                    .map_err(|error| DecodeError::WorkerUnavailable(scratch::unusable(error)))?,
-            );
-        }
-        // A process costs less than a copy of a large file for each helper. Its right to reopen
-        // the file keeps the bytes on the disk, so it must end with the job.
-        let is_only_job =
-            walk.parts[0].available_bytes() > IN_MEMORY_BYTES && matches!(source, Source::File(_));
-        self.run(&mut walk, options.pictures, is_only_job, caller, on_picture)?;
+        walk.files.unpacked = options.keeps_parts.then(|| self.scratch_file()).transpose()?;
+        let job = Job {
+            pictures: options.pictures,
+            is_only_job: needs_own_process(source, &walk),
+            ..Job::default()
+        };
+        self.run(&mut walk, job, caller, on_picture)?;
         let members = walk.parts.iter().skip(1);
         for media_type in members.filter_map(|part| part.facts.media_type.clone()) {
             *walk.contents.member_types.entry(media_type).or_default() += 1;
@@ -143,21 +152,45 @@ impl Decoders {
         Ok(walk)
     }
 
+    /// Makes a copy of the file in scratch space.
+    pub fn sanitize(
+        &self,
+        source: Source<'_>,
+        step: SanitizeStep,
+        caller: Caller<'_>,
+    ) -> Result<SanitizeOutcome, DecodeError> {
+        let mut walk = Walk::begin(source)?;
+        walk.files.unpacked = Some(self.scratch_file()?);
+        let job = Job {
+            sanitize: Some(step),
+            is_only_job: needs_own_process(source, &walk),
+            ..Job::default()
+        };
+        self.run(&mut walk, job, caller, &mut |_| ControlFlow::Continue(()))?;
+        Ok(match (walk.contents.unchecked, walk.files.unpacked) {
+            (Some(gap), _) => SanitizeOutcome::Failed(gap),
+            (None, Some(mut file)) if file.metadata().map_err(scratch_error)?.len() > 0 => {
+                file.rewind().map_err(scratch_error)?;
+                SanitizeOutcome::Copy { file, removed: walk.removed }
+            }
+            (None, _) => SanitizeOutcome::Unchanged,
+        })
+    }
+
+    fn scratch_file(&self) -> Result<File, DecodeError> {
+        scratch::unnamed_file_in(&self.scratch_dir).map_err(scratch_error)
+    }
+
     fn run(
         &self,
         walk: &mut Walk,
-        pictures: Option<PictureOptions>,
-        is_only_job: bool,
+        job: Job,
         Caller { account, memory, cancel }: Caller<'_>,
         on_picture: &mut OnPicture,
     ) -> Result<(), DecodeError> {
-        let job = Job {
-            pictures,
-            is_only_job,
-            limits: self.limits.clone(),
-            memory_ceiling_bytes: memory.ceiling_bytes(),
-            scratch_dir: self.scratch_dir.clone().into(),
-        };
+        let (limits, scratch_dir) = (self.limits.clone(), self.scratch_dir.clone().into());
+        let job @ Job { is_only_job, .. } =
+            Job { limits, scratch_dir, memory_ceiling_bytes: memory.ceiling_bytes(), ..job };
         loop {
             if cancel.load(Ordering::Relaxed) {
                 return Err(DecodeError::Cancelled);
@@ -223,4 +256,14 @@ impl Decoders {
     fn idle(&self) -> MutexGuard<'_, Vec<(u128, Process)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A process costs less than a copy of a large file for each helper. Its right to reopen the file
+/// keeps the bytes on the disk, so it must end with the job.
+fn needs_own_process(source: Source<'_>, walk: &Walk) -> bool {
+    walk.parts[0].available_bytes() > IN_MEMORY_BYTES && matches!(source, Source::File(_))
+}
+
+fn scratch_error(error: io::Error) -> DecodeError {
+    DecodeError::WorkerUnavailable(scratch::unusable(error))
 }

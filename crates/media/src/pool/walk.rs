@@ -35,6 +35,8 @@ pub struct Walk {
     pub confinement: Confinement,
     /// Whether the file can hold no part, picture or feature, so that it needs no decoder.
     pub is_plain: bool,
+    /// What the sanitized copy lacks, if the job was to make one.
+    pub(super) removed: Vec<String>,
     pub(super) files: JobFiles,
 }
 
@@ -55,6 +57,7 @@ impl Walk {
                 is_sampled: false,
                 confinement: Confinement::default(),
                 is_plain,
+                removed: Vec::new(),
                 files: JobFiles { upload, unpacked: None },
             })
         };

@@ -17,12 +17,14 @@ use cordon_domain::{Feature, FeatureKind, Gap, GapReason, Location};
 
 pub(crate) use self::content::{Blob, Content, IN_MEMORY_BYTES};
 pub(crate) use self::helper::{INPUT_PATH, RunningHelper};
+pub(crate) use self::pictures::Captured;
 use self::pictures::SentPictures;
 use crate::part::Extent;
 use crate::protocol::{self, Event, Job};
 pub(crate) use crate::read_error::{ReadError, ReadResult, catch_panic};
 use crate::{Packing, PictureOptions, WalkLimits, WalkedPart};
 
+pub(crate) const RUNNABLE_FILE: &str = "a file that a double click runs";
 const MAX_CAUSE_CHARS: usize = 200;
 /// A longer path to a member loses its beginning.
 const MAX_PATH_BYTES: usize = 200;
@@ -80,6 +82,7 @@ pub(crate) struct Sink<'a> {
     /// Where the parts that were unpacked are written, if the server wants their bytes.
     unpacked: Option<File>,
     pictures: Option<PictureOptions>,
+    capture: Option<pictures::Capture<'a>>,
     memory_ceiling_bytes: u64,
     /// The first is the file itself.
     levels: Vec<Level>,
@@ -105,6 +108,7 @@ impl<'a> Sink<'a> {
             socket,
             unpacked,
             pictures: job.pictures,
+            capture: None,
             memory_ceiling_bytes: job.memory_ceiling_bytes,
             levels: vec![Level { part: Some(0), ..Level::default() }],
             members: 0,

@@ -2,10 +2,12 @@
 
 use std::io::Read;
 
-use cordon_domain::{GapReason, Hash, Part};
+use cordon_domain::{FeatureKind, GapReason, Hash, Part, is_runnable_name};
 
 use super::content::{self, Unpacked};
-use super::{Blob, Content, Level, LevelKind, Position, ReadError, ReadResult, Sink};
+use super::{
+    Blob, Content, Level, LevelKind, Position, RUNNABLE_FILE, ReadError, ReadResult, Sink,
+};
 use crate::part::Extent;
 use crate::protocol::Event;
 use crate::{Packing, PartKind, WalkedPart, memory_cost, sniff};
@@ -38,7 +40,13 @@ impl Sink<'_> {
 
     /// Runs `read` on a member of the current part. A gap in it is reported under its name.
     pub fn enter(&mut self, name: &str, read: impl FnOnce(&mut Self) -> ReadResult) -> ReadResult {
-        self.enter_level(name, LevelKind::Member, read)
+        self.enter_level(name, LevelKind::Member, |sink| {
+            let outcome = read(sink);
+            if is_runnable_name(name) {
+                sink.add_feature(FeatureKind::RunnableName, RUNNABLE_FILE)?;
+            }
+            outcome
+        })
     }
 
     /// Like [`Self::enter`], for bytes that only look like a file. If they are none, that is no gap.

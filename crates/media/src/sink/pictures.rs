@@ -1,14 +1,15 @@
 //! Passing decoded pictures on to the server.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use cordon_memory::MIB;
 use image::metadata::Orientation;
 
 use super::{LevelKind, Position, ReadError, ReadResult, Sink};
-use crate::pixels::{self, Channels, PictureFilter, Prepared, Raster, Scaler};
+use crate::pixels::{self, Channels, PictureFilter, Pixels, Prepared, Raster, Scaler};
 use crate::protocol::Event;
-use crate::{PictureInfo, PictureOptions, PictureShape, Reliability};
+use crate::{PictureInfo, PictureOptions, PictureShape, Reliability, Resize};
 
 /// An icon no larger than this shows too little to judge, and only invites false alarms.
 const ICON_SIDE: u64 = 32;
@@ -34,7 +35,46 @@ pub(super) struct SentPictures {
     pub skipped: u32,
 }
 
-impl Sink<'_> {
+/// A whole picture, for a sink that [captures](Sink::capturing) them.
+pub(crate) struct Captured {
+    pub pixels: Pixels,
+    pub orientation: Orientation,
+    pub position: Position,
+    /// How long it shows, if it is a frame.
+    pub duration: Duration,
+}
+
+pub(super) type Capture<'a> = &'a mut dyn FnMut(Captured) -> ReadResult;
+
+impl<'a> Sink<'a> {
+    /// Gives every picture to `capture`, at its full size, and sends none to the server.
+    pub fn capturing(self, capture: Capture<'a>) -> Self {
+        let shape = PictureShape { width: 1 << 24, height: 1 << 24, resize: Resize::Stretch };
+        Self { pictures: Some(shape.into()), capture: Some(capture), ..self }
+    }
+
+    pub fn is_capturing(&self) -> bool {
+        self.capture.is_some()
+    }
+
+    pub fn add_pixels(
+        &mut self,
+        pixels: Pixels,
+        orientation: Orientation,
+        position: Position,
+    ) -> ReadResult {
+        self.add_frame(Captured { pixels, orientation, position, duration: Duration::ZERO })
+    }
+
+    pub fn add_frame(&mut self, frame: Captured) -> ReadResult {
+        match &mut self.capture {
+            Some(capture) => capture(frame),
+            None => {
+                self.add_picture(&frame.pixels.into_raster()?, frame.orientation, frame.position)
+            }
+        }
+    }
+
     pub fn wants_pictures(&self) -> bool {
         self.pictures.is_some()
     }
@@ -89,7 +129,8 @@ impl Sink<'_> {
     pub fn should_decode(&mut self, width: u32, height: u32) -> ReadResult<bool> {
         let (width, height) = (u64::from(width), u64::from(height));
         self.check_pixels(width, height)?;
-        let is_tiny = width.max(height) <= ICON_SIDE || width.min(height) < STRIP_SIDE;
+        let is_tiny = (width.max(height) <= ICON_SIDE || width.min(height) < STRIP_SIDE)
+            && !self.is_capturing();
         if is_tiny {
             self.skip_picture();
         }

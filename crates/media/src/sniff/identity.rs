@@ -9,14 +9,17 @@ use memchr::memmem::rfind_iter;
 use super::embedded::{ZIP_MEMBER_MARK, ends_as_dmg};
 use super::programs::INSTALLER_CLASSES;
 use super::text::without_byte_order_mark;
-use super::{CHUNK_BYTES, DMG, formats};
+use super::{CHUNK_BYTES, DMG, SNIFF_BYTES, UNKNOWN, audio, formats, tables, text};
 use crate::Source;
 use crate::bytes::Fields;
 use crate::format::Format;
+use serde::de::IgnoredAny;
 
 /// The most that is read, or inflated, at any one place.
 const WINDOW_BYTES: u64 = 4 * CHUNK_BYTES as u64;
 
+/// A text is called a table, or JSON, by this much of it.
+const TEXT_SAMPLE_BYTES: usize = 64 << 10;
 /// What OpenDocument and EPUB write into their member `mimetype`.
 const DECLARED: [&str; 8] = [
     "application/epub+zip",
@@ -76,33 +79,101 @@ pub fn identify(source: Source<'_>) -> io::Result<&'static str> {
 
 /// The MIME type of content whose format is known.
 pub(crate) fn media_type(format: Format, bytes: &[u8]) -> &'static str {
-    let has_subtypes = matches!(format, Format::Zip | Format::Compound);
-    has_subtypes.then(|| identify(Source::Bytes(bytes)).ok()).flatten().unwrap_or(format.mime())
+    subtype(format, bytes.up_to(WINDOW_BYTES as usize), &mut Cursor::new(bytes))
+        .ok()
+        .flatten()
+        .unwrap_or(format.mime())
 }
 
 fn identify_in(file: &mut (impl Read + Seek)) -> io::Result<&'static str> {
-    let tail_start = file.seek(SeekFrom::End(0))?.saturating_sub(WINDOW_BYTES);
     let head = window(file, 0)?;
     let (format, _) = formats(&head);
-    if format == Format::Compound
-        && let Some((sector, shift @ 9..=12)) = head.le32(48).zip(head.le16(30))
-    {
-        let directory = window(file, (sector as u64 + 1) << shift)?;
-        return Ok(compound_type(&directory).unwrap_or(format.mime()));
+    let may_be_dmg =
+        !format.is_picture_or_video() && !matches!(format, Format::Zip | Format::Compound);
+    if may_be_dmg && ends_as_dmg(&tail(file)?) {
+        return Ok(DMG.mime());
     }
-    let tail = window(file, tail_start)?;
-    if format != Format::Zip {
-        return Ok(
-            if ends_as_dmg(&tail) && !format.is_picture_or_video() { DMG } else { format }.mime()
-        );
+    Ok(subtype(format, &head, file)?.unwrap_or(format.mime()))
+}
+
+/// A more exact type than the format's own.
+fn subtype(
+    format: Format,
+    head: &[u8],
+    file: &mut (impl Read + Seek),
+) -> io::Result<Option<&'static str>> {
+    Ok(match format {
+        Format::Compound => match head.le32(48).zip(head.le16(30)) {
+            Some((sector, shift @ 9..=12)) => {
+                compound_type(&window(file, (sector as u64 + 1) << shift)?)
+            }
+            _ => None,
+        },
+        Format::Zip => package_type(file)?,
+        Format::Video(container) => audio::sound_only_type(container.mime, head, file)?,
+        Format::Text => text_type(head).or(audio::bare_type(head)),
+        Format::Mail | Format::Html => text::is_prose(format, head).then_some("text/plain"),
+        UNKNOWN => audio::bare_type(head),
+        _ => None,
+    })
+}
+
+fn text_type(head: &[u8]) -> Option<&'static str> {
+    let is_whole = head.len() <= TEXT_SAMPLE_BYTES;
+    let text = without_byte_order_mark(head.up_to(TEXT_SAMPLE_BYTES));
+    if !matches!(text.trim_ascii_start().first(), Some(b'{' | b'[')) {
+        return tables::media_type(&text, is_whole);
     }
-    let declared = member(file, &tail, b"mimetype")?;
+    match serde_json::from_slice::<IgnoredAny>(text.strip_suffix(b"\x1a").unwrap_or(&text)) {
+        Err(error) if is_whole || !error.is_eof() => {
+            tables::media_type(&text, is_whole).filter(|_| !text.holds(b"\":"))
+        }
+        _ => Some("application/json"),
+    }
+}
+
+fn package_type(file: &mut (impl Read + Seek)) -> io::Result<Option<&'static str>> {
+    let tail = tail(file)?;
     let content_types = member(file, &tail, b"[Content_Types].xml")?;
     let content_types = without_byte_order_mark(&content_types);
-    let office =
-        || OFFICE.iter().find(|(main, _)| content_types.holds(main.as_bytes())).map(|row| row.1);
-    let declared = DECLARED.into_iter().find(|mime| mime.as_bytes() == declared.trim_ascii());
-    Ok(office().or(declared).unwrap_or(format.mime()))
+    if let Some((_, media_type)) =
+        OFFICE.iter().find(|(main, _)| content_types.holds(main.as_bytes()))
+    {
+        return Ok(Some(media_type));
+    }
+    let declared = member(file, &tail, b"mimetype")?;
+    match DECLARED.into_iter().find(|mime| mime.as_bytes() == declared.trim_ascii()) {
+        None => iwork_type(file, &tail),
+        declared => Ok(declared),
+    }
+}
+
+/// Apple's Pages, Numbers and Keynote, in the form that they have had since 2013 or in that of 2009.
+fn iwork_type(file: &mut (impl Read + Seek), tail: &[u8]) -> io::Result<Option<&'static str>> {
+    /// The number of the first message in a Pages document, as protobuf writes it.
+    const PAGES_MESSAGE: &[u8] = b"\x08\x90\x4e";
+    let mut start = |name: &[u8]| match tail.holds(name) {
+        true => member(file, tail, name).map(|bytes| bytes.up_to(SNIFF_BYTES).to_vec()),
+        false => Ok(Vec::new()),
+    };
+    let (document, index, slides) =
+        (start(b"Index/Document.iwa")?, start(b"index.xml")?, start(b"index.apxl")?);
+    let has_slides = [&b"Index/Slide"[..], b"Index/MasterSlide", b"Index/TemplateSlide"]
+        .iter()
+        .any(|name| tail.holds(name));
+    Ok(if document.up_to(32).holds(PAGES_MESSAGE) || index.holds(b"<sl:document") {
+        Some("application/vnd.apple.pages")
+    } else if (!document.is_empty() && has_slides) || slides.holds(b"<key:presentation") {
+        Some("application/vnd.apple.keynote")
+    } else {
+        (!document.is_empty() || index.holds(b"<ls:document"))
+            .then_some("application/vnd.apple.numbers")
+    })
+}
+
+fn tail(file: &mut (impl Read + Seek)) -> io::Result<Vec<u8>> {
+    let start = file.seek(SeekFrom::End(0))?.saturating_sub(WINDOW_BYTES);
+    window(file, start)
 }
 
 /// Writers leave the root's class empty or wrong, and an embedded object has streams of its own type.

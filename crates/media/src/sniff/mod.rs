@@ -1,11 +1,13 @@
 //! Telling a file's type from its content. This runs in the server, so it parses next to nothing.
 
+mod audio;
 pub(crate) mod embedded;
 mod envelopes;
 mod identity;
 mod magic;
 pub(crate) mod marks;
 pub(crate) mod programs;
+pub(crate) mod tables;
 pub(crate) mod text;
 
 use std::io::{self, Read};
@@ -38,9 +40,14 @@ pub(crate) fn classify(mut file: impl Read) -> io::Result<(Format, PartKind, boo
     // The two marks begin a SYLK sheet and Word's packed macros.
     let mut is_plain = kind == PartKind::Other
         && programs::describe(format, &window).is_none()
+        && !text::is_utf16(window.up_to(SNIFF_BYTES))
         && !(window.starts_with(b"ID;P") || window.starts_with(b"ActiveMime"));
     while is_plain {
-        let has_markup = || window.contains(&b'<') || text::holds_inline(format, &window);
+        let has_markup = || {
+            window.contains(&b'<')
+                || text::holds_inline(format, &window)
+                || tables::may_hold_formula(&window)
+        };
         is_plain = !(embedded::holds_archive(&window) || format.is_text() && has_markup());
         if read_more(&mut window)? == 0 {
             break;
@@ -64,7 +71,10 @@ pub(crate) fn formats(bytes: &[u8]) -> (Format, Vec<Format>) {
         });
     // In an archive, the marks belong to a member that was stored as it is.
     let is_archive = is_tar || leading.is_some_and(Format::stores_members);
-    let is_pdf = !is_archive && head.up_to(1029).holds(b"%PDF-");
+    // A text that has none of a PDF's objects only mentions the mark.
+    let is_pdf = !is_archive
+        && head.up_to(1029).holds(b"%PDF-")
+        && (!text::is_text(head) || text::holds_pdf_object(bytes));
     let mut found = [
         is_tar.then_some(Format::Tar),
         leading,

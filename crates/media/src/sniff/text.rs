@@ -67,6 +67,8 @@ const MAIL_HEADERS: &str = "arc-seal authentication-results cc content-transfer-
     content-type date delivered-to dkim-signature from message-id mime-version received reply-to \
     return-path sender subject to";
 
+const MEMO_HEADERS: [&str; 7] = ["to:", "from:", "cc:", "subject:", "re:", "date:", "memo"];
+
 /// In any ASCII-based encoding.
 pub(crate) fn is_text(head: &[u8]) -> bool {
     head.iter().all(|byte| matches!(byte, 0x07..=0x0d | 0x1b | 0x20..))
@@ -77,7 +79,13 @@ pub(super) fn is_nearly_text(head: &[u8]) -> bool {
     let filled = || head.iter().filter(|byte| **byte != 0);
     let strays = filled().filter(|byte| !is_text(&[**byte])).count();
     let filled = filled().count();
-    is_text(head) || is_utf16(head) || (5 * filled >= head.len().max(200) && 200 * strays <= filled)
+    // DOS ends a text with Ctrl-Z, and some programs still write it.
+    let is_short_text =
+        head.len() >= 16 && strays == 1 && filled == head.len() && str::from_utf8(head).is_ok();
+    is_text(head.strip_suffix(b"\x1a").unwrap_or(head))
+        || is_short_text
+        || is_utf16(head)
+        || (5 * filled >= head.len().max(200) && 200 * strays <= filled)
 }
 
 pub(crate) fn is_utf16(head: &[u8]) -> bool {
@@ -89,6 +97,34 @@ pub(super) fn format(bytes: &[u8]) -> Option<Format> {
         return Some(Format::Mail);
     }
     markup(&without_byte_order_mark(bytes.up_to(SNIFF_BYTES)))
+}
+
+pub(super) fn holds_pdf_object(text: &[u8]) -> bool {
+    memchr::memmem::find_iter(text, b"obj")
+        .any(|at| text.up_to(at).trim_ascii_end().last().is_some_and(u8::is_ascii_digit))
+}
+
+/// Whether people would call it plain text, although the walk reads it as a mail or a page.
+pub(super) fn is_prose(format: Format, text: &[u8]) -> bool {
+    let text = text.up_to(SNIFF_BYTES).to_ascii_lowercase();
+    let mut lines = text.split(|byte| *byte == b'\n');
+    if format == Format::Mail {
+        // A memo names people, and has none of the headers that a mail program adds.
+        let is_for_people = |line: &[u8]| {
+            MEMO_HEADERS.iter().any(|name| line.starts_with(name.as_bytes()))
+                && !line.contains(&b'@')
+        };
+        return lines.take_while(|line| !line.trim_ascii().is_empty()).all(is_for_people);
+    }
+    // Markdown may begin with a tag, but is no whole page.
+    let is_markdown = |line: &[u8]| {
+        ["# ", "## ", "### ", "```"].iter().any(|mark| line.starts_with(mark.as_bytes()))
+            || line.holds(b"](")
+    };
+    let is_page = ["<!doctype", "<html", "<head", "<body", "<script"]
+        .iter()
+        .any(|tag| text.holds(tag.as_bytes()));
+    format == Format::Html && !is_page && lines.any(is_markdown)
 }
 
 /// Whether this part of a text shows that it is worth a decoder's time.

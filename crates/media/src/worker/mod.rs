@@ -3,18 +3,21 @@
 mod watchdog;
 
 use std::fs::File;
+use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::ExitCode;
 use std::{fs, io, thread};
 
+use cordon_domain::SanitizeStep;
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 use self::watchdog::Watchdog;
 use crate::protocol::{self, Event, Job, JobFiles};
-use crate::read_error::{self, ReadError};
-use crate::sink::Content;
+use crate::read_error::{self, ReadError, catch_panic};
+use crate::sanitize::{Removed, bare_sink, sanitize};
+use crate::sink::{Blob, Content, ReadResult};
 use crate::{Confinement, Sandbox, sandbox, scratch, walk};
 
 /// Parsers of nested formats recurse. Only the pages that they touch cost memory.
@@ -86,7 +89,12 @@ fn serve(
             Err(error) => return protocol::send(&mut socket, &Event::InputLost(error.to_string())),
         };
     watchdog.watch(true);
-    let outcome = walk::sink(&mut socket, job, unpacked).read_file(content.blob());
+    let outcome = match (job.sanitize, unpacked) {
+        (Some(step), Some(copy)) => {
+            write_copy(&mut socket, job, step, content.blob(), copy).map(|()| 0)
+        }
+        (_, unpacked) => walk::sink(&mut socket, job, unpacked).read_file(content.blob()),
+    };
     drop(content);
     watchdog.watch(false);
     let last = match outcome {
@@ -95,4 +103,26 @@ fn serve(
         Err(_) => return Err(io::ErrorKind::BrokenPipe.into()),
     };
     protocol::send(&mut socket, &last)
+}
+
+/// It leaves `copy` empty if the step has nothing to do. A failure is sent as a gap.
+fn write_copy(
+    mut socket: &mut dyn Write,
+    job: &Job,
+    step: SanitizeStep,
+    file: Blob<'_>,
+    mut copy: File,
+) -> ReadResult {
+    let mut removed = Removed::new();
+    match catch_panic(|| sanitize(socket, job, step, file, &mut removed)) {
+        Ok(bytes) => copy.write_all(&bytes.unwrap_or_default()).map_err(ReadError::scratch)?,
+        Err(ReadError::Exhausted(cause)) => {
+            bare_sink(socket, job).catch_gap(|_| Err(ReadError::over_limit(cause)))?
+        }
+        Err(error) => bare_sink(socket, job).catch_gap(|_| Err(error))?,
+    }
+    let mut events = removed.into_iter().map(|words| Event::Removed(words.into()));
+    events
+        .try_for_each(|event| protocol::send(&mut socket, &event))
+        .map_err(|_| ReadError::Disconnected)
 }

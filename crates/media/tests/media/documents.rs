@@ -74,7 +74,7 @@ fn damage_to_a_pdf_is_a_gap_only_where_it_can_hide_something() {
     assert_gap(&see(&pdf[..pdf.len() / 2]).gaps, GapReason::Undecodable, "PDF");
     let garbled = patched(&pdf, b"\xff\xd8\xff", 0, &[7; 700]);
     assert_gap(&see(&garbled).gaps, GapReason::Undecodable, "page 1: the picture in object 5");
-    see(b"%PDF-1.4\nA stub.\n%%EOF\n").is_empty_and_complete();
+    assert_gap(&see(b"%PDF-1.4\nA stub.\n%%EOF\n").gaps, GapReason::Undecodable, "PDF");
     see(b"Files that begin with %PDF-1.4 hold a stream\nor two.").is_empty_and_complete();
     see(&pdf_page("", b"BT (BI text) Tj ET", &[])).is_empty_and_complete();
 }

@@ -102,3 +102,13 @@ impl<T, R: Mirror<T>> Mirror<Vec<T>> for Vec<R> {
         self.into_iter().map(R::restore).collect()
     }
 }
+
+impl<T, R: Mirror<T>> Mirror<Box<T>> for Box<R> {
+    fn of(value: &Box<T>) -> Self {
+        Self::new(R::of(value))
+    }
+
+    fn restore(self) -> Box<T> {
+        Box::new((*self).restore())
+    }
+}

@@ -31,6 +31,7 @@ mirror! {
         // Never stored in these formats.
         Fetching,
         Forwarding,
+        Sanitizing,
     }
     struct Gap = domain::Gap { reason: GapReason, message: String }
     struct Threat = domain::Threat { signature: String, location: Location }

@@ -69,7 +69,7 @@ mirror! {
     #[derive(Default)]
     struct ObjectOrigin = domain::ObjectOrigin { section: String, modified_secs: i64 }
     struct Move = domain::Move { step: MoveStep, changed: Option<ChangedAnswer> }
-    struct ChangedAnswer = domain::ChangedAnswer { verdict: Verdict, file: Hash }
+    struct ChangedAnswer = domain::ChangedAnswer { verdict: Verdict, file: Hash, copy: Option<Hash> }
     enum MoveStep = domain::MoveStep {
         Tag,
         Copy { from: Place, to: Place },
@@ -108,6 +108,8 @@ mirror! {
         #[serde(default, skip_serializing_if = "is_default")]
         hold_secs: u64,
         held_until: Option<Timestamp>,
+        sanitized: Option<Sanitized>,
+        copy_held_until: Option<Timestamp>,
         review: Option<Review>,
         #[serde(default, skip_serializing_if = "is_default")]
         transfers: Transfers,
@@ -129,7 +131,9 @@ mirror! {
     }
     #[derive(Default, PartialEq)]
     struct ArrivalDecision = domain::ArrivalDecision { ruling: Option<Ruling>, #[serde(default)] waived: Vec<Rule> }
-    enum Obstacle = domain::Obstacle { NoVerdict, Virus, Gap, Nsfw, Rule(rule: Rule) }
+    enum Obstacle = domain::Obstacle { NoVerdict, Virus, Gap, Nsfw, Rule(rule: Rule), NotSanitized }
+
+    enum Sanitized = domain::Sanitized { Unchanged, Copy { scan: Box<Scan>, removed: Vec<String> }, Failed(gap: Gap) }
     struct Violation = domain::Violation { rule: Rule, message: String, location: Location }
     struct Review = domain::Review {
         ruling: Ruling,
@@ -155,6 +159,7 @@ mirror! {
         Fetching,
         Pending,
         Scanning,
+        Sanitizing,
         Forwarding,
         Complete { verdict: Verdict, at: Timestamp },
         Failed { failure: Failure, at: Timestamp },
@@ -236,7 +241,8 @@ mirror! {
     }
     struct Feature = domain::Feature { kind: FeatureKind, description: String, location: Location }
     enum FeatureKind = domain::FeatureKind {
-        Executable, Macro, Script, ScriptIfPage, EmbeddedFile, Polyglot, BlockedPicture
+        Executable, Macro, Script, ScriptIfPage, EmbeddedFile, Polyglot, BlockedPicture,
+        RemoteContent, RunnableName, Formula, FormulaIfTable, Location
     }
     struct LabelScore = domain::LabelScore { label: String, categories: Vec<Category>, score: f32 }
     struct ScoredPicture = domain::ScoredPicture { location: Location, scores: Vec<f32> }

@@ -8,61 +8,26 @@ use actix_web::{HttpRequest, HttpResponse};
 use cordon_actors::Error;
 use cordon_domain::{DEFAULT_POLICY, Policy};
 use maud::html;
-use serde_json::json;
+use serde::Deserialize;
 
-use self::draft::Draft;
+use self::draft::{Draft, MEGABYTE};
 use crate::dashboard::access::{CsrfChecked, SignedIn};
-use crate::dashboard::format::{duration, size};
+use crate::dashboard::format::duration;
 use crate::dashboard::layout::{self, Section, confirmed, csrf_field};
 use crate::dashboard::problem::Problem;
 use crate::http::query::Query;
 
 const PATH: &str = "/dashboard/policies";
 
-/// Each with its title and what it is for.
-fn starting_points() -> Vec<(&'static str, &'static str, Policy)> {
-    let points = [
-        (
-            "Avatars",
-            "Ordinary pictures of up to 5 MiB, and nothing hidden in them. Files are held for 3 days, for review.",
-            json!({
-                "name": "avatars",
-                "allow_types": ["image/jpeg", "image/png", "image/webp", "image/gif"],
-                "max_bytes": 5 << 20,
-                "deny": ["polyglot", "extension_mismatch"],
-                "hold_secs": 3 * 86_400,
-            }),
-        ),
-        (
-            "Documents",
-            "PDF, Office, OpenDocument and plain text, without macros, scripts or attached files.",
-            json!({
-                "name": "documents",
-                "allow_types": [
-                    "application/pdf", "text/plain", "application/rtf",
-                    "application/msword", "application/vnd.ms-excel", "application/vnd.ms-powerpoint",
-                    "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
-                    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-                    "application/vnd.openxmlformats-officedocument.presentationml.presentation",
-                    "application/vnd.oasis.opendocument.text",
-                    "application/vnd.oasis.opendocument.spreadsheet",
-                    "application/vnd.oasis.opendocument.presentation",
-                ],
-                "deny": ["executable", "macro", "script", "embedded_file", "polyglot", "extension_mismatch"],
-            }),
-        ),
-        (
-            "Anything but programs",
-            "Any type, unless it is or holds a program or a macro.",
-            json!({
-                "name": "no-programs",
-                "deny": ["executable", "macro"],
-            }),
-        ),
-    ];
-    let parsed =
-        |(title, purpose, json)| Some((title, purpose, serde_json::from_value(json).ok()?));
-    points.into_iter().filter_map(parsed).collect()
+#[derive(Deserialize)]
+struct StartingPoint {
+    title: String,
+    purpose: String,
+    policy: Policy,
+}
+
+fn starting_points() -> Vec<StartingPoint> {
+    serde_json::from_str(include_str!("starting_points.json")).unwrap_or_default()
 }
 
 pub async fn list(user: SignedIn) -> Result<HttpResponse, Problem> {
@@ -89,7 +54,7 @@ pub async fn list(user: SignedIn) -> Result<HttpResponse, Problem> {
         }
         div.row.spread { h2 { "Start a new one" } a href="/dashboard/new-policy" { "Start from nothing" } }
         div.tiles.starts {
-            @for (title, purpose, policy) in starting_points() {
+            @for StartingPoint { title, purpose, policy } in starting_points() {
                 a.card.tile href={ "/dashboard/new-policy?from=" (policy.name) } { strong { (title) } p.muted { (purpose) } }
             }
         }
@@ -103,8 +68,9 @@ fn in_brief(policy: &Policy) -> String {
     let denied: Vec<String> = denied.collect();
     let parts = [
         policy.allow_types.as_ref().map(|types| format!("types allowed: {}", types.len())),
-        policy.max_bytes.map(|bytes| format!("up to {}", size(bytes))),
+        policy.max_bytes.map(|bytes| format!("up to {} MB", bytes as f64 / MEGABYTE)),
         (!denied.is_empty()).then(|| format!("denies {}", denied.join(", "))),
+        policy.sanitize.iter().flatten().next().map(|_| "publishes a sanitized copy".to_owned()),
         policy.nsfw.map(|_| "own NSFW settings".to_owned()),
         policy
             .hold_secs
@@ -116,9 +82,9 @@ fn in_brief(policy: &Policy) -> String {
 
 pub async fn new(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let from = Query::of(&request).text("from")?;
-    let start =
-        starting_points().into_iter().find(|(.., policy)| Some(&policy.name) == from.as_ref());
-    let mut policy = start.map(|(.., policy)| policy).unwrap_or_default();
+    let mut policies = starting_points().into_iter().map(|start| start.policy);
+    let mut policy =
+        policies.find(|policy| Some(&policy.name) == from.as_ref()).unwrap_or_default();
     policy.hold_secs = policy.hold_secs.map(|secs| secs.min(user.state.cordon.max_hold_secs()));
     Ok(editor(&user, &Draft::of(&policy), true, None))
 }

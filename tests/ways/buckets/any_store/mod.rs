@@ -1,5 +1,6 @@
 mod faults;
 mod reviews;
+mod sanitizing;
 
 use super::*;
 use crate::policies::set_policy;

@@ -1,17 +1,39 @@
 //! Active content, which policies can forbid. What takes a container's parser is noted by that.
 
-mod markup;
-pub(super) mod office;
+mod css;
+pub(super) mod fields;
+pub(super) mod links;
+pub(crate) mod location;
+pub(crate) mod markup;
+pub(crate) mod office;
 pub(super) mod polyglot;
-pub(super) mod web;
+pub(crate) mod tables;
+pub(crate) mod web;
+pub(crate) mod xml;
 
+use std::ops::Range;
+
+use cordon_domain::FeatureKind::{
+    self, Executable, Formula, FormulaIfTable, Location, Script, ScriptIfPage,
+};
+use cordon_domain::{is_page_name, is_plain_text, is_table_name};
+
+use super::document::pdf;
 use crate::bytes::Fields;
 use crate::format::Format;
-use crate::formats::document::pdf;
 use crate::sink::{ReadResult, Sink};
 use crate::sniff::text::without_byte_order_mark;
 use crate::sniff::{self, programs};
-use cordon_domain::FeatureKind::{Executable, Script, ScriptIfPage};
+
+/// Something active in an element, a description of it, and how to be rid of it.
+pub(crate) type Found = (FeatureKind, &'static str, Removal);
+
+pub(crate) enum Removal {
+    Element,
+    /// Its start and end tags go, and its content stays.
+    Tags,
+    Replace(Range<usize>, String),
+}
 
 pub(crate) fn inspect(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
     sink.find_features(|sink| {
@@ -21,6 +43,10 @@ pub(crate) fn inspect(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResu
         }
         office::inspect_member(sink, format, bytes)?;
         polyglot::inspect(sink, format, bytes)?;
+        inspect_table(sink, format, bytes)?;
+        if location::is_in(format, bytes) {
+            sink.add_feature(Location, "the place where it was made")?;
+        }
         // Some viewers look further for a PDF's beginning than its readers here do.
         if (format == Format::Text || format == sniff::UNKNOWN)
             && bytes.holds(b"%PDF-")
@@ -29,7 +55,9 @@ pub(crate) fn inspect(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResu
             pdf::actions::inspect_syntax(sink, bytes)?;
         }
         // A browser takes anything for HTML that is served as such, and an SVG once it is in a page.
-        if matches!(format, Format::Html | Format::Svg) || is_named_as_page(sink) {
+        if matches!(format, Format::Html | Format::Svg)
+            || sink.member_name().is_some_and(is_page_name)
+        {
             web::inspect_html(sink, Script, bytes)?;
         } else if format.is_text() && !is_member {
             web::inspect_html(sink, ScriptIfPage, bytes)?;
@@ -48,37 +76,25 @@ fn may_be_xml(format: Format, bytes: &[u8]) -> bool {
         || (format == Format::Text && start().trim_ascii_start().starts_with(b"<"))
 }
 
-fn is_named_as_page(sink: &Sink) -> bool {
-    let name = sink.member_name().unwrap_or_default().to_ascii_lowercase();
-    [".html", ".htm", ".xhtml", ".shtml", ".hta", ".svg"]
-        .iter()
-        .any(|extension| name.ends_with(extension))
-}
-
-/// A start tag of HTML or XML.
-pub(super) struct Element {
-    /// In lower case, without a prefix.
-    name: String,
-    /// Each name in lower case with its prefix, and each value without its escapes.
-    attributes: Vec<(String, String)>,
-}
-
-impl Element {
-    fn new<T: AsRef<[u8]>>(name: &[u8], attributes: impl Iterator<Item = (T, String)>) -> Self {
-        let lower = |name: &[u8]| String::from_utf8_lossy(name).to_ascii_lowercase();
-        Self {
-            name: without_prefix(&lower(name)).to_owned(),
-            attributes: attributes.map(|(name, value)| (lower(name.as_ref()), value)).collect(),
-        }
+fn inspect_table(sink: &mut Sink, format: Format, bytes: &[u8]) -> ReadResult {
+    let (is_member, is_named) =
+        (sink.member_name().is_some(), sink.member_name().is_some_and(is_table_name));
+    let is_text = format.is_text() || format == Format::Mail;
+    let media_type = if is_text { sniff::media_type(format, bytes) } else { format.mime() };
+    let is_table = is_named || matches!(media_type, "text/csv" | "text/tab-separated-values");
+    if !is_plain_text(media_type) {
+        return if is_named {
+            sink.add_feature(Formula, "a table that could hide a formula")
+        } else {
+            Ok(())
+        };
     }
-
-    /// Empty if it is absent.
-    fn attribute(&self, name: &str) -> &str {
-        let found = self.attributes.iter().find(|(known, _)| without_prefix(known) == name);
-        found.map_or("", |(_, value)| value)
+    if (is_table || !is_member) && !tables::formulas(&without_byte_order_mark(bytes), 1).is_empty()
+    {
+        sink.add_feature(
+            if is_table { Formula } else { FormulaIfTable },
+            "a cell that a spreadsheet would run",
+        )?;
     }
-}
-
-fn without_prefix(name: &str) -> &str {
-    name.rsplit(':').next().unwrap_or(name)
+    Ok(())
 }

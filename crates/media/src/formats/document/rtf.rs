@@ -1,14 +1,22 @@
-//! RTF's pictures and embedded objects, which are written in hexadecimal or as counted bytes.
+//! RTF's fields, and its pictures and embedded objects, which are written in hexadecimal or as counted bytes.
 
 use memchr::memmem::find;
 
-use super::compound::packaged_file;
+use super::compound::add_packaged_file;
 use crate::bytes::Fields;
+use crate::formats::active::fields::WordFields;
+use crate::formats::active::office::{LINKED_FILE, TEMPLATE};
 use crate::formats::picture::metafile;
 use crate::sink::{ReadResult, Sink};
 use cordon_domain::FeatureKind;
 
 pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
+    if [&b"\\fldinst"[..], b"\\template", b"\\objautlink", b"\\objlink"]
+        .iter()
+        .any(|word| bytes.holds(word))
+    {
+        inspect_links(sink, bytes)?;
+    }
     for (word, noun) in [(b"\\pict".as_slice(), "picture"), (b"\\objdata", "object")] {
         let (mut rest, mut number): (&[u8], u32) = (bytes, 0);
         while let Some(at) = find(rest, word) {
@@ -21,7 +29,10 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
             sink.enter(&format!("{noun} {number}"), |sink| match (noun, data.le32(0)) {
                 ("object", _) => {
                     sink.add_feature(FeatureKind::EmbeddedFile, "an embedded object")?;
-                    sink.add_part(native_data(&data).unwrap_or(&data).into())
+                    match native_data(&data) {
+                        Some(native) => add_packaged_file(sink, native),
+                        None => sink.add_part(data.as_slice().into()),
+                    }
                 }
                 (_, Some(12 | 40 | 108 | 124)) => metafile::read_bitmap(sink, &data),
                 _ => sink.add_part(data.as_slice().into()),
@@ -40,7 +51,7 @@ fn take_group_data(rest: &mut &[u8]) -> Vec<u8> {
             (b'}', _) if depth == 0 => break,
             (b'}', _) => depth -= 1,
             (b'\\', _) => {
-                let binary = take_control_word(rest);
+                let binary = take_control_word(rest).binary;
                 data.extend(if depth == 0 { binary } else { &[] });
             }
             (_, Some(digit)) if depth == 0 => match high.take() {
@@ -53,24 +64,81 @@ fn take_group_data(rest: &mut &[u8]) -> Vec<u8> {
     data
 }
 
-/// Returns the bytes that follow `\binN`, and none for any other word.
-fn take_control_word<'a>(rest: &mut &'a [u8]) -> &'a [u8] {
+/// Fields, the template, and linked objects.
+fn inspect_links(sink: &mut Sink, mut rest: &[u8]) -> ReadResult {
+    // `starts` has the depth of the group in which each open field's code began.
+    let (mut fields, mut starts, mut depth) = (WordFields::default(), Vec::new(), 0_usize);
+    while let Some(&byte) = rest.split_off_first() {
+        let mut letter = None;
+        match byte {
+            b'{' => depth += 1,
+            b'}' => depth = depth.saturating_sub(1),
+            b'\r' | b'\n' => {}
+            b'\\' => match take_control_word(&mut rest) {
+                ControlWord { name: name @ (b"fldinst" | b"template"), .. } => {
+                    starts.push((depth, name == b"template"));
+                    fields.begin();
+                    // A template is judged as a picture's link is: by where it lies.
+                    fields.add_code(if name == b"template" { "IMPORT " } else { "" }, 0..0);
+                }
+                ControlWord { name: b"objautlink" | b"objlink", .. } => {
+                    sink.add_feature(FeatureKind::RemoteContent, LINKED_FILE)?
+                }
+                ControlWord { name: b"u", number, .. } => {
+                    letter = char::from_u32(number.unwrap_or(0) as u32);
+                    // The letter that follows is for readers without Unicode.
+                    rest = rest.strip_prefix(b"?").unwrap_or(rest);
+                }
+                ControlWord { name: b"'", .. } => {
+                    letter = rest
+                        .split_off(..2)
+                        .and_then(|digits| hex::decode(digits).ok())
+                        .map(|byte| char::from(byte[0]));
+                }
+                ControlWord { name: b"\\", .. } => letter = Some('\\'),
+                _ => {}
+            },
+            _ => letter = Some(char::from(byte)),
+        }
+        if let Some(letter) = letter.filter(|_| fields.is_in_code()) {
+            fields.add_code(letter.encode_utf8(&mut [0; 4]), 0..0);
+        }
+        while let Some((_, is_template)) =
+            starts.pop_if(|(start, _)| *start > depth || rest.is_empty())
+        {
+            if let Some((kind, description)) = fields.end().and_then(|field| field.classify()) {
+                sink.add_feature(kind, if is_template { TEMPLATE } else { description })?;
+            }
+        }
+    }
+    Ok(())
+}
+
+struct ControlWord<'a> {
+    /// Its letters, or its one other character.
+    name: &'a [u8],
+    number: Option<usize>,
+    /// The bytes that follow `\binN`.
+    binary: &'a [u8],
+}
+
+fn take_control_word<'a>(rest: &mut &'a [u8]) -> ControlWord<'a> {
     let mut take = |most: usize, is_wanted: fn(&u8) -> bool| {
         let length = rest.iter().take(most).take_while(|byte| is_wanted(byte)).count();
         rest.split_off(..length).unwrap_or_default()
     };
-    let word = take(32, u8::is_ascii_alphabetic);
-    if word.is_empty() {
-        take(1, |_| true);
-        return &[];
+    let name = take(32, u8::is_ascii_alphabetic);
+    if name.is_empty() {
+        return ControlWord { name: take(1, |_| true), number: None, binary: &[] };
     }
-    let number = take(20, |byte| byte.is_ascii_digit() || *byte == b'-');
+    let digits = take(20, |byte| byte.is_ascii_digit() || *byte == b'-');
     take(1, |byte| *byte == b' ');
-    let length = str::from_utf8(number)
-        .ok()
-        .and_then(|digits| digits.parse().ok())
-        .filter(|_| word == b"bin");
-    take(length.unwrap_or(0), |_| true)
+    let number = str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok());
+    ControlWord {
+        name,
+        number,
+        binary: take(number.filter(|_| name == b"bin").unwrap_or(0), |_| true),
+    }
 }
 
 /// An OLE 1 object: a version, a kind, three counted names, and then the counted content.
@@ -79,5 +147,5 @@ fn native_data(object: &[u8]) -> Option<&[u8]> {
     for _ in 0..3 {
         rest = rest.get(4 + rest.le32(0)?..)?;
     }
-    Some(packaged_file(rest.up_to(4 + rest.le32(0)?)))
+    Some(rest.up_to(4 + rest.le32(0)?))
 }

@@ -10,9 +10,9 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
 }
 
 pub(super) fn develop(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
-    // At half size, which needs no interpolation, and with the camera's white balance.
-    let mut dcraw =
-        sink.run(Helper::DcrawEmu, &["-h", "-w", "-Z", "-", INPUT_PATH], content.to_file()?)?;
+    // With the camera's white balance, and for a check at half size, which needs no interpolation.
+    let args = &["-h", "-w", "-Z", "-", INPUT_PATH][usize::from(sink.is_capturing())..];
+    let mut dcraw = sink.run(Helper::DcrawEmu, args, content.to_file()?)?;
     let developed = sink.unpack(&mut dcraw)?;
     let complaint = dcraw.new_log();
     dcraw.finish()?;

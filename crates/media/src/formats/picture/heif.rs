@@ -13,7 +13,7 @@ use crate::bytes::Fields;
 use crate::formats::video;
 use crate::helpers::Helper;
 use crate::scratch::Outputs;
-use crate::sink::{Blob, Content, INPUT_PATH, Position, ReadError, ReadResult, Sink};
+use crate::sink::{Blob, Content, INPUT_PATH, ReadError, ReadResult, Sink};
 
 /// Above this, writing a PNG takes the helper far longer than decoding the picture.
 const LARGE_PIXELS: usize = 1_000_000;
@@ -27,6 +27,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
         sink.decode(|sink| read_stills(sink, content, description))?;
     }
     sink.decode(|sink| match (stills, sequence) {
+        (Some(_), Some(_)) if sink.is_capturing() => Ok(()),
         (_, Some(_)) => video::read_animation(sink, content),
         (Some(_), None) => Ok(()),
         (None, None) => {
@@ -41,7 +42,7 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
 }
 
 /// The type and content of each top-level box.
-pub(super) fn boxes(mut rest: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub(crate) fn boxes(mut rest: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     iter::from_fn(move || {
         let size = match rest.be32(0)? {
             0 => rest.len(),
@@ -76,9 +77,7 @@ fn read_stills(sink: &mut Sink, content: Blob<'_>, description: &[u8]) -> ReadRe
             if !as_jpeg {
                 return png::read_upright(sink, bytes);
             }
-            jpeg::decode(sink, bytes)?.map_or(Ok(()), |picture| {
-                sink.add_picture(&picture.raster, Orientation::NoTransforms, Position::default())
-            })
+            jpeg::read_picture(sink, bytes, Some(Orientation::NoTransforms))
         };
         if count > 1 {
             sink.decode_named(&format!("picture {number}"), read)?;

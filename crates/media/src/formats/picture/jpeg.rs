@@ -5,24 +5,36 @@ use mozjpeg::{ColorSpace, Decompress, Marker};
 
 use super::{carved, rare};
 use crate::bytes::Fields;
-use crate::pixels::{self, Channels, Raster};
+use crate::pixels::{self, Channels, Pixels, Raster};
 use crate::sink::{Blob, Position, ReadError, ReadResult, Sink, catch_panic};
 
 pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
-    sink.decode(|sink| match catch_panic(|| decode(sink, content.bytes)) {
-        Ok(Some(jpeg)) => sink.add_picture(&jpeg.raster, jpeg.orientation, Position::default()),
-        Ok(None) => Ok(()),
+    sink.decode(|sink| match catch_panic(|| read_picture(sink, content.bytes, None)) {
         // With this word libjpeg refuses 12-bit files, lossless ones and JPEG-LS.
         Err(ReadError::Gap(_, cause)) if cause.contains("Unsupported") => {
             rare::read_with_ffmpeg(sink, content, "jpeg_pipe")
         }
-        Err(fault) => Err(fault),
+        outcome => outcome,
     })?;
     // A motion photo's clip and an MPO's other pictures follow the first.
     let rest: &[u8] =
         carved::jpeg_length(content.bytes).map_or(&[], |length| content.bytes.after(length));
     let before_clip = carved::read_clip(sink, rest)?;
     carved::read_pictures(sink, before_clip, &mut 1)
+}
+
+/// `orientation` takes the place of the file's own.
+pub(super) fn read_picture(
+    sink: &mut Sink,
+    bytes: &[u8],
+    orientation: Option<Orientation>,
+) -> ReadResult {
+    if sink.is_capturing() {
+        let Some((pixels, own, _)) = decode_pixels(sink, bytes, u32::MAX)? else { return Ok(()) };
+        return sink.add_pixels(pixels, orientation.unwrap_or(own), Position::default());
+    }
+    let Some(jpeg) = decode(sink, bytes)? else { return Ok(()) };
+    sink.add_picture(&jpeg.raster, orientation.unwrap_or(jpeg.orientation), Position::default())
 }
 
 pub(crate) struct Jpeg {
@@ -47,6 +59,17 @@ pub(crate) fn decode(sink: &mut Sink, bytes: &[u8]) -> ReadResult<Option<Jpeg>> 
 }
 
 fn decode_scaled(sink: &mut Sink, bytes: &[u8], wanted_side: u32) -> ReadResult<Option<Jpeg>> {
+    let Some((pixels, orientation, full_size)) = decode_pixels(sink, bytes, wanted_side)? else {
+        return Ok(None);
+    };
+    let is_cmyk = pixels.channels == Channels::InvertedCmyk;
+    Ok(Some(Jpeg { raster: Raster { full_size, ..pixels.into_raster()? }, orientation, is_cmyk }))
+}
+
+/// The pixels, their orientation, and the picture's full width and height.
+type Decoded = (Pixels, Orientation, (u32, u32));
+
+fn decode_pixels(sink: &mut Sink, bytes: &[u8], wanted_side: u32) -> ReadResult<Option<Decoded>> {
     let broken = ReadError::broken("JPEG picture");
     let mut decoder =
         Decompress::with_markers(&[Marker::APP(1)]).from_mem(bytes).map_err(&broken)?;
@@ -70,6 +93,7 @@ fn decode_scaled(sink: &mut Sink, bytes: &[u8], wanted_side: u32) -> ReadResult<
     };
     let mut rows = decoder.to_colorspace(space).map_err(&broken)?;
     let samples = rows.read_scanlines::<u8>().map_err(&broken)?;
-    let raster = Raster::new(rows.width() as u32, rows.height() as u32, channels, samples)?;
-    Ok(Some(Jpeg { raster: Raster { full_size: (width, height), ..raster }, orientation, is_cmyk }))
+    let pixels =
+        Pixels { width: rows.width() as u32, height: rows.height() as u32, channels, samples };
+    Ok(Some((pixels, orientation, (width, height))))
 }

@@ -4,7 +4,7 @@ use hayro_jpeg2000::{ColorSpace, DecodeSettings, DecoderContext, Image};
 use image::metadata::Orientation;
 
 use super::{heif, rare};
-use crate::pixels::{Channels, Raster};
+use crate::pixels::{Channels, Pixels};
 use crate::sink::{Blob, Position, ReadError, ReadResult, Sink, catch_panic};
 
 pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
@@ -48,6 +48,11 @@ fn decode(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
             return Err(ReadError::unsupported(&format!("JPEG 2000 with {count} channels")));
         }
     };
-    let raster = Raster::new(image.width(), image.height(), channels, decoded.data_u8())?;
-    sink.add_picture(&raster, Orientation::NoTransforms, Position::default())
+    let pixels = Pixels {
+        width: image.width(),
+        height: image.height(),
+        channels,
+        samples: decoded.data_u8(),
+    };
+    sink.add_pixels(pixels, Orientation::NoTransforms, Position::default())
 }

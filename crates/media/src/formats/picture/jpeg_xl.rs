@@ -1,11 +1,13 @@
 //! JPEG XL, still or animated.
 
+use std::time::Duration;
+
 use image::metadata::Orientation;
 use jxl_oxide::{EnumColourEncoding, JxlImage, PixelFormat, Render, RenderingIntent};
 
 use super::check_animation;
-use crate::pixels::{Channels, Raster};
-use crate::sink::{Position, ReadError, ReadResult, Sink, catch_panic};
+use crate::pixels::{Channels, Pixels};
+use crate::sink::{Captured, Position, ReadError, ReadResult, Sink, catch_panic};
 
 pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let broken = ReadError::broken("JPEG XL picture");
@@ -26,19 +28,31 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
         image.request_color_encoding(EnumColourEncoding::srgb(RenderingIntent::Relative));
     }
     let format = image.pixel_format();
+    let rate = image.image_header().metadata.animation.as_ref();
+    let tick = rate
+        .and_then(|rate| {
+            Duration::from_secs(rate.tps_denominator.into()).checked_div(rate.tps_numerator)
+        })
+        .unwrap_or_default();
     let frames = image.num_loaded_keyframes();
     for (number, index) in (1..).zip(0..frames) {
         check_animation(sink, width, height, number)?;
-        let raster = to_raster(&image.render_frame(index).map_err(&broken)?, format)?;
+        let frame = image.render_frame(index).map_err(&broken)?;
         let position = if frames > 1 { Position::frame(number) } else { Position::default() };
-        sink.add_picture(&raster, Orientation::NoTransforms, position)?;
+        let (pixels, orientation) = (to_pixels(&frame, format)?, Orientation::NoTransforms);
+        sink.add_frame(Captured {
+            pixels,
+            orientation,
+            position,
+            duration: tick.saturating_mul(frame.duration()),
+        })?;
     }
     if image.is_loading_done() {
         return Ok(());
     }
     if let Ok(partial) = image.render_loading_frame() {
-        sink.add_picture(
-            &to_raster(&partial, format)?,
+        sink.add_pixels(
+            to_pixels(&partial, format)?,
             Orientation::NoTransforms,
             Position::default(),
         )?;
@@ -47,7 +61,7 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
 }
 
 /// The stream is upright already.
-fn to_raster(frame: &Render, format: PixelFormat) -> ReadResult<Raster> {
+fn to_pixels(frame: &Render, format: PixelFormat) -> ReadResult<Pixels> {
     let mut stream = if format.has_black() { frame.stream_no_alpha() } else { frame.stream() };
     let channels = match stream.channels() {
         1 => Channels::Grey,
@@ -60,5 +74,5 @@ fn to_raster(frame: &Render, format: PixelFormat) -> ReadResult<Raster> {
     let (width, height) = (stream.width(), stream.height());
     let mut samples = vec![0_u8; width as usize * height as usize * channels.count()];
     stream.write_to_buffer(&mut samples);
-    Raster::new(width, height, channels, samples)
+    Ok(Pixels { width, height, channels, samples })
 }

@@ -4,6 +4,7 @@ pub(crate) mod camera;
 pub(crate) mod carved;
 pub(crate) mod heif;
 pub(crate) mod icon;
+pub(crate) mod ifd;
 pub(crate) mod jpeg;
 pub(crate) mod jpeg_2000;
 pub(crate) mod jpeg_xl;

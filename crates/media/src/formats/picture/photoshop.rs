@@ -4,7 +4,7 @@ use image::metadata::Orientation;
 
 use super::rare;
 use crate::bytes::Fields;
-use crate::pixels::{Channels, Raster};
+use crate::pixels::{Channels, Pixels};
 use crate::sink::{Blob, Position, ReadError, ReadResult, Sink};
 
 const VERSION_INFO: &[u8] = b"8BIM\x04\x21\0\0";
@@ -32,8 +32,8 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     let samples = samples(psd, width, height, channels.count());
     let samples =
         samples.ok_or(ReadError::undecodable("the Photoshop file is cut short or damaged"))?;
-    let raster = Raster::new(width as u32, height as u32, channels, samples)?;
-    sink.add_picture(&raster, Orientation::NoTransforms, Position::default())
+    let pixels = Pixels { width: width as u32, height: height as u32, channels, samples };
+    sink.add_pixels(pixels, Orientation::NoTransforms, Position::default())
 }
 
 /// The first `count` planes, interleaved. The sum is on white already, so its alpha is not needed.

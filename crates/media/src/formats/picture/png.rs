@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::Cursor;
 use std::iter;
+use std::time::Duration;
 
 use image::codecs::png::PngDecoder;
 use image::metadata::Orientation;
@@ -11,9 +12,9 @@ use png::{BlendOp, DisposeOp, Transformations};
 
 use super::{check_animation, web};
 use crate::bytes::{Fields, crc32};
-use crate::sink::{Position, ReadError, ReadResult, Sink};
+use crate::sink::{Captured, Position, ReadError, ReadResult, Sink};
 
-const END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
+pub(crate) const END: &[u8] = b"\0\0\0\0IEND\xae\x42\x60\x82";
 
 pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let is_apples = bytes.has(12, b"CgBI");
@@ -30,8 +31,8 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
             .map_err(ReadError::broken("PNG picture"))?
             .into_rgba8();
         picture.pixels_mut().for_each(|pixel| pixel.0.swap(0, 2));
-        return sink.add_picture(
-            &DynamicImage::from(picture).try_into()?,
+        return sink.add_pixels(
+            DynamicImage::from(picture).into(),
             Orientation::NoTransforms,
             Position::default(),
         );
@@ -55,7 +56,7 @@ fn open(bytes: &[u8]) -> ReadResult<PngDecoder<Cursor<&[u8]>>> {
 }
 
 /// Each whole chunk, with its length and checksum.
-fn chunks(png: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn chunks(png: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = png.after(8);
     iter::from_fn(move || rest.split_off(..12 + rest.be32(0)?))
 }
@@ -123,11 +124,11 @@ fn read_frames(sink: &mut Sink, bytes: &[u8], orientation: Orientation) -> ReadR
             BlendOp::Source => imageops::replace(&mut canvas, &frame, x.into(), y.into()),
             BlendOp::Over => imageops::overlay(&mut canvas, &frame, x.into(), y.into()),
         }
-        sink.add_picture(
-            &DynamicImage::from(canvas.clone()).try_into()?,
-            orientation,
-            Position::frame(number),
-        )?;
+        let per_second = if control.delay_den == 0 { 100 } else { control.delay_den.into() };
+        let duration = Duration::from_secs(control.delay_num.into()) / per_second;
+        let (pixels, position) =
+            (DynamicImage::from(canvas.clone()).into(), Position::frame(number));
+        sink.add_frame(Captured { pixels, orientation, position, duration })?;
         if let Some(after) = after {
             imageops::replace(&mut canvas, &after, x.into(), y.into());
         }

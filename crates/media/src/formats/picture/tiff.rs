@@ -8,10 +8,10 @@ use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 
-use super::{camera, carved};
+use super::{camera, carved, ifd};
 use crate::bytes::Fields;
 use crate::helpers::Helper;
-use crate::pixels::{Channels, Raster};
+use crate::pixels::{Channels, Pixels};
 use crate::scratch::Outputs;
 use crate::sink::{Blob, INPUT_PATH, Position, ReadError, ReadResult, Sink, catch_panic};
 
@@ -43,15 +43,10 @@ impl Seek for Bits<'_> {
 const IS_MASK: u32 = 4;
 
 pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
-    const MAKE: usize = 271;
-    const SUB_PICTURES: usize = 330;
-    const DNG_VERSION: usize = 50706;
-    let tags = first_tags(content.bytes).unwrap_or_default();
-    if tags.contains(&DNG_VERSION) || content.bytes.has(8, b"CR\x02") {
+    if is_camera_raw(content.bytes) {
         return camera::read(sink, content);
     }
-    // Most cameras' own formats look like this, and so do some ordinary files.
-    let may_be_raw = tags.contains(&MAKE) && tags.contains(&SUB_PICTURES);
+    let may_be_raw = may_be_camera_raw(content.bytes);
     if may_be_raw {
         carved::read_pictures(sink, content.bytes, &mut 0)?;
     }
@@ -70,12 +65,21 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     })
 }
 
-fn first_tags(tiff: &[u8]) -> Option<Vec<usize>> {
-    let is_little = tiff.starts_with(b"II");
-    let short = |at: usize| if is_little { tiff.le16(at) } else { tiff.be16(at) };
-    let start: usize =
-        if is_little { tiff.le32(4) } else { tiff.be32(4) }.filter(|_| short(2) == Some(42))?;
-    (0..short(start)?).map(|index| short(start + 2 + 12 * index)).collect()
+pub(crate) fn is_camera_raw(tiff: &[u8]) -> bool {
+    const DNG_VERSION: usize = 50706;
+    has_tag(tiff, DNG_VERSION) || tiff.has(8, b"CR\x02")
+}
+
+/// Most cameras' own formats look like this, and so do some ordinary files.
+pub(crate) fn may_be_camera_raw(tiff: &[u8]) -> bool {
+    const MAKE: usize = 271;
+    const SUB_PICTURES: usize = 330;
+    has_tag(tiff, MAKE) && has_tag(tiff, SUB_PICTURES)
+}
+
+fn has_tag(tiff: &[u8], tag: usize) -> bool {
+    let first_page = ifd::Tiff::new(tiff).and_then(|tiff| tiff.directories().next());
+    first_page.into_iter().flatten().any(|entry| entry.tag == tag)
 }
 
 /// Reads from `page` on, and leaves it at the one that fails.
@@ -95,9 +99,9 @@ fn read_pages(sink: &mut Sink, bytes: &[u8], page: &mut u32) -> ReadResult {
         match sink.should_decode(width, height) {
             Ok(true) if !is_mask => {
                 let orientation = Orientation::from_exif(tag(&mut tiff, Tag::Orientation) as u8);
-                let raster = decode(&mut tiff, width, height)?;
-                sink.add_picture(
-                    &raster,
+                let pixels = decode(&mut tiff, width, height)?;
+                sink.add_pixels(
+                    pixels,
                     orientation.unwrap_or(Orientation::NoTransforms),
                     position,
                 )?;
@@ -132,7 +136,7 @@ fn tag(tiff: &mut Tiff, tag: Tag) -> u32 {
     tiff.find_tag_unsigned(tag).ok().flatten().unwrap_or(0)
 }
 
-fn decode(tiff: &mut Tiff, width: u32, height: u32) -> ReadResult<Raster> {
+fn decode(tiff: &mut Tiff, width: u32, height: u32) -> ReadResult<Pixels> {
     let broken = ReadError::broken("TIFF page");
     let colour = tiff.colortype().map_err(&broken)?;
     let (channels, stored_channels) = match colour {
@@ -170,7 +174,10 @@ fn decode(tiff: &mut Tiff, width: u32, height: u32) -> ReadResult<Raster> {
     if matches!(colour, ColorType::YCbCr(_)) {
         samples.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ycbcr_to_rgb(*pixel));
     }
-    Raster::new(width, height, channels, samples)
+    if samples.len() < width as usize * height as usize * channels.count() {
+        return Err(ReadError::undecodable("the TIFF page has fewer pixels than it states"));
+    }
+    Ok(Pixels { width, height, channels, samples })
 }
 
 fn to_bytes(

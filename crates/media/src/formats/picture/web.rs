@@ -9,19 +9,25 @@ use image::{AnimationDecoder, DynamicImage, Frames, ImageDecoder, ImageError};
 
 use super::{check_animation, metafile, rare};
 use crate::bytes::Fields;
-use crate::pixels::{Channels, Raster};
-use crate::sink::{Position, ReadError, ReadResult, Sink};
+use crate::pixels::{Channels, Pixels};
+use crate::sink::{Captured, Position, ReadError, ReadResult, Sink};
 use crate::sniff::gif_blocks_start;
 
 const GIF_TRAILER: u8 = b';';
 
-pub(crate) fn read_gif(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
+/// The file as browsers understand it.
+pub(crate) fn mended_gif(bytes: &[u8]) -> Cow<'_, [u8]> {
     // Some encoders leave the trailer out, and no viewer minds.
     let mut bytes = Cow::Borrowed(bytes);
     if !bytes.ends_with(&[0, GIF_TRAILER]) {
         bytes.to_mut().push(GIF_TRAILER);
     }
     enlarge_gif_canvas(&mut bytes);
+    bytes
+}
+
+pub(crate) fn read_gif(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
+    let bytes = mended_gif(bytes);
     let stated = |at| bytes.le16(at).map(|side| side as u32);
     if let (Some(width), Some(height)) = (stated(6), stated(8))
         && !sink.should_decode(width, height)?
@@ -111,13 +117,12 @@ pub(super) fn turned_still(
         Rgba8 => Channels::Rgba,
         _ => {
             let deep = DynamicImage::from_decoder(decoder).map_err(ReadError::broken(name))?;
-            return sink.add_picture(&deep.try_into()?, orientation, Position::default());
+            return sink.add_pixels(deep.into(), orientation, Position::default());
         }
     };
     let mut samples = vec![0; decoder.total_bytes() as usize];
     let decoded = decoder.read_image(&mut samples);
-    let raster = Raster::new(width, height, channels, samples)?;
-    sink.add_picture(&raster, orientation, Position::default())?;
+    sink.add_pixels(Pixels { width, height, channels, samples }, orientation, Position::default())?;
     decoded.map_err(ReadError::broken(name))
 }
 
@@ -137,8 +142,9 @@ fn animation(
             ImageError::Limits(_) => ReadError::over_limit(format!("frame {number} is too large")),
             _ => ReadError::broken(&format!("{name}'s frame {number}"))(error),
         })?;
-        let raster = DynamicImage::from(canvas.into_buffer()).try_into()?;
-        sink.add_picture(&raster, orientation, Position::frame(number))?;
+        let (duration, position) = (canvas.delay().into(), Position::frame(number));
+        let pixels = DynamicImage::from(canvas.into_buffer()).into();
+        sink.add_frame(Captured { pixels, orientation, position, duration })?;
     }
     Ok(())
 }

@@ -13,7 +13,9 @@ use self::probe::Stream;
 use self::scenes::{Frame, Scenes};
 use crate::Reliability;
 use crate::bytes::Fields;
-use crate::sink::{Blob, Position, ReadError, ReadResult, Sink};
+use crate::helpers::Helper;
+use crate::scratch::Outputs;
+use crate::sink::{Blob, Content, INPUT_PATH, Position, ReadError, ReadResult, Sink};
 
 /// Each stream costs a run of ffmpeg.
 const MAX_STREAMS: usize = 64;
@@ -33,6 +35,41 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>, demuxer: &str) -> ReadRes
 /// An AVIF or HEIC sequence: every frame, unless it is as long as a video.
 pub(crate) fn read_animation(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     read_streams(sink, content, "mov", sink.limits.max_video_frames.into())
+}
+
+/// An image sequence as an animated PNG. `None` if nothing in it moves.
+pub(crate) fn to_animated_png(sink: &mut Sink, content: Blob<'_>) -> ReadResult<Option<Content>> {
+    let streams = probe::video_streams(sink, content.to_file()?, "mov")?;
+    let moving = Vec::from_iter(streams.iter().filter(|stream| stream.packets > 1));
+    let filter = match moving[..] {
+        [] => return Ok(None),
+        // Transparency is a second track.
+        [colour, alpha] if content.bytes.holds(b"auxv") => {
+            format!("[0:{}][0:{}]alphamerge,format=rgba", colour.index, alpha.index)
+        }
+        [colour, ..] => format!("[0:{}]format=rgb24", colour.index),
+    };
+    let (input, output) = (format!("file:{INPUT_PATH}"), format!("{}/frames.png", Outputs::PATH));
+    let options = input_options(sink, "mov");
+    let args = ["-nostdin", "-threads", "1"].into_iter().chain(options.iter().map(String::as_str));
+    let rest = [
+        "-i",
+        &input,
+        "-filter_complex",
+        &filter,
+        "-map_metadata",
+        "-1",
+        "-vsync",
+        "vfr",
+        "-plays",
+        "0",
+        "-f",
+        "apng",
+        &output,
+    ];
+    let (mut outputs, ending) =
+        sink.run_for_files(Helper::Ffmpeg, &Vec::from_iter(args.chain(rest)), content.to_file()?)?;
+    ending.map(|()| outputs.pop().map(|(_, animation)| animation))
 }
 
 /// Streams of up to `whole_up_to` frames are not sampled.

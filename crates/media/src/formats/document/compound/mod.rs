@@ -7,11 +7,12 @@ use std::io::Cursor;
 use std::iter;
 
 use cfb::CompoundFile;
+use cordon_domain::{FeatureKind, is_runnable_name};
 use flate2::bufread::DeflateDecoder;
 
 use crate::bytes::Fields;
 use crate::formats::active::office;
-use crate::sink::{ReadError, ReadResult, Sink};
+use crate::sink::{RUNNABLE_FILE, ReadError, ReadResult, Sink};
 use crate::{Packing, PartKind, sniff};
 
 /// Excel and PowerPoint encrypt a file that is merely protected against changes with these, and
@@ -36,6 +37,14 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
             let mut stream = file.open_stream(entry.path()).map_err(ReadError::broken("stream"))?;
             let content = sink.unpack(&mut stream)?;
             let stream: &[u8] = content.as_ref();
+            // Outlook keeps an attachment's names in these two properties.
+            if ["__substg1.0_3704", "__substg1.0_3707"]
+                .iter()
+                .any(|property| name.starts_with(property))
+                && is_runnable_name(&String::from_utf8_lossy(stream).replace('\0', ""))
+            {
+                sink.add_feature(FeatureKind::RunnableName, RUNNABLE_FILE)?;
+            }
             if is_encrypted(&name, stream) {
                 let plain = decrypted(bytes).filter(|_| path.rfind('/') == Some(0));
                 let plain = plain.ok_or(ReadError::encrypted("Office document"))?;
@@ -43,13 +52,18 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
                 return sink.add_part(plain.as_slice().into());
             }
             if name == "\u{1}ole10native" {
-                return sink.add_part(packaged_file(stream).into());
+                return add_packaged_file(sink, stream);
             }
             sink.set_packing(Packing::CompoundStream);
             sink.add_part(content.blob())?;
             // Hangul Word Processor deflates its pictures.
             if path.starts_with("/BinData/") {
                 sink.enter_guessed("", |sink| sink.add_stream(&mut DeflateDecoder::new(stream)))?;
+            }
+            match name.as_str() {
+                "worddocument" => office::inspect_word_text(sink, stream)?,
+                "0table" | "1table" => office::inspect_word_table(sink, stream)?,
+                _ => {}
             }
             if name == "powerpoint document" {
                 drawings::read_objects(sink, stream)?;
@@ -106,9 +120,19 @@ fn has_password_record(workbook: &[u8]) -> bool {
         .any(|(kind, _)| kind == FILE_PASS)
 }
 
+pub(super) fn add_packaged_file(sink: &mut Sink, stream: &[u8]) -> ReadResult {
+    let mut names = stream.after(6).splitn(3, |byte| *byte == 0).take(2);
+    if stream.le16(4) == Some(2)
+        && names.any(|name| is_runnable_name(&String::from_utf8_lossy(name)))
+    {
+        sink.add_feature(FeatureKind::RunnableName, RUNNABLE_FILE)?;
+    }
+    sink.add_part(packaged_file(stream).into())
+}
+
 /// A file dropped into a document follows its label and two paths. Other objects, such as
 /// Paint's bitmaps, follow the length at once.
-pub(super) fn packaged_file(stream: &[u8]) -> &[u8] {
+fn packaged_file(stream: &[u8]) -> &[u8] {
     let after_paths = || {
         let rest = stream.after(6).splitn(3, |&byte| byte == 0).nth(2)?;
         let rest = rest.after(8 + rest.le32(4)?);

@@ -1,4 +1,4 @@
-//! What a PDF runs, and what it carries.
+//! What a PDF runs, fetches and carries.
 
 use hayro_syntax::Pdf;
 use hayro_syntax::object::{self, Array, Dict, Stream};
@@ -8,7 +8,12 @@ use super::{after_name, each_dict, has_name};
 use crate::bytes::Fields;
 use crate::formats::active::web::is_script_link;
 use crate::sink::{ReadError, ReadResult, Sink};
-use cordon_domain::FeatureKind::{EmbeddedFile, Script};
+use cordon_domain::FeatureKind::{EmbeddedFile, RemoteContent, Script};
+
+/// The actions that send to another place, or open something there.
+pub(crate) const REMOTE_ACTIONS: [&str; 5] = ["SubmitForm", "ImportData", "GoToR", "GoToE", "URI"];
+/// A longer chain of actions is taken for a remote one.
+pub(crate) const MAX_CHAINED_ACTIONS: usize = 100;
 
 pub(super) fn inspect(sink: &mut Sink, pdf: &Pdf, bytes: &[u8]) -> ReadResult {
     let mut packed = Vec::new();
@@ -58,7 +63,19 @@ fn inspect_dict(sink: &mut Sink, dict: &Dict<'_>) -> ReadResult {
     if link.is_some_and(|link| is_script_link(&String::from_utf8_lossy(link.as_bytes()))) {
         sink.add_feature(Script, "a link that runs a script")?;
     }
-    if dict.get::<Dict>("EF").is_some() {
+    // These run without a click: on opening, or on an event such as the turning of a page.
+    let events = dict.get::<Dict>("AA");
+    let on_events =
+        events.iter().flat_map(|events| events.keys().filter_map(|key| events.get::<Dict>(key)));
+    if dict.get::<Dict>("OpenAction").into_iter().chain(on_events).any(is_remote) {
+        sink.add_feature(RemoteContent, "an action that contacts another place by itself")?;
+    }
+    if dict.contains_key("Length")
+        && (dict.get::<object::String>("F").is_some() || dict.get::<Dict>("F").is_some())
+    {
+        sink.add_feature(RemoteContent, "a stream that loads from another file")?;
+    }
+    if dict.get::<Dict>("EF").is_some_and(|files| !is_provenance(&files)) {
         sink.add_feature(EmbeddedFile, "an attachment")?;
     }
     // An XFA form is one stream, or a list of its parts.
@@ -76,4 +93,37 @@ fn inspect_dict(sink: &mut Sink, dict: &Dict<'_>) -> ReadResult {
         sink.add_feature(Script, "a form with scripts")?;
     }
     Ok(())
+}
+
+/// Whether the action, or one that is chained to it, is remote.
+fn is_remote(action: Dict<'_>) -> bool {
+    let mut waiting = vec![action];
+    for _ in 0..MAX_CHAINED_ACTIONS {
+        let Some(action) = waiting.pop() else { return false };
+        if REMOTE_ACTIONS.iter().any(|kind| has_name(&action, "S", kind)) {
+            return true;
+        }
+        let list = action
+            .get::<Array>("Next")
+            .into_iter()
+            .flat_map(|list| list.iter::<object::Object>().collect::<Vec<_>>());
+        waiting
+            .extend(list.filter_map(object::Object::into_dict).chain(action.get::<Dict>("Next")));
+    }
+    true
+}
+
+/// Whether each of these files is a C2PA manifest, which some programs add to all that they export.
+fn is_provenance(files: &Dict<'_>) -> bool {
+    files.keys().all(|key| {
+        let stream = files
+            .get::<Stream>(key)
+            .filter(|stream| has_name(stream.dict(), "Subtype", "application/c2pa"));
+        let manifest = stream.and_then(|stream| stream.decoded().ok());
+        manifest.is_some_and(|manifest| {
+            manifest.be32(0) == Some(manifest.len())
+                && manifest.has(4, b"jumb")
+                && manifest.has(12, b"jumdc2pa")
+        })
+    })
 }

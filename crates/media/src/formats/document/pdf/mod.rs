@@ -14,6 +14,7 @@ use memchr::memmem;
 
 use crate::bytes::Fields;
 use crate::sink::{Blob, ReadError, ReadResult, Sink};
+use crate::sniff::text::without_byte_order_mark;
 
 /// Deeper dictionaries than this occur in no real document.
 const MAX_NESTING: u32 = 32;
@@ -26,9 +27,16 @@ pub(crate) fn read(sink: &mut Sink, content: Blob<'_>) -> ReadResult {
     let pdf = match Pdf::new(owned) {
         Ok(pdf) => pdf,
         Err(LoadPdfError::Decryption(_)) => return Err(ReadError::encrypted("PDF")),
-        // Pictures and attachments are streams. Without one, this is at most a stub.
+        // Pictures and attachments are streams, so a file without one that merely has the mark hides none.
         Err(LoadPdfError::Invalid) if last_stream.is_none() => {
-            return sink.find_features(|sink| actions::inspect_syntax(sink, bytes));
+            sink.find_features(|sink| actions::inspect_syntax(sink, bytes))?;
+            let is_pdf =
+                without_byte_order_mark(bytes.up_to(1024)).trim_ascii_start().starts_with(b"%PDF-");
+            return if is_pdf {
+                Err(ReadError::undecodable("the PDF cannot be parsed"))
+            } else {
+                Ok(())
+            };
         }
         Err(LoadPdfError::Invalid) if names_encryption(bytes) => {
             return Err(ReadError::encrypted("PDF"));

@@ -1,0 +1,2 @@
+#![no_main]
+cordon_fuzz::parser!("reencode");
