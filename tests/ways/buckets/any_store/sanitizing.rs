@@ -24,7 +24,10 @@ fn clean_to_gets_the_copy_and_never_the_original() {
     );
     let (id, copy) = (watch.scan_of("cv.docm"), served("cv.docm"));
     assert_eq!(watch.account.finished(&id)["sanitized"]["file_hash"], sha256(&copy));
-    assert_eq!((tags_of(&copy, "-FileType"), served("note.txt")), ("DOCX".into(), note));
+    assert_eq!(
+        (watch.account.scan(&copy)["verdict"].clone(), served("note.txt")),
+        (json!("clean"), note)
+    );
 
     watch.review(&id, "block");
     watch.until_keys(&["held/cv.docm"], &["me.heic", "note.txt"]);
