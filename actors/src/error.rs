@@ -22,6 +22,10 @@ pub enum Error {
     NotHeld,
     #[error("This scan has no sanitized copy, since its policy has no steps in sanitize")]
     NotSanitizing,
+    #[error(
+        "This scan's sanitized copy is not kept: it was forwarded, its time is up, or the file was not held"
+    )]
+    CopyNotKept,
     #[error("This picture cannot be shown")]
     NoPreview,
     /// The message begins with the field's name.

@@ -58,6 +58,7 @@ impl From<Error> for ApiError {
             | Error::DecisionNotFound
             | Error::NotHeld
             | Error::NotSanitizing
+            | Error::CopyNotKept
             | Error::NotReviewed
             | Error::Forward(ForwardRefused::NotKept)
             | Error::NoPreview => StatusCode::NOT_FOUND,

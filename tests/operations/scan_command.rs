@@ -249,7 +249,7 @@ fn save_to_writes_each_publishable_copy_and_replaces_nothing() {
     put(&server, "out/me.jpg", "mine");
     assert_has(
         &save(&["--policy", "safe"]).exits(2).out,
-        "no copy was saved: out/me.jpg: File exists",
+        "no copy was saved: another file has the name out/me.jpg",
     );
     assert_eq!(
         (saved("me.jpg"), fs::read_dir(server.dir.path().join("out")).unwrap().count()),

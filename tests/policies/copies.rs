@@ -78,6 +78,21 @@ fn reencode_gives_an_upright_picture_that_browsers_show() {
     let moving = |options, extension| forms::ffmpeg(&sample("last-frame.gif"), options, extension);
     files.extend([
         ("upright.heic", phone_photo()),
+        (
+            "premultiplied.tiff",
+            forms::run(
+                "tiffset -s 338 1 1 a.tiff",
+                &[(
+                    "a.tiff",
+                    &forms::ffmpeg(
+                        &sample("benign.jpg"),
+                        "-vf format=rgba,colorchannelmixer=.5:0:0:0:0:.5:0:0:0:0:.5:0:0:0:0:.5",
+                        "tiff",
+                    ),
+                )],
+                "a.tiff",
+            ),
+        ),
         ("inks.jpg", sample("cmyk.jpg")),
         ("clear.tiff", forms::ffmpeg(&sample("alpha.png"), "-pix_fmt rgba", "tiff")),
         ("bitmap.bmp", forms::bmp(&sample("benign.jpg"))),
@@ -87,7 +102,7 @@ fn reencode_gives_an_upright_picture_that_browsers_show() {
     let (scans, [of_copies, _]) = sanitize("reencode", &files);
     assert_eq!(of_copies, "");
     let names = Vec::from_iter(scans.iter().map(|scan| text(&scan["sanitized"]["file_name"])));
-    let expected = "turned.jpg alpha.png lossy.jpg frames.gif phone.jpg modern.jpg upright.jpg inks.jpg clear.png bitmap.png moving.png looping.png";
+    let expected = "turned.jpg alpha.png lossy.jpg frames.gif phone.jpg modern.jpg upright.jpg premultiplied.png inks.jpg clear.png bitmap.png moving.png looping.png";
     assert_eq!(names.join(" "), expected);
 }
 

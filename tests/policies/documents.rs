@@ -211,6 +211,27 @@ pub fn with_active_content() -> Vec<(&'static str, &'static str, Vec<u8>)> {
             "object.docx",
             docx("", &[("oleObject", "embeddings/a.bin")], &[("word/embeddings/a.bin", b"data")]),
         ),
+        ("macro", "server.xlsx", xlsx(r#"IF(1,7,RTD("calc","","x"))"#)),
+        (
+            "macro",
+            "macro-link.odt",
+            odt(
+                r#"<text:p><text:a xlink:href="vnd.sun.star.script:a">here</text:a></text:p>"#,
+                &[],
+            ),
+        ),
+        ("remote_content", "workbook.xlsx", xlsx(&format!("IF(1,7,'{AWAY}/[a.xlsx]S'!A1)"))),
+        (
+            "remote_content",
+            "vml.docx",
+            docx(
+                &format!(
+                    r#"<w:r><w:pict><v:imagedata xmlns:v="urn:schemas-microsoft-com:vml" src="{AWAY}"/></w:pict></w:r>"#
+                ),
+                &[],
+                &[],
+            ),
+        ),
         (
             "embedded_file",
             "attachment.pdf",

@@ -46,12 +46,23 @@ fn a_style_sheet_or_a_frame_can_hold_a_script() {
 
 #[test]
 fn remote_content() {
+    let shape = |flags: u8| {
+        format!(
+            r"{{\rtf1{{\sp{{\sn pibName}}{{\sv {AWAY}}}}}{{\sp{{\sn pibFlags}}{{\sv {flags}}}}}}}"
+        )
+        .into()
+    };
     let old = vec![
         ("doc", old_word(&format!("INCLUDEPICTURE \"{AWAY}\""))),
+        ("rtf escapes", br"{\rtf1{\*\template \u-65432?ttp://away.invalid/x}}".into()),
+        ("rtf frame", format!(r"{{\rtf1{{\*\framefile {AWAY}}}}}").into()),
+        ("rtf shape", shape(14)),
+        ("xls", compound(&[("/Workbook", b"\x23\0\x10\0_xlfn.WEBSERVICE")], 0)),
         ("rtf field", rtf(&format!("INCLUDETEXT \"{AWAY}\""))),
         ("rtf template", format!(r"{{\rtf1{{\*\template {AWAY}}}My career}}").into()),
     ];
     let links = vec![
+        ("stored picture", shape(2)),
         ("doc", old_word(&format!("HYPERLINK \"{AWAY}\""))),
         ("rtf", rtf(&format!("HYPERLINK \"{AWAY}\""))),
     ];

@@ -150,3 +150,37 @@ fn a_kill_while_the_copy_is_made_or_scanned_loses_nothing() {
     );
     assert_eq!(server.admin().get("/admin/check").ok()["problems"], json!([]));
 }
+
+#[test]
+fn undoing_a_block_frees_the_copies_of_those_bytes() {
+    let server = Server::start();
+    let account = account_with(&server, &["reencode"]);
+    let scan = || scan_named(&account, "a.jpg", &sample("benign.jpg"), &[("hold_secs", "600")]);
+    let first = scan();
+    review(&account, &first, "block");
+    let copy = path_of(&scan(), "/sanitized");
+    account.get(&copy).error(409);
+    account.send("DELETE", &path_of(&first, "/review"), b"").ok();
+    assert_eq!(account.get(&copy).status, 200);
+}
+
+#[test]
+fn a_copy_gets_its_types_name_unless_the_name_is_risky_and_its_own_faults_are_not_the_uploaders() {
+    let server = Server::start();
+    let account = account_with(&server, &["reencode"]);
+    let picture = forms::png(&sample("benign.jpg"));
+    assert_eq!(scan_named(&account, "a.jpg", &picture, &[])["sanitized"]["file_name"], "a.png");
+    assert!(reasons(&scan_named(&account, "a.hta", &phone_photo(), &[])).contains("runnable_name"));
+    set_policy(
+        &account,
+        "default",
+        json!({"allow_types": ["image/heic", "image/png"], "sanitize": ["reencode"]}),
+    );
+    assert_eq!(reasons(&account.scan(&phone_photo())), "not_sanitized");
+    let hopeless = json!({"allow_types": ["image/heic"], "sanitize": ["reencode"]});
+    assert!(
+        account.send_json("PUT", "/v1/policies/a", &hopeless).error(400).contains("JPEG and PNG")
+    );
+    let dark = account.scan(&tagged(&picture, "png", "-PNG:Gamma=1"));
+    assert_eq!(tags_of(&account.get(&path_of(&dark, "/sanitized")).bytes, "-Gamma"), "1");
+}

@@ -24,6 +24,8 @@ fn each_file_has_its_true_type_which_is_in_the_list() {
         ",\nname,age\n,\n\nAda,36\n",
         "name,age\r\nAda,36\r\n\x1a",
         "name,age\rAda,36\r",
+        "From:,May\nTo:,June\n\nname,age,town\nAda,36,Ely\nBo,7,Ayr\n",
+        "name\nAda Byron\nBo Peep\n",
         "name,note\nAda,\"one, two\nthree\"\n",
         "name, age\nAda, 36\nBo, 7\n",
         "sep=|\nname|age\nAda|36\n",
@@ -173,4 +175,13 @@ fn each_refusal_has_a_reason_for_the_uploader() {
         assert!(told.contains(phrase) && !told.contains("Eicar") && !told.contains("0."), "{told}");
     }
     assert_eq!(scan_named(&account, "a.txt", &unique_file(), &[]).get("reasons"), None);
+}
+
+#[test]
+fn the_type_of_every_fixture_is_in_the_list() {
+    let folders = ["kinds", "samples"].map(|name| std::fs::read_dir(fixture_path(name)).unwrap());
+    for path in folders.into_iter().flatten().map(|entry| entry.unwrap().path()) {
+        let kind = cordon_engines::identify(cordon_engines::Source::File(&path)).unwrap();
+        assert!(cordon_domain::known_types().any(|known| known.media_type == kind), "{kind}");
+    }
 }

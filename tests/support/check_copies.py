@@ -39,6 +39,11 @@ def private_tags(pairs: Pairs) -> Faults:
             yield Path(tags["SourceFile"]), f"exiftool finds {found}"
 
 
+def eight_bit(frame: Image.Image) -> Image.Image:
+    """Pillow would cut 16-bit grey off at 255."""
+    return (frame.convert("I").point(lambda level: level / 256) if frame.mode[0] == "I" else frame).convert("RGBA")
+
+
 def frames(path: Path) -> list[Image.Image]:
     """Upright. Empty if neither Pillow nor libheif can read it."""
     try:
@@ -48,7 +53,9 @@ def frames(path: Path) -> list[Image.Image]:
                 return [Image.open(picture).convert("RGBA") for picture in sorted(Path(folder).iterdir())]
         with Image.open(path) as picture:
             all_frames = [picture] if picture.format == "MPO" else ImageSequence.Iterator(picture)
-            return [ImageOps.exif_transpose(frame).convert("RGBA") for frame in all_frames]
+            shown = [eight_bit(ImageOps.exif_transpose(frame)) for frame in all_frames]
+            # An animated PNG may begin with a picture for programs that cannot play it.
+            return shown[1:] or shown if picture.info.get("default_image") else shown
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError):
         return []
 

@@ -69,7 +69,7 @@ impl Cordon {
                 if scan.is_finished() { scan.obstacles() } else { vec![Obstacle::NoVerdict] };
             return Err(Error::Forward(ForwardRefused::NotPublishable(obstacles)));
         }
-        self.open(key, scan.held_published_file(self.now())).await
+        self.open(key, Some(scan.held_published_file(self.now()).ok_or(Error::CopyNotKept)?)).await
     }
 
     async fn open(&self, key: ScanKey, file: Option<&FileInfo>) -> Result<(FileInfo, File), Error> {

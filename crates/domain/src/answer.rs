@@ -92,7 +92,14 @@ impl Scan {
             })
             .collect();
         self.add_copys_obstacles(&mut obstacles, |copy| {
-            copy.obstacles_under(copy.ruling.or(ruling), &[waived, &copy.waived].concat())
+            // The copy of a file that was itself blocked matches its picture, which says nothing more.
+            let own_block = (self.at_arrival.ruling == Some(Ruling::Block)
+                && copy.ruling.is_none())
+            .then_some(Rule::BlockList);
+            copy.obstacles_under(
+                copy.ruling.or(ruling),
+                &[waived, &copy.waived, own_block.as_slice()].concat(),
+            )
         });
         obstacles.sort_unstable();
         obstacles.dedup();

@@ -165,6 +165,13 @@ impl Policy {
             ));
         }
         let steps = self.sanitize.as_deref().unwrap_or_default();
+        if steps.contains(&SanitizeStep::Reencode)
+            && !["image/jpeg", "image/png"].iter().any(|copy| self.admits_type(copy))
+        {
+            return Err(
+                "sanitize: reencode makes JPEG and PNG files, which allow_types must admit".into(),
+            );
+        }
         if let Some(step) = first_repeat(steps) {
             return Err(format!("sanitize: {} is listed twice", step.into_str()));
         }

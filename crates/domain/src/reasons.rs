@@ -39,6 +39,14 @@ impl Scan {
             Obstacle::Virus => ("virus", "The file contains malware."),
             Obstacle::Nsfw => ("nsfw", "The file shows something that is not allowed here."),
             Obstacle::Rule(Rule::AllowTypes) if self.may_be_admitted_once_unlocked() => PASSWORD,
+            // Only the copy is too large, or of the wrong type, and the uploader cannot mend that.
+            Obstacle::Rule(rule)
+                if self.copy().is_some()
+                    && rule != Rule::BlockList
+                    && self.violations.iter().all(|own| own.rule != rule) =>
+            {
+                NOT_SANITIZED
+            }
             Obstacle::Rule(rule) => {
                 return Reason { code: rule.into_str(), message: explain(rule, policy) };
             }
@@ -56,10 +64,7 @@ impl Scan {
             }
             Obstacle::Gap if has_gap(GapReason::Undecodable) => DAMAGED,
             Obstacle::Gap if !self.may_pass_later() => DAMAGED,
-            Obstacle::NotSanitized if !self.may_pass_later() => (
-                "not_sanitized",
-                "The file could not be made safe to publish. Please save it again, or in another format.",
-            ),
+            Obstacle::NotSanitized if !self.may_pass_later() => NOT_SANITIZED,
             Obstacle::NoVerdict | Obstacle::Gap | Obstacle::NotSanitized => {
                 ("try_again", "The file could not be checked just now. Please try again.")
             }
@@ -82,6 +87,10 @@ impl Scan {
 const PASSWORD: (&str, &str) = (
     "password",
     "The file is protected by a password, so it cannot be checked. Please remove the password.",
+);
+const NOT_SANITIZED: (&str, &str) = (
+    "not_sanitized",
+    "The file could not be made safe to publish. Please save it again, or in another format.",
 );
 const DAMAGED: (&str, &str) =
     ("damaged", "The file is damaged, or in a form that cannot be checked. Please save it again.");

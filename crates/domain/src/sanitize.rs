@@ -11,7 +11,8 @@ use utoipa::ToSchema;
 use crate::extensions::with_extension_of;
 use crate::{
     Effect, Event, FileInfo, Gap, GapReason, MAX_ACTOR_CRASHES, Obstacle, Phase, Policy,
-    Resumption, Rule, Rules, Scan, ScanRequest, ScanTypes, Step, Timestamp, Track, is_plain_text,
+    Resumption, Rule, Rules, Scan, ScanRequest, ScanTypes, Step, Timestamp, Track, is_page_name,
+    is_plain_text, is_runnable_name, mismatched_extension,
 };
 
 /// A publishable copy that has not been forwarded is kept at least this long.
@@ -201,8 +202,16 @@ impl Scan {
         let [virus, nsfw] = crate::EngineKind::OPTIONAL.map(is_requested);
         let name = |original: &FileInfo| {
             let name = original.name.clone()?;
-            let is_same_type = original.media_type == copy.media_type;
-            Some(if is_same_type { name } else { with_extension_of(&name, &copy.media_type) })
+            let is_picture = copy.media_type.starts_with("image/");
+            let is_misnamed = original.media_type != copy.media_type
+                || (is_picture && mismatched_extension(&name, &copy.media_type).is_some());
+            // A bucket publishes the copy under the original's name, so the rules must see a risky one.
+            let is_risky = is_runnable_name(&name) || is_page_name(&name);
+            Some(if is_misnamed && !is_risky {
+                with_extension_of(&name, &copy.media_type)
+            } else {
+                name
+            })
         };
         let request = ScanRequest {
             types: ScanTypes { virus, nsfw },

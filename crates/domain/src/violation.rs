@@ -65,12 +65,13 @@ impl Scan {
         let is_blocked = self.at_arrival.ruling == Some(Ruling::Block);
         let is_text = is_plain_text(media_type)
             || ["text/html", "application/xml", "image/svg+xml"].contains(&media_type.as_str());
-        let is_unsearched_table = policy.denies(Rule::Formula)
-            && name.is_some_and(is_table_name)
-            && !is_plain_text(media_type);
         // Without the waiver, the gap alone keeps it from being clean, and names the true cause.
         let is_wrong_type = !policy.admits_type(media_type)
             && (self.allows_unreadable || !self.may_be_admitted_once_unlocked());
+        let is_unsearched_table = policy.denies(Rule::Formula)
+            && name.is_some_and(is_table_name)
+            && !is_plain_text(media_type)
+            && !is_wrong_type;
         let is_unsearched_page =
             policy.denies(Rule::Script) && name.is_some_and(is_page_name) && !is_text;
         let own = [

@@ -22,9 +22,14 @@ pub fn heading() -> String {
 }
 
 impl Outcome {
-    /// One of `LABELS`. A scan with no verdict that we know has failed.
+    /// One of `LABELS`. A scan has failed if it has no verdict that we know, or is clean but has no safe copy.
     pub fn label(&self) -> &'static str {
         match self {
+            Self::Scanned { report, .. }
+                if report["verdict"] == "clean" && report["publishable"] == false =>
+            {
+                "failed"
+            }
             Self::Scanned { report, .. } => {
                 (report["verdict"].as_str().and_then(|name| name.parse().ok()))
                     .unwrap_or(Verdict::Failed)

@@ -49,6 +49,7 @@ impl Destination {
         };
         ensure!(is_copy(copy.path()), "the download does not have the copy's hash");
         if !is_copy(&path) {
+            ensure!(!path.exists(), "another file has the name {}", path.display());
             copy.persist_noclobber(&path)
                 .map_err(|failed| failed.error)
                 .with_context(|| path.display().to_string())?;

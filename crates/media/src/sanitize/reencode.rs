@@ -14,6 +14,8 @@ use super::metadata::jpeg_segments;
 use super::{Removed, bare_sink};
 use crate::bytes::Fields;
 use crate::format::Format;
+use crate::formats::picture::ifd::Tiff;
+use crate::formats::picture::png::chunks;
 use crate::formats::picture::{heif, web};
 use crate::formats::video;
 use crate::pixels::{Channels, Pixels};
@@ -70,7 +72,16 @@ pub(super) fn reencode(
         }
         Ok(())
     })?;
-    let first = largest.ok_or(ReadError::undecodable("it holds no picture"))?;
+    let mut first = largest.ok_or(ReadError::undecodable("it holds no picture"))?;
+    if format == Format::Tiff
+        && first.pixels.channels == Channels::Rgba
+        && is_premultiplied(file.bytes)
+    {
+        for [colour @ .., alpha] in first.pixels.samples.as_chunks_mut::<4>().0 {
+            *colour = colour
+                .map(|level| (u32::from(level) * 255 / u32::from(*alpha).max(1)).min(255) as u8);
+        }
+    }
     let profile = colour_profile(format, file.bytes);
     let image = upright(
         first.pixels,
@@ -81,7 +92,8 @@ pub(super) fn reencode(
         profile.has(16, if image.color().has_color() { b"RGB " } else { b"GRAY" })
     });
     if frames <= 1 {
-        return still(image, profile.as_deref(), format, file.bytes);
+        return still(image, profile.as_deref(), format, file.bytes)
+            .map(|copy| with_png_colours(copy, format, file.bytes));
     }
     let (mut copy, broken) = (Vec::new(), ReadError::broken("animation"));
     let mut encoder =
@@ -95,7 +107,29 @@ pub(super) fn reencode(
             .map_err(&broken)?;
         writer.write_image_data(&upright(pixels, orientation, None)?.into_rgba8()).map_err(&broken)
     })?;
-    writer.finish().map_err(&broken).map(|()| copy)
+    writer.finish().map_err(&broken).map(|()| with_png_colours(copy, format, file.bytes))
+}
+
+/// A PNG can state its colours in a few numbers, in place of a profile. Its copy is a PNG too.
+fn with_png_colours(mut copy: Vec<u8>, format: Format, original: &[u8]) -> Vec<u8> {
+    const HEADER_BYTES: usize = 33;
+    for start in [b"\0\0\0\x04gAMA", b"\0\0\0\x20cHRM", b"\0\0\0\x01sRGB", b"\0\0\0\x04cICP"] {
+        if format == Format::Png
+            && let Some(chunk) = chunks(original).find(|chunk| chunk.starts_with(start))
+        {
+            copy.splice(HEADER_BYTES..HEADER_BYTES, chunk.iter().copied());
+        }
+    }
+    copy
+}
+
+/// Whether a TIFF's colours are already multiplied by their opacity, which a PNG's never are.
+fn is_premultiplied(bytes: &[u8]) -> bool {
+    const EXTRA_SAMPLES: usize = 338;
+    Tiff::new(bytes).is_some_and(|tiff| {
+        let mut entries = tiff.directories().take(1).flatten();
+        entries.any(|entry| entry.tag == EXTRA_SAMPLES && tiff.numbers(&entry).next() == Some(1))
+    })
 }
 
 /// A HEIC's decoder applies the turn that its boxes name. Some phones name it only in EXIF.

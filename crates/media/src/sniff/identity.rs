@@ -112,6 +112,8 @@ fn subtype(
         Format::Zip => package_type(file)?,
         Format::Video(container) => audio::sound_only_type(container.mime, head, file)?,
         Format::Text => text_type(head).or(audio::bare_type(head)),
+        // The title above a table may look like a mail's headers.
+        Format::Mail if let Some(table) = text_type(head) => Some(table),
         Format::Mail | Format::Html => text::is_prose(format, head).then_some("text/plain"),
         UNKNOWN => audio::bare_type(head),
         _ => None,

@@ -48,7 +48,8 @@ struct Row {
     /// How many of its cells begin with a space, as the clauses of a sentence do.
     spaced_cells: usize,
     ends_as_sentence: bool,
-    is_one_word: bool,
+    /// How many words its last cell has, if that could be an entry of a list.
+    entry_words: Option<usize>,
 }
 
 /// The type of a text that is a table. `is_whole` is false if more of it follows.
@@ -60,8 +61,15 @@ pub(super) fn media_type(text: &[u8], is_whole: bool) -> Option<&'static str> {
     let tables = DELIMITERS.map(|delimiter| (rows(text, delimiter, is_whole), delimiter));
     let widest =
         tables.iter().filter_map(|(rows, delimiter)| Some((columns(rows)?, *delimiter))).max();
+    // Names have up to three words. Two lines are a list only if each is one word.
     let is_list = |(rows, _): &(Vec<Row>, u8)| {
-        rows.len() >= 3 && rows[1..].iter().all(|row| row.cells == 1 && row.is_one_word)
+        let most_words = if rows.len() == 2 { 1 } else { 3 };
+        rows.len() >= 2
+            && rows[1..].iter().all(|row| {
+                row.cells == 1
+                    && !row.ends_as_sentence
+                    && row.entry_words.is_some_and(|words| words <= most_words)
+            })
     };
     match widest {
         Some((_, b'\t')) => Some("text/tab-separated-values"),
@@ -79,8 +87,9 @@ fn rows(text: &[u8], delimiter: u8, is_whole: bool) -> Vec<Row> {
         row.is_filled |= !content.is_empty();
         row.ends_as_sentence =
             content.contains(&b' ') && content.last().is_some_and(|last| b".!?:{".contains(last));
-        row.is_one_word = content.len() <= MAX_LIST_ENTRY_BYTES
-            && !content.iter().any(|byte| b" \t=(){}<>".contains(byte));
+        let is_entry = content.len() <= MAX_LIST_ENTRY_BYTES
+            && !content.iter().any(|byte| b"\t=(){}<>#".contains(byte));
+        row.entry_words = is_entry.then(|| content.split(|byte| *byte == b' ').count());
         if ends_row {
             rows.extend(Some(std::mem::take(&mut row)).filter(|row| row.is_filled));
         }

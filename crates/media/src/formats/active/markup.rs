@@ -22,7 +22,7 @@ const XSLT: &[u8] = b"http://www.w3.org/1999/XSL/Transform";
 /// A document with none of these, not even behind an escape, has nothing to find.
 static SIGNS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     let signs = "&#|<!ENTITY|<!ATTLIST|xml-stylesheet|Relationship|macrosheet|openoffice.org/2000/script|office:|manifest\
-        |fldChar|fldSimple|nstrText|ddeLink|ppaction:|webPr|refreshOnLoad";
+        |fldChar|fldSimple|nstrText|ddeLink|ppaction:|webPr|imagedata|refreshOnLoad";
     AhoCorasick::new(signs.split('|').map(str::as_bytes).chain(WEB).chain([XSLT])).ok()
 });
 
@@ -97,6 +97,8 @@ enum TextKind {
     Style,
     FieldCode,
     Formula,
+    /// A formula in a rule for formats or for input, which cannot do without one.
+    Condition,
     /// What XSLT writes into its page.
     Output,
 }
@@ -123,6 +125,12 @@ impl Search<'_, '_> {
             _ if is_xslt => Some(TextKind::Output),
             "instrtext" | "delinstrtext" => Some(TextKind::FieldCode),
             "t" if self.fields.is_in_code() => Some(TextKind::FieldCode),
+            "formula" | "formula1" | "formula2" | "f"
+                if element.namespace.holds(b"excel/2006")
+                    || (element.name != "f" && element.namespace.holds(b"spreadsheetml")) =>
+            {
+                Some(TextKind::Condition)
+            }
             "f" | "definedname" if element.namespace.holds(b"spreadsheetml") => {
                 Some(TextKind::Formula)
             }
@@ -157,6 +165,11 @@ impl Search<'_, '_> {
                     office::reaching_formula(&formula)
                         .map(|(kind, description)| (kind, description, Removal::Element)),
                 );
+            }
+            Some((TextKind::Condition, formula))
+                if let Some((kind, description)) = office::reaching_formula(&formula) =>
+            {
+                found.push((kind, description, Removal::Replace(content, "0".into())));
             }
             Some((TextKind::Output, output))
                 if web::is_script_link(&output)

@@ -3,7 +3,7 @@
 use flate2::bufread::ZlibDecoder;
 
 use super::fields::{Field, WordFields};
-use super::links::is_on_network;
+use super::links::{has_scheme, is_on_network};
 use super::xml::Element;
 use super::{Found, Removal};
 use crate::bytes::Fields;
@@ -21,6 +21,7 @@ const OPEN_MACRO: &str = "an OpenDocument macro";
 const OBJECT: &str = "an embedded object";
 
 const DDE_LINK: &str = "a DDE link";
+const WEB_FORMULA: &str = "a formula that loads from elsewhere";
 const PROGRAM_ACTION: &str = "an action that runs a program";
 pub(crate) const TEMPLATE: &str = "a template that loads from elsewhere";
 pub(crate) const LINKED_FILE: &str = "an object, frame or picture that loads from elsewhere";
@@ -79,6 +80,16 @@ pub(crate) fn find_in(element: &Element, member: &str) -> Option<Found> {
         }
         "ddelink" | "dde-connection-decl" | "dde-source" | "dde-link" => (Macro, DDE_LINK),
         "dde-connection" => return Some((Macro, DDE_LINK, Removal::Tags)),
+        _ if let Some(source) = element
+            .find(if namespace.holds(b":vml") { "src" } else { "image-data" })
+            .filter(|source| is_on_network(&source.value)) =>
+        {
+            return Some((
+                RemoteContent,
+                LINKED_FILE,
+                Removal::Replace(source.span.clone(), String::new()),
+            ));
+        }
         "webpr" => (RemoteContent, "a query of a web page"),
         "connection"
             if let Some(refresh) = element
@@ -100,7 +111,10 @@ pub(crate) fn find_in(element: &Element, member: &str) -> Option<Found> {
         "file-entry" => manifest_entry(element)?,
         _ if !is_open_document => return None,
         "module" | "source-code" => (Macro, OPEN_MACRO),
-        "event-listener" if link.starts_with("vnd.sun.star.script:") => (Macro, OPEN_MACRO),
+        "script" if namespace.holds(b":text:") => (FeatureKind::Script, "a script element"),
+        _ if has_scheme(link, &["vnd.sun.star.script:", "macro:"]) => {
+            return Some((Macro, OPEN_MACRO, Removal::Tags));
+        }
         "event-listener" if element.attribute("action") == "execute" => (Macro, PROGRAM_ACTION),
         _ if let Some(formula) = element.find("formula") => {
             let (kind, description) = reaching_formula(&formula.value)?;
@@ -171,7 +185,7 @@ pub(super) fn may_hold_reaching_formula(xml: &[u8]) -> bool {
     static SIGNS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
         AhoCorasick::builder()
             .ascii_case_insensitive(true)
-            .build(["webservice", "image", "dde", "|", "]!"])
+            .build(r"webservice image dde rtd | ]! '\\ '// 'http 'ftp 'file &apos;".split(' '))
             .ok()
     });
     xml.holds(b"spreadsheetml") && SIGNS.as_ref().is_none_or(|signs| signs.is_match(xml))
@@ -189,11 +203,13 @@ pub(super) fn reaching_formula(formula: &str) -> Option<(FeatureKind, &'static s
     };
     let is_piped = code.split(['\'', '[', ']']).step_by(2).any(|bare| bare.contains('|'))
         && code.contains('!');
-    if calls("DDE") || is_piped || code.contains("]!'") {
+    let is_linked = code.split('\'').skip(1).step_by(2).any(is_on_network);
+    if calls("RTD") {
+        Some((Macro, "a formula that starts a program"))
+    } else if calls("DDE") || is_piped || code.contains("]!'") {
         Some((Macro, DDE_LINK))
     } else {
-        (calls("WEBSERVICE") || calls("IMAGE"))
-            .then_some((RemoteContent, "a formula that loads from the web"))
+        (calls("WEBSERVICE") || calls("IMAGE") || is_linked).then_some((RemoteContent, WEB_FORMULA))
     }
 }
 
@@ -232,6 +248,8 @@ pub(crate) fn inspect_workbook<'a>(
             // The sheet's entry in the list of sheets, or its own beginning.
             0x85 if body.byte(5) == Some(1) => Some((Macro, MACRO_SHEET)),
             0x409 | 0x809 if body.le16(2) == Some(0x40) => Some((Macro, MACRO_SHEET)),
+            // A function that is newer than the format is declared by its name.
+            0x18 | 0x23 if body.holds(b"_xlfn.WEBSERVICE") => Some((RemoteContent, WEB_FORMULA)),
             0x1ae => workbook_link(body),
             _ => None,
         };

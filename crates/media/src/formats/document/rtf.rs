@@ -10,11 +10,10 @@ use crate::formats::picture::metafile;
 use crate::sink::{ReadResult, Sink};
 use cordon_domain::FeatureKind;
 
+const LINK_WORDS: &str = r"\fldinst \template \objautlink \objlink \framefile pibName";
+
 pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
-    if [&b"\\fldinst"[..], b"\\template", b"\\objautlink", b"\\objlink"]
-        .iter()
-        .any(|word| bytes.holds(word))
-    {
+    if LINK_WORDS.split(' ').any(|word| bytes.holds(word.as_bytes())) {
         inspect_links(sink, bytes)?;
     }
     for (word, noun) in [(b"\\pict".as_slice(), "picture"), (b"\\objdata", "object")] {
@@ -64,8 +63,21 @@ fn take_group_data(rest: &mut &[u8]) -> Vec<u8> {
     data
 }
 
-/// Fields, the template, and linked objects.
+/// A shape names its picture's source whether it is linked or stored, and a flag says which.
+fn has_linked_shape(bytes: &[u8]) -> bool {
+    let flags = |at: usize| {
+        bytes
+            .after(at)
+            .up_to(40)
+            .split(|byte| !byte.is_ascii_digit())
+            .find_map(|digits| str::from_utf8(digits).ok()?.parse::<u32>().ok())
+    };
+    memchr::memmem::find_iter(bytes, b"pibFlags").filter_map(flags).any(|flags| flags & 8 != 0)
+}
+
+/// Fields, the template, frames, and linked objects and pictures.
 fn inspect_links(sink: &mut Sink, mut rest: &[u8]) -> ReadResult {
+    let (has_linked_shape, mut is_at_source) = (has_linked_shape(rest), false);
     // `starts` has the depth of the group in which each open field's code began.
     let (mut fields, mut starts, mut depth) = (WordFields::default(), Vec::new(), 0_usize);
     while let Some(&byte) = rest.split_off_first() {
@@ -75,17 +87,25 @@ fn inspect_links(sink: &mut Sink, mut rest: &[u8]) -> ReadResult {
             b'}' => depth = depth.saturating_sub(1),
             b'\r' | b'\n' => {}
             b'\\' => match take_control_word(&mut rest) {
-                ControlWord { name: name @ (b"fldinst" | b"template"), .. } => {
-                    starts.push((depth, name == b"template"));
+                ControlWord { name: b"sn", .. } => {
+                    is_at_source =
+                        has_linked_shape && rest.trim_ascii_start().starts_with(b"pibName")
+                }
+                ControlWord { name: b"sv", .. } if !is_at_source => {}
+                ControlWord {
+                    name: name @ (b"fldinst" | b"template" | b"framefile" | b"sv"),
+                    ..
+                } => {
+                    starts.push((depth, name));
                     fields.begin();
-                    // A template is judged as a picture's link is: by where it lies.
-                    fields.add_code(if name == b"template" { "IMPORT " } else { "" }, 0..0);
+                    // A bare path is judged as a picture's link is: by where it leads.
+                    fields.add_code(if name == b"fldinst" { "" } else { "IMPORT " }, 0..0);
                 }
                 ControlWord { name: b"objautlink" | b"objlink", .. } => {
                     sink.add_feature(FeatureKind::RemoteContent, LINKED_FILE)?
                 }
                 ControlWord { name: b"u", number, .. } => {
-                    letter = char::from_u32(number.unwrap_or(0) as u32);
+                    letter = char::from_u32(number.unwrap_or(0) as u32 & 0xffff);
                     // The letter that follows is for readers without Unicode.
                     rest = rest.strip_prefix(b"?").unwrap_or(rest);
                 }
@@ -103,11 +123,16 @@ fn inspect_links(sink: &mut Sink, mut rest: &[u8]) -> ReadResult {
         if let Some(letter) = letter.filter(|_| fields.is_in_code()) {
             fields.add_code(letter.encode_utf8(&mut [0; 4]), 0..0);
         }
-        while let Some((_, is_template)) =
-            starts.pop_if(|(start, _)| *start > depth || rest.is_empty())
-        {
+        while let Some((_, word)) = starts.pop_if(|(start, _)| *start > depth || rest.is_empty()) {
             if let Some((kind, description)) = fields.end().and_then(|field| field.classify()) {
-                sink.add_feature(kind, if is_template { TEMPLATE } else { description })?;
+                sink.add_feature(
+                    kind,
+                    match word {
+                        b"fldinst" => description,
+                        b"template" => TEMPLATE,
+                        _ => LINKED_FILE,
+                    },
+                )?;
             }
         }
     }
@@ -117,7 +142,7 @@ fn inspect_links(sink: &mut Sink, mut rest: &[u8]) -> ReadResult {
 struct ControlWord<'a> {
     /// Its letters, or its one other character.
     name: &'a [u8],
-    number: Option<usize>,
+    number: Option<isize>,
     /// The bytes that follow `\binN`.
     binary: &'a [u8],
 }
@@ -137,7 +162,10 @@ fn take_control_word<'a>(rest: &mut &'a [u8]) -> ControlWord<'a> {
     ControlWord {
         name,
         number,
-        binary: take(number.filter(|_| name == b"bin").unwrap_or(0), |_| true),
+        binary: take(
+            number.filter(|_| name == b"bin").map_or(0, |count| count.max(0).unsigned_abs()),
+            |_| true,
+        ),
     }
 }
 

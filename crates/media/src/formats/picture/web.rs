@@ -150,5 +150,8 @@ fn animation(
 }
 
 pub(super) fn orientation_of(decoder: &mut impl ImageDecoder) -> Orientation {
-    decoder.orientation().unwrap_or(Orientation::NoTransforms)
+    // Some programs begin a WebP's EXIF with the mark that it has in a JPEG.
+    let exif = decoder.exif_metadata().ok().flatten().unwrap_or_default();
+    let marked = exif.strip_prefix(b"Exif\0\0").and_then(Orientation::from_exif_chunk);
+    marked.or(decoder.orientation().ok()).unwrap_or(Orientation::NoTransforms)
 }

@@ -44,7 +44,7 @@ pub(crate) fn to_animated_png(sink: &mut Sink, content: Blob<'_>) -> ReadResult<
     let filter = match moving[..] {
         [] => return Ok(None),
         // Transparency is a second track.
-        [colour, alpha] if content.bytes.holds(b"auxv") => {
+        [colour, alpha] if content.bytes.holds(b"auxiliary:alpha") => {
             format!("[0:{}][0:{}]alphamerge,format=rgba", colour.index, alpha.index)
         }
         [colour, ..] => format!("[0:{}]format=rgb24", colour.index),
@@ -61,6 +61,8 @@ pub(crate) fn to_animated_png(sink: &mut Sink, content: Blob<'_>) -> ReadResult<
         "-1",
         "-vsync",
         "vfr",
+        "-enc_time_base",
+        "1:1000",
         "-plays",
         "0",
         "-f",

@@ -11,7 +11,8 @@ use crate::sink::{ReadError, ReadResult, Sink};
 use cordon_domain::FeatureKind::{EmbeddedFile, RemoteContent, Script};
 
 /// The actions that send to another place, or open something there.
-pub(crate) const REMOTE_ACTIONS: [&str; 5] = ["SubmitForm", "ImportData", "GoToR", "GoToE", "URI"];
+pub(crate) const REMOTE_ACTIONS: [&str; 6] =
+    ["SubmitForm", "ImportData", "GoToR", "GoToE", "Thread", "URI"];
 /// A longer chain of actions is taken for a remote one.
 pub(crate) const MAX_CHAINED_ACTIONS: usize = 100;
 
