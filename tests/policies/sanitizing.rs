@@ -141,8 +141,10 @@ fn a_kill_while_the_copy_is_made_or_scanned_loses_nothing() {
     });
     server.crash_and_restart();
     let scan = account.finished(&id);
-    // The copy outlasts a restart too.
-    server.crash_and_restart();
+    // The copy outlasts a restart and a compaction too.
+    server.kill();
+    assert!(server.command(&["compact"]).output().unwrap().status.success());
+    server.launch();
     let copy = account.get(&path_of(&scan, "/sanitized")).bytes;
     assert_eq!(
         (&scan["sanitized"]["file_hash"], &tags_of(&copy, "-ImageSize")[..]),

@@ -82,7 +82,7 @@ pub fn compact(data_dir: &Path) -> Result<(), StoreError> {
     for account in store.accounts()?.iter().filter(|account| account.is_erased) {
         while store.commit(&[Commit::Purge(account.id)])?.iter().all(Result::is_ok) {}
     }
-    let upload = |scan: Scan| Some(scan.file?.upload);
+    let upload = |scan: Scan| Vec::from_iter(scan.spooled_files().iter().map(|file| file.upload));
     let uploads =
         store.unfinished_scans()?.into_iter().map(upload).chain(store.held_scans(upload)?);
     store.spool.remove_all_except(&uploads.flatten().collect())?;
