@@ -34,6 +34,28 @@ groups:
           summary: The virus signatures are {{ $value | humanizeDuration }} old
           description: Look for failed updates in the log, or in an external clamd's freshclam log.
 
+      - alert: CordonFeedStale
+        expr: time() - cordon_feed_success_time_seconds > 86400 and increase(cordon_feed_failures_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The feed {{ $labels.feed }} has not been updated for over a day
+          description: "`cordon doctor` gives the cause. Its last good files stay in use."
+
+      - alert: CordonSignaturesRejected
+        expr: cordon_rejected_signature_files > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} files of signatures or rules do not load"
+          description: "`cordon doctor` names each file and line."
+
+      - alert: CordonLateThreat
+        expr: increase(cordon_late_threats_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A file was found infected after its scan
+          description: "`GET /v1/scans?threat_found=true` lists them. Take down any that were published."
+
       - alert: CordonCommitsFailing
         expr: increase(cordon_commit_failures_total[10m]) > 0
         labels: {severity: critical}

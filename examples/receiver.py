@@ -51,7 +51,7 @@ class Handler(BaseHTTPRequestHandler):
             outcome = event.get("verdict", event["event"])
             # Without a policy, a forward_url or a review, there is only the verdict.
             action = "publish" if event.get("publishable", outcome == "clean") else "hold"
-            print(action, event["scan_id"], outcome, event["metadata"], flush=True)
+            print(action, event.get("scan_id"), outcome, event.get("metadata"), flush=True)
         self.send_response(204)
         self.end_headers()
 

@@ -9,6 +9,7 @@ mod api;
 mod clients;
 mod compatibility;
 mod dashboard;
+mod detection;
 mod first_verdict;
 mod formats;
 mod operations;

@@ -22,6 +22,10 @@ pub enum Error {
     NotHeld,
     #[error("This scan has no sanitized copy, since its policy has no steps in sanitize")]
     NotSanitizing,
+    #[error("Endpoint not found")]
+    EndpointNotFound,
+    #[error("Rescan not found")]
+    RescanNotFound,
     #[error(
         "This scan's sanitized copy is not kept: it was forwarded, its time is up, or the file was not held"
     )]

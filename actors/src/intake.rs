@@ -218,6 +218,10 @@ impl Upload {
         &self.content
     }
 
+    pub(crate) fn into_content(self) -> (Content, Permit) {
+        (self.content, self.spool_bytes)
+    }
+
     pub(crate) fn media_type(&self) -> &'static str {
         self.media_type
     }

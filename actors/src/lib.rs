@@ -14,7 +14,9 @@
 
 mod bucket;
 mod engine;
+mod feed;
 mod janitor;
+mod lookout;
 mod registry;
 mod scan;
 mod webhook;
@@ -35,6 +37,7 @@ pub use error::Error;
 pub use facade::{
     ActorFilter, ActorPage, AuditedCordon, Cordon, NewAccount, SubmitOptions, Submitted,
 };
+pub use feed::{FeedSettings, FeedState, Feeds};
 pub use https::{AwsNetwork, Credentials, GuardedConnector, HttpsTransferClient, HttpsTransport};
 pub use intake::{Upload, UploadSink};
 pub use ports::{

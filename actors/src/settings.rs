@@ -23,5 +23,7 @@ pub struct Settings {
     pub enforces_quotas: bool,
     /// How long a finished scan is kept. `None` is for good.
     pub retention: Option<Duration>,
+    /// How old a scan may be for its hashes to be matched against new signatures.
+    pub lookback: Duration,
     pub limits: Limits,
 }

@@ -13,6 +13,7 @@ mod output;
 mod records;
 mod scan;
 mod settings;
+mod signatures;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -87,6 +88,13 @@ enum Command {
     Scan(scan::ScanArgs),
     /// Score your own pictures, to choose thresholds; needs the model, and no server
     Calibrate(calibrate::CalibrateArgs),
+    /// Try YARA rules and ClamAV signatures before they go live
+    Signatures {
+        #[command(subcommand)]
+        command: SignaturesCommand,
+        #[command(flatten)]
+        config: ConfigArgs,
+    },
     /// Create, inspect and change accounts and their keys
     #[command(after_help = ADMIN_HELP)]
     Account {
@@ -197,6 +205,12 @@ enum Command {
     DecodeWorker,
 }
 
+#[derive(Subcommand)]
+enum SignaturesCommand {
+    /// Load them, and show what they match; exits 1 on a match, and 2 if a file does not load
+    Check(signatures::CheckArgs),
+}
+
 #[derive(Args)]
 struct ConfigArgs {
     /// The settings file [default: ./config.toml, if it exists]
@@ -243,6 +257,9 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve { config, trial } => crate::server::serve(config.load()?, trial),
         Command::Calibrate(args) => calibrate::run(&args).map(done),
+        Command::Signatures { command: SignaturesCommand::Check(args), config } => {
+            signatures::check(&config.load()?, &args)
+        }
         Command::Scan(args) => scan::run(args),
         Command::Account { command, admin: AdminArgs { config, json } } => {
             account::run(&AdminClient::connect(&config)?, command, json).map(done)

@@ -11,7 +11,7 @@ const HIDDEN: &str = "(not shown)";
 
 pub fn show(config: &Config, as_json: bool) -> anyhow::Result<()> {
     let mut settings = serde_json::to_value(config)?;
-    hide_secrets(&mut settings);
+    hide_secrets(&mut settings, "");
     if as_json {
         return say_json(&settings);
     }
@@ -19,12 +19,12 @@ pub fn show(config: &Config, as_json: bool) -> anyhow::Result<()> {
     say(toml::to_string(&toml::Table::try_from(settings)?)?.trim_end())
 }
 
-fn hide_secrets(table: &mut Value) {
+fn hide_secrets(table: &mut Value, prefix: &str) {
     for (key, value) in table.as_object_mut().into_iter().flatten() {
-        if is_secret(key) && value.is_string() {
+        if is_secret(&format!("{prefix}{key}")) && value.is_string() {
             *value = HIDDEN.into();
         }
-        hide_secrets(value);
+        hide_secrets(value, &format!("{prefix}{key}."));
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod buckets;
+mod feeds;
 mod file;
 mod sources;
 mod ways;
@@ -44,6 +45,7 @@ pub struct Config {
     pub transfer: TransferConfig,
     pub clamd_listener: ClamdListenerConfig,
     pub buckets: BTreeMap<String, BucketConfig>,
+    pub feeds: BTreeMap<String, feeds::FeedConfig>,
     pub billing: BillingConfig,
     pub capacity: Limits,
 }
@@ -182,6 +184,10 @@ impl Config {
             .transpose()
     }
 
+    pub fn feed_settings(&self) -> anyhow::Result<Vec<cordon_actors::FeedSettings>> {
+        self.feeds.iter().map(|(name, feed)| feed.settings(name, &self.transfer_guard())).collect()
+    }
+
     pub fn virus_workers(&self) -> usize {
         workers_or_automatic(self.scan.virus_workers, 8)
     }
@@ -214,6 +220,7 @@ impl Config {
             enforces_quotas: self.billing.enabled,
             retention: Some(Duration::from_secs(self.scan.retention_days * DAY_SECS))
                 .filter(|age| !age.is_zero()),
+            lookback: Duration::from_secs(self.virus.lookback_days * DAY_SECS),
             limits: self.capacity.clone(),
         }
     }
@@ -273,6 +280,7 @@ impl Config {
             );
         }
         self.proxy()?;
+        self.feed_settings()?;
         self.clamd_listener.validate()?;
         for (name, bucket) in &self.buckets {
             ensure!(

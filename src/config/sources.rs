@@ -21,7 +21,9 @@ const SECRETS: [&str; 6] =
     ["token", "proxy", "events_token", "access_key", "secret_key", "webhook_url"];
 
 pub fn is_secret(path: &str) -> bool {
-    path.rsplit('.').next().is_some_and(|key| SECRETS.contains(&key))
+    let is_feeds =
+        path.starts_with("feeds.") && matches!(path.split('.').nth(2), Some("url" | "headers"));
+    is_feeds || path.rsplit('.').next().is_some_and(|key| SECRETS.contains(&key))
 }
 
 impl Config {
@@ -36,13 +38,19 @@ impl Config {
         // `tag` has no default from which a variable could take its type.
         let bucket =
             serde_json::to_value(BucketConfig { tag: Some(true), ..BucketConfig::default() })?;
+        let named_sections = [
+            ("buckets", bucket),
+            ("feeds", serde_json::to_value(super::feeds::FeedConfig::default())?),
+        ];
         let mut settings = Map::new();
         if let Some(path) = Self::file(named_file) {
             let read = file::read(path).and_then(|mut read| {
-                for name in
-                    read.get("buckets").and_then(Value::as_object).into_iter().flat_map(Map::keys)
-                {
-                    defaults["buckets"][name] = bucket.clone();
+                for (kind, section) in &named_sections {
+                    for name in
+                        read.get(*kind).and_then(Value::as_object).into_iter().flat_map(Map::keys)
+                    {
+                        defaults[kind][name] = section.clone();
+                    }
                 }
                 check_names(&mut read, &defaults, "").map(|()| read)
             });
@@ -54,10 +62,18 @@ impl Config {
             let text = value.to_str().with_context(|| format!("{name}: not valid UTF-8"))?;
             // A file of variables that was saved on Windows leaves a carriage return on each.
             let text = text.trim_end_matches(['\r', '\n']);
-            if let Some((section, _)) =
-                name.strip_prefix("CORDON_BUCKETS__").and_then(|rest| rest.split_once("__"))
-            {
-                defaults["buckets"][section.to_lowercase()] = bucket.clone();
+            let lower_case = name.to_lowercase();
+            for (kind, section) in &named_sections {
+                let Some((own_name, key)) = lower_case
+                    .strip_prefix(&format!("cordon_{kind}__"))
+                    .and_then(|rest| rest.split_once("__"))
+                else {
+                    continue;
+                };
+                defaults[kind][own_name] = section.clone();
+                if let Some(header) = key.strip_prefix("headers__").filter(|_| *kind == "feeds") {
+                    defaults[kind][own_name]["headers"][header] = "".into();
+                }
             }
             variables.insert(apply_variable(&mut settings, &defaults, name, text)?, name.into());
         }

@@ -71,6 +71,11 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/settings/api-keys/regenerate").post(keys::regenerate))
         .service(resource("/settings/api-keys/{id}/revoke").post(keys::revoke))
         .service(resource("/settings/webhook-secret/rotate").post(keys::rotate_secret))
+        .service(
+            resource("/settings/endpoints").get(pages::endpoints::show).post(pages::endpoints::add),
+        )
+        .service(resource("/settings/endpoints/{name}/test").post(pages::endpoints::test))
+        .service(resource("/settings/endpoints/{name}/delete").post(pages::endpoints::delete))
         .service(resource("/settings/plan").get(settings::plan))
         .service(resource(["/docs", "/docs/{page}"]).get(docs::show))
         .service(resource("/assets/{name}").get(assets::serve))

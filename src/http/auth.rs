@@ -83,9 +83,11 @@ fn scopes_for(request: &HttpRequest) -> &'static [Scope] {
     match (request.method().as_str(), request.match_pattern().unwrap_or_default().as_str()) {
         ("POST", "/v1/scan") | ("GET", "/v1/scan/{id}") => &[Scope::Scan],
         ("GET", "/v1/types") => &[Scope::Read, Scope::Manage, Scope::Scan],
-        ("GET", "/v1/policies" | "/v1/policies/{name}" | "/v1/decisions") => {
+        ("GET", "/v1/policies" | "/v1/policies/{name}" | "/v1/decisions" | "/v1/rescans/{id}") => {
             &[Scope::Read, Scope::Manage]
         }
+        // An endpoint's URL may hold a secret.
+        ("GET", "/v1/endpoints" | "/v1/endpoints/{name}") => &[Scope::Manage],
         ("GET", _) => &[Scope::Read],
         _ => &[Scope::Manage],
     }

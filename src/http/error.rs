@@ -58,6 +58,8 @@ impl From<Error> for ApiError {
             | Error::DecisionNotFound
             | Error::NotHeld
             | Error::NotSanitizing
+            | Error::EndpointNotFound
+            | Error::RescanNotFound
             | Error::CopyNotKept
             | Error::NotReviewed
             | Error::Forward(ForwardRefused::NotKept)

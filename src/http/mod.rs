@@ -6,6 +6,7 @@ mod body;
 mod buckets;
 pub mod connections;
 mod decisions;
+pub mod endpoints;
 pub mod error;
 mod health;
 mod middleware;
@@ -14,6 +15,7 @@ mod openapi;
 mod policies;
 mod presigned;
 pub mod query;
+mod rescans;
 pub mod scans;
 pub mod submit;
 pub mod transfers;
@@ -129,6 +131,15 @@ fn routes(config: &mut ServiceConfig) {
                 .delete(policies::delete),
         )
         .service(web::resource("/v1/scans").get(scans::list).delete(scans::erase))
+        .service(web::resource("/v1/rescans").post(rescans::start))
+        .service(web::resource("/v1/rescans/{id}").get(rescans::get))
+        .service(web::resource("/v1/endpoints").get(endpoints::list))
+        .service(
+            web::resource("/v1/endpoints/{name}")
+                .get(endpoints::get)
+                .put(endpoints::put)
+                .delete(endpoints::delete),
+        )
         .service(web::resource("/v1/usage").get(scans::usage))
         .service(web::resource("/v1/upload/{id}").put(presigned::put).route(preflight))
         .service(web::resource("/buckets/{name}/events").post(buckets::events))

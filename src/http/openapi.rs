@@ -2,7 +2,7 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Data;
-use cordon_domain::{ReviewedBody, WebhookBody};
+use cordon_domain::{ReviewedBody, ThreatFoundBody, WebhookBody};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa::openapi::path::Operation;
@@ -10,7 +10,10 @@ use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, Secur
 use utoipa::openapi::{Content, Ref, ResponseBuilder, Server};
 
 use super::admin::{accounts, actors, audit, data, keys, usage};
-use super::{AppState, buckets, decisions, health, policies, presigned, scans, submit, transfers};
+use super::{
+    AppState, buckets, decisions, endpoints, health, policies, presigned, rescans, scans, submit,
+    transfers,
+};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -33,6 +36,12 @@ use super::{AppState, buckets, decisions, health, policies, presigned, scans, su
         policies::get,
         policies::delete,
         policies::list,
+        rescans::start,
+        rescans::get,
+        endpoints::put,
+        endpoints::get,
+        endpoints::delete,
+        endpoints::list,
         decisions::review,
         decisions::undo_review,
         decisions::create,
@@ -63,7 +72,7 @@ use super::{AppState, buckets, decisions, health, policies, presigned, scans, su
         data::check,
         data::compact,
     ),
-    components(schemas(WebhookBody, ReviewedBody))
+    components(schemas(WebhookBody, ReviewedBody, ThreatFoundBody))
 )]
 struct Api;
 
@@ -88,6 +97,7 @@ pub(super) async fn document(state: Data<AppState>) -> HttpResponse {
     document["webhooks"] = json!({
         "scan.complete": webhook("scanComplete", "A scan has ended", "WebhookBody"),
         "scan.reviewed": webhook("scanReviewed", "A scan has been reviewed", "ReviewedBody"),
+        "scan.threat_found": webhook("scanThreatFound", "A file has turned out to be infected. Only endpoints get this", "ThreatFoundBody"),
         "scan.review_undone": webhook("scanReviewUndone", "A review has been undone", "ReviewedBody"),
     });
     open_bare_objects(&mut document);
@@ -99,7 +109,7 @@ fn webhook(id: &str, summary: &str, schema: &str) -> Value {
     json!({"post": {
         "operationId": id,
         "summary": summary,
-        "description": "Sent to the scan's `webhook_url`, and signed as Standard Webhooks specifies.",
+        "description": "Sent to the scan's `webhook_url` and the account's endpoints, and signed as Standard Webhooks specifies.",
         "parameters": (["webhook-id", "webhook-timestamp", "webhook-signature"].map(header)),
         "requestBody": {"required": true, "content": {"application/json": {"schema": Ref::from_schema_name(schema)}}},
         "responses": {"2XX": {"description": "It is not sent again"}},

@@ -17,9 +17,10 @@ pub(super) struct PolicyList {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct DeletedPolicy {
-    name: String,
-    deleted: bool,
+#[schema(as = DeletedPolicy)]
+pub(super) struct DeletedByName {
+    pub name: String,
+    pub deleted: bool,
 }
 
 /// Create or replace a policy
@@ -68,15 +69,15 @@ pub(super) async fn get(
 #[utoipa::path(
     delete, path = "/v1/policies/{name}", tag = "Policies", operation_id = "deletePolicy", security(("api_key" = [])),
     params(("name" = String, Path, pattern = "^[a-z0-9_-]{1,64}$")),
-    responses((status = 200, description = "The policy is gone", body = DeletedPolicy)),
+    responses((status = 200, description = "The policy is gone", body = DeletedByName)),
 )]
 pub(super) async fn delete(
     caller: Caller,
     state: Data<AppState>,
     name: Path<String>,
-) -> Result<Json<DeletedPolicy>, ApiError> {
+) -> Result<Json<DeletedByName>, ApiError> {
     caller.editor(&state).delete_policy(caller.0.id, &name).await?;
-    Ok(Json(DeletedPolicy { name: name.into_inner(), deleted: true }))
+    Ok(Json(DeletedByName { name: name.into_inner(), deleted: true }))
 }
 
 /// List policies, by name

@@ -20,6 +20,10 @@ impl<'a> Query<'a> {
         Self(url::form_urlencoded::parse(request.query_string().as_bytes()).collect())
     }
 
+    pub fn from_pairs(pairs: impl Iterator<Item = (String, String)>) -> Self {
+        Self(pairs.map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
     /// For lists, where a misspelt filter would otherwise return everything.
     pub fn only(self, known: &[&str]) -> Result<Self, ApiError> {
         match self.0.iter().find(|(name, _)| !known.contains(&name.as_ref())) {

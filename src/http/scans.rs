@@ -171,6 +171,7 @@ pub(super) async fn redeliver(
         ("file_hash" = Option<String>, Query, nullable = false, pattern = "^(sha256:)?[0-9a-fA-F]{64}$"),
         ("review" = Option<String>, Query, nullable = false, pattern = "^needed$",
             description = "`needed`: a picture was flagged, and nobody has decided on the file"),
+        ("threat_found" = Option<bool>, Query, description = "Whether malware was found after the scan had ended"),
         ("forwarded" = Option<bool>, Query, nullable = false,
             description = "`false`: publishable files that have not reached their storage"),
         ("subject" = Option<String>, Query, nullable = false, min_length = 1),
@@ -184,32 +185,8 @@ pub(super) async fn list(
     state: Data<AppState>,
     request: HttpRequest,
 ) -> Result<Json<ScanList>, ApiError> {
-    let known = [
-        "limit",
-        "cursor",
-        "verdict",
-        "status",
-        "webhook_state",
-        "file_hash",
-        "review",
-        "forwarded",
-        "subject",
-        "created_after",
-        "created_before",
-    ];
-    let query = Query::of(&request).only(&known)?;
-    let filter = ScanFilter {
-        verdict: query.one_of("verdict", Verdict::VARIANTS)?,
-        status: query.one_of("status", Status::VARIANTS)?,
-        webhook: query.one_of("webhook_state", WebhookState::VARIANTS)?,
-        hash: query.parsed("file_hash", || "a SHA-256 hash in hex".to_owned(), Hash::parse)?,
-        needs_review: query.one_of("review", &["needed"])?.is_some(),
-        forwarded: query.one_of("forwarded", &[true, false])?,
-        subject: subject(&query)?,
-        created_after: query.time("created_after")?,
-        created_before: query.time("created_before")?,
-        ..ScanFilter::default()
-    };
+    let query = Query::of(&request).only(&[&["limit", "cursor"][..], &FILTERS].concat())?;
+    let filter = filter(&query)?;
     let cursor =
         query.parsed("cursor", || "a next_cursor from this route".to_owned(), ScanId::parse)?;
     let limit = query.limit()?;
@@ -253,4 +230,33 @@ pub(super) async fn usage(
     state: Data<AppState>,
 ) -> Result<Json<UsageBody>, ApiError> {
     Ok(Json(UsageBody::of(&state.cordon.usage(&caller.0)?)))
+}
+
+pub(super) const FILTERS: [&str; 10] = [
+    "verdict",
+    "status",
+    "webhook_state",
+    "file_hash",
+    "review",
+    "threat_found",
+    "forwarded",
+    "subject",
+    "created_after",
+    "created_before",
+];
+
+pub(super) fn filter(query: &Query<'_>) -> Result<ScanFilter, ApiError> {
+    Ok(ScanFilter {
+        verdict: query.one_of("verdict", Verdict::VARIANTS)?,
+        status: query.one_of("status", Status::VARIANTS)?,
+        webhook: query.one_of("webhook_state", WebhookState::VARIANTS)?,
+        hash: query.parsed("file_hash", || "a SHA-256 hash in hex".to_owned(), Hash::parse)?,
+        needs_review: query.one_of("review", &["needed"])?.is_some(),
+        has_late_threat: query.one_of("threat_found", &[true, false])?,
+        forwarded: query.one_of("forwarded", &[true, false])?,
+        subject: subject(query)?,
+        created_after: query.time("created_after")?,
+        created_before: query.time("created_before")?,
+        ..ScanFilter::default()
+    })
 }

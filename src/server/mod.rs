@@ -17,13 +17,13 @@ use std::time::Duration;
 use actix_web::web::Data;
 use anyhow::{Context, bail};
 use cordon_actors::{
-    BlockingSanitizer, BlockingScanner, Cordon, EnginePort, GuardedConnector, HttpsTransferClient,
-    HttpsTransport, Ports, RealDisk, SystemClock,
+    BlockingSanitizer, BlockingScanner, Cordon, EnginePort, Feeds, GuardedConnector,
+    HttpsTransferClient, HttpsTransport, Ports, RealDisk, SystemClock,
 };
 use cordon_domain::{AccountId, EngineKind};
 use cordon_engines::{
-    CheckRunner, Decoders, Engine, EngineContext, NsfwEngine, Sandbox, VirusEngine, WalkLimits,
-    WorkerCommand,
+    CheckRunner, Combined, Decoders, Engine, EngineContext, NsfwEngine, Sandbox, VirusEngine,
+    WalkLimits, WorkerCommand, YaraEngine,
 };
 use cordon_memory::MemoryBudget;
 use cordon_store::Store;
@@ -51,7 +51,8 @@ pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
     let store = Arc::new(store);
     let socket = listener::bind(config.server.listen)
         .with_context(|| format!("server.listen: could not listen on {}", config.server.listen))?;
-    let context = engine_context(&config)?;
+    let context = engine_context(&config, config.data_dir.join(SCRATCH_DIR))?;
+    check_sandbox(&context.decoders)?;
     context.memory.follow_server()?;
     let engines = start_engines(&config, &context)?;
 
@@ -91,6 +92,12 @@ async fn run(
         Duration::from_secs(config.transfer.timeout_secs),
         Duration::from_secs(config.upload.stall_secs),
     );
+    let feeds = Feeds {
+        list: config.feed_settings()?,
+        client: transfer_client.clone(),
+        virus: config.virus.clone(),
+        context: context.clone(),
+    };
     let ports = Ports {
         store,
         clock: Arc::new(SystemClock),
@@ -113,8 +120,11 @@ async fn run(
     let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token, on_disabled));
     welcome::greet(&state, config, trial).await?;
     let clamd_listener = crate::clamd_listener::start(&cordon, config)?;
-    let background =
-        cordon.start_background(buckets::settings(&cordon, config)?, bucket_network(config)?);
+    let background = cordon.start_background(
+        buckets::settings(&cordon, config)?,
+        bucket_network(config)?,
+        feeds,
+    );
     let drain = Duration::from_secs(config.server.shutdown_secs);
     let max_connections = config.capacity.connections as usize;
     let (server, closing) = listener::start(
@@ -188,9 +198,8 @@ fn check_sandbox(decoders: &Decoders) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn engine_context(config: &Config) -> anyhow::Result<EngineContext> {
-    let decoders = decoders(&config.limits, config.data_dir.join(SCRATCH_DIR))?;
-    check_sandbox(&decoders)?;
+pub fn engine_context(config: &Config, scratch_dir: PathBuf) -> anyhow::Result<EngineContext> {
+    let decoders = decoders(&config.limits, scratch_dir)?;
     Ok(EngineContext {
         data_dir: config.data_dir.clone(),
         decoders: Arc::new(decoders),
@@ -211,8 +220,9 @@ fn start_engines(config: &Config, context: &EngineContext) -> anyhow::Result<Vec
     let virus_jobs = if config.virus.clamd.is_empty() { local_jobs } else { virus_workers };
     let nsfw = NsfwEngine::start(&config.nsfw, context)?;
     let virus = VirusEngine::start(&config.virus, context, virus_workers)?;
+    let yara = YaraEngine::start(config.virus.database_dir(&config.data_dir), context)?;
     Ok(vec![
-        listed(EngineKind::VIRUS, virus, virus_workers, virus_jobs),
+        listed(EngineKind::VIRUS, Arc::new(Combined(virus, yara)), virus_workers, virus_jobs),
         listed(EngineKind::NSFW, nsfw, config.nsfw_workers(), local_jobs),
     ])
 }

@@ -45,7 +45,7 @@ fn every_route_takes_its_scope_and_the_log_names_the_key() {
     let server = Server::start();
     let account = server.account("pro");
     let document = server.anonymous().get("/openapi.json").ok();
-    for (scope, expected) in [("scan", 2), ("read", 7), ("manage", 13)] {
+    for (scope, expected) in [("scan", 3), ("read", 10), ("manage", 20)] {
         let (id, client) = new_key(&server, &account, &[scope]);
         let mut allowed: Vec<String> = Vec::new();
         for (path, item) in document["paths"]

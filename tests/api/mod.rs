@@ -79,7 +79,7 @@ fn webhook_in_state(client: &Client, scan_id: &str, state: &str) -> Value {
 }
 
 /// By the Standard Webhooks project's own library.
-fn is_signed_with(secret: &str, delivery: &Delivery) -> bool {
+pub fn is_signed_with(secret: &str, delivery: &Delivery) -> bool {
     let headers = ureq::http::HeaderMap::try_from(&delivery.headers).unwrap();
     standardwebhooks::Webhook::new(secret)
         .unwrap()

@@ -31,7 +31,7 @@ fn the_document_describes_every_route_and_its_credential() {
 
     assert_eq!(
         keys(&document["webhooks"]),
-        ["scan.complete", "scan.review_undone", "scan.reviewed"]
+        ["scan.complete", "scan.review_undone", "scan.reviewed", "scan.threat_found"]
     );
     assert_eq!(
         document["components"]["schemas"]["WebhookBody"]["properties"]["metadata"]["additionalProperties"],

@@ -99,7 +99,7 @@ fn actors_keep_their_ids_kinds_and_parents() {
     totals
         .as_object_mut()
         .unwrap()
-        .retain(|kind, _| !["janitor", "bucket"].contains(&kind.as_str()));
+        .retain(|kind, _| !["janitor", "bucket", "lookout", "feed"].contains(&kind.as_str()));
     assert_keeps_every_line("actors.txt", &format!("{lines}{totals}\n"));
 }
 

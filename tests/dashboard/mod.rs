@@ -6,6 +6,6 @@ mod console;
 mod in_browser;
 mod limits;
 mod pages;
-mod review;
+pub mod review;
 mod traps;
 pub mod visitor;

@@ -13,7 +13,7 @@ fn moderators_link(server: &Server, account: &TestAccount) -> String {
     text(&server.admin().send_json("POST", &path, &json!({"role": "moderator"})).ok()["url"])
 }
 
-fn signed_in(link: &str, email: &str) -> Browser {
+pub fn signed_in(link: &str, email: &str) -> Browser {
     let browser = Browser::start();
     browser.open(link);
     browser.type_into("[name=email]", &format!("{email}\t{PASSWORD}\t{PASSWORD}{ENTER}"));

@@ -8,17 +8,17 @@ use tempfile::TempDir;
 
 use super::*;
 
-const ALERTS: &str = "AlertEncrypted yes\nAlertExceedsMax yes\n";
+pub const ALERTS: &str = "AlertEncrypted yes\nAlertExceedsMax yes\n";
 const TOO_MUCH_FOR_CLAMD: &str = "failed virus:limit_exceeded";
 
 /// Finds EICAR and [`marked`].
-struct Clamd {
+pub struct Clamd {
     process: Child,
     dir: TempDir,
 }
 
 impl Clamd {
-    fn start(settings: &str) -> Self {
+    pub fn start(settings: &str) -> Self {
         let dir = TempDir::new().unwrap();
         let hex: String = eicar().iter().map(|byte| format!("{byte:02x}")).collect();
         fs::write(dir.path().join("eicar.ndb"), format!("Eicar:0:*:{hex}\n")).unwrap();
@@ -37,7 +37,7 @@ impl Clamd {
         clamd
     }
 
-    fn address(&self) -> String {
+    pub fn address(&self) -> String {
         format!("unix:{}/socket", self.dir.path().display())
     }
 }

@@ -1,7 +1,7 @@
 //! Clean means read: what the engines find inside files, and what they admit to not having read.
 
 mod engines;
-mod external_clamd;
+pub mod external_clamd;
 #[path = "../../crates/media/tests/media/forms.rs"]
 pub mod forms;
 mod kinds;

@@ -32,10 +32,11 @@ impl Check for Toy {
             if bytes == b"banana" {
                 let location =
                     Location { member: part.facts.member.clone(), ..Location::default() };
-                threat = Some(Threat { signature: "Toy.Banana".into(), location });
+                threat = Some(Threat { rule: None, signature: "Toy.Banana".into(), location });
             }
         }
         Ok(Facts {
+            hashes: Vec::new(),
             evidence: Evidence::Virus(threat),
             version: "1".into(),
             fingerprint: Some(Fingerprint(1)),
@@ -46,6 +47,8 @@ impl Check for Toy {
 impl Engine for Toy {
     fn status(&self) -> EngineStatus {
         EngineStatus {
+            signature_folder: None,
+            rejected_files: 0,
             availability: self.availability(),
             reason: None,
             version: None,
@@ -107,6 +110,7 @@ fn start(folder: &std::path::Path) -> Cordon {
         max_transfers: 1,
         enforces_quotas: false,
         retention: None,
+        lookback: Duration::ZERO,
         limits: Limits::default(),
     };
     let ports = Ports {

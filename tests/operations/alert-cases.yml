@@ -37,6 +37,10 @@ tests:
       - {series: 'cordon_actor_restarts_total{kind="scan",cause="operator"}', values: "0+1x70"}
       - {series: 'cordon_webhook_attempts_total{outcome="retrying"}', values: "0+10x70"}
       - {series: 'cordon_forwards_total{outcome="delivered"}', values: "0+10x70"}
+      - {series: 'cordon_feed_success_time_seconds{feed="a"}', values: "0+60x70"}
+      - {series: 'cordon_feed_failures_total{feed="a"}', values: "0+1x70"}
+      - {series: cordon_rejected_signature_files, values: "0x70"}
+      - {series: cordon_late_threats_total, values: "3x70"}
       - {series: cordon_certificate_expiry_time_seconds, values: "5000000x70"}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 70m, exp_samples: []}
@@ -60,8 +64,12 @@ tests:
       - {series: 'cordon_actor_restarts_total{kind="scan",cause="panic"}', values: "0+1x70"}
       - {series: 'cordon_webhook_attempts_total{outcome="failed"}', values: "0+1x70"}
       - {series: 'cordon_forwards_total{outcome="failed"}', values: "0+1x70"}
+      - {series: 'cordon_feed_success_time_seconds{feed="a"}', values: "-90000x70"}
+      - {series: 'cordon_feed_failures_total{feed="a"}', values: "0+1x70"}
+      - {series: cordon_rejected_signature_files, values: "1x70"}
+      - {series: cordon_late_threats_total, values: "0+1x70"}
       - {series: cordon_certificate_expiry_time_seconds, values: "500000x70"}
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 70m
-        exp_samples: [{labels: "{}", value: 14}]
+        exp_samples: [{labels: "{}", value: 17}]

@@ -106,9 +106,9 @@ fn metrics_count_what_happened_and_pass_promtool() {
     }
     let rules = read_project_file("deploy/alerts.yml");
     let words = rules.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-    for name in
-        words.filter(|word| word.starts_with("cordon_") && !word.starts_with("cordon_bucket_"))
-    {
+    let needs_setup =
+        |name: &str| name.starts_with("cordon_bucket_") || name.starts_with("cordon_feed_");
+    for name in words.filter(|word| word.starts_with("cordon_") && !needs_setup(word)) {
         assert!(
             [' ', '{'].iter().any(|next| metrics.contains(&format!("\n{name}{next}"))),
             "{name}"

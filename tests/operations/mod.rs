@@ -10,4 +10,4 @@ mod proxy;
 mod scan_command;
 mod scan_faults;
 mod settings;
-mod tools;
+pub mod tools;

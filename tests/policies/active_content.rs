@@ -221,6 +221,7 @@ fn embedded_file() {
         ("chart", relationship("word/charts/_rels/chart1.xml.rels", "package", "")),
         ("linked", relationship("xl/_rels/a.rels", "oleObject", r#"TargetMode="External""#)),
         ("old chart", object(0x2_0803)),
+        ("open equation", manifest("Object 1/", "application/vnd.oasis.opendocument.formula")),
         ("open chart", manifest("Object 1/", "application/vnd.oasis.opendocument.chart")),
         ("zip", deep(b"an archive's member is not embedded")),
     ];

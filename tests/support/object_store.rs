@@ -10,8 +10,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
 use super::{
-    RECEIVER_CERT, Value, eventually, fixture_path, free_port, json, model_dir, python, text,
-    wait_until,
+    Paused, RECEIVER_CERT, Value, eventually, fixture_path, free_port, json, model_dir, python,
+    text, wait_until,
 };
 
 pub const ACCESS_KEY: &str = "tester";
@@ -47,11 +47,15 @@ pub struct ObjectStore {
     /// Whether it heeds `If-Match` on a DELETE.
     pub deletes_conditionally: bool,
     boto: Mutex<Background>,
-    _server: Background,
+    server: Background,
     _dir: TempDir,
 }
 
 impl ObjectStore {
+    pub fn pause(&self) -> Paused {
+        Paused::new(self.server.0.id())
+    }
+
     pub fn start() -> Self {
         Self::launch(&std::env::var("TEST_STORE").unwrap_or("minio".into()), false, &[])
     }
@@ -104,7 +108,7 @@ impl ObjectStore {
             ("MINIO_BROWSER", "off"),
         ];
         command.args(arguments.split_whitespace()).envs(minio).envs(variables.iter().copied());
-        let _server = Background::spawn(
+        let server = Background::spawn(
             command.current_dir(dir.path()).stdout(Stdio::null()).stderr(Stdio::null()),
         );
 
@@ -124,7 +128,7 @@ impl ObjectStore {
             url,
             deletes_conditionally: kind != "minio",
             boto: Mutex::new(boto),
-            _server,
+            server,
             _dir: dir,
         };
         for bucket in ["uploads", "served"] {

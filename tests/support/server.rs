@@ -223,9 +223,7 @@ impl Server {
 
     /// Freezes clamd, which holds every virus scan in flight until the guard is dropped.
     pub fn pause_clamd(&self) -> Paused {
-        let pid = self.clamd_pid();
-        signal(pid, Signal::STOP);
-        Paused(pid)
+        Paused::new(self.clamd_pid())
     }
 }
 
@@ -254,6 +252,13 @@ impl Drop for Server {
 }
 
 pub struct Paused(u32);
+
+impl Paused {
+    pub fn new(pid: u32) -> Self {
+        signal(pid, Signal::STOP);
+        Self(pid)
+    }
+}
 
 impl Drop for Paused {
     fn drop(&mut self) {

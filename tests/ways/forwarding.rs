@@ -25,7 +25,7 @@ fn a_browsers_clean_file_reaches_storage_before_the_webhook_even_from_the_cache(
         assert!(put.body.as_bytes() == file);
         assert_eq!(
             put.headers.get("content-type").map(String::as_str),
-            [None, Some("text/plain")][round]
+            [None, Some("text/csv")][round]
         );
         let id = text(&created["scan_id"]);
         assert_eq!(

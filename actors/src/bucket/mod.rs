@@ -3,6 +3,7 @@
 
 mod events;
 mod features;
+mod fetching;
 mod move_steps;
 mod moving;
 mod object;
@@ -27,6 +28,7 @@ use tokio::time::sleep;
 
 use self::events::Sqs;
 use self::features::StoreFeatures;
+pub(crate) use self::fetching::fetch_scanned_object;
 pub use self::probe::probe_bucket;
 use self::s3::S3;
 pub use self::settings::{BucketAddress, BucketSettings, Folder};

@@ -1,18 +1,21 @@
-//! Starting the actors that work of their own accord: the janitor and the buckets.
+//! Starting the actors that work of their own accord: the janitor, the lookout, the feeds and the buckets.
 
 use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::Arbiter;
+use actix::{Actor, Context};
 use tokio::sync::oneshot;
 
 use super::Cordon;
 use crate::bucket::{Bucket, BucketActor};
 use crate::janitor::Janitor;
+use crate::lookout::Lookout;
 use crate::support::status::ActorStatus;
 use crate::support::supervision::{Child, Link, permanent};
 use crate::{ActorKind, AwsConnector, AwsNetwork, BucketSettings};
+use crate::{FeedSettings, Feeds};
 
 impl Cordon {
     /// They run until what it returns is dropped. Call it once.
@@ -20,14 +23,46 @@ impl Cordon {
         &self,
         buckets: Vec<BucketSettings>,
         network: AwsNetwork,
+        feeds: Feeds,
     ) -> oneshot::Sender<()> {
         let janitor = ActorStatus::top_level(&self.0.clock, ActorKind::Janitor);
-        self.0.janitor_status.get_or_init(|| janitor.clone());
+        let lookout = ActorStatus::top_level(&self.0.clock, ActorKind::Lookout);
+        let status_of = |feed: &FeedSettings| {
+            ActorStatus::new(&self.0.clock, format!("feed-{}", feed.name), ActorKind::Feed, None)
+        };
+        let feeds = feeds.into_actors(self, status_of);
+        let of_feeds = feeds.iter().map(|feed| feed.status.clone());
+        self.0.background_statuses.get_or_init(|| {
+            [janitor.clone(), lookout.clone()].into_iter().chain(of_feeds).collect()
+        });
         self.add_buckets(buckets);
         let ((stop, stopped), cordon) = (oneshot::channel(), self.clone());
         // They read the store, which the other actors' thread must not wait for.
         Arbiter::new().spawn_fn(move || {
-            let children = (cordon.start_buckets(Rc::new(network)), cordon.start_janitor(janitor));
+            let network: Rc<dyn AwsConnector> = Rc::new(network);
+            let children = (
+                cordon.start_buckets(network.clone()),
+                cordon.keep_running(
+                    janitor.clone(),
+                    Janitor {
+                        cordon: cordon.clone(),
+                        status: janitor,
+                        retention: cordon.0.settings.retention,
+                    },
+                ),
+                cordon.keep_running(
+                    lookout.clone(),
+                    Lookout {
+                        cordon: cordon.clone(),
+                        status: lookout,
+                        lookback: cordon.0.settings.lookback,
+                        network,
+                    },
+                ),
+                Vec::from_iter(
+                    feeds.into_iter().map(|feed| cordon.keep_running(feed.status.clone(), feed)),
+                ),
+            );
             actix::spawn(async move { drop((stopped.await, children)) });
         });
         stop
@@ -64,12 +99,11 @@ impl Cordon {
         Vec::from_iter(self.buckets().map(start))
     }
 
-    fn start_janitor(&self, status: Arc<ActorStatus>) -> Child {
-        let janitor = Janitor {
-            cordon: self.clone(),
-            status: status.clone(),
-            retention: self.0.settings.retention,
-        };
-        self.0.supervisor.supervise(status, Link::default(), move || janitor.clone(), permanent)
+    fn keep_running<A: Actor<Context = Context<A>> + Clone>(
+        &self,
+        status: Arc<ActorStatus>,
+        actor: A,
+    ) -> Child {
+        self.0.supervisor.supervise(status, Link::default(), move || actor.clone(), permanent)
     }
 }

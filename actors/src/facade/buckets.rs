@@ -18,7 +18,7 @@ impl Cordon {
             .for_each(|bucket| bucket.announce(message));
     }
 
-    pub(super) fn buckets(&self) -> impl Iterator<Item = &Arc<Bucket>> {
+    pub(crate) fn buckets(&self) -> impl Iterator<Item = &Arc<Bucket>> {
         self.0.buckets.get().into_iter().flatten()
     }
 

@@ -4,12 +4,14 @@ mod accounts;
 mod background;
 mod buckets;
 mod editor;
+mod endpoints;
 mod erasure;
 mod held;
 mod keys;
 mod operations;
 mod policies;
 mod presigned;
+mod rescans;
 mod reviews;
 mod scans;
 mod start;
@@ -23,12 +25,14 @@ use cordon_domain::{KeyId, PerEngine, SigningKey, Timestamp};
 use cordon_memory::MemoryBudget;
 use cordon_store::Store;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 pub use self::accounts::NewAccount;
 pub use self::editor::AuditedCordon;
 use self::keys::KeyUse;
 pub use self::operations::{ActorFilter, ActorPage};
 pub use self::submit::{SubmitOptions, Submitted};
+use crate::Transport;
 use crate::bucket::Bucket;
 use crate::engine::PoolClient;
 use crate::intake::Intake;
@@ -75,7 +79,10 @@ struct Facade {
     webhook: Link<WebhookActor>,
     pools: PerEngine<PoolClient>,
     buckets: OnceLock<Vec<Arc<Bucket>>>,
-    janitor_status: OnceLock<Arc<ActorStatus>>,
+    /// The janitor's, the lookout's and the feeds'.
+    background_statuses: OnceLock<Vec<Arc<ActorStatus>>>,
+    rescan_wanted: Notify,
+    transport: Arc<dyn Transport>,
     registry_status: Arc<ActorStatus>,
     writer_status: Arc<ActorStatus>,
     webhook_status: Arc<ActorStatus>,

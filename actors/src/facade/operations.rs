@@ -75,7 +75,7 @@ impl Cordon {
         [&self.0.registry_status, &self.0.writer_status, &self.0.webhook_status]
             .into_iter()
             .chain(pools)
-            .chain(self.0.janitor_status.get())
+            .chain(self.0.background_statuses.get().into_iter().flatten())
             .chain(self.buckets().map(|bucket| &bucket.status))
     }
 
@@ -143,6 +143,9 @@ impl Cordon {
                 metrics.signature_age.get_or_create(&label).set(gauge(age.as_secs()));
             }
         }
+        metrics
+            .rejected_signature_files
+            .set(gauge(self.engines().values().map(|status| status.rejected_files as u64).sum()));
         metrics.test_signatures.set(self.warning().is_some().into());
         metrics.memory_budget_bytes.set(gauge(facade.memory.total_bytes()));
         metrics.spool_bytes.set(gauge(held(Resource::SpoolBytes)));

@@ -1,5 +1,6 @@
 //! Fetching and forwarding files, on a thread of their own so that they hold up no webhook.
 
+use std::io::Write;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +27,7 @@ const CHUNKS_AHEAD: usize = 4;
 
 /// `None` says that the file is whole, which a closed channel does not.
 type Chunk = Result<Option<Bytes>, TransferError>;
+type Response = awc::ClientResponse;
 
 #[derive(Clone)]
 pub struct HttpsTransferClient {
@@ -62,13 +64,108 @@ impl HttpsTransferClient {
         self.connector.guard.check_transfer(name, url).map_err(TransferError::misconfigured)
     }
 
-    async fn in_time(
+    async fn in_time<T>(
         &self,
-        transfer: impl Future<Output = Result<(), TransferError>>,
-    ) -> Result<(), TransferError> {
+        transfer: impl Future<Output = Result<T, TransferError>>,
+    ) -> Result<T, TransferError> {
         let late =
             |_| format!("it took over {} s (transfer.timeout_secs)", self.time_limit.as_secs());
         timeout(self.time_limit, transfer).await.map_err(late).map_err(TransferError::transient)?
+    }
+
+    /// The reply to a GET, after any redirects. `validators` go to every host, and `headers` only to the first.
+    async fn get(
+        &self,
+        mut url: Url,
+        headers: &[(String, String)],
+        validators: &[(String, String)],
+    ) -> Result<Response, TransferError> {
+        let (first_origin, mut has_left) = (url.origin(), false);
+        for _ in 0..=MAX_REDIRECTS {
+            // Another host must not be able to aim the sender's credentials, even back at the first.
+            has_left |= url.origin() != first_origin;
+            let mut request = self
+                .request(Method::GET, &url)
+                .insert_header((header::ACCEPT_ENCODING, "identity"));
+            for (name, value) in headers.iter().filter(|_| !has_left).chain(validators) {
+                request = request.insert_header((name.as_str(), value.as_str()));
+            }
+            let response = timeout(self.stall_limit, request.send())
+                .await
+                .map_err(|_| stalled(self.stall_limit))??;
+            let (301..=303 | 307 | 308, Some(target)) =
+                (response.status().as_u16(), text(&response, header::LOCATION))
+            else {
+                return Ok(response);
+            };
+            url = self.check("a redirect", url.join(&target).as_ref().map_or("", Url::as_str))?;
+        }
+        Err(TransferError::misconfigured(format!(
+            "the source redirects more than {MAX_REDIRECTS} times"
+        )))
+    }
+
+    async fn read_body(
+        &self,
+        response: Response,
+        max_bytes: u64,
+        mut take: impl AsyncFnMut(Bytes) -> Result<(), TransferError>,
+    ) -> Result<(), TransferError> {
+        // Any other success is a part of the file, or a promise of it.
+        if response.status() != StatusCode::OK {
+            return Err(refusal("source", response.status().as_u16()));
+        }
+        let require_fit = |bytes: u64| {
+            if bytes > max_bytes { Err(crate::Error::TooLarge(max_bytes)) } else { Ok(()) }
+        };
+        require_fit(
+            text(&response, header::CONTENT_LENGTH)
+                .and_then(|length| length.parse().ok())
+                .unwrap_or(0),
+        )?;
+        let encoded = response.headers().get_all(header::CONTENT_ENCODING);
+        if !encodings(encoded.map(|value| value.as_bytes())).is_empty() {
+            return Err(TransferError::misconfigured(
+                "the source sent the file under a Content-Encoding",
+            ));
+        }
+        let (mut body, mut received_bytes) = (pin!(whole_body(response, self.stall_limit)), 0);
+        while let Some(chunk) = body.next().await.transpose()? {
+            received_bytes += chunk.len() as u64;
+            require_fit(received_bytes)?;
+            take(chunk).await?;
+        }
+        Ok(())
+    }
+
+    /// A conditional GET, on the caller's thread. It gives the validators for the next one, or
+    /// `None` if nothing has changed.
+    pub(crate) async fn download_if_changed(
+        &self,
+        url: &str,
+        headers: &[(String, String)],
+        validators: &[(String, String)],
+        max_bytes: u64,
+        file: &mut impl Write,
+    ) -> Result<Option<Vec<(String, String)>>, TransferError> {
+        self.in_time(async {
+            let response = self.get(self.check("its url", url)?, headers, validators).await?;
+            if response.status() == StatusCode::NOT_MODIFIED && !validators.is_empty() {
+                return Ok(None);
+            }
+            let pairs =
+                [("if-none-match", header::ETAG), ("if-modified-since", header::LAST_MODIFIED)];
+            let next =
+                Vec::from_iter(pairs.into_iter().filter_map(|(asked, given)| {
+                    Some((asked.to_owned(), text(&response, given)?))
+                }));
+            self.read_body(response, max_bytes, async |chunk| {
+                file.write_all(&chunk).map_err(TransferError::transient)
+            })
+            .await?;
+            Ok(Some(next))
+        })
+        .await
     }
 
     async fn download(
@@ -78,53 +175,11 @@ impl HttpsTransferClient {
         max_bytes: u64,
         chunks: &mpsc::Sender<Chunk>,
     ) -> Result<(), TransferError> {
-        let mut url = self.check("file_url", url)?;
-        let (first_origin, mut has_left) = (url.origin(), false);
-        for _ in 0..=MAX_REDIRECTS {
-            // Another host must not be able to aim the sender's credentials, even back at the first.
-            has_left |= url.origin() != first_origin;
-            let mut request = self
-                .request(Method::GET, &url)
-                .insert_header((header::ACCEPT_ENCODING, "identity"));
-            for (name, value) in headers.iter().filter(|_| !has_left) {
-                request = request.insert_header((name.as_str(), value.as_str()));
-            }
-            let response = timeout(self.stall_limit, request.send())
-                .await
-                .map_err(|_| stalled(self.stall_limit))??;
-            let text = |name| {
-                response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
-            };
-            if let (301..=303 | 307 | 308, Some(target)) =
-                (response.status().as_u16(), text(header::LOCATION))
-            {
-                url =
-                    self.check("a redirect", url.join(&target).as_ref().map_or("", Url::as_str))?;
-                continue;
-            }
-            // Any other success is a part of the file, or a promise of it.
-            if response.status() != StatusCode::OK {
-                return Err(refusal("source", response.status().as_u16()));
-            }
-            if text(header::CONTENT_LENGTH).and_then(|length| length.parse().ok()) > Some(max_bytes)
-            {
-                return Err(crate::Error::TooLarge(max_bytes).into());
-            }
-            let encoded = response.headers().get_all(header::CONTENT_ENCODING);
-            if !encodings(encoded.map(|value| value.as_bytes())).is_empty() {
-                return Err(TransferError::misconfigured(
-                    "the source sent the file under a Content-Encoding",
-                ));
-            }
-            let mut body = pin!(whole_body(response, self.stall_limit));
-            while let Some(chunk) = body.next().await {
-                let _ = chunks.send(Ok(Some(chunk?))).await;
-            }
-            return Ok(());
-        }
-        Err(TransferError::misconfigured(format!(
-            "the source redirects more than {MAX_REDIRECTS} times"
-        )))
+        let response = self.get(self.check("file_url", url)?, headers, &[]).await?;
+        self.read_body(response, max_bytes, async |chunk| {
+            chunks.send(Ok(Some(chunk))).await.map_err(TransferError::transient)
+        })
+        .await
     }
 
     async fn upload(
@@ -151,6 +206,10 @@ impl HttpsTransferClient {
         let status = request.send_body(file_body(content).await?).await?.status();
         if status.is_success() { Ok(()) } else { Err(refusal("destination", status.as_u16())) }
     }
+}
+
+fn text(response: &Response, name: header::HeaderName) -> Option<String> {
+    response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
 }
 
 impl TransferClient for HttpsTransferClient {

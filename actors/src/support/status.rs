@@ -22,6 +22,8 @@ pub enum ActorKind {
     #[strum(to_string = "{0}_engine")]
     Engine(EngineKind),
     Janitor,
+    Lookout,
+    Feed,
     Bucket,
     Scan,
 }
@@ -33,7 +35,7 @@ impl ActorKind {
         [Self::Registry, Self::Writer, Self::Webhook]
             .into_iter()
             .chain(pools)
-            .chain([Self::Janitor, Self::Bucket, Self::Scan])
+            .chain([Self::Janitor, Self::Lookout, Self::Feed, Self::Bucket, Self::Scan])
             .collect()
     }
 }

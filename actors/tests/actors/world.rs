@@ -193,6 +193,7 @@ fn settings() -> Settings {
     Settings {
         enforces_quotas: true,
         retention: None,
+        lookback: Duration::ZERO,
         max_upload_bytes: 1 << 20,
         upload_url_ttl: secs(900),
         rules: Rules { keep_unforwarded: KEEP_UNFORWARDED, ..Rules::default() },
@@ -278,6 +279,8 @@ impl Scanner for FakeEngine {
     fn status(&self) -> EngineStatus {
         let availability = self.availability();
         EngineStatus {
+            signature_folder: None,
+            rejected_files: 0,
             availability,
             reason: None,
             version: None,
@@ -395,7 +398,8 @@ impl Sanitizer for FakeSanitizer {
 }
 
 fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult {
-    let threat = Threat { signature: "Simulated".into(), location: Location::default() };
+    let threat =
+        Threat { rule: None, signature: "Simulated".into(), location: Location::default() };
     let (mut pictures, score) =
         (Pictures::default(), if text.contains("nsfw") { 0.6 } else { 0.1 });
     pictures.add(
@@ -414,6 +418,7 @@ fn read(kind: EngineKind, text: &str, fingerprint: Fingerprint) -> EngineResult 
         },
         unlisted_gaps: 0,
         parts: Default::default(),
+        hashes: Vec::new(),
         evidence: match kind {
             EngineKind::VIRUS => Evidence::Virus(text.contains("virus").then_some(threat)),
             EngineKind::NSFW => Evidence::Nsfw(pictures),

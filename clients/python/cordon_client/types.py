@@ -80,6 +80,16 @@ class Sanitized(TypedDict):
     removed: list[str]
 
 
+class ThreatFound(TypedDict):
+    """Malware that was found after the scan had ended."""
+
+    engine: str
+    signature: str
+    location: Location
+    rule: NotRequired[dict[str, str | None]]
+    at: str
+
+
 class Results(TypedDict, total=False):
     virus: Virus
     nsfw: Nsfw
@@ -96,6 +106,7 @@ class Scan(Results):
     status: Status
     verdict: NotRequired[Verdict]
     review: NotRequired[Review]
+    threat_found: NotRequired[ThreatFound]
     completed_at: NotRequired[str]
 
 
@@ -128,7 +139,20 @@ class ScanReviewUndone(TypedDict):
     metadata: dict[str, Any]
 
 
-WebhookEvent = ScanComplete | ScanReviewed | ScanReviewUndone
+class ScanThreatFound(TypedDict):
+    event: Literal["scan.threat_found"]
+    scan_id: str
+    signature: str
+    file_hash: str
+    subject: str | None
+    metadata: dict[str, Any]
+
+
+class EndpointTest(TypedDict):
+    event: Literal["endpoint.test"]
+
+
+WebhookEvent = ScanComplete | ScanReviewed | ScanReviewUndone | ScanThreatFound | EndpointTest
 
 
 class File(TypedDict):
@@ -178,6 +202,7 @@ class Report(TypedDict):
     policy: NotRequired[Policy | None]
     reasons: NotRequired[list[Reason]]
     sanitized: NotRequired[Sanitized]
+    threat_found: NotRequired[ThreatFound]
     sanitize_errors: NotRequired[list[str]]
     review: NotRequired[Review | None]
     held_until: NotRequired[str | None]

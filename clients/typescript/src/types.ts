@@ -40,6 +40,14 @@ export interface Sanitized {
   file_name: string | null;
   removed: string[];
 }
+/** Malware that was found after the scan had ended. */
+export interface ThreatFound {
+  engine: string;
+  signature: string;
+  location: Location;
+  rule?: Record<string, string | null>;
+  at: string;
+}
 export interface Upload { scan_id: string; status: "awaiting_upload"; upload_url: string }
 
 export interface Results {
@@ -59,6 +67,7 @@ export interface Scan extends Results {
   status: Status;
   verdict?: Verdict;
   review?: Review;
+  threat_found?: ThreatFound;
   completed_at?: string;
 }
 
@@ -85,7 +94,18 @@ export interface ScanReviewUndone {
   metadata: Record<string, unknown>;
 }
 
-export type WebhookEvent = ScanComplete | ScanReviewed | ScanReviewUndone;
+export interface ScanThreatFound {
+  event: "scan.threat_found";
+  scan_id: string;
+  signature: string;
+  file_hash: string;
+  subject: string | null;
+  metadata: Record<string, unknown>;
+}
+
+export interface EndpointTest { event: "endpoint.test" }
+
+export type WebhookEvent = ScanComplete | ScanReviewed | ScanReviewUndone | ScanThreatFound | EndpointTest;
 
 export interface Part {
   location: Record<string, unknown>;
@@ -115,6 +135,7 @@ export interface Report {
   policy?: Policy | null;
   reasons?: Reason[];
   sanitized?: Sanitized;
+  threat_found?: ThreatFound;
   sanitize_errors?: string[];
   review?: Review | null;
   held_until?: string | null;

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use cordon_domain::{Attempt, Hash, NotificationKey, ScanId, ScanKey, Timestamp, Track};
+use cordon_domain::{
+    Attempt, EngineKind, Hash, NotificationKey, ScanId, ScanKey, Timestamp, Track,
+};
 use cordon_store::{Commit, Store};
 use rustix::process::Signal;
 
@@ -20,6 +22,7 @@ use crate::speed::{CLEAN, VIRUS};
 
 const FEW: u32 = 1000;
 const GROUP: u32 = 64;
+const NEW_HASHES: u32 = 10_000;
 const ROUNDS: usize = 5;
 const LOAD_TIME: Duration = Duration::from_secs(2);
 
@@ -35,6 +38,7 @@ struct Filled {
     server: Server,
     account: Endpoint,
     first: ScanId,
+    first_file: Vec<u8>,
     scans: u32,
 }
 
@@ -64,6 +68,7 @@ pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     }
     println!("Submissions, against 1,000 stored: {}×", compare_submissions(&many, &few).await?);
     println!("Resident after that: {:.0} MB", many.server.resident_megabytes());
+    many.look_back().await?;
     many.erase_and_compact().await?;
     drop(many);
 
@@ -89,15 +94,22 @@ async fn compare_submissions(measured: &Filled, baseline: &Filled) -> anyhow::Re
     Ok(ratios)
 }
 
+async fn timed_scan(connection: &mut Connection) -> anyhow::Result<Duration> {
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    let sent = Instant::now();
+    connection.submit("?wait=60", &[VIRUS], &[&stamp()]).await?.require(CLEAN)?;
+    Ok(sent.elapsed())
+}
+
 /// A stopped server with this many finished scans.
 async fn fill(setup: &Setup, scans: u32, with_pending_webhooks: bool) -> anyhow::Result<Filled> {
     let mut server = Server::prepare(setup)?;
     server.start().await?;
-    let account = server.new_account().await?;
+    let (account, first_file) = (server.new_account().await?, stamp().to_vec());
     let reply = account
         .connect()
         .await?
-        .submit("?wait=60", &[("metadata", r#"{"user_id":1234}"#)], &[&stamp()])
+        .submit("?wait=60", &[("metadata", r#"{"user_id":1234}"#)], &[&first_file])
         .await?;
     let first = ScanId::parse(&reply.field("scan_id")?).context("no scan id")?;
     server.stop(Signal::TERM)?;
@@ -115,6 +127,9 @@ async fn fill(setup: &Setup, scans: u32, with_pending_webhooks: bool) -> anyhow:
         let mut scan = real.clone();
         scan.key.scan = ScanId(first.0 + u128::from(number));
         scan.file.iter_mut().for_each(|file| file.hash = Hash::of(&number.to_be_bytes()));
+        if let Some(Track::Done { result, .. }) = scan.tracks.get_mut(EngineKind::VIRUS) {
+            result.hashes.iter_mut().for_each(|part| part.hashes = [number.into(); 3]);
+        }
         let failure = with_pending_webhooks.then(|| Commit::RecordAttempt {
             key: NotificationKey::completion(scan.key),
             turn: 0,
@@ -134,7 +149,7 @@ async fn fill(setup: &Setup, scans: u32, with_pending_webhooks: bool) -> anyhow:
         let group: Vec<Commit> = (start..=scans.min(start + GROUP - 1)).flat_map(copy).collect();
         ensure!(store.commit(&group)?.iter().all(Result::is_ok), "a copy was refused");
     }
-    Ok(Filled { server, account, first, scans })
+    Ok(Filled { server, account, first, first_file, scans })
 }
 
 impl Filled {
@@ -143,6 +158,34 @@ impl Filled {
         let (resident, peak) = (self.server.resident_megabytes(), self.server.peak_megabytes());
         println!(
             "{title}: ready in {secs:.2} s, {resident:.0} MB resident, {peak:.0} MB at the peak"
+        );
+        Ok(())
+    }
+
+    /// Adds hash signatures, of which one matches the oldest scan, and keeps scanning until that is found.
+    async fn look_back(&self) -> anyhow::Result<()> {
+        let mut connection = self.account.connect().await?;
+        let line =
+            |hash: Hash| format!("{}:{}:Bench.Late\n", hex::encode(hash.0), self.first_file.len());
+        let hashes = (0..NEW_HASHES)
+            .map(|number| Hash::of(&number.to_le_bytes()))
+            .chain([Hash::of(&self.first_file)]);
+        std::fs::create_dir_all(self.server.data_dir().join("signatures"))?;
+        std::fs::write(
+            self.server.data_dir().join("signatures/late.hsb"),
+            String::from_iter(hashes.map(line)),
+        )?;
+        let (added, mut longest) = (Instant::now(), Duration::ZERO);
+        while connection.get(&format!("/v1/scan/{}/report", self.first)).await?.json()?["publishable"]
+            == true
+        {
+            ensure!(added.elapsed() < Duration::from_secs(600), "the look-back found nothing");
+            longest = longest.max(timed_scan(&mut connection).await?);
+        }
+        println!(
+            "A look-back took {:.0} s from the change of signatures. The slowest scan meanwhile took {:.2} s",
+            added.elapsed().as_secs_f64(),
+            longest.as_secs_f64()
         );
         Ok(())
     }
@@ -160,10 +203,7 @@ impl Filled {
         while !has_begun || copy.exists() {
             ensure!(has_begun || erased.elapsed() < Duration::from_secs(60), "no compaction began");
             has_begun |= copy.exists();
-            let sent = Instant::now();
-            connection.submit("?wait=60", &[VIRUS], &[&stamp()]).await?.require(CLEAN)?;
-            longest = longest.max(sent.elapsed());
-            tokio::time::sleep(Duration::from_millis(5)).await;
+            longest = longest.max(timed_scan(&mut connection).await?);
         }
         let size = std::fs::metadata(self.server.data_dir().join("db/db"))?.len();
         println!(

@@ -49,11 +49,20 @@ pub struct Options {
     /// A folder of real photos, in place of those from the seed
     #[arg(long)]
     photos: Option<PathBuf>,
+    /// A folder of YARA rules, which Cordon then matches and the baselines do not
+    #[arg(long)]
+    rules: Option<PathBuf>,
 }
 
 pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     let mut server = Server::prepare(setup)?;
     signatures::write(&server.data_dir().join("signatures"))?;
+    if let Some(rules) = &options.rules {
+        std::os::unix::fs::symlink(
+            fs::canonicalize(rules)?,
+            server.data_dir().join("signatures/rules"),
+        )?;
+    }
     server.start().await?;
     require_working_engines(&server).await?;
     let wanted =

@@ -9,7 +9,7 @@ use crate::Timestamp;
 /// The log keeps this many of the latest attempts, however often the webhook is redelivered.
 pub const MAX_LOGGED_ATTEMPTS: usize = 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case", const_into_str)]

@@ -30,6 +30,7 @@ prefixed_ulid!(DecisionId, "dec_");
 prefixed_ulid!(LoginId, "lgn_");
 prefixed_ulid!(KeyId, "key_");
 prefixed_ulid!(AuditId, "evt_");
+prefixed_ulid!(RescanId, "rsc_");
 prefixed_ulid!(RequestId, "req_");
 prefixed_ulid!(
     /// Names an upload's file in the spool. Racing uploads to one scan each get their own.

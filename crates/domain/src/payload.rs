@@ -6,11 +6,9 @@ use utoipa::ToSchema;
 use utoipa::openapi::{ObjectBuilder, Type};
 
 use crate::{
-    Category, EngineKind, EngineResult, Reason, Review, Rule, Ruling, Sanitized, Scan, Track,
-    Verdict, Violation,
+    Category, EngineKind, EngineResult, Reason, Review, Rule, Ruling, Sanitized, Scan, Threat,
+    Track, Verdict, Violation,
 };
-
-const VIRUS_ENGINE_NAME: &str = "clamav";
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct VirusSummary {
@@ -177,7 +175,7 @@ impl Scan {
         Summary {
             policy: self.policy_summary(),
             virus: is_shown(EngineKind::VIRUS).then(|| VirusSummary {
-                engine: VIRUS_ENGINE_NAME,
+                engine: threat.map_or("clamav", Threat::engine),
                 clean: threat.is_none(),
                 signature: threat.map(|threat| threat.signature.clone()),
                 skipped: *self.track(EngineKind::VIRUS) == Track::Skipped,
@@ -245,4 +243,17 @@ impl Scan {
         };
         serde_json::to_string(&body).ok()
     }
+}
+
+/// The body of `scan.threat_found`.
+#[derive(Serialize, ToSchema)]
+pub struct ThreatFoundBody<'a> {
+    #[schema(example = "scan.threat_found")]
+    pub(crate) event: &'static str,
+    pub(crate) scan_id: String,
+    pub(crate) signature: &'a str,
+    pub(crate) file_hash: String,
+    pub(crate) subject: Option<&'a str>,
+    #[schema(value_type = Object)]
+    pub(crate) metadata: &'a RawValue,
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Contents, PartList, Pdq};
+use crate::{Contents, PartHashes, PartList, Pdq};
 
 /// The most findings, and the most gaps, that a result keeps. It bounds a stored scan.
 pub const MAX_LISTED: usize = 20;
@@ -109,6 +109,23 @@ pub struct Fingerprint(pub u64);
 pub struct Threat {
     pub signature: String,
     pub location: Location,
+    /// Set if the signature is a YARA rule.
+    pub rule: Option<Box<YaraRule>>,
+}
+
+impl Threat {
+    pub fn engine(&self) -> &'static str {
+        if self.rule.is_some() { "yara" } else { "clamav" }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct YaraRule {
+    pub name: String,
+    /// The path of its file, within the folder of signatures.
+    pub namespace: String,
+    pub author: Option<String>,
+    pub description: Option<String>,
 }
 
 /// One of the model's unsafe labels, with its highest score over a file's pictures.
@@ -201,6 +218,8 @@ pub struct EngineResult {
     pub evidence: Evidence,
     pub contents: Contents,
     pub parts: PartList,
+    /// For a look-back. Only the virus check has any.
+    pub hashes: Vec<PartHashes>,
     /// At most [`MAX_LISTED`].
     pub gaps: Vec<Gap>,
     /// Those that `gaps` has no room for.

@@ -5,11 +5,11 @@ use smart_default::SmartDefault;
 
 use crate::{
     ArrivalDecision, Category, EngineKind, EngineResult, Finding, FlaggedPicture, Gap, Hash,
-    Metadata, Obstacle, PerEngine, Policy, Review, Rule, Ruling, Sanitized, ScanKey, ScanTypes,
-    Timestamp, Transfers, UploadId, Verdict, Violation,
+    LateThreat, Metadata, Obstacle, PerEngine, Policy, Review, Rule, Ruling, Sanitized, ScanKey,
+    ScanTypes, Timestamp, Transfers, UploadId, Verdict, Violation,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case", const_into_str)]
@@ -225,6 +225,7 @@ pub struct Scan {
     pub sanitized: Option<Sanitized>,
     /// Like `held_until`, for the sanitized copy.
     pub copy_held_until: Option<Timestamp>,
+    pub late_threat: Option<LateThreat>,
     /// The decision, if someone has reviewed this very scan.
     pub review: Option<Review>,
     pub transfers: Transfers,
@@ -286,6 +287,7 @@ impl Scan {
             held_until: None,
             sanitized: None,
             copy_held_until: None,
+            late_threat: None,
             review: None,
             forwarded: request.transfers.forward_url.as_ref().map(|_| false),
             transfers: request.transfers,
@@ -340,13 +342,17 @@ impl Scan {
     }
 
     pub fn has_virus(&self) -> bool {
-        self.tracks.values().filter_map(Track::result).any(|result| result.threat().is_some())
+        let mut results = self.tracks.values().filter_map(Track::result);
+        self.late_threat.is_some() || results.any(|result| result.threat().is_some())
     }
 
     /// Its sender needs no telling that an upload URL went unused.
     pub fn owes_webhook(&self) -> bool {
-        let is_unused = self.upload_expires_at.is_some() && self.file.is_none();
-        self.is_finished() && self.webhook_url.is_some() && !is_unused
+        self.webhook_url.is_some() && self.has_completion()
+    }
+
+    pub(crate) fn has_completion(&self) -> bool {
+        self.is_finished() && (self.upload_expires_at.is_none() || self.file.is_some())
     }
 
     /// The file and its copy, for as long as the spool must have them.

@@ -44,7 +44,7 @@ pub fn known_types() -> impl Iterator<Item = KnownType> {
     })
 }
 
-pub(crate) fn usual_extension(media_type: &str) -> Option<&'static str> {
+pub fn usual_extension(media_type: &str) -> Option<&'static str> {
     let known = known_types().find(|known| known.media_type.eq_ignore_ascii_case(media_type))?;
     known.extensions.first().copied()
 }

@@ -6,7 +6,9 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use cordon_domain::{CheckOptions, CoverageTable, EngineResult, Evidence, Fingerprint, Location};
+use cordon_domain::{
+    CheckOptions, CoverageTable, EngineResult, Evidence, Fingerprint, Location, PartHashes,
+};
 use cordon_media::{Caller, Decoders, Picture, PictureOptions, Source, Walk, WalkOptions};
 use cordon_memory::MemoryBudget;
 
@@ -33,6 +35,7 @@ pub struct Facts {
     pub evidence: Evidence,
     pub version: String,
     pub fingerprint: Option<Fingerprint>,
+    pub hashes: Vec<PartHashes>,
 }
 
 /// An engine, with the decoders that walk files for it. Every method blocks.
@@ -103,9 +106,10 @@ fn finish(
     options: &CheckOptions,
 ) -> Result<EngineResult, EngineError> {
     let mut coverage = std::mem::take(&mut walk.coverage);
-    let Facts { evidence, version, fingerprint } = check.finish(&walk, &mut coverage)?;
+    let Facts { evidence, version, fingerprint, hashes } = check.finish(&walk, &mut coverage)?;
     Ok(EngineResult {
         evidence,
+        hashes,
         contents: walk.contents,
         parts: coverage.summary(&Vec::from_iter(walk.parts.iter().map(|part| &part.facts))),
         gaps: coverage.gaps,

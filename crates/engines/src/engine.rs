@@ -1,5 +1,7 @@
 //! What every engine offers: its state, and a check for each file.
 
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use cordon_domain::{CheckOptions, Fingerprint};
@@ -27,6 +29,10 @@ pub struct EngineStatus {
     /// When the newest official signatures were built.
     pub signatures_built_at: Option<SystemTime>,
     pub warning: Option<SignatureWarning>,
+    /// A copy of the signatures in use, if Cordon has them. Each change gives a new folder.
+    pub signature_folder: Option<Arc<Path>>,
+    /// How many files of signatures or rules are not in use as they stand. `reason` names them.
+    pub rejected_files: usize,
 }
 
 /// Why an engine that works still lets most real malware pass.

@@ -3,15 +3,19 @@
 mod background;
 mod block_list;
 mod check;
+mod combined;
 mod context;
 mod diagnosis;
 mod engine;
 mod fingerprint;
 mod https;
 mod nsfw;
+mod signatures;
 mod virus;
+mod yara;
 
 pub use check::{Check, CheckRunner, Facts};
+pub use combined::Combined;
 pub use context::{EngineContext, StartError};
 pub use cordon_media::{
     Caller, Decoders, HelperTest, MissingHelper, Sandbox, SanitizeOutcome, Source, Walk,
@@ -22,4 +26,6 @@ pub use diagnosis::{Condition, Diagnosis};
 pub use engine::{Availability, CacheRule, Engine, EngineError, EngineStatus, SignatureWarning};
 pub use https::{HttpProxy, crypto_provider, https_agent};
 pub use nsfw::{NsfwEngine, NsfwSettings};
+pub use signatures::{HashSignatures, Trial, install_feed};
 pub use virus::{TestSignatures, UNPACKED_BY_CLAMAV, VirusEngine, VirusSettings};
+pub use yara::YaraEngine;

@@ -34,7 +34,8 @@ pub use picture::{
     Ordinals, Picture, PictureInfo, PictureOptions, PictureShape, Reliability, Resize,
 };
 pub use pool::{
-    Caller, DecodeError, Decoders, SanitizeOutcome, Source, Walk, WalkOptions, WorkerCommand,
+    Caller, CompiledRules, DecodeError, Decoders, Matchers, RuleMatches, SanitizeOutcome, Source,
+    Walk, WalkOptions, WorkerCommand,
 };
 pub use sandbox::{Confinement, Sandbox, readable_paths};
 pub use sniff::identify;

@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use cordon_domain::{Feature, Gap, SanitizeStep};
+use cordon_domain::{Feature, Gap, SanitizeStep, YaraRule};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
@@ -18,6 +18,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::part::Extent;
 use crate::{Confinement, PictureInfo, PictureOptions, WalkLimits, WalkedPart};
 
 /// A decoder that a file has taken over must not make the server allocate much.
@@ -29,6 +30,8 @@ pub(crate) struct Job {
     pub pictures: Option<PictureOptions>,
     /// If it is set, the file is not walked. Its copy is written to the file for unpacked parts.
     pub sanitize: Option<SanitizeStep>,
+    /// If it is set, the file is not walked. A [`PartToMatch`] follows for each part.
+    pub matching: Option<Matching>,
     /// Whether the process ends after this job. The sandbox may then grant it the file for good.
     pub is_only_job: bool,
     pub limits: WalkLimits,
@@ -37,10 +40,29 @@ pub(crate) struct Job {
     pub scratch_dir: OsString,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Matching {
+    /// A process keeps the rules that it has loaded until a job names others.
+    pub rules_id: u64,
+    pub parts: usize,
+    /// Whether to go on after the first part that matches.
+    pub finds_all: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PartToMatch {
+    pub extent: Extent,
+    pub depth: usize,
+    pub path: String,
+    pub media_type: String,
+}
+
 pub(crate) struct JobFiles {
     pub upload: File,
     /// Where the decoder writes the parts that it unpacks.
     pub unpacked: Option<File>,
+    /// Compiled YARA rules. They come only after `unpacked`.
+    pub rules: Option<File>,
 }
 
 /// What a decoder reports. A `usize` is the index of a part. The file itself is part 0.
@@ -60,6 +82,7 @@ pub(crate) enum Event {
     Copy(PictureInfo, u32),
     /// The sanitized copy lacks this.
     Removed(String),
+    Matched(usize, YaraRule),
     /// A video is being sampled.
     Sampled,
     Feature(usize, Feature),
@@ -93,9 +116,10 @@ pub(crate) fn receive<T: DeserializeOwned>(input: &mut impl Read) -> io::Result<
 }
 
 pub(crate) fn send_job(mut socket: &UnixStream, job: &Job, files: &JobFiles) -> io::Result<()> {
-    let descriptors =
-        Vec::from_iter([&files.upload].into_iter().chain(&files.unpacked).map(File::as_fd));
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let descriptors = Vec::from_iter(
+        [&files.upload].into_iter().chain(&files.unpacked).chain(&files.rules).map(File::as_fd),
+    );
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
     sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
@@ -103,7 +127,7 @@ pub(crate) fn send_job(mut socket: &UnixStream, job: &Job, files: &JobFiles) -> 
 }
 
 pub(crate) fn receive_job(mut socket: &UnixStream) -> io::Result<(Job, JobFiles)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
     let Some(RecvAncillaryMessage::ScmRights(descriptors)) = control.drain().next() else {
@@ -111,5 +135,5 @@ pub(crate) fn receive_job(mut socket: &UnixStream) -> io::Result<(Job, JobFiles)
     };
     let mut files = descriptors.map(File::from);
     let upload = files.next().ok_or(io::ErrorKind::UnexpectedEof)?;
-    Ok((receive(&mut socket)?, JobFiles { upload, unpacked: files.next() }))
+    Ok((receive(&mut socket)?, JobFiles { upload, unpacked: files.next(), rules: files.next() }))
 }

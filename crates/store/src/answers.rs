@@ -1,10 +1,13 @@
-//! Keeping each finished scan's answer in step with the decision on its bytes.
+//! Keeping each finished scan's answer in step with the decision on its bytes, and with late findings.
 //!
 //! A file may have any number of scans. The commit that changes a decision reaches the newest, and
 //! leaves a cursor from which later commits go on.
 
-use cordon_domain::{AccountId, Decision, Hash, Review, Ruling, Scan, ScanId, ScanKey, Timestamp};
+use cordon_domain::{
+    AccountId, Decision, Hash, Review, Ruling, Scan, ScanId, ScanKey, Threat, Timestamp,
+};
 
+use crate::cache;
 use crate::commit::{load_scan, save_finished};
 use crate::list::{RECORDS_PER_READ, scans_before};
 use crate::transaction::Transaction;
@@ -99,16 +102,33 @@ fn follow(
     mut new: Scan,
     decision: Option<&Review>,
     now: Timestamp,
-) -> Result<Option<OutboxEntry>, StoreError> {
+) -> Result<Vec<OutboxEntry>, StoreError> {
     new.follow(decision);
     if new == *old {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     save_finished(transaction, old, &mut new)?;
     if new.current_verdict() != old.current_verdict() {
         objects::reopen(transaction, &new)?;
     }
     let sender = transaction.view().get(&keys::of_account(keys::ACCOUNT, new.key.account))?;
-    let event = sender.and_then(|sender| new.review_event(old, decision, &sender, now));
-    event.map_or(Ok(None), |event| notifications::save(transaction, None, &event))
+    notifications::announce(transaction, &new, || new.review_event(old, decision, &sender?, now))
+}
+
+/// Withdraws the scan's file, and tells the account's endpoints. `Stale` means that it is no news.
+pub(crate) fn add_late_threat(
+    transaction: &mut Transaction<'_>,
+    key: ScanKey,
+    threat: &Threat,
+    now: Timestamp,
+) -> CommitOutcome {
+    let old = Some(load_scan(transaction, key)?)
+        .filter(Scan::may_get_late_threat)
+        .ok_or(Refusal::Stale)?;
+    let mut new = old.clone();
+    new.add_late_threat(threat.clone(), now);
+    save_finished(transaction, &old, &mut new)?;
+    objects::reopen(transaction, &new)?;
+    cache::forget(transaction, &new)?;
+    Ok(notifications::announce(transaction, &new, || new.threat_event())?)
 }

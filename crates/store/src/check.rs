@@ -182,7 +182,7 @@ impl Checker<'_> {
                 let derived = record.map(|record| index::of_object(key, &record));
                 require_among(derived.unwrap_or_default(), "is an index entry of no object")?;
             }
-            keys::PROPAGATION | keys::AUDIT_NAMES => {
+            keys::PROPAGATION | keys::AUDIT_NAMES | keys::ENDPOINT | keys::RESCAN => {
                 self.require_stored(
                     vec![keys::of_account(keys::ACCOUNT, owner()?)],
                     &describe_key(key),

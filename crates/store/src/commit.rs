@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use cordon_domain::{
     Account, AccountChange, AccountId, Attempt, AuditEvent, ChangeRefused, Day, DayTally, Decision,
-    DecisionId, Delivery, ForwardRefused, Hash, HoldEvent, MAX_OTHER_KEYS, MAX_OTHER_SEATS,
-    NotificationKey, ObjectOrigin, ObjectRecord, ObjectVersion, Obstacle, Period, Policy, Scan,
-    ScanId, ScanKey, SigningKey, Timestamp, Usage,
+    DecisionId, Delivery, Endpoint, ForwardRefused, Hash, HoldEvent, MAX_ENDPOINTS, MAX_OTHER_KEYS,
+    MAX_OTHER_SEATS, NotificationKey, ObjectOrigin, ObjectRecord, ObjectVersion, Obstacle, Period,
+    Policy, Scan, ScanId, ScanKey, SigningKey, Threat, Timestamp, Usage,
 };
 
 use crate::keys::{self, Credential, Key};
@@ -19,6 +19,7 @@ use crate::{
     OutboxEntry, StoreError, answers, audit, cache, decisions, erasure, index, notifications,
     objects,
 };
+use crate::{Rescan, rescans};
 
 const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(24 * 3600);
 const MAX_POLICIES: usize = 200;
@@ -65,6 +66,11 @@ pub enum Commit {
     Hold(ScanKey, HoldEvent, Timestamp),
     SetPolicy(AccountId, Box<Policy>),
     DeletePolicy(AccountId, String),
+    SetEndpoint(AccountId, Box<Endpoint>),
+    DeleteEndpoint(AccountId, String),
+    /// Malware has been found in a finished scan's file.
+    AddLateThreat(ScanKey, Box<Threat>, Timestamp),
+    SaveRescan(Box<Rescan>),
     /// Records the decision, and with it the finished scan's review and its notification.
     Review(ScanKey, Box<Decision>),
     Decide(AccountId, Box<Decision>),
@@ -204,10 +210,22 @@ impl Commit {
                     return Err(Refusal::Full("policies", MAX_POLICIES as u64));
                 }
             }
-            Self::DeletePolicy(account, name) => {
-                let key = keys::policy(*account, name);
-                transaction.view().raw(&key)?.ok_or(Refusal::NotFound)?;
-                transaction.set(key, None);
+            Self::DeletePolicy(account, name) => remove(transaction, keys::policy(*account, name))?,
+            Self::SetEndpoint(account, endpoint) => {
+                transaction.put(keys::endpoint(*account, &endpoint.name), &**endpoint)?;
+                if notifications::endpoints(transaction.view(), *account)?.len() > MAX_ENDPOINTS {
+                    return Err(Refusal::Full("endpoints", MAX_ENDPOINTS as u64));
+                }
+            }
+            Self::DeleteEndpoint(account, name) => {
+                remove(transaction, keys::endpoint(*account, name))?
+            }
+            Self::AddLateThreat(key, threat, now) => {
+                return answers::add_late_threat(transaction, *key, threat, *now);
+            }
+            Self::SaveRescan(rescan) => {
+                load_account(transaction, rescan.account)?;
+                rescans::save(transaction, rescan)?;
             }
             Self::Review(key, decision) => return answers::review(transaction, *key, decision),
             Self::UndoReview(key, now) => return answers::undo_review(transaction, *key, *now),
@@ -231,6 +249,12 @@ impl Commit {
         }
         Ok(Vec::new())
     }
+}
+
+fn remove(transaction: &mut Transaction<'_>, key: Key) -> Result<(), Refusal> {
+    transaction.view().raw(&key)?.ok_or(Refusal::NotFound)?;
+    transaction.set(key, None);
+    Ok(())
 }
 
 fn load_account(transaction: &Transaction<'_>, id: AccountId) -> Result<Account, Refusal> {
@@ -320,8 +344,10 @@ fn conclude_and_save(
     }
     save_scan(transaction, old, &new)?;
     cache::fill(transaction, &new)?;
-    let Some(notification) = new.completion() else { return Ok(Vec::new()) };
-    Ok(Vec::from_iter(notifications::save(transaction, None, &notification)?))
+    if !new.is_finished() {
+        return Ok(Vec::new());
+    }
+    Ok(notifications::announce(transaction, &new, || new.completion_event())?)
 }
 
 fn admit(

@@ -13,13 +13,15 @@ use crate::{Commit, Refusal, Store, StoreError, commit, decisions, index};
 /// Few enough that the commits in the same group hardly wait.
 const RECORDS_PER_PURGE: usize = 64;
 /// In this order, the records that are left agree with each other after every step.
-const KINDS: [u8; 12] = [
+const KINDS: [u8; 14] = [
     keys::SCAN,
     keys::DECISION,
     keys::IDEMPOTENCY,
     keys::CACHE,
     keys::FILE,
     keys::POLICY,
+    keys::ENDPOINT,
+    keys::RESCAN,
     keys::OBJECT,
     keys::PROPAGATION,
     keys::AUDIT_NAMES,

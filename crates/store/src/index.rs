@@ -27,6 +27,7 @@ pub(crate) fn verdict_facet(verdict: Verdict) -> Option<u8> {
 }
 
 pub(crate) const REVIEW_FACET: u8 = b'r';
+pub(crate) const LATE_THREAT_FACET: u8 = b't';
 pub(crate) const UNFORWARDED_FACET: u8 = b'u';
 
 pub(crate) fn status_facet(status: Status) -> Option<u8> {
@@ -43,6 +44,7 @@ pub(crate) fn of_scan(scan: &Scan) -> Vec<Key> {
         scan.verdict().and_then(verdict_facet),
         status_facet(scan.status()),
         scan.needs_review().then_some(REVIEW_FACET),
+        scan.late_threat.as_ref().map(|_| LATE_THREAT_FACET),
         scan.awaits_forward().then_some(UNFORWARDED_FACET),
     ];
     let prefixes = (facets.into_iter().flatten().map(|facet| keys::facet(account, facet)))

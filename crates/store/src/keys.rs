@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use cordon_domain::{
-    AccountId, AuditId, Day, DecisionId, EngineKind, Hash, NotificationKey, ObjectVersion, ScanId,
-    ScanKey, Timestamp,
+    AccountId, AuditId, Day, DecisionId, EngineKind, Hash, NotificationKey, ObjectVersion,
+    RescanId, ScanId, ScanKey, Timestamp,
 };
 
 pub(crate) type Key = Vec<u8>;
@@ -49,6 +49,10 @@ pub(crate) const IDEMPOTENCY_AGE: u8 = b'x';
 pub(crate) const HELD: u8 = b'e';
 /// account, name → `Policy`
 pub(crate) const POLICY: u8 = b'p';
+/// account, name → `Endpoint`
+pub(crate) const ENDPOINT: u8 = b'v';
+/// account, rescan → `Rescan`
+pub(crate) const RESCAN: u8 = b'z';
 /// account, decision → `Decision`
 pub(crate) const DECISION: u8 = b'd';
 /// account, kind of hash, hash, decision → nothing
@@ -144,6 +148,14 @@ pub(crate) fn audit_names(account: AccountId, id: AuditId) -> Key {
 
 pub(crate) fn policy(account: AccountId, name: &str) -> Key {
     join(&[&of_account(POLICY, account), name.as_bytes()])
+}
+
+pub(crate) fn endpoint(account: AccountId, name: &str) -> Key {
+    join(&[&of_account(ENDPOINT, account), name.as_bytes()])
+}
+
+pub(crate) fn rescan(account: AccountId, id: RescanId) -> Key {
+    join(&[&of_account(RESCAN, account), &id.0.to_be_bytes()])
 }
 
 /// In the order of a listing, so that a sweep reads each page of the tree once.

@@ -20,6 +20,7 @@ mod list;
 mod notifications;
 mod objects;
 mod records;
+mod rescans;
 mod salvage;
 mod spool;
 mod store;
@@ -35,6 +36,7 @@ pub use files::{ADMIN_TOKEN_FILE, CERT_FILE, KEY_FILE, create_private_dir, write
 pub use format::FORMAT_VERSION;
 pub use list::{ListedScan, ScanFilter, ScanPage};
 pub use notifications::OutboxEntry;
+pub use rescans::{Rescan, RescanProgress};
 pub use salvage::{Salvage, salvage};
 pub use spool::{Content, Spool, SpoolWriter};
 pub use store::Store;

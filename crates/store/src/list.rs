@@ -23,6 +23,7 @@ pub struct ScanFilter {
     pub webhook: Option<WebhookState>,
     pub hash: Option<Hash>,
     pub needs_review: bool,
+    pub has_late_threat: Option<bool>,
     /// `false` is for files that are publishable, and have not reached their storage.
     pub forwarded: Option<bool>,
     pub subject: Option<String>,
@@ -69,6 +70,7 @@ impl ScanFilter {
                 true => scan.forwarded == Some(true),
                 false => scan.awaits_forward(),
             })
+            && self.has_late_threat.is_none_or(|wanted| wanted == scan.late_threat.is_some())
             && self.webhook.is_none_or(|state| *webhook == Some(state))
             && self.hash.is_none_or(|hash| scan.file.as_ref().is_some_and(|file| file.hash == hash))
             && (self.subject.is_none() || self.subject == scan.subject)
@@ -100,6 +102,7 @@ impl ScanFilter {
             return keys::subject(account, subject);
         }
         let facet = (self.needs_review.then_some(index::REVIEW_FACET))
+            .or((self.has_late_threat == Some(true)).then_some(index::LATE_THREAT_FACET))
             .or((self.forwarded == Some(false)).then_some(index::UNFORWARDED_FACET))
             .or(verdict.and_then(index::verdict_facet))
             .or(status.and_then(index::status_facet))
@@ -117,6 +120,16 @@ impl ScanFilter {
 }
 
 impl Store {
+    /// The account's newest scans before `cursor`, without their webhooks. Empty if there are none.
+    pub fn scans_before(
+        &self,
+        account: AccountId,
+        cursor: ScanId,
+    ) -> Result<Vec<Scan>, StoreError> {
+        self.database
+            .read(|view| scans_before(view, &keys::of_account(keys::SCAN, account), cursor))
+    }
+
     /// `refresh` adds what is known about a scan but not stored, before the filter sees it.
     pub fn list_scans(
         &self,

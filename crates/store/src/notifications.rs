@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use cordon_domain::{Hash, Notification, NotificationKey, ScanKey, Timestamp};
+use cordon_domain::{
+    AccountId, Endpoint, Hash, Notification, NotificationKey, Scan, ScanEvent, ScanKey, Timestamp,
+};
 use url::{Position, Url};
 
+use crate::Store;
 use crate::keys::{self};
 use crate::records::{decode, decode_positional, v2};
 use crate::transaction::Transaction;
@@ -58,6 +61,34 @@ pub(crate) fn load(
     let scan_key = keys::of_scan(keys::SCAN, key.scan);
     let Some(scan) = view.raw(&scan_key)? else { return Ok(None) };
     Ok(decode_positional(&scan_key, &scan)?.and_then(v2::Scan::into_completion))
+}
+
+impl Store {
+    /// By name.
+    pub fn endpoints(&self, account: AccountId) -> Result<Vec<Endpoint>, StoreError> {
+        self.database.read(|view| endpoints(view, account))
+    }
+}
+
+pub(crate) fn endpoints(view: View<'_>, account: AccountId) -> Result<Vec<Endpoint>, StoreError> {
+    let records = view.range(
+        keys::under(&keys::of_account(keys::ENDPOINT, account)),
+        Order::Ascending,
+        usize::MAX,
+    )?;
+    records.iter().map(|(key, value)| decode(key, value)).collect()
+}
+
+/// Puts the scan's event in the outbox for each receiver. `event` is not called if there is none.
+pub(crate) fn announce(
+    transaction: &mut Transaction<'_>,
+    scan: &Scan,
+    event: impl FnOnce() -> Option<ScanEvent>,
+) -> Result<Vec<OutboxEntry>, StoreError> {
+    let endpoints = endpoints(transaction.view(), scan.key.account)?;
+    let event = (scan.webhook_url.is_some() || !endpoints.is_empty()).then(event).flatten();
+    let all = event.iter().flat_map(|event| scan.notifications(event, &endpoints));
+    all.filter_map(|notification| save(transaction, None, &notification).transpose()).collect()
 }
 
 pub(crate) fn save(

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use cordon_domain::{
-    Account, AccountId, AuditEvent, Day, DayTally, Notification, NotificationKey, Policy, Scan,
-    SigningKey,
+    Account, AccountId, AuditEvent, Day, DayTally, Endpoint, Notification, NotificationKey, Policy,
+    Scan, SigningKey,
 };
 
 use crate::database::{Database, JOURNAL_FILE, Journal, WorkingCopy, catching, open_sled, quietly};
@@ -107,6 +107,10 @@ fn rebuild(salvaged: &Salvaged, new: &Database) -> Result<(u64, u64), StoreError
     let owner = |key: &[u8]| keys::account_in(key).filter(|id| accounts.contains(id));
     salvaged.copy(keys::POLICY, new, |transaction, key, value| {
         owner(key).map_or(Ok(()), |_| transaction.put(key.to_vec(), &decode::<Policy>(key, value)?))
+    })?;
+    salvaged.copy(keys::ENDPOINT, new, |transaction, key, value| {
+        owner(key)
+            .map_or(Ok(()), |_| transaction.put(key.to_vec(), &decode::<Endpoint>(key, value)?))
     })?;
     salvaged.copy(keys::OBJECT, new, |transaction, key, value| {
         owner(key).map_or(Ok(()), |_| {

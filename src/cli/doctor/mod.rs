@@ -42,6 +42,7 @@ pub fn run(file: Option<&Path>) -> anyhow::Result<ExitCode> {
             let memory = MemoryBudget::new(config.limits.memory_bytes);
             findings.show(host::check_memory_limit(&config))?;
             findings.show(VirusEngine::diagnose(&config.virus, &config.data_dir, &memory))?;
+            findings.show(super::signatures::diagnose(&config)?)?;
             findings.show(NsfwEngine::diagnose(&config.nsfw, &config.data_dir))?;
             findings.show(decoders::check(&config)?)?;
             findings.show(check_buckets(&config))?;

@@ -1,9 +1,9 @@
 //! What the engines found, and what they could not read.
 
-use cordon_domain::{EngineKind, Location, Phase, Scan, Track, Verdict};
+use cordon_domain::{EngineKind, LateThreat, Location, Phase, Scan, Track, Verdict, YaraRule};
 use maud::{Markup, html};
 
-use crate::dashboard::format::{badge, count, label, untrusted};
+use crate::dashboard::format::{badge, count, label, moment, untrusted};
 use crate::dashboard::layout::{self, fact};
 use crate::http::wire::{GapReport, NsfwReport, Report, VirusReport};
 
@@ -131,8 +131,35 @@ fn virus(virus: &VirusReport) -> Markup {
         dl.facts {
             @if let Some(name) = &virus.signature { (fact("Threat", html! { code { (untrusted(name)) } })) }
             @if let Some(location) = &virus.location { (fact("Where", place(location))) }
+            (rule_facts(virus.rule.as_deref()))
             (fact("Signatures", &virus.signature_version))
             @if virus.cached { (fact("Source", "An earlier scan of the same file")) }
+        }
+    }
+}
+
+fn rule_facts(rule: Option<&YaraRule>) -> Markup {
+    html! {
+        @if let Some(rule) = rule {
+            (fact("YARA rule in", untrusted(&rule.namespace)))
+            @if let Some(author) = &rule.author { (fact("Author", untrusted(author))) }
+            @if let Some(description) = &rule.description { (fact("Description", untrusted(description))) }
+        }
+    }
+}
+
+pub fn late_threat(scan: &Scan) -> Markup {
+    html! {
+        @if let Some(LateThreat { threat, at }) = &scan.late_threat {
+            section #threat-found .card.stack {
+                header { h2 { "Found after the scan" } (badge("threat_found")) }
+                dl.facts {
+                    (fact("Threat", html! { code { (untrusted(&threat.signature)) } }))
+                    (fact("Where", place(&threat.location)))
+                    (rule_facts(threat.rule.as_deref()))
+                    (fact("When", moment(*at)))
+                }
+            }
         }
     }
 }

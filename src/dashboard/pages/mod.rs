@@ -6,6 +6,7 @@ pub mod console;
 pub mod decisions;
 pub mod docs;
 pub mod drop_zone;
+pub mod endpoints;
 mod findings;
 pub mod keys;
 pub mod overview;

@@ -34,8 +34,21 @@ pub async fn show(
     let first = Day(tomorrow.0.saturating_sub(CHART_DAYS));
     let tallies = cordon.daily_tallies(account.id, first, tomorrow)?;
     let latest = cordon.list_scans(account.id, ScanFilter::default(), None, LATEST_SCANS).await?;
+    let late = ScanFilter { has_late_threat: Some(true), ..ScanFilter::default() };
+    let mut late = cordon.list_scans(account.id, late, None, LATEST_SCANS).await?.scans;
+    late.retain(|listed| {
+        listed.scan.late_threat.as_ref().is_some_and(|late| late.at >= first.start())
+    });
     let content = html! {
         h1 { "Overview" }
+        div #late-threats data-live {
+            @if !late.is_empty() {
+                section.card.flush {
+                    header { h2.bad { "Found infected after their scans" } a href="/dashboard/scans?threat_found=yes" { "All of them" } }
+                    (scans::table(&late, now))
+                }
+            }
+        }
         div #usage .tiles data-live {
             @if cordon.has_billing() { (usage(&user, &cordon.usage(account)?, now.day())) }
             @else {

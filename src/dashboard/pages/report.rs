@@ -42,6 +42,7 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
             }
             div.columns {
                 div.stack {
+                    (findings::late_threat(&scan))
                     (rules::violations(&scan))
                     (findings::gaps(&report))
                     (findings::engines(&scan, &report))

@@ -24,13 +24,14 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
     {
         return Ok(redirect(&format!("{PATH}/{id}")).finish());
     }
+    let yes_or_no = |name: &str| matches!(name, "yes" | "no").then_some(name == "yes");
+    let word = |choice: Option<bool>| choice.map_or("", |is_yes| if is_yes { "yes" } else { "no" });
     let filter = ScanFilter {
         verdict: choice(&query, "verdict", |name| name.parse().ok())?,
         status: choice(&query, "status", |name| name.parse().ok())?,
         webhook: choice(&query, "webhook", |name| name.parse().ok())?,
-        forwarded: choice(&query, "forwarded", |name| {
-            matches!(name, "yes" | "no").then_some(name == "yes")
-        })?,
+        forwarded: choice(&query, "forwarded", yes_or_no)?,
+        has_late_threat: choice(&query, "threat_found", yes_or_no)?,
         hash: Hash::parse(&search),
         name: Some(search.to_lowercase())
             .filter(|name| !name.is_empty() && Hash::parse(name).is_none()),
@@ -45,11 +46,8 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         ("verdict", names::<Verdict>(), filter.verdict.map_or("", Into::into)),
         ("status", names::<Status>(), filter.status.map_or("", Into::into)),
         ("webhook", names::<WebhookState>(), filter.webhook.map_or("", Into::into)),
-        (
-            "forwarded",
-            vec!["yes", "no"],
-            filter.forwarded.map_or("", |is_sent| if is_sent { "yes" } else { "no" }),
-        ),
+        ("forwarded", vec!["yes", "no"], word(filter.forwarded)),
+        ("threat_found", vec!["yes", "no"], word(filter.has_late_threat)),
     ];
     let link = |cursor: &str| {
         let chosen = menus.iter().map(|(name, _, chosen)| (*name, *chosen));
@@ -148,7 +146,8 @@ pub fn table(scans: &[ListedScan], now: Timestamp) -> Markup {
                 td.name { a href={ (PATH) "/" (scan.key.scan) } { bdi { (scan_name(scan)) } } }
                 td {
                     (badge(outcome(scan)))
-                    @if scan.is_publishable() != (scan.verdict() == Some(Verdict::Clean)) {
+                    @if scan.late_threat.is_some() { " " (badge("threat_found")) }
+                    @else if scan.is_publishable() != (scan.verdict() == Some(Verdict::Clean)) {
                         " " (super::answer::answer_badge(scan))
                     }
                     @if scan.awaits_forward() { " " (badge("not_forwarded")) }

@@ -57,7 +57,12 @@ pub async fn plan(user: SignedIn) -> Result<HttpResponse, Problem> {
 }
 
 pub(super) fn page(user: &SignedIn, tab: &str, content: Markup) -> HttpResponse {
-    let tabs = [("API Keys", "api-keys"), ("People", "people"), (plan_tab(user), "plan")];
+    let tabs = [
+        ("API Keys", "api-keys"),
+        ("People", "people"),
+        ("Endpoints", "endpoints"),
+        (plan_tab(user), "plan"),
+    ];
     let content = html! {
         h1 { "Settings" }
         div.sided {

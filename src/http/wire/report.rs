@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use cordon_domain::{
-    Attempt, Category, CheckedPart, Contents, Delivery, EngineKind, Failure, GapReason, Location,
-    Phase, PolicySummary, Reason, Review, ReviewSummary, Rule, Ruling, Sanitized, SanitizedSummary,
-    Scan, Status, Timestamp, Track, Verdict, WebhookState, rounded_score,
+    Attempt, Category, CheckedPart, Contents, Delivery, EngineKind, Failure, GapReason, LateThreat,
+    Location, Phase, PolicySummary, Reason, Review, ReviewSummary, Rule, Ruling, Sanitized,
+    SanitizedSummary, Scan, Status, Timestamp, Track, Verdict, WebhookState, YaraRule,
+    rounded_score,
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -23,6 +24,8 @@ pub struct Report {
     pub reasons: Option<Vec<Reason>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sanitized: Option<SanitizedSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threat_found: Option<ThreatFound>,
     /// Why no sanitized copy could be made, or what its own scan has against it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sanitize_errors: Vec<String>,
@@ -139,6 +142,35 @@ pub struct VirusReport {
     pub cached: bool,
     pub signature: Option<String>,
     pub location: Option<Location>,
+    /// If the signature is a YARA rule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Box<YaraRule>>,
+}
+
+/// Malware that was found after the scan had ended.
+#[derive(Serialize, ToSchema)]
+pub struct ThreatFound {
+    /// `clamav` or `yara`.
+    pub engine: &'static str,
+    pub signature: String,
+    pub location: Location,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<Box<YaraRule>>,
+    #[schema(format = DateTime)]
+    pub at: String,
+}
+
+impl ThreatFound {
+    pub fn of(scan: &Scan) -> Option<Self> {
+        let LateThreat { threat, at } = scan.late_threat.clone()?;
+        Some(Self {
+            engine: threat.engine(),
+            signature: threat.signature,
+            location: threat.location,
+            rule: threat.rule,
+            at: at.to_string(),
+        })
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -220,6 +252,7 @@ impl Report {
             verdict: scan.verdict(),
             publishable: scan.is_publishable(),
             reasons: scan.reasons(),
+            threat_found: ThreatFound::of(scan),
             sanitized: scan.sanitized_summary(),
             sanitize_errors: sanitize_errors(scan),
             failure: match scan.phase {
@@ -328,6 +361,7 @@ fn virus(track: &Track) -> Option<VirusReport> {
         cached: *cached,
         signature: result.threat().map(|threat| threat.signature.clone()),
         location: result.threat().map(|threat| threat.location.clone()),
+        rule: result.threat().and_then(|threat| threat.rule.clone()),
     })
 }
 

@@ -9,6 +9,8 @@ use serde::Serialize;
 use smart_default::SmartDefault;
 use utoipa::ToSchema;
 
+use super::report::ThreatFound;
+
 /// A scan. Until it is complete it has only its id and status; with the verdict `failed` it has
 /// no results.
 #[serde_with::apply(Option => #[serde(skip_serializing_if = "Option::is_none")] #[schema(nullable = false)])]
@@ -37,6 +39,8 @@ pub struct ScanBody {
     reasons: Option<Vec<Reason>>,
     /// Under a policy with steps: the copy, of which `publishable` then speaks.
     sanitized: Option<SanitizedSummary>,
+    /// Beside `publishable`, if malware was found after the scan had ended.
+    threat_found: Option<ThreatFound>,
     /// In the reply to a direct upload that has not finished.
     eta_seconds: Option<u64>,
     /// In the reply to a JSON submission: where to PUT the file.
@@ -54,6 +58,8 @@ impl ScanBody {
             status,
             forwarded: scan.forwarded.filter(|_| is_finished),
             publishable: scan.shown_answer().filter(|_| is_finished),
+            threat_found: ThreatFound::of(scan)
+                .filter(|_| is_finished && scan.shown_answer().is_some()),
             reasons: scan.reasons().filter(|_| is_finished),
             sanitized: scan.sanitized_summary().filter(|_| is_finished),
             ..Self::default()
@@ -78,7 +84,11 @@ impl ScanBody {
 
     /// For the routes that the spec does not have, which always give the answer.
     pub fn with_answer(scan: &Scan) -> Self {
-        Self { publishable: Some(scan.is_publishable()), ..Self::of(scan) }
+        Self {
+            publishable: Some(scan.is_publishable()),
+            threat_found: ThreatFound::of(scan),
+            ..Self::of(scan)
+        }
     }
 
     pub fn hiding_reviewer(self, is_hidden: bool) -> Self {

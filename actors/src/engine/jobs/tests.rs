@@ -71,6 +71,7 @@ fn result() -> JobOutcome {
         contents: Default::default(),
         unlisted_gaps: 0,
         parts: Default::default(),
+        hashes: Vec::new(),
         evidence: Evidence::Virus(None),
         gaps: Vec::new(),
         version: String::new(),

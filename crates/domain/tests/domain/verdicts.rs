@@ -20,11 +20,12 @@ fn scored(scores: &[f32]) -> Evidence {
 }
 
 pub fn result(engine: EngineKind, found: bool, gap: Option<GapReason>) -> EngineResult {
-    let threat = || Threat { signature: "Test".into(), location: Location::default() };
+    let threat = || Threat { rule: None, signature: "Test".into(), location: Location::default() };
     EngineResult {
         contents: Default::default(),
         unlisted_gaps: 0,
         parts: Default::default(),
+        hashes: Vec::new(),
         evidence: match engine {
             EngineKind::VIRUS => Evidence::Virus(found.then(threat)),
             _ => scored(&[if found { 0.6 } else { 0.1 }]),

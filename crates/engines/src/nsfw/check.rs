@@ -76,6 +76,7 @@ impl Check for NsfwCheck<'_> {
             ..pictures
         };
         Ok(Facts {
+            hashes: Vec::new(),
             evidence: Evidence::Nsfw(pictures),
             version: self.engine.version.clone(),
             fingerprint: Some(self.engine.fingerprint),

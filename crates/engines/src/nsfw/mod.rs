@@ -103,6 +103,8 @@ impl Engine for NsfwEngine {
     fn status(&self) -> EngineStatus {
         let state = self.shared.state.read();
         EngineStatus {
+            signature_folder: None,
+            rejected_files: 0,
             availability: state.availability(),
             reason: match &*state {
                 State::Ready(_) => None,

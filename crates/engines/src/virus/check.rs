@@ -14,6 +14,7 @@ use cordon_memory::MIB;
 use super::alerts::Alert;
 use super::bombs;
 use super::client::{Client, Session};
+use crate::signatures::hash_parts;
 use crate::{Check, EngineError, Facts};
 
 /// The members that ClamAV unpacks and scans by itself. The numbers are zip's methods: stored,
@@ -40,6 +41,8 @@ pub(super) struct VirusCheck<'a> {
     pub client: &'a Client,
     pub caller: Caller<'a>,
     pub allows_unreadable: bool,
+    /// Whether a look-back will want them.
+    pub keeps_hashes: bool,
 }
 
 impl Check for VirusCheck<'_> {
@@ -48,14 +51,21 @@ impl Check for VirusCheck<'_> {
         walk: &Walk,
         coverage: &mut CoverageTable,
     ) -> Result<Facts, EngineError> {
-        self.client.with_clamd(self.caller, |session| {
+        let facts = self.client.with_clamd(self.caller, |session| {
             let mut is_bomb = bombs::find(walk, &self.client.limits);
             // A file that can still be clean must be matched exactly as it is, however long that takes.
             is_bomb[0] &= !self.allows_unreadable;
             let allowance_bytes = is_bomb[0].then_some(BOMB_ALLOWANCE_BYTES);
             let threat = PartScans { session, walk, coverage, is_bomb, allowance_bytes }.run()?;
             Ok(Evidence::Virus(threat))
-        })
+        })?;
+        let is_open_to_doubt = self.keeps_hashes && facts.evidence == Evidence::Virus(None);
+        let hashes = if is_open_to_doubt {
+            hash_parts(walk).map_err(EngineError::input_lost)?
+        } else {
+            Vec::new()
+        };
+        Ok(Facts { hashes, ..facts })
     }
 }
 
@@ -116,7 +126,7 @@ impl PartScans<'_, '_> {
         }
         Ok(found.map(|(index, signature)| {
             self.coverage.note_finding(index);
-            Threat { signature, location: self.location(index) }
+            Threat { signature, location: self.location(index), rule: None }
         }))
     }
 

@@ -52,6 +52,7 @@ impl Client {
             let current = self.pool.cache_rule().map(|rule| rule.fingerprint);
             let fingerprint = current.filter(|current| *current == clamd.identity.fingerprint);
             return Ok(Facts {
+                hashes: Vec::new(),
                 evidence,
                 version: clamd.identity.version.text.clone(),
                 fingerprint,

@@ -175,8 +175,11 @@ impl Updater {
         fs::create_dir_all(&self.database_dir)?;
         // Better to learn now than after the download that it could not be kept.
         tempfile::tempfile_in(&self.database_dir)?;
-        for file in signatures::list(&self.database_dir)?.iter().filter(|file| file.is_official()) {
-            io::copy(&mut File::open(&file.path)?, &mut folder.create_file(file.name())?)?;
+        for file in signatures::list(&self.database_dir)?
+            .iter()
+            .filter(|file| file.is_official() && !file.name.contains('/'))
+        {
+            io::copy(&mut File::open(&file.path)?, &mut folder.create_file(&file.name)?)?;
         }
         if let Ok(mut state) = File::open(self.state_file()) {
             io::copy(&mut state, &mut folder.create_file(STATE_FILE)?)?;
@@ -235,8 +238,10 @@ impl Updater {
 
     fn publish(&self, folder: &Path, before: &[SignatureFile]) -> io::Result<()> {
         let after = signatures::list(folder)?;
-        let changed = after.iter().filter(|file| file.is_official() && !before.contains(file));
-        let moves = changed.map(|file| (file.path.clone(), self.database_dir.join(file.name())));
+        let changed = after.iter().filter(|file| {
+            file.is_official() && !file.name.contains('/') && !before.contains(file)
+        });
+        let moves = changed.map(|file| (file.path.clone(), self.database_dir.join(&file.name)));
         let state =
             Some((folder.join(STATE_FILE), self.state_file())).filter(|(from, _)| from.exists());
         // Everything is copied before anything is renamed, so that clamd reloads once.
@@ -248,7 +253,7 @@ impl Updater {
         for old in before.iter().filter(|old| after.iter().all(|new| new.path != old.path)) {
             let is_replaced = after.iter().any(|new| new.path.file_stem() == old.path.file_stem());
             if is_replaced || old.path.extension().is_some_and(|extension| extension == "sign") {
-                fs::remove_file(self.database_dir.join(old.name()))?;
+                fs::remove_file(self.database_dir.join(&old.name))?;
             }
         }
         File::open(&self.database_dir)?.sync_all()

@@ -1,5 +1,7 @@
 //! Starts Cordon's own clamd on a snapshot of signatures, and waits until it answers.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,11 +15,12 @@ use super::probe::SizeLimit;
 use super::process::{CLAMD, Process};
 use super::protocol::{self, TickTimeout, Version};
 use super::scratch::Scratch;
-use super::signatures::{self, Snapshot};
+use super::signatures::{self, SignatureSet, Snapshot};
 use super::temp_space::TempSpace;
 use crate::SignatureWarning;
 use crate::background::Signal;
 use crate::fingerprint::fingerprint;
+use crate::signatures::{Problems, has_extension};
 
 /// The settings that shape a verdict. docs/engines.md offers the same text for external clamds.
 const SCAN_SETTINGS: &str = include_str!("clamd.conf");
@@ -28,6 +31,8 @@ pub(super) struct Launcher {
     pub workers: usize,
     pub hang_timeout: Duration,
     pub fuzzy_hash: bool,
+    /// Only then does clamd name the signatures that are meant for another version of it.
+    pub is_verbose: bool,
     /// Everything on Cordon's side that shapes a result.
     pub policy: String,
     pub memory: Arc<MemoryBudget>,
@@ -39,6 +44,31 @@ pub(super) struct Running {
     pub since: Instant,
     /// What it held when it had loaded.
     pub loaded_bytes: u64,
+}
+
+impl Running {
+    /// The custom files with a signature that clamd passed over. Its warning names no file, so
+    /// each is searched for the signature's name.
+    pub fn skipped_signatures(&self, selection: &SignatureSet) -> Problems {
+        let (warnings, mut problems) = (self.process.skipped.lock().clone(), Problems::new());
+        for file in selection
+            .files
+            .iter()
+            .filter(|file| !warnings.is_empty() && has_extension(&file.path, "ldb ndb"))
+        {
+            let lines = File::open(&file.path)
+                .into_iter()
+                .flat_map(|content| BufReader::new(content).lines().map_while(Result::ok));
+            problems.extend((1..).zip(lines).find_map(|(number, line)| {
+                let warning = warnings.get(line.split_once([';', ':'])?.0)?;
+                Some((
+                    file.name.clone(),
+                    format!("line {number} is passed over, and the rest is in use: {warning}"),
+                ))
+            }));
+        }
+        problems
+    }
 }
 
 pub(super) struct LaunchFailure {
@@ -109,7 +139,8 @@ impl Launcher {
         format!(
             "Foreground yes\nLocalSocket {folder}/socket\nLocalSocketMode 600\nTemporaryDirectory {folder}\n\
              DatabaseDirectory {database}\nSelfCheck 0\nIdleTimeout 1\nMaxThreads {threads}\nMaxQueue {queue}\n\
-             {}",
+             Debug {}\n{}",
+            self.is_verbose,
             self.scan_settings()
         )
     }

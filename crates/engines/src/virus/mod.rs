@@ -19,6 +19,7 @@ mod settings;
 mod signatures;
 mod supervisor;
 mod temp_space;
+mod trial;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -38,6 +39,7 @@ use self::launch::Launcher;
 use self::pool::Pool;
 pub use self::settings::{TestSignatures, VirusSettings};
 use self::supervisor::Supervisor;
+pub(crate) use self::trial::TrialClamd;
 use crate::{
     Availability, CacheRule, Caller, Check, Diagnosis, Engine, EngineContext, EngineError,
     EngineStatus, StartError, background,
@@ -48,6 +50,7 @@ const LARGEST_FILE_BYTES: u64 = 2047 << 20;
 
 pub struct VirusEngine {
     client: Client,
+    keeps_hashes: bool,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -71,7 +74,11 @@ impl VirusEngine {
             hang_timeout,
             is_temp_dir_in_memory: is_in_memory(&settings.temp_dir),
         };
-        let engine = Self { client, threads: Mutex::default() };
+        let engine = Self {
+            client,
+            keeps_hashes: addresses.is_empty() && settings.lookback_days > 0,
+            threads: Mutex::default(),
+        };
         if context.max_upload_bytes > LARGEST_FILE_BYTES {
             tracing::warn!(
                 "ClamAV reads at most 2047 MiB; larger uploads will fail the virus scan"
@@ -125,6 +132,7 @@ impl VirusEngine {
         }
         let (temp_dir, hang_timeout) = (settings.temp_dir.clone(), settings.hang_timeout());
         let launcher = Launcher {
+            is_verbose: false,
             temp_dir,
             workers,
             hang_timeout,
@@ -133,7 +141,7 @@ impl VirusEngine {
             memory: context.memory.clone(),
         };
         let supervisor =
-            Supervisor::new(pool.clone(), launcher, settings.clone(), database_dir, state);
+            Supervisor::new(pool.clone(), launcher, settings.clone(), &context.data_dir, state);
         self.spawn("clamd-supervisor", move || supervisor.run())
     }
 
@@ -169,6 +177,7 @@ impl Engine for VirusEngine {
             client: &self.client,
             caller,
             allows_unreadable: options.allows_unreadable,
+            keeps_hashes: self.keeps_hashes,
         }))
     }
 

@@ -1,6 +1,7 @@
 //! The clamds that can take a scan, as their supervisors last published them.
 
 use std::cell::Cell;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ use super::probe::SizeLimit;
 use super::protocol::{self, TickTimeout, Version};
 use super::temp_space::{NO_ROOM, TempSpace};
 use crate::background::Signal;
+use crate::signatures::{Problems, describe};
 use crate::{Availability, CacheRule, EngineStatus, SignatureWarning};
 
 /// What a clamd has loaded.
@@ -152,6 +154,8 @@ struct State {
     current: Option<Identity>,
     /// What is amiss even though scans run.
     warning: Option<String>,
+    problems: Problems,
+    signature_folder: Option<Arc<Path>>,
 }
 
 pub(super) struct Pool {
@@ -165,7 +169,13 @@ pub(super) struct Pool {
 impl Pool {
     pub fn new(size: usize, cache_lifetime: Option<Duration>) -> Self {
         let slots = (0..size).map(|_| Slot::Starting("clamd is starting".into())).collect();
-        let state = RwLock::new(State { slots, current: None, warning: None });
+        let state = RwLock::new(State {
+            slots,
+            current: None,
+            warning: None,
+            problems: Problems::new(),
+            signature_folder: None,
+        });
         Self { state, cache_lifetime, next_slot: AtomicUsize::new(0), signal: Signal::default() }
     }
 
@@ -229,6 +239,20 @@ impl Pool {
         self.state.write().warning = warning;
     }
 
+    pub fn set_problems(&self, problems: Problems) {
+        let mut state = self.state.write();
+        for (name, cause) in
+            problems.iter().filter(|(name, cause)| state.problems.get(*name) != Some(cause))
+        {
+            tracing::error!("{} does not load: {}", name.escape_debug(), cause.escape_debug());
+        }
+        state.problems = problems;
+    }
+
+    pub fn set_signature_folder(&self, folder: &Path) {
+        self.state.write().signature_folder = Some(folder.into());
+    }
+
     /// Takes a clamd out of use, aborts the scans on it, and wakes its supervisor.
     pub fn lose(&self, clamd: &Arc<Clamd>, reason: String) {
         let mut state = self.state.write();
@@ -257,11 +281,18 @@ impl Pool {
 
     pub fn status(&self) -> EngineStatus {
         let state = self.state.read();
-        let reasons: Vec<String> =
-            state.slots.iter().filter_map(Slot::reason).chain(state.warning.clone()).collect();
+        let reasons: Vec<String> = state
+            .slots
+            .iter()
+            .filter_map(Slot::reason)
+            .chain(state.warning.clone())
+            .chain(describe(&state.problems))
+            .collect();
         let current = state.current.as_ref();
         EngineStatus {
             availability: state.availability(),
+            signature_folder: state.signature_folder.clone(),
+            rejected_files: state.problems.len(),
             reason: (!reasons.is_empty()).then(|| reasons.join(". ")),
             version: current.map(|identity| identity.version.text.clone()),
             signatures_built_at: current.and_then(|identity| identity.version.built_at),

@@ -1,12 +1,15 @@
 //! A ClamAV program as a child that cannot outlive Cordon.
 
+use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, PipeReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 
 use super::scratch::Scratch;
@@ -27,7 +30,7 @@ const INHERITED_VARIABLES: [&str; 10] = [
     "NO_PROXY",
 ];
 const KEPT_COMPLAINTS: usize = 3;
-const MAX_COMPLAINT_CHARS: usize = 200;
+const MAX_COMPLAINT_CHARS: usize = 600;
 
 #[derive(Clone, Copy)]
 pub(super) struct Program {
@@ -64,6 +67,8 @@ pub(super) struct Process {
     /// The parent-death signal is not enough: AppArmor clears it on entering a profile.
     guard: Child,
     complaints: Option<JoinHandle<String>>,
+    /// The signatures that it has passed over, by name, with what it said of each.
+    pub skipped: Arc<Mutex<HashMap<String, String>>>,
     pub folder: Scratch,
 }
 
@@ -76,8 +81,11 @@ impl Process {
         let (output, output_end) = io::pipe()?;
         command.arg("--config-file").arg(folder.path().join(config_name));
         command.stdin(Stdio::null()).stdout(output_end.try_clone()?).stderr(output_end);
-        let complaints =
-            background::spawn("clamav-output", move || collect_complaints(program, output))?;
+        let skipped = Arc::new(Mutex::default());
+        let noted = skipped.clone();
+        let complaints = background::spawn("clamav-output", move || {
+            collect_complaints(program, output, &noted)
+        })?;
         let mut guard = Command::new("/bin/sh")
             .args(["-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0"])
             .env_clear()
@@ -87,7 +95,7 @@ impl Process {
             .stderr(Stdio::null())
             .spawn()?;
         match command.process_group(Pid::from_child(&guard).as_raw_pid()).spawn() {
-            Ok(child) => Ok(Self { child, guard, complaints: Some(complaints), folder }),
+            Ok(child) => Ok(Self { child, guard, complaints: Some(complaints), skipped, folder }),
             Err(error) => {
                 let _ = guard.wait();
                 Err(io::Error::new(error.kind(), format!("cannot run {}: {error}", program.name)))
@@ -149,19 +157,35 @@ fn command(path: &Path, folder: &Scratch) -> Command {
 }
 
 /// The first complaints name the cause; later ones only repeat that it failed.
-fn collect_complaints(program: Program, output: PipeReader) -> String {
+fn collect_complaints(
+    program: Program,
+    output: PipeReader,
+    skipped: &Mutex<HashMap<String, String>>,
+) -> String {
     let mut complaints = Vec::new();
     for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
         let line = String::from_utf8_lossy(&line);
         let line = hide_credentials(line.trim());
         tracing::debug!(program = program.name, "{}", line.escape_debug());
         let has = |marks: &[&str]| marks.iter().any(|mark| line.contains(mark));
-        let is_vital = has(&["cool-down", "error code 4", "OUTDATED", "Recommended version"]);
+        let is_vital = has(&[
+            "cool-down",
+            "error code 4",
+            "OUTDATED",
+            "Recommended version",
+            "Can't load ",
+            " at line ",
+        ]);
         let is_kept = is_vital
             || (has(&["ERROR", "Error", "Download failed"]) && complaints.len() < KEPT_COMPLAINTS);
         let line: String =
             line.chars().filter(|letter| !letter.is_control()).take(MAX_COMPLAINT_CHARS).collect();
-        if is_kept && !complaints.contains(&line) {
+        if let Some((_, rest)) = line.split_once("ignature for ") {
+            let name =
+                rest.split([' ', ',']).next().unwrap_or_default().trim_end_matches(".UNOFFICIAL");
+            skipped.lock().insert(name.into(), line.trim_start_matches("LibClamAV debug: ").into());
+        }
+        if is_kept && !line.contains("debug: ") && !complaints.contains(&line) {
             complaints.push(line);
         }
     }

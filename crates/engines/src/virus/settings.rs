@@ -31,7 +31,7 @@ pub enum TestSignatures {
 pub struct VirusSettings {
     /// Empty: Cordon runs its own clamd. Else `unix:PATH` or `tcp:HOST:PORT` entries, as one pool.
     pub clamd: Vec<String>,
-    /// Signatures for Cordon's own clamd, custom ones included. Unset: `signatures` in `data_dir`.
+    /// YARA rules, and the signatures for Cordon's own clamd. Unset: `signatures` in `data_dir`.
     pub database_dir: Option<PathBuf>,
     /// Whether to run freshclam. With `false`, whatever `database_dir` holds is used.
     #[default(true)]
@@ -56,6 +56,9 @@ pub struct VirusSettings {
     /// Whether Cordon's own clamd decodes each picture, for the signatures that match how one looks.
     #[default(true)]
     pub fuzzy_hash: bool,
+    /// For how long a file's hashes are matched against new signatures. 0 turns that off.
+    #[default(30)]
+    pub lookback_days: u64,
 }
 
 impl VirusSettings {
@@ -80,6 +83,12 @@ impl VirusSettings {
                     "virus.{key}: must be from {least} to {YEAR_SECS}, not {value}"
                 ));
             }
+        }
+        if self.lookback_days > 36_500 {
+            return Err(format!(
+                "virus.lookback_days: must be from 0 to 36500, not {}",
+                self.lookback_days
+            ));
         }
         if self.database_dir.as_ref().is_some_and(|dir| dir.as_os_str().is_empty()) {
             return Err("virus.database_dir: must not be empty".into());

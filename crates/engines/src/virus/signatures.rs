@@ -1,72 +1,22 @@
 //! What `database_dir` holds, and the private copy of it that clamd loads.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cordon_memory::is_in_memory;
 use sha2::{Digest, Sha256};
 
 use super::scratch::Scratch;
+pub(super) use crate::signatures::SignatureFile;
+use crate::signatures::{Kind, flat_name, has_extension};
 
-const OFFICIAL_EXTENSIONS: [&str; 3] = ["cvd", "cld", "cud"];
-/// Everything else that libclamav loads from a folder.
-const CUSTOM_EXTENSIONS: [&str; 36] = [
-    "cat", "cbc", "cdb", "cfg", "crb", "db", "fp", "ftm", "gdb", "hdb", "hdu", "hsb", "hsu", "idb",
-    "ign", "ign2", "imp", "info", "ioc", "ldb", "ldu", "mdb", "mdu", "msb", "msu", "ndb", "ndu",
-    "pdb", "pwdb", "rmd", "sdb", "sfp", "wdb", "yar", "yara", "zmd",
-];
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct SignatureFile {
-    pub path: PathBuf,
-    /// Size, inode and change time: any rewrite alters one of them.
-    stamp: (u64, u64, i64, i64),
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|found| extensions.iter().any(|known| found.eq_ignore_ascii_case(known)))
-}
-
-impl SignatureFile {
-    /// ClamAV 1.5 keeps each official database's digital signature in a `.sign` file beside it.
-    pub fn is_official(&self) -> bool {
-        has_extension(&self.path, &OFFICIAL_EXTENSIONS) || has_extension(&self.path, &["sign"])
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.stamp.0
-    }
-
-    pub fn name(&self) -> &Path {
-        self.path.file_name().unwrap_or_default().as_ref()
-    }
-}
-
-/// The signature files in a folder, sorted. A missing folder has none.
+/// The files in a folder and below that are for clamd.
 pub(super) fn list(folder: &Path) -> io::Result<Vec<SignatureFile>> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries?,
-    };
-    let mut files = Vec::new();
-    for entry in entries {
-        let path = entry?.path();
-        let Some(found) = path.metadata().ok().filter(fs::Metadata::is_file) else { continue };
-        let file = SignatureFile {
-            path,
-            stamp: (found.len(), found.ino(), found.ctime(), found.ctime_nsec()),
-        };
-        // clamd refuses to start over an empty file, which says no more than a missing one.
-        let is_custom = has_extension(&file.path, &CUSTOM_EXTENSIONS);
-        if found.len() > 0 && (is_custom || file.is_official()) {
-            files.push(file);
-        }
-    }
-    files.sort();
-    Ok(files)
+    Ok(crate::signatures::list(folder)?
+        .into_iter()
+        .filter(|file| file.kind != Kind::Yara)
+        .collect())
 }
 
 /// The database of this name, such as `daily`, in whichever form.
@@ -75,8 +25,8 @@ pub(super) fn find_official<'a>(
     name: &str,
 ) -> Option<&'a SignatureFile> {
     files.iter().find(|file| {
-        has_extension(&file.path, &OFFICIAL_EXTENSIONS)
-            && file.path.file_stem().is_some_and(|stem| stem == name)
+        has_extension(&file.path, "cvd cld cud")
+            && file.name.rsplit_once('.').is_some_and(|(stem, _)| stem == name)
     })
 }
 
@@ -92,6 +42,32 @@ pub(super) struct SignatureSet {
 }
 
 impl SignatureSet {
+    /// The file that clamd's complaints are about, with its line and the cause. The official
+    /// databases in the folder itself are never blamed, since no other file can stand in for them.
+    pub fn blame(&self, complaints: &str) -> Option<(&SignatureFile, String)> {
+        let mut own =
+            self.files.iter().filter(|file| !file.is_official() || file.name.contains('/'));
+        own.find_map(|file| {
+            let (before, after) =
+                complaints.split_once(&format!("Can't load {}: ", flat_name(&file.name)))?;
+            let line = before.rsplit_once(" line ").and_then(|(_, rest)| {
+                rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse::<u64>().ok()
+            });
+            let cause = after.split(';').next().unwrap_or_default().to_lowercase();
+            Some((file, line.map_or(cause.clone(), |line| format!("line {line}: {cause}"))))
+        })
+    }
+
+    /// The files that clamd passes over without a word.
+    pub fn unused(&self) -> impl Iterator<Item = (String, String)> {
+        let cause =
+            "its signatures are for potentially unwanted programs, which clamd is not set to find";
+        self.files
+            .iter()
+            .filter(|file| has_extension(&file.path, "hdu hsu ldu mdu msu ndu"))
+            .map(|file| (file.name.clone(), cause.to_owned()))
+    }
+
     /// What a copy in this folder takes of the memory.
     pub fn copy_bytes(&self, temp_dir: &Path) -> u64 {
         if is_in_memory(temp_dir) { self.files.iter().map(SignatureFile::bytes).sum() } else { 0 }
@@ -115,14 +91,14 @@ impl Snapshot {
             io::Result::Ok(())
         };
         for file in &selection.files {
-            File::open(&file.path).and_then(|mut content| add(file.name(), &mut content)).map_err(
-                |error| {
+            File::open(&file.path)
+                .and_then(|mut content| add(flat_name(&file.name).as_ref(), &mut content))
+                .map_err(|error| {
                     io::Error::new(
                         error.kind(),
                         format!("cannot copy {}: {error}", file.path.display()),
                     )
-                },
-            )?;
+                })?;
         }
         if selection.with_test_signatures {
             for (name, content) in test_signatures() {

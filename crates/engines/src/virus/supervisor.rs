@@ -3,7 +3,9 @@
 //! New signatures get a new process, and the old one serves until that answers. clamd's `RELOAD`
 //! tells neither when it has finished nor whether it worked.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +20,7 @@ use super::settings::{TestSignatures, VirusSettings};
 use super::signatures::{self, SignatureSet, Snapshot};
 use crate::Condition;
 use crate::background::backoff;
+use crate::signatures::{Kind, LastGood, Problems, SignatureFile, flat_name};
 
 const SLOT: usize = 0;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -63,6 +66,11 @@ pub(super) struct Supervisor {
     /// The last signatures that loaded.
     good: Option<Snapshot>,
     refusal: Option<RejectedSignatures>,
+    /// The files that clamd has refused as they stand, and why.
+    broken: BTreeMap<SignatureFile, String>,
+    /// The files of which the running clamd passes some or all over.
+    passed_over: Problems,
+    last_good: LastGood,
     /// The latest look at the folder, and since when it has differed from what is loaded.
     unsettled: Option<(SignatureSet, Instant)>,
     /// Failures in a row, and the time of the first.
@@ -77,14 +85,17 @@ impl Supervisor {
         pool: Arc<Pool>,
         launcher: Launcher,
         settings: VirusSettings,
-        database_dir: PathBuf,
+        data_dir: &Path,
         update: Arc<Mutex<UpdateState>>,
     ) -> Self {
         Self {
             pool,
             launcher: Arc::new(launcher),
+            database_dir: settings.database_dir(data_dir),
             settings,
-            database_dir,
+            broken: BTreeMap::new(),
+            passed_over: Problems::new(),
+            last_good: LastGood::new(data_dir, Kind::Custom),
             update,
             running: None,
             retiring: Vec::new(),
@@ -175,6 +186,7 @@ impl Supervisor {
         let is_loaded = |selection: &SignatureSet| {
             self.good.as_ref().is_some_and(|good| good.selection == *selection)
         };
+        self.unsettled.take_if(|_| wanted.is_err());
         match &wanted {
             Ok(selection) if is_loaded(selection) || is_refused => self.unsettled = None,
             Ok(selection) => {
@@ -199,13 +211,14 @@ impl Supervisor {
         }
     }
 
-    fn select(&self) -> Result<SignatureSet, MissingSignatures> {
-        let folder = self.database_dir.display();
+    fn select(&mut self) -> Result<SignatureSet, MissingSignatures> {
+        let folder = self.database_dir.display().to_string();
         let mut files = signatures::list(&self.database_dir).map_err(|error| {
             MissingSignatures::Missing(format!(
                 "cannot read {folder} (virus.database_dir): {error}"
             ))
         })?;
+        self.replace_broken_files(&mut files);
         let update = self.update.lock();
         let is_enough = match self.settings.update {
             true => signatures::has_official(&files),
@@ -232,6 +245,40 @@ impl Supervisor {
         Ok(SignatureSet { files, with_test_signatures })
     }
 
+    /// Each gives way to its last good version, if it has one.
+    fn replace_broken_files(&mut self, files: &mut Vec<SignatureFile>) {
+        let broken = Vec::from_iter(files.extract_if(.., |file| self.broken.contains_key(file)));
+        let copies =
+            Vec::from_iter(broken.iter().filter_map(|file| self.last_good.get(&file.name)));
+        self.broken.retain(|file, _| broken.contains(file) || copies.contains(file));
+        files.extend(copies.into_iter().filter(|copy| !self.broken.contains_key(copy)));
+        files.sort();
+        let causes = broken.iter().map(|file| (file.name.clone(), self.broken[file].clone()));
+        self.pool.set_problems(self.passed_over.clone().into_iter().chain(causes).collect());
+    }
+
+    fn adopt(&mut self, snapshot: Snapshot) {
+        let (selection, old) =
+            (&snapshot.selection, self.good.iter().flat_map(|good| &good.selection.files));
+        let is_new = |file: &&SignatureFile| {
+            file.path.starts_with(&self.database_dir) && !old.clone().any(|known| known == *file)
+        };
+        for file in selection.files.iter().filter(|file| !file.is_official()).filter(is_new) {
+            if let Ok(content) = File::open(snapshot.folder.path().join(flat_name(&file.name))) {
+                self.last_good.save(&file.name, content);
+            }
+        }
+        self.last_good.retain(&selection.files);
+        self.passed_over = self
+            .running
+            .iter()
+            .flat_map(|running| running.skipped_signatures(selection))
+            .chain(selection.unused())
+            .collect();
+        self.pool.set_signature_folder(snapshot.folder.path());
+        (self.good, self.refusal) = (Some(snapshot), None);
+    }
+
     /// Files that are being copied in get one poll to stop changing, unless nothing runs yet.
     fn has_stopped_changing(&mut self, selection: &SignatureSet) -> bool {
         let (seen, since) = self.unsettled.take().unzip();
@@ -250,7 +297,14 @@ impl Supervisor {
             return;
         }
         match self.switch_to(selection) {
-            Ok(snapshot) => (self.good, self.refusal) = (Some(snapshot), None),
+            Ok(snapshot) => self.adopt(snapshot),
+            // The next round loads the others.
+            Err(LaunchFailure { reason, is_refusal: true })
+                if let Some((file, cause)) = selection.blame(&reason) =>
+            {
+                self.broken.insert(file.clone(), cause);
+                self.unsettled = Some((selection.clone(), Instant::now()));
+            }
             Err(failure) if self.good.is_none() => self.fail(failure),
             Err(LaunchFailure { reason, is_refusal }) => {
                 let tries = self.refusal.as_ref().map_or(0, |refusal| refusal.tries) + 1;

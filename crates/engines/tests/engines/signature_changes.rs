@@ -91,7 +91,7 @@ fn a_corrupt_database_is_reported_while_the_last_good_one_serves() {
         })
     };
     site.add_signatures("broken.ndb", "not a signature\n");
-    assert_mentions(&await_warning().reason.unwrap(), "previous signatures");
+    assert_mentions(&await_warning().reason.unwrap(), "broken.ndb does not load: line 1");
     assert_eq!(engine.cache_rule(), rule);
     let crashed = site.clamd();
     signal(crashed, Signal::KILL);
@@ -99,8 +99,8 @@ fn a_corrupt_database_is_reported_while_the_last_good_one_serves() {
     await_warning();
     assert_eq!(verdict(&engine, &marked()), Infected);
     site.add_signatures("broken.ndb", body_signature("Mended", &eicar()));
-    await_status(&*engine, |status| status.reason.is_none());
-    assert_eq!(verdict(&engine, &eicar()), Infected);
+    wait_until("the mended file", || verdict(&engine, &eicar()) == Infected);
+    assert_eq!(engine.status().reason, None);
 }
 
 #[test]

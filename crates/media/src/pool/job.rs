@@ -1,6 +1,6 @@
 //! One job in a decoder process: sending it, taking its events, and explaining how it ended.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::ops::ControlFlow;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use super::memory_monitor::{Excess, MemoryMonitor};
 use super::process::Process;
 use super::{DecodeError, OnPicture, Walk};
-use crate::protocol::{self, Event, Job};
+use crate::protocol::{self, Event, Job, PartToMatch};
 use crate::{Picture, WalkedPart};
 
 /// A process that takes longer than this to accept a job is broken, whatever the file.
@@ -24,6 +24,7 @@ const FINISHING_TIME: Duration = Duration::from_millis(10);
 
 /// A sanitizer has fewer kinds of things to remove.
 const MAX_REMOVED: usize = 16;
+const MAX_MATCHES: usize = 10_000;
 
 pub(super) enum JobEnd {
     Walked { is_process_reusable: bool },
@@ -83,7 +84,21 @@ impl<'a> RunningJob<'a> {
             Event::Unavailable(why) => return Err(io::Error::other(why)),
             _ => return Err(ErrorKind::InvalidData.into()),
         }
-        Ok(())
+        let mut out = BufWriter::new(&self.process.socket);
+        for (index, part) in walk.parts.iter().enumerate().filter(|_| self.job.matching.is_some()) {
+            let [path, media_type] = [&part.facts.member, &part.facts.media_type]
+                .map(|text| text.clone().unwrap_or_default());
+            protocol::send(
+                &mut out,
+                &PartToMatch {
+                    extent: part.extent,
+                    depth: walk.lineage(index).count(),
+                    path,
+                    media_type,
+                },
+            )?;
+        }
+        out.flush()
     }
 
     /// The outer error means that the decoder broke off, or sent what a sound one cannot. The inner
@@ -125,6 +140,11 @@ impl<'a> RunningJob<'a> {
                 Event::Removed(words) if walk.removed.len() < MAX_REMOVED => {
                     walk.removed.push(words)
                 }
+                Event::Matched(index, rule)
+                    if index < count && walk.matches.len() < MAX_MATCHES =>
+                {
+                    walk.matches.push((index, rule))
+                }
                 Event::Sampled => walk.is_sampled = true,
                 Event::Feature(index, feature) if index < count => walk.add_feature(index, feature),
                 Event::Unchecked(gap) => _ = walk.contents.unchecked.get_or_insert(gap),
@@ -153,20 +173,21 @@ impl<'a> RunningJob<'a> {
         let unavailable = DecodeError::WorkerUnavailable;
         let status = self.process.end().map_err(|error| unavailable(error.to_string()))?;
         let limits = &self.job.limits;
+        let work = if self.job.matching.is_some() { "matching the YARA rules" } else { "decoding" };
         let from_outside = [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT];
         let (reason, cause) = if self.is_out_of_time {
             let limit = limits.max_decode_secs;
-            (GapReason::LimitExceeded, format!("decoding took over {limit} s (max_decode_secs)"))
+            (GapReason::LimitExceeded, format!("{work} took over {limit} s (max_decode_secs)"))
         } else if let Some(excess) = self.monitor.excess.get() {
             let cause = match *excess {
                 Excess::DecoderLimit => {
                     let limit = limits.max_decoder_memory_bytes;
-                    format!("decoding needs over {limit} bytes (max_decoder_memory_bytes)")
+                    format!("{work} needs over {limit} bytes (max_decoder_memory_bytes)")
                 }
                 Excess::Budget(Shortage::Permanent(most)) => {
                     let most = most / MIB;
                     format!(
-                        "decoding needs over the {most} MiB that one file may have (memory_bytes)"
+                        "{work} needs over the {most} MiB that one file may have (memory_bytes)"
                     )
                 }
                 // It was still growing. Doubling keeps the wasted work below that of one walk.

@@ -1,6 +1,7 @@
 //! The server's side: a pool of decoder processes.
 
 mod job;
+mod matchers;
 mod memory_monitor;
 mod preview;
 mod process;
@@ -19,6 +20,7 @@ use cordon_domain::{Gap, SanitizeStep};
 use cordon_memory::{MIB, MemoryBudget, Reservation, process_bytes};
 
 use self::job::{JobEnd, RunningJob};
+pub use self::matchers::{CompiledRules, Matchers, RuleMatches};
 use self::memory_monitor::MemoryMonitor;
 use self::process::Process;
 pub use self::walk::{Source, Walk};
@@ -96,6 +98,7 @@ pub struct Decoders {
     /// With their accounts, the longest idle first.
     idle: Mutex<Vec<(u128, Process)>>,
     max_idle: usize,
+    max_idle_bytes: u64,
 }
 
 impl Decoders {
@@ -106,7 +109,14 @@ impl Decoders {
         let affordable =
             MemoryBudget::new(limits.memory_bytes).total_bytes().div_ceil(BUDGET_BYTES_PER_IDLE);
         let max_idle: usize = (2 * cores).min(affordable.min(32) as usize);
-        Self { command, scratch_dir, limits, idle: Mutex::default(), max_idle }
+        Self {
+            command,
+            scratch_dir,
+            limits,
+            idle: Mutex::default(),
+            max_idle,
+            max_idle_bytes: MAX_IDLE_BYTES,
+        }
     }
 
     pub fn limits(&self) -> &WalkLimits {
@@ -243,7 +253,7 @@ impl Decoders {
     }
 
     fn keep(&self, account: u128, process: Process) {
-        if process_bytes(process.id().as_raw_pid().cast_unsigned()) > MAX_IDLE_BYTES {
+        if process_bytes(process.id().as_raw_pid().cast_unsigned()) > self.max_idle_bytes {
             return;
         }
         let mut idle = self.idle();

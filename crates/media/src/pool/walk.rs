@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use cordon_domain::{Contents, CoverageTable, Feature, Gap, Part};
+use cordon_domain::{Contents, CoverageTable, Feature, Gap, Part, YaraRule};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::DecodeError;
@@ -37,6 +37,8 @@ pub struct Walk {
     pub is_plain: bool,
     /// What the sanitized copy lacks, if the job was to make one.
     pub(super) removed: Vec<String>,
+    /// The rules that matched, if the job was to match them.
+    pub(super) matches: Vec<(usize, YaraRule)>,
     pub(super) files: JobFiles,
 }
 
@@ -49,19 +51,28 @@ impl Walk {
             let length = upload.metadata()?.len();
             let facts = Part { media_type: Some(format.mime().into()), ..Part::default() };
             let extent = Extent { is_unpacked: false, start: 0, length };
+            let parts = vec![WalkedPart { facts, kind, extent, ..WalkedPart::default() }];
             Ok(Self {
-                parts: vec![WalkedPart { facts, kind, extent, ..WalkedPart::default() }],
-                coverage: CoverageTable::default(),
-                contents: Contents::default(),
-                skipped_pictures: 0,
-                is_sampled: false,
-                confinement: Confinement::default(),
                 is_plain,
-                removed: Vec::new(),
-                files: JobFiles { upload, unpacked: None },
+                ..Self::of(parts, JobFiles { upload, unpacked: None, rules: None })
             })
         };
         begin().map_err(DecodeError::InputLost)
+    }
+
+    pub(super) fn of(parts: Vec<WalkedPart>, files: JobFiles) -> Self {
+        Self {
+            parts,
+            coverage: CoverageTable::default(),
+            contents: Contents::default(),
+            skipped_pictures: 0,
+            is_sampled: false,
+            confinement: Confinement::default(),
+            is_plain: false,
+            removed: Vec::new(),
+            matches: Vec::new(),
+            files,
+        }
     }
 
     /// The index of this part, and then of each one around it.
@@ -129,7 +140,7 @@ impl Read for Extents<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.extents.pop_front_if(|extent| extent.length == 0).is_some() {}
         let Some(extent) = self.extents.front_mut() else { return Ok(0) };
-        let JobFiles { upload, unpacked } = self.files;
+        let JobFiles { upload, unpacked, .. } = self.files;
         let file = if extent.is_unpacked { unpacked.as_ref() } else { Some(upload) };
         let length = extent.length.min(buffer.len() as u64);
         // A file that ends too soon is an error, and must not pass for the end of the part.

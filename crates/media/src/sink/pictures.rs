@@ -148,6 +148,9 @@ impl<'a> Sink<'a> {
         orientation: Orientation,
         position: Position,
     ) -> ReadResult {
+        if self.is_capturing() {
+            return Err(ReadError::undecodable("its pixels cannot be had at their full size"));
+        }
         let PictureOptions { shape, tiles, is_preview, .. } = self.picture_options()?;
         let mut is_sent = false;
         self.sent.last = None;

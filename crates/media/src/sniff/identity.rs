@@ -5,6 +5,7 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom};
 
 use flate2::bufread::DeflateDecoder;
 use memchr::memmem::rfind_iter;
+use serde::de::IgnoredAny;
 
 use super::embedded::{ZIP_MEMBER_MARK, ends_as_dmg};
 use super::programs::INSTALLER_CLASSES;
@@ -13,7 +14,6 @@ use super::{CHUNK_BYTES, DMG, SNIFF_BYTES, UNKNOWN, audio, formats, tables, text
 use crate::Source;
 use crate::bytes::Fields;
 use crate::format::Format;
-use serde::de::IgnoredAny;
 
 /// The most that is read, or inflated, at any one place.
 const WINDOW_BYTES: u64 = 4 * CHUNK_BYTES as u64;

@@ -1,5 +1,6 @@
 //! The decoder process: takes one job at a time from the socket that is its standard input.
 
+mod matcher;
 mod watchdog;
 
 use std::fs::File;
@@ -13,6 +14,7 @@ use std::{fs, io, thread};
 use cordon_domain::SanitizeStep;
 use rustix::process::{Resource, Rlimit, setrlimit};
 
+use self::matcher::Matcher;
 use self::watchdog::Watchdog;
 use crate::protocol::{self, Event, Job, JobFiles};
 use crate::read_error::{self, ReadError, catch_panic};
@@ -51,10 +53,12 @@ fn start() -> io::Result<()> {
     };
     let watchdog = Watchdog::start(socket.try_clone()?)?;
     let jobs = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let mut next = Ok((job, files));
+        let (mut next, mut matcher) = (Ok((job, files)), Matcher::default());
         // Any error here means that the server has gone.
         while next
-            .and_then(|(job, files)| serve(&socket, &watchdog, confinement, &job, files))
+            .and_then(|(job, files)| {
+                serve(&socket, &watchdog, confinement, &mut matcher, &job, files)
+            })
             .is_ok()
         {
             next = protocol::receive_job(&socket);
@@ -77,10 +81,16 @@ fn serve(
     mut socket: &UnixStream,
     watchdog: &Watchdog,
     confinement: Confinement,
+    matcher: &mut Matcher,
     job: &Job,
-    JobFiles { upload: file, unpacked }: JobFiles,
+    files: JobFiles,
 ) -> io::Result<()> {
     protocol::send(&mut socket, &Event::Started(confinement))?;
+    if let Some(matching) = job.matching {
+        watchdog.watch(true);
+        return matcher.run(socket, matching, files).map(|()| watchdog.watch(false));
+    }
+    let JobFiles { upload: file, unpacked, .. } = files;
     // A helper opens its input anew. Where the sandbox forbids that, it gets a copy.
     let is_reopenable = File::open(format!("/proc/self/fd/{}", file.as_raw_fd())).is_ok();
     let content =

@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use cordon_domain::{
-    AccountId, AuditId, Category, Day, DecisionId, Failure, Fingerprint, GapReason, Hash, LoginId,
-    Metadata, Pdq, Plan, Policy, Role, Rule, Ruling, ScanId, Scope, SigningKey, Timestamp,
-    UploadId, Verdict,
+    AccountId, AuditId, Category, Day, DecisionId, EventKind, Failure, Fingerprint, GapReason,
+    Hash, LoginId, Metadata, PartHashes, Pdq, Plan, Policy, RescanId, Role, Rule, Ruling, ScanId,
+    Scope, SigningKey, Status, Timestamp, UploadId, Verdict, WebhookState,
 };
 
 /// The stored form of a `T`.
@@ -80,7 +80,8 @@ stored_as_they_are! {
     (), bool, u16, u32, u64, usize, i64, f32, f64, String, AccountId, ScanId, UploadId, Hash, Day, Timestamp,
     Fingerprint, Metadata, SigningKey, Plan, Verdict, Failure, Category, GapReason,
     (SigningKey, Timestamp), (String, String), BTreeMap<Verdict, u64>, BTreeMap<u8, u32>, BTreeMap<String, u32>,
-    DecisionId, LoginId, Pdq, Policy, Role, Rule, Ruling, AuditId, Scope
+    DecisionId, LoginId, Pdq, Policy, Role, Rule, Ruling, AuditId, Scope, EventKind, PartHashes, RescanId, Status,
+    WebhookState
 }
 
 impl<T, R: Mirror<T>> Mirror<Option<T>> for Option<R> {

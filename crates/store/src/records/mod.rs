@@ -14,7 +14,7 @@ pub(crate) mod v2;
 mod v3;
 
 use cordon_domain::{
-    Account, AccountId, AuditEvent, CachedResult, DayTally, Decision, Hash, Notification,
+    Account, AccountId, AuditEvent, CachedResult, DayTally, Decision, Endpoint, Hash, Notification,
     ObjectRecord, Policy, Scan, ScanId, SigningKey, Timestamp,
 };
 use serde::Serialize;
@@ -22,6 +22,7 @@ use serde::de::DeserializeOwned;
 use sled::IVec;
 
 use self::mirror::Mirror;
+use crate::Rescan;
 use crate::{StoreError, keys};
 
 const SEAL: u8 = 0xC1;
@@ -74,6 +75,8 @@ stored! {
     Notification: v3::Notification, v2::Absent;
     CachedResult: v3::CachedResult, v2::Absent;
     Policy: Policy, v2::Absent;
+    Endpoint: v3::Endpoint, v2::Absent;
+    Rescan: v3::Rescan, v2::Absent;
     Decision: v3::Decision, v2::Absent;
     BlockListState: v3::BlockListState, v2::Absent;
     ObjectRecord: v3::ObjectRecord, v2::Absent;
@@ -121,6 +124,8 @@ pub(crate) fn verify(key: &[u8], bytes: &[u8]) -> Result<(), StoreError> {
         keys::SCAN => decode::<Scan>(key, bytes).map(drop),
         keys::NOTIFICATION => decode::<Notification>(key, bytes).map(drop),
         keys::POLICY => decode::<Policy>(key, bytes).map(drop),
+        keys::ENDPOINT => decode::<Endpoint>(key, bytes).map(drop),
+        keys::RESCAN => decode::<Rescan>(key, bytes).map(drop),
         keys::DECISION => decode::<Decision>(key, bytes).map(drop),
         keys::AUDIT | keys::AUDIT_NAMES => decode::<AuditEvent>(key, bytes).map(drop),
         keys::OBJECT => decode::<ObjectRecord>(key, bytes).map(drop),

@@ -34,7 +34,6 @@ mirror! {
         Sanitizing,
     }
     struct Gap = domain::Gap { reason: GapReason, message: String }
-    struct Threat = domain::Threat { signature: String, location: Location }
     struct FlaggedPicture = domain::FlaggedPicture { category: Category, score: f32, location: Location }
     struct Location = domain::Location {
         member: Option<String>,
@@ -165,6 +164,8 @@ absent!(
     domain::Decision,
     domain::ObjectRecord,
     domain::AuditEvent,
+    domain::Endpoint,
+    crate::Rescan,
     BlockListState,
     Totals
 );
@@ -240,6 +241,7 @@ impl From<Track> for domain::Track {
                     gaps,
                     unlisted_gaps: 0,
                     parts: Default::default(),
+                    hashes: Vec::new(),
                     version,
                     fingerprint,
                 };
@@ -253,7 +255,7 @@ impl Evidence {
     fn split(self) -> (domain::Evidence, Vec<Finding>) {
         match self {
             Self::Virus(threat) => {
-                let threat = threat.restore();
+                let threat = threat.map(Threat::restore);
                 (
                     domain::Evidence::Virus(threat.clone()),
                     threat.into_iter().map(Finding::Virus).collect(),
@@ -284,5 +286,17 @@ impl Evidence {
                 (domain::Evidence::Nsfw(pictures), findings.collect())
             }
         }
+    }
+}
+
+#[derive(Deserialize)]
+struct Threat {
+    signature: String,
+    location: Location,
+}
+
+impl Threat {
+    fn restore(self) -> domain::Threat {
+        domain::Threat { signature: self.signature, location: self.location.restore(), rule: None }
     }
 }

@@ -4,9 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cordon_domain::{
-    self as domain, AccountId, AuditId, Category, Day, DecisionId, EngineKind, Failure,
-    Fingerprint, GapReason, Hash, LoginId, Metadata, Pdq, PerEngine, Plan, Policy, Role, Rule,
-    Ruling, ScanId, Scope, SigningKey, Timestamp, UploadId, Verdict,
+    self as domain, AccountId, AuditId, Category, Day, DecisionId, EngineKind, EventKind, Failure,
+    Fingerprint, GapReason, Hash, LoginId, Metadata, PartHashes, Pdq, PerEngine, Plan, Policy,
+    RescanId, Role, Rule, Ruling, ScanId, Scope, SigningKey, Status, Timestamp, UploadId, Verdict,
+    WebhookState,
 };
 use parking_lot::Mutex;
 
@@ -110,6 +111,7 @@ mirror! {
         held_until: Option<Timestamp>,
         sanitized: Option<Sanitized>,
         copy_held_until: Option<Timestamp>,
+        late_threat: Option<LateThreat>,
         review: Option<Review>,
         #[serde(default, skip_serializing_if = "is_default")]
         transfers: Transfers,
@@ -165,7 +167,34 @@ mirror! {
         Failed { failure: Failure, at: Timestamp },
     }
     struct Gap = domain::Gap { reason: GapReason, message: String }
-    struct Threat = domain::Threat { signature: String, location: Location }
+    struct Threat = domain::Threat { signature: String, location: Location, rule: Option<Box<YaraRule>> }
+    struct YaraRule = domain::YaraRule { name: String, namespace: String, author: Option<String>, description: Option<String> }
+    struct LateThreat = domain::LateThreat { threat: Threat, at: Timestamp }
+    struct Endpoint = domain::Endpoint { name: String, url: String, events: Vec<EventKind>, verdicts: Option<Vec<Verdict>> }
+    struct Rescan = crate::Rescan {
+        account: AccountId,
+        id: RescanId,
+        filter: ScanFilter,
+        cursor: ScanId,
+        progress: RescanProgress,
+        created_at: Timestamp,
+        finished_at: Option<Timestamp>,
+    }
+    struct RescanProgress = crate::RescanProgress { scanned: u64, found: u64, skipped: u64, failed: u64 }
+    struct ScanFilter = crate::ScanFilter {
+        verdict: Option<Verdict>,
+        status: Option<Status>,
+        webhook: Option<WebhookState>,
+        hash: Option<Hash>,
+        needs_review: bool,
+        has_late_threat: Option<bool>,
+        forwarded: Option<bool>,
+        subject: Option<String>,
+        created_after: Option<Timestamp>,
+        created_before: Option<Timestamp>,
+        name: Option<String>,
+        is_broad: bool,
+    }
     struct FlaggedPicture = domain::FlaggedPicture { category: Category, score: f32, location: Location }
     struct Location = domain::Location {
         member: Option<String>,
@@ -197,6 +226,8 @@ mirror! {
         contents: Contents,
         #[serde(default)]
         parts: PartList,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        hashes: Vec<PartHashes>,
         gaps: Vec<Gap>,
         #[serde(default, skip_serializing_if = "is_default")]
         unlisted_gaps: u32,

@@ -95,6 +95,7 @@ fn finish(scan: &Scan) -> Commit {
         gaps: Vec::new(),
         unlisted_gaps: 0,
         parts: Default::default(),
+        hashes: Vec::new(),
         version: "test".into(),
         fingerprint,
     };

@@ -1,4 +1,5 @@
 mod faults;
+mod late_threats;
 mod reviews;
 mod sanitizing;
 

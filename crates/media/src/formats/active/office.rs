@@ -1,5 +1,9 @@
 //! Macros, embedded objects and remote content in Microsoft Office and OpenDocument files.
 
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+use cordon_domain::FeatureKind::{self, EmbeddedFile, Executable, Macro, RemoteContent};
 use flate2::bufread::ZlibDecoder;
 
 use super::fields::{Field, WordFields};
@@ -10,10 +14,6 @@ use crate::bytes::Fields;
 use crate::format::Format;
 use crate::sink::{ReadResult, Sink};
 use crate::sniff::programs::INSTALLER_CLASSES;
-use std::sync::LazyLock;
-
-use aho_corasick::AhoCorasick;
-use cordon_domain::FeatureKind::{self, EmbeddedFile, Executable, Macro, RemoteContent};
 
 const VBA: &str = "a VBA project";
 const MACRO_SHEET: &str = "an Excel 4 macro sheet";
@@ -26,8 +26,15 @@ const PROGRAM_ACTION: &str = "an action that runs a program";
 pub(crate) const TEMPLATE: &str = "a template that loads from elsewhere";
 pub(crate) const LINKED_FILE: &str = "an object, frame or picture that loads from elsewhere";
 /// The elements of OpenDocument whose links wait for a click, or are never followed.
-const CLICKED: [&str; 6] =
-    ["a", "button", "image-frame", "form", "event-listener", "hyperlink-behaviour"];
+const CLICKED: [&str; 7] = [
+    "a",
+    "text-properties",
+    "button",
+    "image-frame",
+    "form",
+    "event-listener",
+    "hyperlink-behaviour",
+];
 /// The first word of the class of a chart or a picture, which Office stores as objects too.
 const DRAWN_CLASSES: [u32; 8] =
     [0x2_0801, 0x2_0803, 0x2_0811, 0x2_0821, 0x315, 0x316, 0x319, 0x3_000a];
@@ -172,8 +179,9 @@ pub(crate) fn relationship_type(element: &Element) -> String {
 
 fn manifest_entry(element: &Element) -> Option<(FeatureKind, &'static str)> {
     let (path, kind) = (element.attribute("full-path"), element.attribute("media-type"));
+    let is_drawn = kind.ends_with(".chart") || kind.ends_with(".formula");
     let is_object = kind == "application/vnd.sun.star.oleobject"
-        || (kind.contains(".opendocument.") && !kind.ends_with(".chart") && path != "/");
+        || (kind.contains(".opendocument.") && !is_drawn && path != "/");
     match path.starts_with("Scripts/") && !path.ends_with('/') {
         true => Some((Macro, OPEN_MACRO)),
         false => is_object.then_some((EmbeddedFile, OBJECT)),

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use cordon_domain::FeatureKind::{Executable, Polyglot};
 use flate2::bufread::GzDecoder;
 use memchr::memmem;
 
@@ -14,7 +15,6 @@ use crate::formats::archive::zip;
 use crate::sink::{ReadResult, Sink};
 use crate::sniff::embedded::{cabinets, rars, seven_zips};
 use crate::sniff::{self, text};
-use cordon_domain::FeatureKind::{Executable, Polyglot};
 
 const ALSO_ARCHIVE: &str = "an archive as well";
 const ALSO_COMPRESSED: &str = "a compressed file as well";

@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
+use cordon_domain::FeatureKind::{self, RemoteContent, Script};
 use html5gum::{Token, Tokenizer};
+use quick_xml::escape::escape;
 
 use super::links::{has_scheme, leaves_page};
 use super::xml::{Attribute, Element};
@@ -11,8 +13,6 @@ use super::{Found, Removal, css};
 use crate::bytes::Fields;
 use crate::sink::{ReadError, ReadResult, Sink};
 use crate::sniff::text::without_byte_order_mark;
-use cordon_domain::FeatureKind::{self, RemoteContent, Script};
-use quick_xml::escape::escape;
 
 /// Up to the end of one of these, a browser may see text where the tokenizer sees markup.
 const RAW_TEXT: [&str; 8] =

@@ -5,12 +5,13 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::thread;
 
+use cordon_domain::GapReason;
+
 use crate::bytes::Fields;
 use crate::format::Format;
 use crate::helpers::Helper;
 use crate::memory_cost::MAX_ALLOCATION_BYTES;
 use crate::sink::{Blob, INPUT_PATH, ReadError, ReadResult, RunningHelper, Sink};
-use cordon_domain::GapReason;
 
 pub(super) fn read(sink: &mut Sink, format: Format, content: Blob) -> ReadResult {
     // libarchive picks the format itself. Given a file, it would prefer a zip at the end to an archive

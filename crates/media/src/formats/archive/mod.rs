@@ -10,10 +10,11 @@ pub(crate) mod tar;
 pub(crate) mod warc;
 pub(crate) mod zip;
 
+use cordon_domain::GapReason;
+
 use crate::bytes::is_all_zero;
 use crate::format::Format;
 use crate::sink::{Blob, ReadError, ReadResult, Sink};
-use cordon_domain::GapReason;
 
 /// 7-Zip and libarchive each know methods that the other lacks, so one stands in for the other.
 pub(crate) fn read_with_helpers(sink: &mut Sink, format: Format, content: Blob<'_>) -> ReadResult {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use cordon_domain::FeatureKind;
 use mail_parser::decoders::quoted_printable::quoted_printable_decode;
 use mail_parser::{MessageParser, MessagePart, MimeHeaders, PartType};
 use memchr::memmem::find_iter;
@@ -14,7 +15,6 @@ use crate::format::Format;
 use crate::formats::active::web;
 use crate::sink::{ReadError, ReadResult, Sink};
 use crate::sniff::{self, SNIFF_BYTES, text};
-use cordon_domain::FeatureKind;
 
 pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
     let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).trim_ascii_start();

@@ -1,5 +1,6 @@
 //! RTF's fields, and its pictures and embedded objects, which are written in hexadecimal or as counted bytes.
 
+use cordon_domain::FeatureKind;
 use memchr::memmem::find;
 
 use super::compound::add_packaged_file;
@@ -8,7 +9,6 @@ use crate::formats::active::fields::WordFields;
 use crate::formats::active::office::{LINKED_FILE, TEMPLATE};
 use crate::formats::picture::metafile;
 use crate::sink::{ReadResult, Sink};
-use cordon_domain::FeatureKind;
 
 const LINK_WORDS: &str = r"\fldinst \template \objautlink \objlink \framefile pibName";
 

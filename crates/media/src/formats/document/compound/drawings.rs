@@ -1,8 +1,9 @@
 //! The pictures and objects in the drawings of Office 97–2003. Finding their records by their
 //! headers spares parsing the structures that point at them.
 
-use flate2::bufread::ZlibDecoder;
 use std::io::Read;
+
+use flate2::bufread::ZlibDecoder;
 
 use super::records;
 use crate::bytes::Fields;

@@ -1,5 +1,6 @@
 //! What a PDF runs, fetches and carries.
 
+use cordon_domain::FeatureKind::{EmbeddedFile, RemoteContent, Script};
 use hayro_syntax::Pdf;
 use hayro_syntax::object::{self, Array, Dict, Stream};
 use memchr::memmem::{find, find_iter};
@@ -8,7 +9,6 @@ use super::{after_name, each_dict, has_name};
 use crate::bytes::Fields;
 use crate::formats::active::web::is_script_link;
 use crate::sink::{ReadError, ReadResult, Sink};
-use cordon_domain::FeatureKind::{EmbeddedFile, RemoteContent, Script};
 
 /// The actions that send to another place, or open something there.
 pub(crate) const REMOTE_ACTIONS: [&str; 6] =

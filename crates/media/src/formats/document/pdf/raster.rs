@@ -1,5 +1,6 @@
 //! Decoding one picture of a PDF.
 
+use cordon_domain::GapReason;
 use hayro_interpret::kurbo::Affine;
 use hayro_interpret::{Image, ImageData, LumaData};
 use hayro_syntax::Filter;
@@ -10,7 +11,6 @@ use crate::bytes::Fields;
 use crate::formats::picture::jpeg;
 use crate::pixels::{Channels, Raster};
 use crate::sink::{ReadError, ReadResult, Sink, catch_panic};
-use cordon_domain::GapReason;
 
 /// A one-colour stencil smaller than this is a letter of a bitmap font, or a symbol.
 const GLYPH_SIDE: u32 = 200;
