@@ -1,11 +1,11 @@
 //! The `cordon` command. It translates between the outside and the actors, and holds no rules.
 
 mod allocator;
-mod clamd_listener;
 mod cli;
 mod config;
 mod dashboard;
 mod http;
+mod listeners;
 mod server;
 mod telemetry;
 

@@ -12,6 +12,7 @@ mod dashboard;
 mod detection;
 mod first_verdict;
 mod formats;
+mod listeners;
 mod operations;
 mod policies;
 mod production;

@@ -7,6 +7,8 @@
 //! | `engine` | a pool and its workers, for each engine | runs files through the engine |
 //! | `webhook` | one | delivers notifications, and times their retries |
 //! | `bucket` | one for each bucket | submits its objects, and tags or moves them |
+//! | `feed` | one for each feed | keeps its signatures up to date |
+//! | `lookout` | one | looks back when signatures change, and runs rescans |
 //! | `janitor` | one | erases what is due |
 //! | `writer` | one | commits snapshots to sled, in groups |
 //!
@@ -35,7 +37,7 @@ pub use cordon_engines::crypto_provider;
 pub use engine::{BlockingSanitizer, BlockingScanner};
 pub use error::Error;
 pub use facade::{
-    ActorFilter, ActorPage, AuditedCordon, Cordon, NewAccount, SubmitOptions, Submitted,
+    ActorFilter, ActorPage, AuditedCordon, Cordon, KeptFile, NewAccount, SubmitOptions, Submitted,
 };
 pub use feed::{FeedSettings, FeedState, Feeds};
 pub use https::{AwsNetwork, Credentials, GuardedConnector, HttpsTransferClient, HttpsTransport};

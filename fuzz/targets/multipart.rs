@@ -20,7 +20,7 @@ type Chunks = Pin<Box<dyn Stream<Item = Result<Bytes, PayloadError>>>>;
 fn repaired(body: &[u8], chunk_bytes: usize) -> Option<(Vec<u8>, Vec<String>)> {
     let chunks: Vec<Bytes> = body.chunks(chunk_bytes).map(Bytes::copy_from_slice).collect();
     let chunks: Chunks = Box::pin(stream::iter(chunks.into_iter().map(Ok)));
-    let (repair, heads) = repair::Repair::new(Payload::from(chunks), b"cut", "tidy".into());
+    let (repair, heads) = repair::Repair::new(Payload::from(chunks), b"cut", "tidy".into(), 100);
     let output = repair.try_collect::<Vec<Bytes>>().now_or_never().expect("all input is there");
     Some((output.ok()?.concat(), heads.take().into_iter().map(|head| head.name).collect()))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use actix_web::http::header::{HeaderName, HeaderValue};
 use anyhow::ensure;
 use cordon_actors::FeedSettings;
-use cordon_domain::{DestinationGuard, Policy, Secret};
+use cordon_domain::{DestinationGuard, Secret};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
@@ -24,7 +24,7 @@ pub struct FeedConfig {
 
 impl FeedConfig {
     pub fn settings(&self, name: &str, guard: &DestinationGuard) -> anyhow::Result<FeedSettings> {
-        ensure!(Policy::is_name(name), "feeds.{name}: a name must be 1 to 64 of a-z, 0-9, _ and -");
+        super::require_name("feeds", name)?;
         let url = self.url.clone().unwrap_or(Secret::new(String::new()));
         guard
             .check_transfer(&format!("feeds.{name}.url:"), url.expose())

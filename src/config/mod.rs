@@ -23,7 +23,7 @@ use url::Url;
 
 pub use self::buckets::BucketConfig;
 pub use self::sources::is_secret;
-pub use self::ways::{ClamdListenerConfig, Endpoint, TransferConfig};
+pub use self::ways::{ClamdListenerConfig, Endpoint, GatewayConfig, TransferConfig};
 
 const DAY_SECS: u64 = 24 * 3600;
 
@@ -44,6 +44,8 @@ pub struct Config {
     pub webhook: WebhookConfig,
     pub transfer: TransferConfig,
     pub clamd_listener: ClamdListenerConfig,
+    pub icap: ways::IcapConfig,
+    pub gateways: BTreeMap<String, GatewayConfig>,
     pub buckets: BTreeMap<String, BucketConfig>,
     pub feeds: BTreeMap<String, feeds::FeedConfig>,
     pub billing: BillingConfig,
@@ -281,12 +283,14 @@ impl Config {
         }
         self.proxy()?;
         self.feed_settings()?;
-        self.clamd_listener.validate()?;
+        self.clamd_listener.validate().map_err(|error| anyhow!("clamd_listener.{error}"))?;
+        self.icap.validate().map_err(|error| anyhow!("icap.{error}"))?;
+        for (name, gateway) in &self.gateways {
+            require_name("gateways", name)?;
+            gateway.validate().map_err(|error| anyhow!("gateways.{name}.{error}"))?;
+        }
         for (name, bucket) in &self.buckets {
-            ensure!(
-                Policy::is_name(name),
-                "buckets.{name}: a name must be 1 to 64 of a-z, 0-9, _ and -"
-            );
+            require_name("buckets", name)?;
             bucket
                 .validate(&self.destination_guard())
                 .map_err(|error| anyhow!("buckets.{name}.{error}"))?;
@@ -308,6 +312,11 @@ pub fn cores() -> usize {
 /// Several for each core, so that long files can fill every core and still leave workers free.
 fn workers_or_automatic(chosen: usize, per_core: usize) -> usize {
     if chosen == 0 { (cores().max(2) * per_core).min(128) } else { chosen }
+}
+
+fn require_name(kind: &str, name: &str) -> anyhow::Result<()> {
+    ensure!(Policy::is_name(name), "{kind}.{name}: a name must be 1 to 64 of a-z, 0-9, _ and -");
+    Ok(())
 }
 
 fn require_token(key: &str, token: Option<&Secret>) -> anyhow::Result<()> {

@@ -41,6 +41,7 @@ impl Config {
         let named_sections = [
             ("buckets", bucket),
             ("feeds", serde_json::to_value(super::feeds::FeedConfig::default())?),
+            ("gateways", serde_json::to_value(super::GatewayConfig::default())?),
         ];
         let mut settings = Map::new();
         if let Some(path) = Self::file(named_file) {

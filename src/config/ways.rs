@@ -3,14 +3,16 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use cordon_domain::{Policy, Rules, ScanRequest, ScanTypes};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
+use url::Url;
 
 use super::addresses;
 
+const NOT_AN_ADDRESS: &str = "listen: must be HOST:PORT, such as 127.0.0.1:8080";
 const LOOPBACK: [IpNet; 2] = [
     IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::new(127, 0, 0, 0), 8)),
     IpNet::V6(Ipv6Net::new_assert(Ipv6Addr::LOCALHOST, 128)),
@@ -30,19 +32,37 @@ pub struct TransferConfig {
     pub extra_ca_file: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
-#[serde(default, deny_unknown_fields)]
-pub struct ClamdListenerConfig {
-    pub listen: Option<String>,
-    #[default("default")]
-    pub account: String,
-    pub policy: Option<String>,
-    #[default(vec!["virus".into()])]
-    pub scan_types: Vec<String>,
-    #[serde(deserialize_with = "addresses::networks")]
-    #[default(LOOPBACK.into())]
-    pub allow_networks: Vec<IpNet>,
+/// A listener's section: the settings that all have, and then its own. serde's `flatten` would lose
+/// a setting's name from its errors.
+macro_rules! listener_section {
+    ($name:ident { $($own:tt)* }) => {
+        #[derive(Clone, Debug, Serialize, Deserialize, SmartDefault)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            pub listen: Option<String>,
+            #[default("default")]
+            pub account: String,
+            pub policy: Option<String>,
+            #[default(vec!["virus".into()])]
+            pub scan_types: Vec<String>,
+            #[serde(deserialize_with = "addresses::networks")]
+            #[default(LOOPBACK.into())]
+            pub allow_networks: Vec<IpNet>,
+            $($own)*
+        }
+
+        impl $name {
+            /// The account, and what its files are submitted with.
+            pub fn submission(&self) -> anyhow::Result<(&str, ScanRequest)> {
+                Ok((&self.account, submission(self.policy.as_deref(), &self.scan_types)?))
+            }
+        }
+    };
 }
+
+listener_section!(ClamdListenerConfig { pub roots: Vec<PathBuf>, });
+listener_section!(GatewayConfig { pub upstream: Option<String>, });
+listener_section!(IcapConfig {});
 
 pub enum Endpoint {
     /// A host and a port.
@@ -52,27 +72,56 @@ pub enum Endpoint {
 
 impl ClamdListenerConfig {
     pub fn endpoint(&self) -> anyhow::Result<Option<Endpoint>> {
-        let has_port = |address: &str| {
-            address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
-        };
         Ok(match self.listen.as_deref().map(|text| text.split_once(':')) {
             None => None,
             Some(Some(("tcp", address))) if has_port(address) => {
                 Some(Endpoint::Tcp(address.into()))
             }
             Some(Some(("unix", path))) if !path.is_empty() => Some(Endpoint::Unix(path.into())),
-            Some(_) => bail!("clamd_listener.listen: must be tcp:HOST:PORT or unix:PATH"),
+            Some(_) => bail!("listen: must be tcp:HOST:PORT or unix:PATH"),
         })
     }
 
-    pub fn request(&self) -> anyhow::Result<ScanRequest> {
-        submission(self.policy.as_deref(), &self.scan_types)
-            .map_err(|error| anyhow!("clamd_listener.{error}"))
+    pub(super) fn validate(&self) -> anyhow::Result<()> {
+        ensure!(self.roots.iter().all(|root| root.is_absolute()), "roots: must be absolute paths");
+        self.endpoint().and(self.submission()).map(drop)
+    }
+}
+
+impl GatewayConfig {
+    pub fn address(&self) -> anyhow::Result<&str> {
+        self.listen.as_deref().filter(|address| has_port(address)).context(NOT_AN_ADDRESS)
+    }
+
+    /// The application's scheme, host and port.
+    pub fn origin(&self) -> anyhow::Result<String> {
+        let url = self.upstream.as_deref().and_then(|text| Url::parse(text).ok());
+        let origin = url.filter(|url| matches!(url.scheme(), "http" | "https")).and_then(|url| {
+            let origin = url.origin().ascii_serialization();
+            (url.as_str().strip_suffix('/') == Some(&origin)).then_some(origin)
+        });
+        origin.context(
+            "upstream: must be an http:// or https:// URL with no path or login, such as http://127.0.0.1:3000",
+        )
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {
-        self.endpoint().and(self.request()).map(drop)
+        self.address().and(self.origin()).and(self.submission()).map(drop)
     }
+}
+
+impl IcapConfig {
+    pub(super) fn validate(&self) -> anyhow::Result<()> {
+        ensure!(self.listen.as_deref().is_none_or(has_port), NOT_AN_ADDRESS);
+        self.submission().map(drop)
+    }
+}
+
+fn has_port(address: &str) -> bool {
+    address.rsplit_once(':').is_some_and(|(host, port)| {
+        let is_host = host.starts_with('[') || !host.contains([':', '/']);
+        is_host && port.parse::<u16>().is_ok()
+    })
 }
 
 /// What a section's files are submitted with.

@@ -1,8 +1,10 @@
-//! Request bodies: a limit on stalling, draining before a refusal, and reading JSON.
+//! Bodies: a limit on stalling, draining before a refusal, reading JSON, and sending a file.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -19,6 +21,7 @@ use tokio::time::{Instant, Sleep, timeout};
 
 use super::error::ApiError;
 
+const FILE_CHUNK_BYTES: usize = 256 << 10;
 const MAX_JSON_BYTES: usize = 256 << 10;
 /// Many clients read no reply until they have sent their whole body.
 const DRAIN_BYTES: usize = 32 << 20;
@@ -30,7 +33,7 @@ const LINGER_TIME: Duration = Duration::from_secs(5);
 
 /// A body that both a handler and the middleware can read, and that fails when it stalls.
 #[derive(Clone)]
-pub(super) struct SharedBody(Rc<RefCell<Source>>);
+pub struct SharedBody(Rc<RefCell<Source>>);
 
 struct Source {
     /// `None` once it has ended.
@@ -42,7 +45,7 @@ struct Source {
 }
 
 impl SharedBody {
-    pub(super) fn new(payload: Payload, stall_limit: Duration) -> Self {
+    pub fn new(payload: Payload, stall_limit: Duration) -> Self {
         let source =
             Source { payload: Some(payload), stall_limit, stall_timer: None, is_waiting: false };
         Self(Rc::new(RefCell::new(source)))
@@ -50,7 +53,7 @@ impl SharedBody {
 
     /// Discards what the handler left unread. Without this, curl reports a refusal during an
     /// upload as a broken connection, with no status.
-    pub(super) async fn drain(mut self) {
+    pub async fn drain(mut self) {
         if self.0.borrow().payload.is_none() {
             return;
         }
@@ -98,6 +101,19 @@ impl Stream for SharedBody {
         }
         Poll::Ready(item)
     }
+}
+
+/// A file from its start. It leaves the file's position alone, which another program may share.
+pub fn file_chunks(file: File) -> impl Stream<Item = io::Result<Bytes>> + Send {
+    let read = |file: File, offset: u64| {
+        let mut chunk = vec![0; FILE_CHUNK_BYTES];
+        let length = file.read_at(&mut chunk, offset)?;
+        chunk.truncate(length);
+        Ok((length > 0).then(|| (Bytes::from(chunk), (file, offset + length as u64))))
+    };
+    futures_util::stream::try_unfold((file, 0), move |(file, offset)| async move {
+        tokio::task::spawn_blocking(move || read(file, offset)).await?
+    })
 }
 
 pub(super) fn content_type(request: &HttpRequest) -> &[u8] {

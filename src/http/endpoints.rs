@@ -49,9 +49,14 @@ pub(super) async fn put(
     request: HttpRequest,
     payload: Payload,
 ) -> Result<Json<Endpoint>, ApiError> {
-    let sent: Endpoint = json_body(&request, payload).await?;
+    let mut sent: Endpoint = json_body(&request, payload).await?;
     if !sent.name.is_empty() && sent.name != *name {
         return Err(ApiError::invalid("name must be left out, or be the one in the address"));
+    }
+    // One that is read, changed and sent back has stars for its password.
+    let stored = state.cordon.endpoint(caller.0.id, &name).map(|endpoint| endpoint.url);
+    if let Some(url) = stored.ok().filter(|url| without_password(url) == sent.url) {
+        sent.url = url;
     }
     let endpoint = with_checked_url(&state, Endpoint { name: name.into_inner(), ..sent })?;
     caller.editor(&state).set_endpoint(caller.0.id, endpoint.clone()).await?;

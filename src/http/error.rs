@@ -10,7 +10,7 @@ use cordon_domain::{DestinationError, ForwardRefused, MetadataError};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-const RETRY_AFTER_SECS: u32 = 5;
+pub const RETRY_AFTER_SECS: u32 = 5;
 
 #[derive(Debug, Serialize, ToSchema, thiserror::Error)]
 #[schema(as = Error)]
@@ -98,6 +98,9 @@ impl From<PayloadError> for ApiError {
             }
             PayloadError::Io(error) if error.kind() == std::io::ErrorKind::InvalidData => {
                 Self::invalid(error.to_string())
+            }
+            PayloadError::Overflow => {
+                Self::new(StatusCode::PAYLOAD_TOO_LARGE, "The request body is too large")
             }
             _ => Self::invalid("The request body ended early, or its framing is broken"),
         }

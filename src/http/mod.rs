@@ -2,7 +2,7 @@
 
 pub mod admin;
 pub mod auth;
-mod body;
+pub mod body;
 mod buckets;
 pub mod connections;
 mod decisions;
@@ -10,7 +10,7 @@ pub mod endpoints;
 pub mod error;
 mod health;
 mod middleware;
-mod multipart;
+pub mod multipart;
 mod openapi;
 mod policies;
 mod presigned;

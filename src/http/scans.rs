@@ -6,12 +6,10 @@ use actix_web::body::SizedStream;
 use actix_web::http::header::{self, ContentType};
 use actix_web::web::{Data, Json, Path};
 use actix_web::{HttpRequest, HttpResponse};
-use bytes::Bytes;
 use cordon_domain::{FileInfo, Hash, ScanId, ScanKey, Status, Verdict, WebhookState};
 use cordon_store::ScanFilter;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use strum::VariantArray;
-use tokio::io::AsyncReadExt;
 
 use super::AppState;
 use super::auth::Caller;
@@ -19,8 +17,6 @@ use super::error::ApiError;
 use super::presigned::FileBytes;
 use super::query::Query;
 use super::wire::{Deleted, Erased, Redelivery, Report, ScanBody, ScanList, UsageBody};
-
-const DOWNLOAD_CHUNK_BYTES: usize = 256 << 10;
 
 /// Get a scan
 #[utoipa::path(
@@ -105,12 +101,6 @@ pub fn download(
         "_",
     );
     let exact = utf8_percent_encode(&name, NON_ALPHANUMERIC);
-    let chunks =
-        futures_util::stream::try_unfold(tokio::fs::File::from_std(file), async |mut file| {
-            let mut chunk = Vec::with_capacity(DOWNLOAD_CHUNK_BYTES);
-            let length = file.read_buf(&mut chunk).await?;
-            std::io::Result::Ok((length > 0).then(|| (Bytes::from(chunk), file)))
-        });
     // Whatever it is, no browser may run it as one of this server's pages.
     HttpResponse::Ok()
         .content_type(ContentType::octet_stream())
@@ -119,7 +109,7 @@ pub fn download(
             format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}"),
         ))
         .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox"))
-        .body(SizedStream::new(size_bytes, chunks))
+        .body(SizedStream::new(size_bytes, super::body::file_chunks(file)))
 }
 
 /// Delete a scan

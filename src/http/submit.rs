@@ -29,6 +29,7 @@ use super::{AppState, presigned, transfers};
 const MAX_IDEMPOTENCY_KEY_BYTES: usize = 255;
 /// Enough for any valid field, so that a longer one can get its own message.
 const MAX_FIELD_BYTES: usize = 8 << 10;
+const MAX_PARTS: usize = 100;
 const JSON_FIELDS: [&str; 11] = [
     "subject",
     "webhook_url",
@@ -169,9 +170,9 @@ pub async fn submit_as(
     require_whole_body(request)?;
     let wait = Query::of(request).wait()?;
     let options = SubmitOptions {
-        object: None,
         idempotency_key: idempotency_key(request)?,
         wait: wait.unwrap_or_default(),
+        ..SubmitOptions::default()
     };
     let mut ignored = IgnoredFields::default();
     let receive = async |sink: UploadSink| {
@@ -200,7 +201,7 @@ pub async fn submit_as(
         }
         Ok((ScanRequest { hides_reviewer, ..fields }, upload))
     };
-    let Submitted { scan, replayed } = state.cordon.submit(account, options, receive).await?;
+    let Submitted { scan, replayed, .. } = state.cordon.submit(account, options, receive).await?;
     request.extensions_mut().insert(scan.key.scan);
     let body = match scan.upload_expires_at {
         Some(expires_at) => {
@@ -297,7 +298,7 @@ async fn read_form(
     if declared_length(request).is_some_and(|length| length > max_bytes + MAX_OVERHEAD_BYTES) {
         return Err(Error::TooLarge(max_bytes).into());
     }
-    let mut form = Form::new(content_type(request), payload.into_inner())?;
+    let mut form = Form::new(content_type(request), payload.into_inner(), MAX_PARTS)?;
     let mut fields = ScanRequest::default();
     let (mut sink, mut upload) = (Some(sink), None);
     let mut seen = Vec::new();

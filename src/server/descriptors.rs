@@ -3,7 +3,6 @@
 use cordon_actors::OBJECTS_AT_ONCE;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::clamd_listener::MAX_CLIENTS;
 use crate::config::Config;
 
 const WANTED: u64 = 65_536;
@@ -25,12 +24,12 @@ pub(super) fn share_out(config: &mut Config) -> usize {
     let workers = (config.virus_workers() + config.nsfw_workers()) as u64;
     // There are a quarter as many transfers as webhooks, each with a socket and a file.
     let transfers = webhooks / 2;
-    let clamd_clients = config.clamd_listener.listen.as_ref().map_or(0, |_| MAX_CLIENTS as u64);
+    let listeners = crate::listeners::most_descriptors(config) as u64;
     // Each object has a socket and a file, for the sweep and for events.
     let buckets = (config.buckets.len() * OBJECTS_AT_ONCE * 4) as u64;
     let free = limit
         .saturating_sub(
-            FIXED_RESERVE + webhooks + transfers + clamd_clients + buckets + workers * PER_WORKER,
+            FIXED_RESERVE + webhooks + transfers + listeners + buckets + workers * PER_WORKER,
         )
         .max(limit / 4);
     let capacity = &mut config.capacity;

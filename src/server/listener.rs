@@ -2,7 +2,7 @@
 //! an answer that it can read, rather than a TLS alert.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,7 +62,7 @@ impl Connection for TlsStream<TcpStream> {
 
 type Accepted = (Box<dyn Connection>, Protocol, Option<SocketAddr>);
 
-pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+pub fn bind(address: impl ToSocketAddrs) -> io::Result<TcpListener> {
     let socket = TcpListener::bind(address)?;
     // The standard library's backlog of 128 drops connections in a burst.
     rustix::net::listen(&socket, BACKLOG)?;

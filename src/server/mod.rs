@@ -31,10 +31,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::admin_token::read_admin_token;
 pub use self::buckets::bucket_network;
-pub use self::tls::CertificateFiles;
+pub use self::listener::bind;
+pub use self::tls::{CertificateFiles, trusted_roots};
 use crate::config::{Config, cores};
 use crate::dashboard::Dashboard;
 use crate::http::AppState;
+use crate::listeners::Listeners;
 
 pub const SCRATCH_DIR: &str = "scratch";
 /// After the drain, how long requests get to send their last bytes.
@@ -119,7 +121,7 @@ async fn run(
     let on_disabled = Box::new(move |account| sessions.end_sessions(account));
     let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token, on_disabled));
     welcome::greet(&state, config, trial).await?;
-    let clamd_listener = crate::clamd_listener::start(&cordon, config)?;
+    let listeners = Listeners::start(&cordon, config)?;
     let background = cordon.start_background(
         buckets::settings(&cordon, config)?,
         bucket_network(config)?,
@@ -147,10 +149,11 @@ async fn run(
     }
     tracing::info!(limit_secs = drain.as_secs(), "stopping: finishing the scans under way");
     closing.send_replace(true);
-    drop((clamd_listener, background));
+    drop(background);
+    let requests_end = tokio::time::timeout(drain, listeners.stop());
     let stopped = handle.stop(true);
     let finish = async {
-        if !cordon.drain(drain).await {
+        if !tokio::join!(cordon.drain(drain), requests_end).0 {
             tracing::info!("the rest will resume at the next start");
         }
         cordon.release_waiters();

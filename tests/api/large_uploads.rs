@@ -9,7 +9,7 @@ use super::*;
 const MIB: u64 = 1 << 20;
 
 /// Sparse, so that it takes no time or disk to make.
-fn zeros(server: &Server, bytes: u64) -> PathBuf {
+pub fn zeros(server: &Server, bytes: u64) -> PathBuf {
     let path = server.dir.path().join(format!("zeros-{bytes}"));
     File::create(&path).unwrap().set_len(bytes).unwrap();
     path
@@ -90,7 +90,7 @@ fn the_hash_is_the_same_with_and_without_a_stated_length() {
     }
 }
 
-fn memory_bytes(server: &Server, field: &str) -> u64 {
+pub fn memory_bytes(server: &Server, field: &str) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
     value.unwrap().trim().parse::<u64>().unwrap() * 1024

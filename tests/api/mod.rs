@@ -5,7 +5,7 @@ mod calendar;
 mod dedup;
 mod errors;
 mod idempotency;
-mod large_uploads;
+pub mod large_uploads;
 mod multipart;
 mod openapi;
 mod plans;

@@ -101,3 +101,14 @@ fn an_owner_adds_an_endpoint_in_one_form_and_tests_it() {
     );
     assert_eq!(events[1].json()["verdict"], "infected");
 }
+
+#[test]
+fn an_endpoint_that_is_read_and_sent_back_keeps_its_password() {
+    let (server, receiver) = (Server::start(), Receiver::start());
+    let (account, url) = (server.account("pro"), receiver.url().replace("://", "://user:hush@"));
+    let set = |endpoint: &Value| account.send_json("PUT", "/v1/endpoints/all", endpoint).ok();
+    let shown = set(&json!({"url": url, "events": ["scan.complete"]}));
+    assert_has(&text(&set(&shown)["url"]), "user:***@");
+    account.scan(&unique_file());
+    assert_eq!(receiver.wait_for(1)[0].headers["authorization"], "Basic dXNlcjpodXNo");
+}

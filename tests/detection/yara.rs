@@ -72,6 +72,17 @@ fn rules_have_modules_variables_and_includes_even_with_an_external_clamd() {
 }
 
 #[test]
+fn the_last_of_thousands_of_rules_matches() {
+    let mut server = Server::prepare(&[]);
+    let rules = (0..3000).map(|number| rule(&format!("R{number}"), &format!("word {number}.")));
+    add_signatures(&server, "many.yar", String::from_iter(rules));
+    server.launch();
+    let account = server.account("pro");
+    assert_eq!(signature_for(&account, "word 2999."), "R2999");
+    assert_eq!(account.scan(&unique_file())["verdict"], "clean");
+}
+
+#[test]
 fn a_rule_that_runs_out_of_time_is_a_gap_that_no_waiver_covers() {
     let mut server =
         Server::prepare(&[("limits.max_decode_secs", "3"), ("scan.unreadable", "allow")]);

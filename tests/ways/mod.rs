@@ -2,6 +2,5 @@
 
 mod avatar_example;
 mod buckets;
-mod clamd_listener;
 mod fetching;
 mod forwarding;

@@ -1,18 +1,35 @@
 //! The files that are kept after their scans: showing them, and sending them to their storage.
 
 use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 
 use cordon_domain::{
     EngineKind, FileInfo, ForwardRefused, Headers, HoldEvent, Obstacle, Scan, ScanKey,
 };
 use cordon_engines::EngineError;
-use cordon_store::Commit;
+use cordon_store::{Commit, Content};
 
 use super::editor::AuditEntry;
 use super::{AuditedCordon, Cordon};
 use crate::Error;
+use crate::scan::SpooledUpload;
 use crate::support::capacity::Resource;
+
+/// A publishable file or its sanitized copy, which stays on the disk while this lasts.
+pub struct KeptFile {
+    pub info: FileInfo,
+    pub is_copy: bool,
+    content: Arc<Content>,
+    /// It still counts against the account's capacity.
+    _upload: Arc<SpooledUpload>,
+}
+
+impl KeptFile {
+    pub fn path(&self) -> &Path {
+        self.content.path()
+    }
+}
 
 impl AuditedCordon {
     /// Sends a kept file to this URL, or to the one that it has not reached yet. Gives the scan,
@@ -70,6 +87,21 @@ impl Cordon {
             return Err(Error::Forward(ForwardRefused::NotPublishable(obstacles)));
         }
         self.open(key, Some(scan.held_published_file(self.now()).ok_or(Error::CopyNotKept)?)).await
+    }
+
+    pub(super) async fn keep(
+        &self,
+        scan: &Scan,
+        upload: Arc<SpooledUpload>,
+    ) -> Result<KeptFile, Error> {
+        let (info, is_copy) = (scan.published_file().ok_or(Error::NotHeld)?, scan.copy().is_some());
+        let content = if is_copy {
+            self.until_handed_over(scan.key).await?;
+            self.0.live.held.get(scan.key, info).ok_or(Error::CopyNotKept)?
+        } else {
+            upload.content.clone()
+        };
+        Ok(KeptFile { info: info.clone(), is_copy, content, _upload: upload })
     }
 
     async fn open(&self, key: ScanKey, file: Option<&FileInfo>) -> Result<(FileInfo, File), Error> {

@@ -29,6 +29,7 @@ use tokio::sync::Notify;
 
 pub use self::accounts::NewAccount;
 pub use self::editor::AuditedCordon;
+pub use self::held::KeptFile;
 use self::keys::KeyUse;
 pub use self::operations::{ActorFilter, ActorPage};
 pub use self::submit::{SubmitOptions, Submitted};

@@ -97,6 +97,12 @@ impl Cordon {
         self.0.pools.map(|_, pool| pool.engine_status())
     }
 
+    /// It changes with any engine's signatures, rules or model.
+    pub fn engines_fingerprint(&self) -> u64 {
+        let rules = self.0.pools.values().filter_map(|pool| pool.scanner().cache_rule());
+        rules.fold(0, |all, rule| all ^ rule.fingerprint.0)
+    }
+
     /// Set while an engine lacks the official signatures.
     pub fn warning(&self) -> Option<SignatureWarning> {
         self.0.pools.values().find_map(|pool| pool.engine_status().warning)

@@ -12,11 +12,11 @@ use cordon_engines::Availability;
 use cordon_store::{Commit, Idempotency, Refusal};
 use tokio::time::Instant;
 
-use super::Cordon;
+use super::{Cordon, KeptFile};
 use crate::Error;
 use crate::intake::{Upload, UploadSink, kept_name};
 use crate::registry::Reconcile;
-use crate::scan::ReceivedFile;
+use crate::scan::{ReceivedFile, SpooledUpload};
 use crate::support::capacity::{Permit, Resource};
 
 type SourceObject = Arc<(ObjectVersion, ObjectOrigin)>;
@@ -29,6 +29,8 @@ pub struct SubmitOptions {
     pub wait: Duration,
     /// The object that the file is.
     pub object: Option<SourceObject>,
+    /// Whether the caller sends the file on, and so needs it after its scan.
+    pub keeps_file: bool,
 }
 
 pub struct Submitted {
@@ -36,6 +38,8 @@ pub struct Submitted {
     pub scan: Arc<Scan>,
     /// Whether an earlier request with the same idempotency key or object made the scan.
     pub replayed: bool,
+    /// What may be published, if the caller keeps the file.
+    pub file: Option<KeptFile>,
 }
 
 impl Cordon {
@@ -51,7 +55,7 @@ impl Cordon {
     pub async fn submit<E: From<Error>>(
         &self,
         account: &Account,
-        SubmitOptions { idempotency_key, wait, object }: SubmitOptions,
+        SubmitOptions { idempotency_key, wait, object, keeps_file }: SubmitOptions,
         receive: impl AsyncFnOnce(UploadSink) -> Result<(ScanRequest, Option<Upload>), E>,
     ) -> Result<Submitted, E> {
         // A repeat is not charged, and only the commit can tell that it is one.
@@ -79,16 +83,22 @@ impl Cordon {
                 .admit(account, request, upload, (idempotency, object), permit, !wait.is_zero())
                 .await
         };
-        let (key, replayed) = match Self::detached(admission).await? {
-            Ok(scan) if scan.is_finished() || wait.is_zero() => {
-                return Ok(Submitted { scan, replayed: false });
+        let (admitted, spooled) = Self::detached(admission).await?;
+        let spooled = spooled.filter(|_| keeps_file);
+        let (scan, replayed) = match admitted {
+            Ok(scan) if scan.is_finished() || wait.is_zero() => (scan, false),
+            Ok(scan) => (self.scan_by(scan.key, deadline).await?.into(), false),
+            Err(Refusal::Replay(scan)) => {
+                (self.scan_by(ScanKey { account, scan }, deadline).await?.into(), true)
             }
-            Ok(scan) => (scan.key, false),
-            Err(Refusal::Replay(scan)) => (ScanKey { account, scan }, true),
             Err(Refusal::NotFound) => return Err(Error::AccountNotFound.into()),
             Err(refusal) => return Err(Error::from(refusal).into()),
         };
-        Ok(Submitted { scan: Arc::new(self.scan_by(key, deadline).await?), replayed })
+        let file = match spooled.filter(|_| scan.is_publishable()) {
+            Some(upload) => Some(self.keep(&scan, upload).await?),
+            None => None,
+        };
+        Ok(Submitted { scan, replayed, file })
     }
 
     /// Fails if such a submission would be refused right now, or would meet an engine that is down.
@@ -134,12 +144,12 @@ impl Cordon {
         (idempotency, object): (Option<Idempotency>, Option<SourceObject>),
         permit: Permit,
         is_awaited: bool,
-    ) -> Result<Result<Arc<Scan>, Refusal>, Error> {
+    ) -> Result<(Result<Arc<Scan>, Refusal>, Option<Arc<SpooledUpload>>), Error> {
         let now = self.now();
         if let Some(Err(refusal)) =
             idempotency.map(|key| self.0.store.check_idempotency(account, key, now))
         {
-            return Ok(Err(refusal));
+            return Ok((Err(refusal), None));
         }
         let key = ScanKey { account, scan: ScanId(self.0.ids.next(now)) };
         let expires_at = (upload.is_none() && request.transfers.file_url.is_none())
@@ -171,12 +181,13 @@ impl Cordon {
         // The cache has answered, so the scan needs no actor, and its bytes no sync unless held.
         if scan.is_finished() && scan.held_files().is_empty() {
             let outcome = self.0.writer.commit(commit).await?;
-            return Ok(outcome.map(|_| scan).inspect(|scan| self.metrics().observe_scan(scan)));
+            let admitted = outcome.map(|_| scan).inspect(|scan| self.metrics().observe_scan(scan));
+            return Ok((admitted, spooled));
         }
         if let Some(spooled) = &spooled {
             self.0.intake.make_durable(spooled).await?;
         }
-        let live = self.0.live.insert(key, permit, Vec::from_iter(spooled), false);
+        let live = self.0.live.insert(key, permit, Vec::from_iter(spooled.clone()), false);
         live.is_awaited.store(is_awaited, Ordering::SeqCst);
         let committed = self.0.writer.commit(commit).await;
         match committed {
@@ -193,7 +204,7 @@ impl Cordon {
                 live.until_ended().await;
             }
         }
-        Ok(committed?.map(|_| scan))
+        Ok((committed?.map(|_| scan), spooled))
     }
 
     /// Seconds until the slowest engine should have answered.

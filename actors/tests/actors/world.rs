@@ -517,7 +517,7 @@ impl JobRequest {
         Ok(cordon
             .submit(
                 account,
-                SubmitOptions { idempotency_key, wait: self.wait, object: None },
+                SubmitOptions { idempotency_key, wait: self.wait, ..Default::default() },
                 receive,
             )
             .await?

@@ -155,7 +155,7 @@ impl Connection {
 }
 
 /// The content type, and the text before and after the file.
-fn form_around_file(fields: &[(&str, &str)]) -> (String, String, String) {
+pub fn form_around_file(fields: &[(&str, &str)]) -> (String, String, String) {
     let part = |name: &str| {
         format!("--{BOUNDARY}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n")
     };
@@ -164,7 +164,13 @@ fn form_around_file(fields: &[(&str, &str)]) -> (String, String, String) {
     (content_type, before + &part("file"), format!("\r\n--{BOUNDARY}--\r\n"))
 }
 
-fn head(method: &str, target: &str, headers: &str, content_type: &str, body: &[&[u8]]) -> String {
+pub fn head(
+    method: &str,
+    target: &str,
+    headers: &str,
+    content_type: &str,
+    body: &[&[u8]],
+) -> String {
     let length: usize = body.iter().map(|piece| piece.len()).sum();
     format!(
         "{method} {target} HTTP/1.1\r\nhost: localhost\r\n{headers}content-type: {content_type}\r\ncontent-length: {length}\r\n\r\n"

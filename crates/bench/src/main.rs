@@ -4,6 +4,7 @@ mod baselines;
 mod files;
 mod full_size;
 mod http;
+mod listeners;
 mod load;
 mod receiver;
 mod scale;
@@ -51,7 +52,7 @@ enum Command {
     Soak(soak::Options),
     /// Measure start-up, memory and polls with a large history
     Scale(scale::Options),
-    /// Compare buckets and the clamd listener with direct uploads, and measure transfers' memory
+    /// Compare the listeners and buckets with direct uploads, and measure transfers' memory
     Ways(ways::Options),
     /// Write signatures of production size, which match nothing
     Signatures { folder: PathBuf },

@@ -12,6 +12,7 @@ use tokio::time::sleep;
 
 use crate::files::{Template, seeded, stamp};
 use crate::http::Endpoint;
+use crate::listeners::Listeners;
 use crate::load::Samples;
 use crate::server::Server;
 use crate::speed::{BOTH, clamd_seconds, upload_seconds};
@@ -40,13 +41,16 @@ async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
     stores::watch(&mut server, &minio.url);
     server.set("CORDON_CLAMD_LISTENER__LISTEN", format!("unix:{}", socket.display()));
     server.set("CORDON_CLAMD_LISTENER__SCAN_TYPES", "virus,nsfw");
+    let listeners = Listeners::add_to(&mut server).await?;
     signatures::write(&server.data_dir().join("signatures"))?;
     server.start().await?;
     let account = server.new_account().await?;
     transfer(&server, &account, &minio).await?;
+    listeners.print_memory(&server).await?;
+    listeners.print_delays(options.rounds).await?;
 
     println!(
-        "\n| Files | Direct uploads a second | The listener | A bucket's backlog |\n|---|---|---|---|"
+        "\n| Files | Direct uploads a second | The clamd listener | The gateway | ICAP | A bucket's backlog |\n|---|---|---|---|---|---|"
     );
     let mut objects: usize = 0;
     for (title, kind) in [("4 KB", "notes"), ("12-megapixel photos", "photos")] {
@@ -55,11 +59,14 @@ async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
         let new_files = || -> std::io::Result<Vec<Vec<u8>>> {
             paths.iter().map(|path| Ok([&std::fs::read(path)?, &stamp()[..]].concat())).collect()
         };
-        let [mut direct, mut listened, mut swept]: [Samples; 3] = Default::default();
+        let [mut direct, mut listened, mut relayed, mut adapted, mut swept]: [Samples; 5] =
+            Default::default();
         let count = paths.len() as f64;
         for _ in 0..options.rounds {
             direct.0.push(count / upload_seconds(&account, BOTH, &new_files()?).await?);
             listened.0.push(count / clamd_seconds(&socket, &new_files()?).await?);
+            relayed.0.push(count / listeners.gateway_seconds(&new_files()?).await?);
+            adapted.0.push(count / listeners.icap_seconds(&new_files()?).await?);
             let mut store = minio.endpoint.connect().await?;
             for file in new_files()? {
                 let target = format!("/uploads/{}", stores::listed_key(objects));
@@ -70,7 +77,9 @@ async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
             sleep(Duration::from_secs(1)).await;
             swept.0.push(count / sweep(&server).await?.as_secs_f64());
         }
-        println!("| {title} | {direct} | {} | {} |", listened.over(&direct), swept.over(&direct));
+        let ratios =
+            [listened, relayed, adapted, swept].map(|rates| rates.over(&direct).to_string());
+        println!("| {title} | {direct} | {} |", ratios.join(" | "));
     }
     let metrics = server.admin()?.connect().await?.get("/metrics").await?;
     metrics.require(&format!("outcome=\"settled\"}} {objects}\n"))?;

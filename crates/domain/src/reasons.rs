@@ -23,14 +23,20 @@ pub struct Reason {
 impl Scan {
     /// `None` unless the scan has a policy, has finished, and is not publishable.
     pub fn reasons(&self) -> Option<Vec<Reason>> {
-        let policy = self.policy.as_ref().filter(|_| self.is_finished())?;
+        let is_shown = self.policy.is_some() && self.is_finished();
+        is_shown.then(|| self.all_reasons()).filter(|reasons| !reasons.is_empty())
+    }
+
+    /// The same for any scan. A publishable one has none.
+    pub fn all_reasons(&self) -> Vec<Reason> {
+        let policy = self.policy.clone().unwrap_or_default();
         let mut reasons = Vec::new();
-        for reason in self.obstacles().into_iter().map(|obstacle| self.reason(obstacle, policy)) {
+        for reason in self.obstacles().into_iter().map(|obstacle| self.reason(obstacle, &policy)) {
             if !reasons.contains(&reason) {
                 reasons.push(reason);
             }
         }
-        (!reasons.is_empty()).then_some(reasons)
+        reasons
     }
 
     fn reason(&self, obstacle: Obstacle, policy: &Policy) -> Reason {

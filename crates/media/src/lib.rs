@@ -24,6 +24,7 @@ mod sink;
 mod sniff;
 mod walk;
 mod worker;
+pub mod yara;
 
 #[doc(hidden)]
 pub use fuzzing::fuzz;
@@ -34,8 +35,8 @@ pub use picture::{
     Ordinals, Picture, PictureInfo, PictureOptions, PictureShape, Reliability, Resize,
 };
 pub use pool::{
-    Caller, CompiledRules, DecodeError, Decoders, Matchers, RuleMatches, SanitizeOutcome, Source,
-    Walk, WalkOptions, WorkerCommand,
+    Caller, DecodeError, Decoders, Matchers, RuleFiles, RuleMatches, SanitizeOutcome, Source, Walk,
+    WalkOptions, WorkerCommand,
 };
 pub use sandbox::{Confinement, Sandbox, readable_paths};
 pub use sniff::identify;

@@ -3,7 +3,9 @@
 use encoding_rs::{Encoding, WINDOWS_1252};
 use percent_encoding::percent_decode;
 
-pub(super) struct PartHead {
+pub struct PartHead {
+    /// As the client wrote them, from the line break after the boundary.
+    pub lines: Vec<u8>,
     pub(super) name: String,
     pub(super) file_name: Option<String>,
     pub(super) declared_bytes: Option<u64>,
@@ -13,35 +15,42 @@ pub(super) struct PartHead {
 
 impl PartHead {
     pub(super) fn parse(lines: &[u8]) -> Result<Self, &'static str> {
-        let headers = unfold(lines);
-        let header = |wanted: &str| {
-            headers.iter().find_map(|line| {
-                let (name, value) = split_once(line, b':')?;
-                name.trim_ascii()
-                    .eq_ignore_ascii_case(wanted.as_bytes())
-                    .then(|| value.trim_ascii())
-            })
-        };
+        let header = |wanted: &str| header_values(lines, wanted).into_iter().next();
         let disposition = header("content-disposition").unwrap_or_default();
-        let name = parameter(disposition, "name").ok_or("a part has no name")?;
-        // Browsers write a quote as %22.
-        let file_name = (parameter(disposition, "filename*").and_then(|value| extended(&value)))
-            .or_else(|| {
-                parameter(disposition, "filename")
-                    .map(|value| guess_text(&value).replace("%22", "\""))
-            });
-        let length = |value: &[u8]| {
-            guess_text(value).parse().map_err(|_| "a part's Content-Length is not a number")
+        let name = parameter(&disposition, "name").ok_or("a part has no name")?;
+        let length = |value: Vec<u8>| {
+            guess_text(&value).parse().map_err(|_| "a part's Content-Length is not a number")
         };
         Ok(Self {
+            lines: lines.to_vec(),
             name: guess_text(&name),
-            file_name: file_name.map(|name| name.replace(char::is_control, "\u{fffd}")),
+            file_name: file_name(&disposition),
             declared_bytes: header("content-length").map(length).transpose()?,
             transfer_encoding: header("content-transfer-encoding")
-                .map(|value| guess_text(value).to_lowercase())
+                .map(|value| guess_text(&value).to_lowercase())
                 .filter(|encoding| !["", "binary", "8bit", "7bit"].contains(&encoding.as_str())),
         })
     }
+}
+
+/// The file's name in a `Content-Disposition`.
+pub fn file_name(disposition: &[u8]) -> Option<String> {
+    // Browsers write a quote as %22.
+    let plain = || Some(guess_text(&parameter(disposition, "filename")?).replace("%22", "\""));
+    let name =
+        parameter(disposition, "filename*").and_then(|value| extended(&value)).or_else(plain);
+    Some(name?.replace(char::is_control, "\u{fffd}"))
+}
+
+/// The value of each header that has this name.
+pub fn header_values(lines: &[u8], wanted: &str) -> Vec<Vec<u8>> {
+    let value = |line: &Vec<u8>| {
+        let (name, value) = split_once(line, b':')?;
+        name.trim_ascii()
+            .eq_ignore_ascii_case(wanted.as_bytes())
+            .then(|| value.trim_ascii().to_vec())
+    };
+    unfold(lines).iter().filter_map(value).collect()
 }
 
 /// One entry for each header, with its continuation lines joined on.
@@ -58,7 +67,7 @@ fn unfold(lines: &[u8]) -> Vec<Vec<u8>> {
 }
 
 /// The value of `; wanted=value` or `; wanted="value"` in a header.
-pub(super) fn parameter(header: &[u8], wanted: &str) -> Option<Vec<u8>> {
+pub fn parameter(header: &[u8], wanted: &str) -> Option<Vec<u8>> {
     let mut rest = header;
     loop {
         let (before, after) = split_once(rest, b'=')?;

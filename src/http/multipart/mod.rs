@@ -1,6 +1,6 @@
 //! Multipart bodies, read so that a part's bytes are exactly what the client sent.
 
-mod head;
+pub mod head;
 mod repair;
 
 use actix_multipart::{Field, Multipart, MultipartError};
@@ -19,20 +19,20 @@ pub(super) const MAX_OVERHEAD_BYTES: u64 = 4 << 20;
 const MAX_SKIPPED_BYTES: usize = 1 << 20;
 const MAX_BOUNDARY_BYTES: usize = 256;
 
-pub(super) struct Form {
+pub struct Form {
     parts: Multipart,
     heads: Heads,
     skipped_bytes: usize,
 }
 
-pub(super) struct Part {
-    head: PartHead,
+pub struct Part {
+    pub head: PartHead,
     field: Field,
     received_bytes: u64,
 }
 
 impl Form {
-    pub(super) fn new(content_type: &[u8], payload: Payload) -> Result<Self, ApiError> {
+    pub fn new(content_type: &[u8], payload: Payload, max_parts: usize) -> Result<Self, ApiError> {
         let unusable =
             || ApiError::invalid("Malformed multipart body: Content-Type has no usable boundary");
         let boundary = parameter(content_type, "boundary")
@@ -42,12 +42,12 @@ impl Form {
         let tidy = format!("multipart/form-data; boundary={tidy_boundary}");
         let mut headers = HeaderMap::new();
         headers.insert(header::CONTENT_TYPE, HeaderValue::try_from(tidy).map_err(|_| unusable())?);
-        let (repaired, heads) = Repair::new(payload, &boundary, tidy_boundary);
+        let (repaired, heads) = Repair::new(payload, &boundary, tidy_boundary, max_parts);
         Ok(Self { parts: Multipart::new(&headers, repaired), heads, skipped_bytes: 0 })
     }
 
     /// The part before it must have been dropped.
-    pub(super) async fn next_part(&mut self) -> Result<Option<Part>, ApiError> {
+    pub async fn next_part(&mut self) -> Result<Option<Part>, ApiError> {
         let Some(field) = self.parts.next().await.transpose()? else { return Ok(None) };
         let head = self.heads.borrow_mut().pop_front().ok_or(MultipartError::Incomplete)?;
         Ok(Some(Part { head, field, received_bytes: 0 }))
@@ -72,11 +72,11 @@ impl Part {
         &self.head.name
     }
 
-    pub(super) fn file_name(&self) -> Option<&str> {
+    pub fn file_name(&self) -> Option<&str> {
         self.head.file_name.as_deref()
     }
 
-    pub(super) async fn next_chunk(&mut self) -> Result<Option<Bytes>, ApiError> {
+    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, ApiError> {
         if let Some(encoding) = &self.head.transfer_encoding {
             return Err(ApiError::invalid(format!(
                 "The field {:?} has Content-Transfer-Encoding {encoding:?}; send its bytes as they are",

@@ -20,7 +20,6 @@ use memchr::memmem::{self, Finder};
 
 use super::head::PartHead;
 
-const MAX_PARTS: usize = 100;
 const MAX_HEAD_BYTES: usize = 16 << 10;
 /// For the text before the first part, and for that after the last.
 const MAX_MARGIN_BYTES: usize = 64 << 10;
@@ -57,11 +56,17 @@ pub(super) struct Repair {
     position: Position,
     preamble_bytes: usize,
     parts: usize,
+    max_parts: usize,
     heads: Heads,
 }
 
 impl Repair {
-    pub(super) fn new(payload: Payload, boundary: &[u8], tidy_boundary: String) -> (Self, Heads) {
+    pub(super) fn new(
+        payload: Payload,
+        boundary: &[u8],
+        tidy_boundary: String,
+        max_parts: usize,
+    ) -> (Self, Heads) {
         let heads = Heads::default();
         let repair = Self {
             payload,
@@ -73,6 +78,7 @@ impl Repair {
             position: Position::Content { borrowed_bytes: LINE_BREAK.len() },
             preamble_bytes: 0,
             parts: 0,
+            max_parts,
             heads: Rc::clone(&heads),
         };
         (repair, heads)
@@ -152,7 +158,7 @@ impl Repair {
                 Ok(None)
             };
         };
-        if self.parts == MAX_PARTS {
+        if self.parts == self.max_parts {
             return Err("it has too many parts");
         }
         let lines = self.buffer.split_to(end + LINE_BREAK.len());

@@ -81,8 +81,7 @@ impl Trial {
                 self.context.decoders.walk(Source::File(file), options, caller, &mut |_| {
                     std::ops::ControlFlow::Continue(())
                 })?;
-            let matches =
-                self.matchers.run(&rules.compiled, &walk, walk.parts.len(), true, caller)?;
+            let matches = self.matchers.run(&rules.texts, &walk, walk.parts.len(), true, caller)?;
             threats.extend(
                 matches.found.into_iter().map(|(index, rule)| yara::threat(&walk, index, rule)),
             );

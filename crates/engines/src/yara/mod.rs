@@ -193,8 +193,7 @@ impl Check for YaraCheck<'_> {
             // A bomb that cannot be clean is not worth gigabytes of matching.
             let is_lost_cause = walk.parts[0].exceeds_limit && !self.allows_unreadable;
             let parts = if is_lost_cause { 1 } else { walk.parts.len() };
-            let mut matches =
-                self.matchers.run(&rules.compiled, walk, parts, false, self.caller)?;
+            let mut matches = self.matchers.run(&rules.texts, walk, parts, false, self.caller)?;
             (parts..walk.parts.len()).for_each(|index| coverage.mark(index, Reading::NotChecked));
             match (matches.found.pop(), matches.gap) {
                 (Some((index, rule)), _) => {

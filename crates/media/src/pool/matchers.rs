@@ -1,7 +1,7 @@
 //! Confined processes that match YARA rules against a walk's parts.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter};
 use std::ops::ControlFlow;
 
 use cordon_domain::{Gap, YaraRule};
@@ -10,17 +10,17 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use super::{Caller, DecodeError, Decoders, Walk};
 use crate::protocol::{Job, JobFiles, Matching};
 
-pub struct CompiledRules {
+/// The texts of YARA rules, in a form that a matcher can be given.
+pub struct RuleFiles {
     file: File,
     id: u64,
 }
 
-impl CompiledRules {
+impl RuleFiles {
     /// Rules with the same `id` must be the same.
-    pub fn new(scanner: &boreal::Scanner, id: u64) -> io::Result<Self> {
+    pub fn new(texts: &crate::yara::Texts, id: u64) -> io::Result<Self> {
         let mut writer = BufWriter::new(File::from(memfd_create("rules", MemfdFlags::CLOEXEC)?));
-        scanner.to_bytes(&mut writer)?;
-        writer.flush()?;
+        rmp_serde::encode::write(&mut writer, texts).map_err(io::Error::other)?;
         Ok(Self { file: writer.into_inner()?, id })
     }
 }
@@ -45,7 +45,7 @@ impl Matchers {
     /// Matches the first `parts` parts, whose bytes the walk must have kept.
     pub fn run(
         &self,
-        rules: &CompiledRules,
+        rules: &RuleFiles,
         walk: &Walk,
         parts: usize,
         finds_all: bool,

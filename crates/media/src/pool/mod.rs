@@ -20,7 +20,7 @@ use cordon_domain::{Gap, SanitizeStep};
 use cordon_memory::{MIB, MemoryBudget, Reservation, process_bytes};
 
 use self::job::{JobEnd, RunningJob};
-pub use self::matchers::{CompiledRules, Matchers, RuleMatches};
+pub use self::matchers::{Matchers, RuleFiles, RuleMatches};
 use self::memory_monitor::MemoryMonitor;
 use self::process::Process;
 pub use self::walk::{Source, Walk};

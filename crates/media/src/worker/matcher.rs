@@ -3,7 +3,7 @@
 use std::io;
 use std::os::unix::net::UnixStream;
 
-use boreal::scanner::{DeserializeParams, EvaluatedRule, ScanParams};
+use boreal::scanner::{EvaluatedRule, ScanParams};
 use boreal::{MetadataValue, Scanner};
 use cordon_domain::{YaraRule, usual_extension};
 
@@ -33,10 +33,10 @@ impl Matcher {
         let (_, scanner) = match &mut self.0 {
             Some(loaded) => loaded,
             none => {
-                let mut scanner = Scanner::from_bytes_unchecked(
-                    map(files.rules)?.as_ref(),
-                    DeserializeParams::default(),
-                )?;
+                let texts =
+                    rmp_serde::from_slice(map(files.rules)?.as_ref()).map_err(io::Error::other)?;
+                // The server has already named the files that do not compile.
+                let mut scanner = crate::yara::compile(&texts, |_, _| {});
                 // A rule needs only to match, and its matches would fill memory.
                 scanner.set_scan_params(ScanParams::default().match_max_length(0));
                 none.insert((job.rules_id, scanner))

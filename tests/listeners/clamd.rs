@@ -1,25 +1,17 @@
 //! The clamd listener, with real clients and with bytes on a socket.
 
-use std::io::{ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
-use std::process::Command;
+use std::io::ErrorKind;
+use std::net::Shutdown;
+use std::os::unix::fs::symlink;
 
+use super::*;
 use crate::formats::forms;
-use crate::policies::{locked_pdf, set_policy};
-use crate::support::*;
+use crate::policies::locked_pdf;
 
 fn listening(settings: &[(&str, &str)]) -> (Server, u16) {
     let port = free_port();
     let listen = format!("tcp:127.0.0.1:{port}");
     (Server::with(&[settings, &[("clamd_listener.listen", &listen)]].concat()), port)
-}
-
-/// The account that the first start made, and its address in the admin API.
-fn default_account(server: &Server) -> (Client, String) {
-    let id = text(&server.admin().get("/admin/accounts").ok()["accounts"][0]["account_id"]);
-    let path = format!("/admin/accounts/{id}");
-    let key = text(&server.admin().post(&format!("{path}/regenerate-key")).ok()["api_key"]);
-    (server.anonymous().with_key(&key), path)
 }
 
 fn ask(port: u16, request: &[u8]) -> String {
@@ -68,10 +60,20 @@ fn real_clients_work_unchanged_over_tcp_and_a_socket() {
     );
     assert_eq!(run("node", &["-e", &node]), (0, "false\ntrue\n".into()));
 
+    server.set("clamd_listener.roots", dir.join("up").display());
+    server.crash_and_restart();
     let clamdscan = |address: String| {
         std::fs::write(dir.join("clamd.conf"), address).unwrap();
-        for mode in ["--stream", "--multiscan"] {
-            let (code, said) = run("clamdscan", &["-c", "clamd.conf", "--stream", mode, "up"]);
+        for mode in [
+            "--stream",
+            "--stream --multiscan",
+            "--fdpass",
+            "--fdpass --multiscan",
+            "",
+            "--multiscan",
+        ] {
+            let args = Vec::from_iter("-c clamd.conf up".split(' ').chain(mode.split_whitespace()));
+            let (code, said) = run("clamdscan", &args);
             assert!(
                 code == 1 && said.contains("up/bad: Eicar") && said.contains("Infected files: 1\n"),
                 "{said}"
@@ -84,7 +86,7 @@ fn real_clients_work_unchanged_over_tcp_and_a_socket() {
     server.crash_and_restart();
     server.crash_and_restart();
     clamdscan(format!("LocalSocket {}\n", dir.join("clamd.sock").display()));
-    assert_eq!(default_account(&server).0.scans_used(), 4 + 4 * 3);
+    assert_eq!(default_account(&server).0.scans_used(), 4 + 2 * 6 * 3);
 }
 
 #[test]
@@ -162,7 +164,7 @@ fn a_sender_is_timed_by_its_silence_and_not_by_its_speed() {
 }
 
 #[test]
-fn a_session_outlasts_refusals_and_commands_that_name_a_path_do_nothing() {
+fn a_session_outlasts_refusals_and_no_path_is_read_by_default() {
     let mut server = Server::start();
     let (account, port) = (server.account("free"), free_port());
     server.set("clamd_listener.listen", format!("tcp:127.0.0.1:{port}"));
@@ -194,4 +196,43 @@ fn a_session_outlasts_refusals_and_commands_that_name_a_path_do_nothing() {
     server.set("clamd_listener.allow_networks", "10.0.0.0/8");
     server.crash_and_restart();
     assert_eq!(ask(port, b"nPING\n"), "");
+}
+
+#[test]
+fn a_path_is_read_only_if_it_leads_to_a_regular_file_within_the_roots() {
+    let (mut server, port) = (Server::prepare(&[]), free_port());
+    let root = server.dir.path().canonicalize().unwrap().join("root");
+    for name in ["root/bad/a", "root/bad/deep/b\nc", "root/good ", "root-too/a", "secret"] {
+        put(&server, name, if name.contains("good") { unique_file() } else { eicar() });
+    }
+    for (link, target) in
+        [("out", "../secret"), ("up", ".."), ("in", "good "), ("bad/out", "../../secret")]
+    {
+        symlink(target, root.join(link)).unwrap();
+    }
+    run(Command::new("mkfifo").arg(root.join("pipe"))).exits(0);
+    server.set("clamd_listener.listen", format!("tcp:127.0.0.1:{port}"));
+    server.set("clamd_listener.roots", root.display());
+    server.launch();
+    let answer = |command: &str, path: &str| {
+        let reply = ask(port, format!("z{command} {}{path}\0", root.display()).as_bytes());
+        reply.replace(root.to_str().unwrap(), "")
+    };
+    for path in ["/out", "/up", "/up/secret", "/../secret", "/../nothing", "-too/a"] {
+        assert_eq!(
+            answer("SCAN", path),
+            format!("{path}: It is not within clamd_listener.roots. ERROR\0")
+        );
+    }
+    assert_eq!(answer("SCAN", "/pipe"), "/pipe: It is not a regular file. ERROR\0");
+    assert_has(&answer("SCAN", "/nothing"), "No such file");
+    assert_eq!([answer("SCAN", "/good "), answer("SCAN", "/in")], ["/good : OK\0", "/in: OK\0"]);
+    for (command, found) in [("SCAN", 1), ("CONTSCAN", 2), ("MULTISCAN", 2)] {
+        let reply = answer(command, "/bad");
+        assert_eq!(
+            (reply.matches(" FOUND\0").count(), reply.matches(['\0', '\n']).count()),
+            (found, found)
+        );
+    }
+    assert_eq!(default_account(&server).0.scans_used(), 2 + 5);
 }

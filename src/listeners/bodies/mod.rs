@@ -1,0 +1,170 @@
+//! Finding and scanning the files in an HTTP body, for the gateways and ICAP.
+//!
+//! What goes on is never the client's stream. It is put together from the scanned files and the
+//! text that was read, so the receiver cannot find a file in it that Cordon did not.
+
+mod embedded;
+mod inspection;
+mod multipart;
+mod refusal;
+mod text;
+mod whole;
+
+use actix_web::dev::Payload;
+use bytes::Bytes;
+use cordon_domain::published_type;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+pub(super) use self::inspection::{CheckedBody, SCAN_IDS};
+use self::inspection::{Inspection, MAX_TEXT_BYTES};
+pub(super) use self::refusal::Refusal;
+pub(super) use self::whole::{as_in_cgi, payload};
+use super::Submitter;
+use crate::http::multipart::head;
+
+/// With these methods, WebDAV's XML is a question or an order, and not a file.
+const WEBDAV_METHODS: [&str; 7] =
+    ["PROPFIND", "PROPPATCH", "REPORT", "SEARCH", "LOCK", "MKCOL", "MKCALENDAR"];
+/// These describe the bytes that came, and are wrong for any others.
+const DIGEST_HEADERS: [&str; 6] =
+    ["content-md5", "content-digest", "repr-digest", "digest", "etag", "content-range"];
+
+/// What kind of message a body belongs to.
+#[derive(Clone, Copy)]
+pub(super) enum Message<'a> {
+    Request {
+        method: &'a str,
+        target: &'a str,
+    },
+    /// Its body is one file, whatever its type.
+    Response,
+}
+
+/// Gives the body to send on once all its files are publishable, and makes the headers fit it.
+pub(super) async fn check(
+    submitter: &Submitter,
+    message: Message<'_>,
+    headers: &mut HeaderMap,
+    body: Payload,
+) -> Result<CheckedBody, Refusal> {
+    let mut inspection = Inspection::new(submitter);
+    let max_bytes = submitter.cordon.max_upload_bytes() + MAX_TEXT_BYTES as u64;
+    if whole::declared_length(headers) > Some(max_bytes) {
+        return Err(inspection.too_large());
+    }
+    let Some((_, body)) = peek(body).await? else { return Ok(inspection.checked) };
+    whole::require(headers)?;
+    let (body, was_compressed) = whole::decompressed(headers, body, max_bytes)?;
+    let (start, body) = peek(body).await?.unwrap_or((Bytes::new(), Payload::None));
+    let content_type =
+        headers.get(CONTENT_TYPE).map_or(Vec::new(), |value| value.as_bytes().into());
+    let Message::Request { method, target } = message else {
+        inspection.check_raw(headers, None, false, body).await?;
+        return Ok(fit(headers, inspection.checked));
+    };
+    // An application might decompress it in another way than Cordon did.
+    inspection.checked.is_changed |= was_compressed;
+    match essence(&content_type).as_str() {
+        "multipart/form-data" => {
+            let fresh = inspection.check_multipart(&content_type, body).await?;
+            set(headers, CONTENT_TYPE, &fresh);
+        }
+        other if other.starts_with("multipart/") => {
+            return Err(Refusal::unsupported(
+                "Of multipart bodies, only form-data can be checked.",
+            ));
+        }
+        "application/x-www-form-urlencoded" => inspection.check_form(body).await?,
+        other if text::is_json_type(other) => {
+            inspection.check_json_body(&content_type, body).await?
+        }
+        "application/xml" | "text/xml" if WEBDAV_METHODS.contains(&method) => {
+            let xml = inspection.read_text(body.err_into()).await?;
+            inspection.add_field(b"", xml).await?;
+        }
+        _ => {
+            // A POST's address names a handler, such as upload.php, and not the file.
+            let name = last_segment(target).filter(|_| method == "PUT");
+            inspection.check_raw(headers, name, text::may_start_json(&start), body).await?;
+        }
+    }
+    Ok(fit(headers, inspection.checked))
+}
+
+impl Inspection<'_> {
+    /// A body that is one file.
+    async fn check_raw(
+        &mut self,
+        headers: &mut HeaderMap,
+        name_in_address: Option<String>,
+        may_be_json: bool,
+        body: Payload,
+    ) -> Result<(), Refusal> {
+        if whole::declared_length(headers) > Some(self.submitter.cordon.max_upload_bytes()) {
+            return Err(self.too_large());
+        }
+        let text_of = |name| headers.get(name).map_or(&b""[..], HeaderValue::as_bytes);
+        let (disposition, claimed) = (text_of(CONTENT_DISPOSITION), text_of(CONTENT_TYPE));
+        let own_name = head::file_name(disposition);
+        let name = own_name.clone().or(name_in_address);
+        let file = self.scan(name.as_deref(), body.err_into()).await?;
+        if file.is_copy {
+            let new_type = published_type(&String::from_utf8_lossy(claimed), &file.info.media_type);
+            if let Some(name) =
+                file.info.name.as_ref().filter(|new| own_name.is_some_and(|old| old != **new))
+            {
+                let (kind, name) =
+                    (essence(disposition), utf8_percent_encode(name, NON_ALPHANUMERIC));
+                let plain = name.to_string().replace("%2E", ".");
+                let value = format!("{kind}; filename=\"{plain}\"; filename*=UTF-8''{name}");
+                set(headers, CONTENT_DISPOSITION, &value);
+            }
+            set(headers, CONTENT_TYPE, &new_type);
+        }
+        // Many applications read JSON under any type.
+        if may_be_json && file.info.size_bytes <= MAX_TEXT_BYTES as u64 {
+            let text = self.read_back(file).await?;
+            return self.add_field(b"", text).await;
+        }
+        self.checked.add_file(file);
+        Ok(())
+    }
+}
+
+fn fit(headers: &mut HeaderMap, checked: CheckedBody) -> CheckedBody {
+    if checked.is_changed {
+        DIGEST_HEADERS.iter().for_each(|name| drop(headers.remove(*name)));
+    }
+    headers.remove(http::header::TRANSFER_ENCODING);
+    headers.insert(CONTENT_LENGTH, checked.length.into());
+    checked
+}
+
+/// The first bytes, and the whole body. `None` if it is empty.
+async fn peek(mut body: Payload) -> Result<Option<(Bytes, Payload)>, Refusal> {
+    while let Some(chunk) = body.try_next().await? {
+        if !chunk.is_empty() {
+            return Ok(Some((chunk.clone(), payload(stream::iter([Ok(chunk)]).chain(body)))));
+        }
+    }
+    Ok(None)
+}
+
+/// A header's value without its parameters, in lower case. PHP ends it at a comma or a space too.
+fn essence(value: &[u8]) -> String {
+    let word = value.split(|byte| b";, \t".contains(byte)).next().unwrap_or_default();
+    String::from_utf8_lossy(word).to_ascii_lowercase()
+}
+
+fn last_segment(target: &str) -> Option<String> {
+    let segment = target.split('?').next()?.rsplit('/').next()?;
+    Some(percent_decode_str(segment).decode_utf8_lossy().replace(char::is_control, "\u{fffd}"))
+}
+
+fn set(headers: &mut HeaderMap, name: http::HeaderName, value: &str) {
+    headers.remove(&name);
+    headers.extend(HeaderValue::try_from(value).map(|value| (name, value)));
+}
