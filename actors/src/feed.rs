@@ -134,7 +134,7 @@ impl FeedActor {
                 tracing::error!(
                     feed = name,
                     cause,
-                    "a feed could not be updated, and its last good files stay in use"
+                    "a feed could not be updated, so nothing has changed"
                 );
                 metrics.feed_failures.get_or_create(&label).inc();
                 self.status.set_error(cause.clone());
@@ -149,7 +149,7 @@ impl FeedActor {
                 .get_or_create(&label)
                 .set(state.succeeded_at.map_or(0, |at| at.unix_secs().cast_signed()));
             state.succeeded_at.inspect(|at| {
-                self.status.begin_work("up to date as of its last good check".to_owned(), *at)
+                self.status.begin_work("time since it was last up to date".to_owned(), *at)
             });
             self.status.set_state(if state.error.is_some() { "failing" } else { "idle" });
             tokio::time::sleep(if state.error.is_some() {

@@ -28,7 +28,9 @@ pub fn check(
     config: &Config,
     CheckArgs { signatures, paths }: &CheckArgs,
 ) -> anyhow::Result<ExitCode> {
-    signatures.metadata().with_context(|| signatures.display().to_string())?;
+    for path in paths.iter().chain([signatures]) {
+        path.metadata().with_context(|| path.display().to_string())?;
+    }
     let scratch = tempfile::tempdir()?;
     let mut own_clamd = config.virus.clone();
     own_clamd.clamd.clear();
@@ -42,11 +44,7 @@ pub fn check(
         "{} has no rule or signature; such files end in .yar, .hdb, .ndb and so on",
         signatures.display()
     );
-    note(format!(
-        "Loaded {}, with {}.",
-        counted(trial.loaded_files, "file"),
-        counted(trial.rule_count(), "YARA rule")
-    ));
+    note(format!("Loaded {}.", summary(&trial)));
 
     let (mut scanned, mut matched, mut unread) = (0, 0, 0);
     for entry in walk::entries(paths, true).iter().filter(|_| trial.loaded_files > 0) {
@@ -101,12 +99,8 @@ pub fn diagnose(config: &Config) -> anyhow::Result<Vec<Diagnosis>> {
         &engine_context(config, scratch.path().into())?,
     ) {
         Ok(trial) => {
-            let summary = format!(
-                "{} load, with {}",
-                counted(trial.loaded_files, "file"),
-                counted(trial.rule_count(), "YARA rule")
-            );
-            checks.extend((trial.loaded_files > 0).then(|| Diagnosis::ok(subject, summary)));
+            checks
+                .extend((trial.loaded_files > 0).then(|| Diagnosis::ok(subject, summary(&trial))));
             let fix = "mend or remove it; until then the server uses its last good version, if it had one";
             checks.extend(trial.problems.iter().map(|(name, cause)| {
                 Diagnosis::warning(subject, format!("{name} does not load: {cause}"), fix)
@@ -120,6 +114,13 @@ pub fn diagnose(config: &Config) -> anyhow::Result<Vec<Diagnosis>> {
     }
     checks.extend(config.feeds.keys().map(|name| diagnose_feed(&folder, name)));
     Ok(checks)
+}
+
+fn summary(trial: &Trial) -> String {
+    match (counted(trial.loaded_files, "file"), trial.rule_count()) {
+        (files, 0) => files,
+        (files, rules) => format!("{files}, with {}", counted(rules, "YARA rule")),
+    }
 }
 
 fn diagnose_feed(folder: &Path, name: &str) -> Diagnosis {

@@ -46,7 +46,7 @@ impl FeedConfig {
         };
         ensure!(
             headers.iter().all(is_sendable),
-            "feeds.{name}.headers: must be a table of headers' names and values"
+            "feeds.{name}.headers: a name or a value has a character that HTTP does not allow"
         );
         Ok(FeedSettings {
             name: name.to_owned(),

@@ -87,6 +87,9 @@ impl Config {
         let deserialized = serde_path_to_error::deserialize(settings);
         let config = deserialized.map_err(|error| match error.path().to_string().as_str() {
             // serde's message would quote the value.
+            key if key.ends_with(".headers") => {
+                anyhow!("{key}: must be a table of names and values")
+            }
             key if is_secret(key) => anyhow!("{key}: must be a string"),
             key => anyhow!("{key}: {}", error.inner()),
         });

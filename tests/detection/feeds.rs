@@ -77,6 +77,11 @@ fn an_archive_replaces_the_last_in_one_step_and_nothing_bad_displaces_it() {
         (200, Vec::new(), "holds no signature or rule"),
         (200, archive("a plum")[..10_000].into(), "cannot be unpacked in full"),
         (200, zip(&[("a.ndb", b"nonsense\n")]), "a.ndb does not load"),
+        (
+            200,
+            zip(&[("a.hsb", b"# Slow down\n"), ("a.ign2", b"Please sign in\n")]),
+            "holds no signature or rule",
+        ),
     ];
     for (status, body, cause) in bad {
         source.serve(status, body);

@@ -78,5 +78,6 @@ fn signatures_check_shows_what_would_match_and_what_does_not_load() {
         "Now;Engine:51-255,Target:0;0;61206c656d6f6e\nLater;Engine:250-255,Target:0;0;616263646566\n",
     );
     assert_has(&check(&["later.ldb"]).exits(2).out, "line 2 is passed over");
+    check(&["new", "flies"]).fails_with("flies: No such file");
     check(&["files/c.txt"]).fails_with("has no rule or signature");
 }

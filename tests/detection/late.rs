@@ -73,14 +73,17 @@ fn a_new_hash_signature_finds_files_and_parts_that_are_long_gone() {
     let events = receiver.wait_for(4);
     wait_until("the end of the look-back", || server.log().contains("looked back"));
     let event = events.iter().find(|event| event.json()["scan_id"] == first["scan_id"]).unwrap();
-    let expected = json!({"event": "scan.threat_found", "scan_id": first["scan_id"], "signature": "Whole", "file_hash": sha256(&whole), "subject": "ada", "metadata": {"post": 7}});
+    let expected = json!({"event": "scan.threat_found", "scan_id": first["scan_id"], "signature": "Whole.UNOFFICIAL", "file_hash": sha256(&whole), "subject": "ada", "metadata": {"post": 7}});
     assert!(
         event.json() == expected && crate::api::is_signed_with(&account.webhook_secret, event),
         "{event:?}"
     );
     let found =
         others.each_ref().map(|scan| current(&account, scan)["threat_found"]["signature"].clone());
-    assert_eq!(json!(found), json!(["Member", "Official", "Whole", null, null, null]));
+    assert_eq!(
+        json!(found),
+        json!(["Member.UNOFFICIAL", "Official", "Whole.UNOFFICIAL", null, null, null])
+    );
     assert_eq!(
         current(&account, &others[0])["threat_found"]["location"],
         json!({"member": "b/c.txt"})
@@ -106,12 +109,12 @@ fn a_new_hash_signature_finds_files_and_parts_that_are_long_gone() {
     );
     assert_has(
         &owner.page(&format!("/dashboard/scans/{}", text(&first["scan_id"]))),
-        "<code>Whole</code>",
+        "<code>Whole.UNOFFICIAL</code>",
     );
 
     // The next look-back meets them all again, and tells only of what is new.
     add_signatures(&server, "b.hdb", hash_signature("md5sum", "Later", &resized));
-    assert_eq!(receiver.wait_for(5)[4].json()["signature"], "Later");
+    assert_eq!(receiver.wait_for(5)[4].json()["signature"], "Later.UNOFFICIAL");
     assert_eq!(
         (metric(&server, "cordon_late_threats_total"), receiver.deliveries().len()),
         (5.0, 5)
@@ -193,4 +196,15 @@ fn a_rescan_finds_what_rules_match_in_held_files_for_free_and_outlasts_a_kill() 
     );
     assert_eq!((receiver.wait_for(3).len(), account.scans_used()), (3, charged));
     stranger.get(&path).error(404);
+}
+
+#[test]
+fn a_look_back_finds_a_program_behind_more_notes_than_it_keeps() {
+    let server = Server::start();
+    let (account, program) = (server.account("pro"), unique_file());
+    let notes = Vec::from_iter((0..40).map(|number| (format!("{number}.txt"), unique_file())));
+    let members = notes.iter().map(|(name, note)| (name.as_str(), note.as_slice()));
+    let scan = account.scan(&zip(&Vec::from_iter(members.chain([("last.js", &program[..])]))));
+    add_signatures(&server, "a.hdb", hash_signature("md5sum", "Last", &program));
+    wait_until("the finding", || current(&account, &scan)["publishable"] == false);
 }

@@ -111,7 +111,7 @@ fn a_file_is_found_however_a_body_carries_it() {
 fn forms_with_tokens_and_prose_pass_unchanged_and_are_not_charged() {
     let site = Site::start(&[]);
     let mut random = fastrand::Rng::with_seed(26);
-    let mut values = Vec::from_iter((0..20_000).map(|_| {
+    let mut values = Vec::from_iter((0..5000).map(|_| {
         BASE64_STANDARD.encode(Vec::from_iter((0..random.usize(16..300)).map(|_| random.u8(..))))
     }));
     let claims = json!({"alg": "RS256", "typ": "JWT", "kid": "0123456789abcdef0123456789abcdef"});

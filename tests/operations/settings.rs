@@ -138,7 +138,10 @@ fn a_mistake_in_the_file_is_named() {
             "upload.max_byte: there is no such setting. Here there can be: max_bytes",
         ),
         (b"[uplaod]\nmax_bytes = 1", "uplaod: there is no such setting"),
-        (b"listen = '0.0.0.0:1'", "Did you mean clamd_listener.listen or icap.listen or server.listen?"),
+        (
+            b"listen = '0.0.0.0:1'",
+            "Did you mean clamd_listener.listen or icap.listen or server.listen?",
+        ),
         (b"[server]\ndata_dir = 'x'", "Did you mean data_dir?"),
         (b"[upload]\nMax-Bytes = 1", "Did you mean upload.max_bytes?"),
         (b"server = []", "server: must be a section"),

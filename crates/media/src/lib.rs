@@ -35,7 +35,7 @@ pub use picture::{
     Ordinals, Picture, PictureInfo, PictureOptions, PictureShape, Reliability, Resize,
 };
 pub use pool::{
-    Caller, DecodeError, Decoders, Matchers, RuleFiles, RuleMatches, SanitizeOutcome, Source, Walk,
+    Caller, DecodeError, Decoders, Matchers, RuleMatches, SanitizeOutcome, Source, Walk,
     WalkOptions, WorkerCommand,
 };
 pub use sandbox::{Confinement, Sandbox, readable_paths};

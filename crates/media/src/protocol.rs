@@ -42,8 +42,6 @@ pub(crate) struct Job {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Matching {
-    /// A process keeps the rules that it has loaded until a job names others.
-    pub rules_id: u64,
     pub parts: usize,
     /// Whether to go on after the first part that matches.
     pub finds_all: bool,

@@ -86,7 +86,7 @@ pub(super) fn decompressed(
     if matches!(encoding.as_str(), "" | "identity") {
         return Ok((body, false));
     }
-    let source = StreamReader::new(body.map_err(|error| io::Error::other(error)));
+    let source = StreamReader::new(body.map_err(io::Error::other));
     // A decoder that stops at the first member would leave the rest unread.
     macro_rules! to_the_end {
         ($decoder:expr) => {{

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use cordon_domain::{MAX_HASHED_PARTS, PartHashes, short_hash};
+use cordon_domain::{MAX_HASHED_PARTS, PartHashes, is_plain_text, is_runnable_name, short_hash};
 use cordon_media::{PartKind, Walk, WalkedPart};
 use flate2::bufread::GzDecoder;
 use md5::Md5;
@@ -16,6 +16,8 @@ use super::{has_extension, list};
 
 /// A signed database is a tar behind a header of this size.
 const HEADER_BYTES: u64 = 512;
+/// ClamAV adds this to the name of each signature that is not in a signed database.
+const UNOFFICIAL: &str = ".UNOFFICIAL";
 /// ClamAV matches no file smaller than this.
 const LEAST_BYTES: u64 = 6;
 /// Hashing stops once the parts inside the file have taken this much.
@@ -26,9 +28,10 @@ pub(crate) fn hash_parts(walk: &Walk) -> io::Result<Vec<PartHashes>> {
     let unlikeliness = |(index, part): &(usize, &WalkedPart)| match part.facts.media_type.as_deref()
     {
         _ if *index == 0 => 0,
+        _ if part.facts.member.as_deref().is_some_and(is_runnable_name) => 1,
         _ if part.kind == PartKind::Picture => 3,
         Some("application/xml") | None => 4,
-        Some("application/octet-stream") => 2,
+        Some(kind) if kind == "application/octet-stream" || is_plain_text(kind) => 2,
         Some(_) => 1,
     };
     let whole = walk
@@ -99,21 +102,23 @@ impl HashSignatures {
                 for member in tar::Archive::new(tar).entries()? {
                     let member = member?;
                     let name = member.path()?.into_owned();
-                    all.add(&name, BufReader::new(member))?;
+                    all.add(&name, BufReader::new(member), "")?;
                 }
             } else {
-                all.add(&file.path, content)?;
+                all.add(&file.path, content, UNOFFICIAL)?;
             }
         }
         // A folder that was replaced meanwhile may have lost the lists that clear a file.
         folder.metadata()?;
-        all.malware.retain(|entry| !all.ignored_names.contains(&entry.name));
+        all.malware.retain(|entry| {
+            !all.ignored_names.contains(entry.name.strip_suffix(UNOFFICIAL).unwrap_or(&entry.name))
+        });
         all.malware.sort_unstable();
         all.harmless.sort_unstable();
         Ok(all)
     }
 
-    fn add(&mut self, name: &Path, content: impl BufRead) -> io::Result<()> {
+    fn add(&mut self, name: &Path, content: impl BufRead, suffix: &str) -> io::Result<()> {
         if !has_extension(name, "hdb hsb fp sfp ign ign2") {
             return Ok(());
         }
@@ -125,7 +130,7 @@ impl HashSignatures {
         for line in content.split(b'\n') {
             let line = line?;
             let line = String::from_utf8_lossy(line.trim_ascii());
-            match entry(&line) {
+            match entry(&line, suffix) {
                 Some(entry) if is_malware => self.malware.push(entry),
                 Some(entry) if is_harmless => self.harmless.push(entry),
                 _ if is_malware || is_harmless => {}
@@ -149,7 +154,7 @@ impl HashSignatures {
 }
 
 /// A line is `HASH:SIZE:NAME`, and may go on with the first and last level of ClamAV that it is for.
-fn entry(line: &str) -> Option<Entry> {
+fn entry(line: &str, suffix: &str) -> Option<Entry> {
     let mut fields = line.split(':');
     let (hash, size, name) = (fields.next()?, fields.next()?, fields.next()?);
     // A last level marks a signature that has been retired.
@@ -159,7 +164,7 @@ fn entry(line: &str) -> Option<Entry> {
     Some(Entry {
         hash,
         size_bytes: if size == "*" { None } else { Some(size.parse().ok()?) },
-        name: name.into(),
+        name: [name, suffix].concat().into(),
     })
 }
 

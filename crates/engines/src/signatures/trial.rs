@@ -1,14 +1,15 @@
 //! Loading signatures and rules apart from the running engines, to see whether they load and what they match.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use cordon_domain::{CheckOptions, Gap, Threat};
-use cordon_media::{Caller, Matchers, Source, WalkOptions};
+use cordon_media::{Caller, Source, WalkOptions};
 
-use super::{Kind, Problems, SignatureFile, list};
+use super::{Kind, Problems, SignatureFile, has_extension, list};
 use crate::virus::TrialClamd;
 use crate::yara::{self, RuleSet};
 use crate::{CheckRunner, EngineContext, EngineError, VirusSettings};
@@ -21,7 +22,6 @@ pub struct Trial {
     pub loaded_files: usize,
     clamd: Option<TrialClamd>,
     rules: Option<RuleSet>,
-    matchers: Matchers,
     context: EngineContext,
 }
 
@@ -39,22 +39,15 @@ impl Trial {
         } else {
             list(path)?
         };
-        files.retain(|file| with_official || !file.is_official());
+        files.retain(|file| (with_official || !file.is_official()) && !says_nothing(file));
         let (for_yara, for_clamd): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| file.kind == Kind::Yara);
         let (mut problems, mut texts) = (Problems::new(), yara::Texts::new());
         yara::take_sound_files(&for_yara, &mut texts, &mut problems);
-        let rules = RuleSet::compile(&texts, &mut problems)?;
+        let rules = RuleSet::compile(&texts, &context.decoders, &mut problems)?;
         let (clamd, clamds_files) = TrialClamd::start(for_clamd, settings, context, &mut problems)?;
         let loaded_files = clamds_files + rules.as_ref().map_or(0, |rules| rules.files);
-        Ok(Self {
-            problems,
-            loaded_files,
-            clamd,
-            rules,
-            matchers: Matchers::new(&context.decoders),
-            context: context.clone(),
-        })
+        Ok(Self { problems, loaded_files, clamd, rules, context: context.clone() })
     }
 
     pub fn rule_count(&self) -> usize {
@@ -81,7 +74,7 @@ impl Trial {
                 self.context.decoders.walk(Source::File(file), options, caller, &mut |_| {
                     std::ops::ControlFlow::Continue(())
                 })?;
-            let matches = self.matchers.run(&rules.texts, &walk, walk.parts.len(), true, caller)?;
+            let matches = rules.matchers.run(&walk, walk.parts.len(), true, caller)?;
             threats.extend(
                 matches.found.into_iter().map(|(index, rule)| yara::threat(&walk, index, rule)),
             );
@@ -91,4 +84,14 @@ impl Trial {
         }
         Ok((threats, gaps))
     }
+}
+
+/// clamd loads a file of comments, and takes any text for a list of names to ignore. A server's
+/// error page can be either.
+fn says_nothing(file: &SignatureFile) -> bool {
+    let Ok(content) = File::open(&file.path).map(BufReader::new) else { return false };
+    let mut lines = content.split(b'\n').map_while(Result::ok);
+    let first = lines.find(|line| !matches!(line.trim_ascii(), [] | [b'#', ..]));
+    let is_prose = |line: Vec<u8>| line.trim_ascii().iter().any(|byte| b" <{".contains(byte));
+    first.is_none_or(|line| has_extension(&file.path, "ign2") && is_prose(line))
 }

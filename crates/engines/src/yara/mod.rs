@@ -9,7 +9,7 @@ use std::time::Duration;
 use cordon_domain::{
     CheckOptions, CoverageTable, Evidence, Fingerprint, Location, Reading, Threat, YaraRule,
 };
-use cordon_media::{Caller, Matchers, Walk};
+use cordon_media::{Caller, Walk};
 use parking_lot::RwLock;
 
 pub(crate) use self::rules::{RuleSet, Texts, take_sound_files};
@@ -25,7 +25,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 pub struct YaraEngine {
     /// `None` until the folder has first been read.
     loaded: RwLock<Option<Arc<Loaded>>>,
-    matchers: Matchers,
+    context: EngineContext,
     signal: Signal,
 }
 
@@ -50,7 +50,7 @@ impl YaraEngine {
     pub fn start(folder: PathBuf, context: &EngineContext) -> Result<Arc<Self>, StartError> {
         let engine = Arc::new(Self {
             loaded: RwLock::default(),
-            matchers: Matchers::new(&context.decoders),
+            context: context.clone(),
             signal: Signal::default(),
         });
         let (follower, last_good) = (engine.clone(), LastGood::new(&context.data_dir, Kind::Yara));
@@ -72,7 +72,7 @@ impl YaraEngine {
                 let old = self.loaded.read().clone().unwrap_or_default();
                 let loaded = files
                     .clone()
-                    .and_then(|files| load(&files, &mut texts, last_good))
+                    .and_then(|files| load(&files, &mut texts, last_good, &self.context))
                     .unwrap_or_else(|cause| Loaded {
                         rules: old.rules.clone(),
                         problems: [("The folder of YARA rules".to_owned(), cause)].into(),
@@ -108,6 +108,7 @@ fn load(
     files: &[SignatureFile],
     texts: &mut Texts,
     last_good: &LastGood,
+    context: &EngineContext,
 ) -> Result<Loaded, String> {
     for file in files {
         if !texts.contains_key(&file.name)
@@ -121,7 +122,9 @@ fn load(
         last_good.save(&name, texts[&name].as_bytes());
     }
     last_good.retain(files);
-    let rules = RuleSet::compile(texts, &mut problems).map_err(|error| error.to_string())?;
+    let mut rules = RuleSet::compile(texts, &context.decoders, &mut problems)
+        .map_err(|error| error.to_string())?;
+    rules.iter_mut().for_each(|rules| rules.matchers.warm_up(&context.memory));
     Ok(Loaded { rules: rules.map(Arc::new), problems })
 }
 
@@ -161,12 +164,7 @@ impl Engine for YaraEngine {
             .read()
             .clone()
             .ok_or(EngineError::Unavailable("the YARA rules are being compiled".into()))?;
-        Ok(Box::new(YaraCheck {
-            loaded,
-            matchers: &self.matchers,
-            caller,
-            allows_unreadable: options.allows_unreadable,
-        }))
+        Ok(Box::new(YaraCheck { loaded, caller, allows_unreadable: options.allows_unreadable }))
     }
 
     fn shut_down(&self) {
@@ -176,7 +174,6 @@ impl Engine for YaraEngine {
 
 struct YaraCheck<'a> {
     loaded: Arc<Loaded>,
-    matchers: &'a Matchers,
     caller: Caller<'a>,
     allows_unreadable: bool,
 }
@@ -193,7 +190,7 @@ impl Check for YaraCheck<'_> {
             // A bomb that cannot be clean is not worth gigabytes of matching.
             let is_lost_cause = walk.parts[0].exceeds_limit && !self.allows_unreadable;
             let parts = if is_lost_cause { 1 } else { walk.parts.len() };
-            let mut matches = self.matchers.run(&rules.texts, walk, parts, false, self.caller)?;
+            let mut matches = rules.matchers.run(walk, parts, false, self.caller)?;
             (parts..walk.parts.len()).for_each(|index| coverage.mark(index, Reading::NotChecked));
             match (matches.found.pop(), matches.gap) {
                 (Some((index, rule)), _) => {

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use cordon_domain::Fingerprint;
-use cordon_media::RuleFiles;
 pub(crate) use cordon_media::yara::Texts;
 use cordon_media::yara::{compile, try_file};
+use cordon_media::{Decoders, Matchers};
 
 use crate::fingerprint::fingerprint;
 use crate::signatures::{Problems, SignatureFile};
 
 pub(crate) struct RuleSet {
-    pub texts: RuleFiles,
+    pub matchers: Matchers,
     pub fingerprint: Fingerprint,
     pub count: usize,
     /// How many files have a rule.
@@ -22,7 +22,11 @@ pub(crate) struct RuleSet {
 
 impl RuleSet {
     /// `None` if there is no rule.
-    pub fn compile(texts: &Texts, problems: &mut Problems) -> io::Result<Option<Self>> {
+    pub fn compile(
+        texts: &Texts,
+        decoders: &Decoders,
+        problems: &mut Problems,
+    ) -> io::Result<Option<Self>> {
         // A file that it includes may have changed since its own trial.
         let scanner =
             compile(texts, |name, cause| _ = problems.entry(name.into()).or_insert(cause));
@@ -33,7 +37,7 @@ impl RuleSet {
         let (count, files) = (scanner.rules().count(), namespaces.len());
         (count > 0)
             .then(|| {
-                Ok(Self { texts: RuleFiles::new(texts, fingerprint.0)?, fingerprint, count, files })
+                Ok(Self { matchers: Matchers::new(decoders, texts)?, fingerprint, count, files })
             })
             .transpose()
     }

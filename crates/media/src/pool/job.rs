@@ -66,6 +66,7 @@ impl<'a> RunningJob<'a> {
             let cause = format!("it did not take the job: {error} ({status})");
             return Ok(JobEnd::NeverStarted(cause));
         }
+        let _ = self.monitor.began.set(Instant::now());
         self.time_left = Duration::from_secs(self.job.limits.max_decode_secs);
         let is_process_reusable = match self.take_events(walk, on_picture) {
             Ok(finished) => finished?,

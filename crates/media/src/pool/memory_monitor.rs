@@ -30,6 +30,8 @@ pub(super) struct MemoryMonitor<'a> {
     pub decoder: Pid,
     pub max_decoder_bytes: u64,
     pub memory: &'a Reservation,
+    /// When the decoder took the job.
+    pub began: OnceLock<Instant>,
     pub excess: OnceLock<Excess>,
     pub part_list_bytes: AtomicU64,
 }
@@ -41,7 +43,7 @@ impl MemoryMonitor<'_> {
 
     /// Runs until `job`'s sender is dropped. Tells whether the decoder still has its priority.
     pub fn run(&self, job: &Receiver<()>) -> bool {
-        let (began, pid) = (Instant::now(), self.decoder.as_raw_pid().cast_unsigned());
+        let pid = self.decoder.as_raw_pid().cast_unsigned();
         let mut share = self.memory.share();
         let (mut peak_bytes, mut is_long) = (0, false);
         while job.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
@@ -58,7 +60,7 @@ impl MemoryMonitor<'_> {
                 let _ = job.recv();
                 return false;
             }
-            if !is_long && began.elapsed() > LONG_JOB {
+            if !is_long && self.began.get().is_some_and(|began| began.elapsed() > LONG_JOB) {
                 is_long = true;
                 let _ = setpriority_pgrp(Some(self.decoder), LONG_JOB_NICENESS);
             }

@@ -20,7 +20,7 @@ use cordon_domain::{Gap, SanitizeStep};
 use cordon_memory::{MIB, MemoryBudget, Reservation, process_bytes};
 
 use self::job::{JobEnd, RunningJob};
-pub use self::matchers::{Matchers, RuleFiles, RuleMatches};
+pub use self::matchers::{Matchers, RuleMatches};
 use self::memory_monitor::MemoryMonitor;
 use self::process::Process;
 pub use self::walk::{Source, Walk};
@@ -212,6 +212,7 @@ impl Decoders {
                 decoder: process.id(),
                 max_decoder_bytes: self.limits.max_decoder_memory_bytes,
                 memory,
+                began: Default::default(),
                 excess: Default::default(),
                 part_list_bytes: Default::default(),
             };

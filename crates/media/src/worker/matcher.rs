@@ -1,5 +1,6 @@
 //! Matching YARA rules against the parts that a walk has found.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
 
@@ -14,11 +15,19 @@ use crate::sink::Content;
 /// Every scan that a rule matches stores its texts.
 const MAX_TEXT_BYTES: usize = 300;
 
-/// The rules that this process has loaded, with their id.
-#[derive(Default)]
-pub(super) struct Matcher(Option<(u64, Scanner)>);
+/// The rules of this process's first job. It is never given any others.
+pub(super) struct Matcher(Scanner);
 
 impl Matcher {
+    pub fn new(rules: Option<File>) -> io::Result<Self> {
+        let texts = rmp_serde::from_slice(map(rules)?.as_ref()).map_err(io::Error::other)?;
+        // The server has already named the files that do not compile.
+        let mut scanner = crate::yara::compile(&texts, |_, _| {});
+        // A rule needs only to match, and its matches would fill memory.
+        scanner.set_scan_params(ScanParams::default().match_max_length(0));
+        Ok(Self(scanner))
+    }
+
     /// Without `finds_all`, it goes on after a match only to find a part inside that matches too.
     pub fn run(
         &mut self,
@@ -28,20 +37,7 @@ impl Matcher {
     ) -> io::Result<()> {
         let parts: Vec<PartToMatch> =
             (0..job.parts).map(|_| protocol::receive(&mut socket)).collect::<Result<_, _>>()?;
-        let map = |file: Option<_>| Content::map_and_close(file.ok_or(io::ErrorKind::NotFound)?);
-        self.0.take_if(|(id, _)| *id != job.rules_id);
-        let (_, scanner) = match &mut self.0 {
-            Some(loaded) => loaded,
-            none => {
-                let texts =
-                    rmp_serde::from_slice(map(files.rules)?.as_ref()).map_err(io::Error::other)?;
-                // The server has already named the files that do not compile.
-                let mut scanner = crate::yara::compile(&texts, |_, _| {});
-                // A rule needs only to match, and its matches would fill memory.
-                scanner.set_scan_params(ScanParams::default().match_max_length(0));
-                none.insert((job.rules_id, scanner))
-            }
-        };
+        let scanner = &mut self.0;
         let (upload, unpacked, mut matched_depth) =
             (map(Some(files.upload))?, map(files.unpacked)?, None);
         for (index, part) in parts.iter().enumerate() {
@@ -62,6 +58,10 @@ impl Matcher {
         }
         protocol::send(&mut socket, &Event::Finished { skipped_pictures: 0 })
     }
+}
+
+fn map(file: Option<File>) -> io::Result<Content> {
+    Content::map_and_close(file.ok_or(io::ErrorKind::NotFound)?)
 }
 
 /// Sets the external variables. A part with no name gets the extension of its type.

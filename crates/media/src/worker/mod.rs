@@ -53,7 +53,7 @@ fn start() -> io::Result<()> {
     };
     let watchdog = Watchdog::start(socket.try_clone()?)?;
     let jobs = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let (mut next, mut matcher) = (Ok((job, files)), Matcher::default());
+        let (mut next, mut matcher) = (Ok((job, files)), None);
         // Any error here means that the server has gone.
         while next
             .and_then(|(job, files)| {
@@ -81,12 +81,16 @@ fn serve(
     mut socket: &UnixStream,
     watchdog: &Watchdog,
     confinement: Confinement,
-    matcher: &mut Matcher,
+    matcher: &mut Option<Matcher>,
     job: &Job,
-    files: JobFiles,
+    mut files: JobFiles,
 ) -> io::Result<()> {
+    // Compiling comes before the start, so that it takes none of the file's time.
+    if job.matching.is_some() && matcher.is_none() {
+        *matcher = Some(Matcher::new(files.rules.take())?);
+    }
     protocol::send(&mut socket, &Event::Started(confinement))?;
-    if let Some(matching) = job.matching {
+    if let Some((matcher, matching)) = matcher.as_mut().zip(job.matching) {
         watchdog.watch(true);
         return matcher.run(socket, matching, files).map(|()| watchdog.watch(false));
     }
