@@ -16,6 +16,7 @@ use actix_web::http::header;
 use actix_web::{HttpRequest, web};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, Sleep, timeout};
 
@@ -114,6 +115,16 @@ pub fn file_chunks(file: File) -> impl Stream<Item = io::Result<Bytes>> + Send {
     futures_util::stream::try_unfold((file, 0), move |(file, offset)| async move {
         tokio::task::spawn_blocking(move || read(file, offset)).await?
     })
+}
+
+/// A file's name for a `Content-Disposition`: in plain ASCII, and exactly.
+pub fn file_name_parameters(name: &str) -> String {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || ".-".contains(character);
+    let plain = name.replace(|character| !is_plain(character), "_");
+    format!(
+        "filename=\"{plain}\"; filename*=UTF-8''{}",
+        utf8_percent_encode(name, NON_ALPHANUMERIC)
+    )
 }
 
 pub(super) fn content_type(request: &HttpRequest) -> &[u8] {

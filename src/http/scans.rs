@@ -8,11 +8,11 @@ use actix_web::web::{Data, Json, Path};
 use actix_web::{HttpRequest, HttpResponse};
 use cordon_domain::{FileInfo, Hash, ScanId, ScanKey, Status, Verdict, WebhookState};
 use cordon_store::ScanFilter;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use strum::VariantArray;
 
 use super::AppState;
 use super::auth::Caller;
+use super::body::{file_chunks, file_name_parameters};
 use super::error::ApiError;
 use super::presigned::FileBytes;
 use super::query::Query;
@@ -96,20 +96,15 @@ pub fn download(
     (FileInfo { size_bytes, name, .. }, file): (FileInfo, File),
 ) -> HttpResponse {
     let name = name.unwrap_or_else(|| key.scan.to_string());
-    let plain = name.replace(
-        |character: char| !character.is_ascii_alphanumeric() && !".-".contains(character),
-        "_",
-    );
-    let exact = utf8_percent_encode(&name, NON_ALPHANUMERIC);
     // Whatever it is, no browser may run it as one of this server's pages.
     HttpResponse::Ok()
         .content_type(ContentType::octet_stream())
         .insert_header((
             header::CONTENT_DISPOSITION,
-            format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}"),
+            format!("attachment; {}", file_name_parameters(&name)),
         ))
         .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox"))
-        .body(SizedStream::new(size_bytes, super::body::file_chunks(file)))
+        .body(SizedStream::new(size_bytes, file_chunks(file)))
 }
 
 /// Delete a scan

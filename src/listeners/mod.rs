@@ -67,9 +67,9 @@ impl Stop {
         let _ = self.0.clone().wait_for(|is_stopping| *is_stopping).await;
     }
 
-    /// Runs a listener on a thread of its own, since a submission reads the store, which the actors'
+    /// Runs a listener until the stop. It gets a thread of its own, since a submission reads the store, which the actors'
     /// thread must not wait for.
-    fn run_until<F: Future>(self, listener: impl FnOnce() -> F + Send + 'static) {
+    fn spawn_listener<F: Future>(self, listener: impl FnOnce() -> F + Send + 'static) {
         actix_rt::Arbiter::new().spawn_fn(move || {
             actix_rt::spawn(async move {
                 tokio::select! {

@@ -32,11 +32,17 @@ impl Submitter {
         config: &Config,
         (account, request): (&str, ScanRequest),
     ) -> anyhow::Result<Self> {
+        let account =
+            find_account(cordon, account).with_context(|| format!("{section}.account"))?;
+        // A policy is made through the running server, so its lack cannot stop the start.
+        if let Err(error) = cordon.policy_for(account, &request) {
+            tracing::warn!("{section}.{error}, so no file can pass until it is made");
+        }
         Ok(Self {
             section: section.to_owned(),
             cordon: cordon.clone(),
             stall_limit: Duration::from_secs(config.upload.stall_secs),
-            account: find_account(cordon, account).with_context(|| format!("{section}.account"))?,
+            account,
             request,
         })
     }

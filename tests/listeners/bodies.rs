@@ -58,6 +58,9 @@ fn carriers(file: &[u8]) -> Vec<(&'static str, Vec<u8>)> {
         ("application/ld+json; charset=utf-8", format!("\u{feff}{in_json}").into()),
         (FORM, format!("a=data:image/png;base64,{plain}").into()),
         (FORM, in_json.clone().into()),
+        ("text/plain;charset=UTF-8", in_json.clone().into()),
+        (FORM, plain.clone().into()),
+        ("text/plain", plain.clone().into()),
         (MULTIPART, multipart(&[part("\r\nContent-Type: application/json", &in_json)])),
     ];
     for value in values {
@@ -75,6 +78,21 @@ fn a_file_is_found_however_a_body_carries_it() {
     hostile.extend([
         ("image/png", eicar()),
         (FORM, eicar()),
+        (JSON, eicar()),
+        (
+            JSON,
+            format!("// A \"comment\n{{'a': NaN, 'b': '{}'}}", BASE64_STANDARD.encode(eicar()))
+                .into(),
+        ),
+        (
+            "application/x-ndjson",
+            format!("{{}}\n[\"{}\"]\n", BASE64_STANDARD.encode(eicar())).into(),
+        ),
+        (
+            FORM,
+            field(&format!("data:;base64,YQ==, data:;base64,{}", BASE64_STANDARD.encode(eicar())))
+                .into(),
+        ),
         ("text/plain", json!([BASE64_STANDARD.encode(eicar())]).to_string().into()),
         (
             MULTIPART,
@@ -133,6 +151,13 @@ fn forms_with_tokens_and_prose_pass_unchanged_and_are_not_charged() {
         (FORM, form),
         (FORM, "name=José Smith&empty=&flag".into()),
         (JSON, String::new()),
+        ("text/plain;charset=UTF-8", "event=click".into()),
+        ("text/plain;charset=UTF-8", r#"{"event": "click"}"#.into()),
+        (
+            JSON,
+            json!(["-".repeat(6000), "c0ffee".repeat(2000), "See data:text/plain,hello here"])
+                .to_string(),
+        ),
     ] {
         assert_eq!(site.post("/echo", content_type, &body).ok()["hash"], sha256(body.as_bytes()));
     }
@@ -174,7 +199,6 @@ fn what_cannot_be_judged_is_refused_with_its_cause() {
             "more than one boundary",
         ),
         (with("content-type", "application/json; charset=utf-7"), "415 unsupported", "charset"),
-        (with("content-type", JSON), "400 malformed", "Malformed JSON"),
         (parts("; filename=a; filename=b"), "400 malformed", "more than one name"),
         (parts("; filename*0=a"), "400 malformed", "more than one name"),
         (parts("\r\nContent-Disposition: form-data; filename=a"), "400 malformed", "twice"),
@@ -275,4 +299,25 @@ fn the_application_gets_the_sanitized_copy_with_its_name_and_type() {
     let in_json = |page: &str| format!("{{\"n\": 1.50, \"page\": {}}}", json!(page));
     assert_eq!(site.post("/echo", JSON, in_json(&sent)).ok()["text"], in_json(&expected));
     assert_eq!(site.post("/echo", FORM, field(&sent)).ok()["text"], field(&expected));
+}
+
+#[test]
+fn a_file_under_the_type_of_a_form_or_of_json_is_still_a_file() {
+    let site = Site::start(&[]);
+    for (content_type, file) in
+        [(FORM, "x=<?php echo 1; ?>"), (FORM, "X=1\necho hi\n"), (JSON, "{\"a\": NaN}")]
+    {
+        let seen = site.post("/echo", content_type, file).ok();
+        let scan = site.account.finished(&text(&seen["headers"]["x-cordon-scan-ids"]));
+        assert_eq!(
+            json!([scan["file_hash"], seen["text"]]),
+            json!([sha256(file.as_bytes()), file])
+        );
+    }
+    let named = site.visitor.with_header("content-disposition", "attachment; filename=a.json");
+    named.with_header("content-type", JSON).send("PUT", "/echo", b"[1]").ok();
+    let seen = site
+        .post("/upload", MULTIPART, multipart(&[part("; filename=\"a; name=b\"", "a note")]))
+        .ok();
+    assert_eq!((&seen["files"][0]["name"], site.account.scans_used()), (&json!("a; name=b"), 5));
 }

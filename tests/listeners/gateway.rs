@@ -188,3 +188,31 @@ fn a_large_upload_stays_out_of_memory() {
     let rise = memory_bytes(server, "VmHWM:").saturating_sub(before);
     assert!(rise < 50_000_000, "{rise} bytes");
 }
+
+#[test]
+fn an_applications_early_refusal_arrives_and_a_loop_ends() {
+    let application = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut server = Server::prepare(&[]);
+    let visitor = plain_client(add_gateway(
+        &mut server,
+        "app",
+        &format!("http://{}", application.local_addr().unwrap()),
+    ));
+    let looped = add_gateway(&mut server, "loop", "");
+    server.set("gateways.loop.upstream", format!("http://127.0.0.1:{looped}"));
+    server.launch();
+    std::thread::spawn(move || {
+        for mut socket in application.incoming().take(10).flatten() {
+            socket.read_exact(&mut [0; 1000]).unwrap();
+            socket
+                .write_all(
+                    b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
+                )
+                .unwrap();
+        }
+    });
+    let file = unique_file().repeat(200_000);
+    assert_eq!([(); 10].map(|()| visitor.send("PUT", "/", &file).status), [413; 10]);
+    assert_eq!(plain_client(looped).get("/").status, 502);
+    assert_has(&server.log(), "upstream leads back to the gateway");
+}

@@ -169,6 +169,8 @@ fn every_refusal_says_so_in_the_usual_header_and_an_outage_is_an_error() {
             &format!("X-Infection-Found: Type=2; Resolution=2; Threat={threat};"),
         );
     }
+    let sloppy = "HTTP/1.1 200 OK\r\nContent-Type: a/b\r\nContent-Type: a/c\r\nContent-Encoding: UTF-8\r\n\r\n";
+    assert_has(&ask(port, "RESPMOD", sloppy, b"a note"), "ICAP/1.0 204");
     let begun = String::from_utf8(start("REQMOD", "", PUT)).unwrap();
     for (request, status) in [
         ("GET / HTTP/1.1\r\n\r\n".to_owned(), "400"),
@@ -183,7 +185,7 @@ fn every_refusal_says_so_in_the_usual_header_and_an_outage_is_an_error() {
     ] {
         assert_has(&exchange(port, &request), &format!("ICAP/1.0 {status} "));
     }
-    assert_eq!(site.account.scans_used(), 2);
+    assert_eq!(site.account.scans_used(), 3);
 
     let (_, path) = default_account(&site.server);
     site.server.admin().send_json("PATCH", &path, &json!({"disabled": true})).ok();

@@ -34,6 +34,7 @@ const FORGIVING: GeneralPurpose = GeneralPurpose::new(
 static URL_START: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?i)\bdata:(?:([\w.+-]+/[\w.+-]+)(;[^,"'<>\r\n]*)?|[^,"'<>\r\n]*(;\s*base64\s*)),"#)
 });
+static NEXT_IN_LIST: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\s,;|]+data:"));
 /// A label before bare base64, such as `image/png;base64,`, which an application may cut off.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[^,\s]*,"));
 /// An address, an id or a JSON object, which forms often carry as base64.
@@ -68,11 +69,18 @@ impl<'a> Embedded<'a> {
             [.., b'('] => b")\"",
             _ => b" \t\r\n\"'<>)]}|&",
         };
-        let content = value[start.end..].split(|byte| ends.contains(byte)).next()?;
+        let mut content = value[start.end..].split(|byte| ends.contains(byte)).next()?;
+        if let Some(next) = NEXT_IN_LIST.find(content).filter(|_| found[0].ends_with(b"base64,")) {
+            content = &content[..next.start()];
+        }
         let text = |group: Option<regex::bytes::Match<'_>>| {
             String::from_utf8_lossy(group.map_or(&[], |group| group.as_bytes())).into_owned()
         };
         let url = Some((text(found.get(1)), text(found.get(2).or(found.get(3)))));
+        // In a sentence, only base64 is a file and not an example.
+        let is_example = value[..start.start].last().is_some_and(u8::is_ascii_whitespace)
+            && !found[0].ends_with(b"base64,");
+        let content = if is_example { &[] } else { content };
         Some(Self { range: start.start..start.end + content.len(), content, url })
     }
 
@@ -88,7 +96,9 @@ impl<'a> Embedded<'a> {
         }
         let is_file = |bytes: &Vec<u8>| match self.url {
             Some(_) => !bytes.is_empty(),
-            None => bytes.len() >= SURE_FILE_BYTES || begins_a_file(bytes),
+            None => {
+                (bytes.len() >= SURE_FILE_BYTES && is_mixed(self.content)) || begins_a_file(bytes)
+            }
         };
         if let Some(bytes) = decode_tidy(self.content).filter(is_file) {
             return Ok(Some(bytes));
@@ -126,6 +136,12 @@ impl<'a> Embedded<'a> {
 fn without_base64(parameters: &str) -> Option<&str> {
     let (others, last) = parameters.rsplit_once(';')?;
     last.trim().eq_ignore_ascii_case("base64").then_some(others)
+}
+
+/// Words, hex and rows of dashes are valid base64 too, but they are not like this.
+fn is_mixed(text: &[u8]) -> bool {
+    let kinds = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
+    !text.contains(&b' ') && kinds.iter().all(|kind| text.iter().any(kind))
 }
 
 fn is_for_urls(digits: &[u8]) -> bool {

@@ -158,5 +158,7 @@ impl CheckedBody {
 
 fn read(file: KeptFile) -> impl Stream<Item = io::Result<Bytes>> + Send {
     let chunks = stream::iter([File::open(file.path()).map(file_chunks)]).try_flatten();
-    chunks.inspect(move |_| _ = &file.path())
+    chunks.inspect(move |_| {
+        let _kept_until_sent = &file;
+    })
 }

@@ -12,17 +12,19 @@ mod whole;
 
 use actix_web::dev::Payload;
 use bytes::Bytes;
+use cordon_actors::KeptFile;
 use cordon_domain::published_type;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 
 pub(super) use self::inspection::{CheckedBody, SCAN_IDS};
 use self::inspection::{Inspection, MAX_TEXT_BYTES};
 pub(super) use self::refusal::Refusal;
 pub(super) use self::whole::{as_in_cgi, payload};
 use super::Submitter;
+use crate::http::body::file_name_parameters;
 use crate::http::multipart::head;
 
 /// With these methods, WebDAV's XML is a question or an order, and not a file.
@@ -56,17 +58,22 @@ pub(super) async fn check(
         return Err(inspection.too_large());
     }
     let Some((_, body)) = peek(body).await? else { return Ok(inspection.checked) };
-    whole::require(headers)?;
-    let (body, was_compressed) = whole::decompressed(headers, body, max_bytes)?;
-    let (start, body) = peek(body).await?.unwrap_or((Bytes::new(), Payload::None));
-    let content_type =
-        headers.get(CONTENT_TYPE).map_or(Vec::new(), |value| value.as_bytes().into());
+    let is_request = matches!(message, Message::Request { .. });
+    whole::refuse_piece(headers, is_request)?;
+    let (body, was_compressed) = whole::decompressed(headers, body, max_bytes, is_request)?;
     let Message::Request { method, target } = message else {
-        inspection.check_raw(headers, None, false, body).await?;
-        return Ok(fit(headers, inspection.checked));
+        let file = inspection.scan_raw(headers, None, body).await?;
+        inspection.checked.add_file(file);
+        return Ok(with_true_headers(headers, inspection.checked));
     };
+    whole::require_one_type(headers)?;
     // An application might decompress it in another way than Cordon did.
     inspection.checked.is_changed |= was_compressed;
+    let (start, body) = peek(body).await?.unwrap_or((Bytes::new(), Payload::None));
+    let content_type = header(headers, CONTENT_TYPE).to_vec();
+    let is_named = head::file_name(header(headers, CONTENT_DISPOSITION)).is_some();
+    let is_short =
+        whole::declared_length(headers).is_some_and(|length| length <= MAX_TEXT_BYTES as u64);
     match essence(&content_type).as_str() {
         "multipart/form-data" => {
             let fresh = inspection.check_multipart(&content_type, body).await?;
@@ -77,9 +84,16 @@ pub(super) async fn check(
                 "Of multipart bodies, only form-data can be checked.",
             ));
         }
-        "application/x-www-form-urlencoded" => inspection.check_form(body).await?,
-        other if text::is_json_type(other) => {
-            inspection.check_json_body(&content_type, body).await?
+        "application/x-www-form-urlencoded" => inspection.check_fields(body, true).await?,
+        other if text::is_json_type(other) && !is_named => {
+            text::require_plain_charset(&content_type)?;
+            inspection.check_fields(body, false).await?;
+        }
+        // A page's scripts send any string under this type, unless they name another.
+        "text/plain"
+            if method == "POST" && !is_named && is_short && text::may_start_fields(&start) =>
+        {
+            inspection.check_fields(body, false).await?;
         }
         "application/xml" | "text/xml" if WEBDAV_METHODS.contains(&method) => {
             let xml = inspection.read_text(body.err_into()).await?;
@@ -88,26 +102,33 @@ pub(super) async fn check(
         _ => {
             // A POST's address names a handler, such as upload.php, and not the file.
             let name = last_segment(target).filter(|_| method == "PUT");
-            inspection.check_raw(headers, name, text::may_start_json(&start), body).await?;
+            let file = inspection.scan_raw(headers, name, body).await?;
+            // Many applications read JSON under any type.
+            if text::may_start_json(&start) && file.info.size_bytes <= MAX_TEXT_BYTES as u64 {
+                let json = inspection.read_back(file).await?;
+                let edited = inspection.check_json(&json, 0).await?;
+                inspection.checked.add_text(edited.unwrap_or(json));
+            } else {
+                inspection.checked.add_file(file);
+            }
         }
     }
-    Ok(fit(headers, inspection.checked))
+    Ok(with_true_headers(headers, inspection.checked))
 }
 
 impl Inspection<'_> {
-    /// A body that is one file.
-    async fn check_raw(
+    /// Scans a body that is one file. The headers get the name and type of its copy.
+    async fn scan_raw(
         &mut self,
         headers: &mut HeaderMap,
         name_in_address: Option<String>,
-        may_be_json: bool,
         body: Payload,
-    ) -> Result<(), Refusal> {
+    ) -> Result<KeptFile, Refusal> {
         if whole::declared_length(headers) > Some(self.submitter.cordon.max_upload_bytes()) {
             return Err(self.too_large());
         }
-        let text_of = |name| headers.get(name).map_or(&b""[..], HeaderValue::as_bytes);
-        let (disposition, claimed) = (text_of(CONTENT_DISPOSITION), text_of(CONTENT_TYPE));
+        let (disposition, claimed) =
+            (header(headers, CONTENT_DISPOSITION), header(headers, CONTENT_TYPE));
         let own_name = head::file_name(disposition);
         let name = own_name.clone().or(name_in_address);
         let file = self.scan(name.as_deref(), body.err_into()).await?;
@@ -116,25 +137,17 @@ impl Inspection<'_> {
             if let Some(name) =
                 file.info.name.as_ref().filter(|new| own_name.is_some_and(|old| old != **new))
             {
-                let (kind, name) =
-                    (essence(disposition), utf8_percent_encode(name, NON_ALPHANUMERIC));
-                let plain = name.to_string().replace("%2E", ".");
-                let value = format!("{kind}; filename=\"{plain}\"; filename*=UTF-8''{name}");
+                let value = format!("{}; {}", essence(disposition), file_name_parameters(name));
                 set(headers, CONTENT_DISPOSITION, &value);
             }
             set(headers, CONTENT_TYPE, &new_type);
         }
-        // Many applications read JSON under any type.
-        if may_be_json && file.info.size_bytes <= MAX_TEXT_BYTES as u64 {
-            let text = self.read_back(file).await?;
-            return self.add_field(b"", text).await;
-        }
-        self.checked.add_file(file);
-        Ok(())
+        Ok(file)
     }
 }
 
-fn fit(headers: &mut HeaderMap, checked: CheckedBody) -> CheckedBody {
+/// Makes the headers describe the body that goes on.
+fn with_true_headers(headers: &mut HeaderMap, checked: CheckedBody) -> CheckedBody {
     if checked.is_changed {
         DIGEST_HEADERS.iter().for_each(|name| drop(headers.remove(*name)));
     }
@@ -162,6 +175,10 @@ fn essence(value: &[u8]) -> String {
 fn last_segment(target: &str) -> Option<String> {
     let segment = target.split('?').next()?.rsplit('/').next()?;
     Some(percent_decode_str(segment).decode_utf8_lossy().replace(char::is_control, "\u{fffd}"))
+}
+
+fn header(headers: &HeaderMap, name: http::HeaderName) -> &[u8] {
+    headers.get(name).map_or(&[], HeaderValue::as_bytes)
 }
 
 fn set(headers: &mut HeaderMap, name: http::HeaderName, value: &str) {

@@ -24,6 +24,8 @@ const MAX_PARTS: usize = 10_000;
 static BOUNDARY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)[;,\s]boundary[\s*\d]*="));
 static BROWSERS_TYPE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^multipart/form-data; ?boundary=[\w.+-]+$"));
+static BROWSERS_FILE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"^form-data; name="[^"\\=]*"; filename="[^"\\]+"$"#));
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i);\s*((?:file)?name[*\d]*)\s*="));
 static FILE_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)filename[\s*\d]*="));
 
@@ -131,8 +133,9 @@ impl Head {
             }
         };
         let disposition = only("Content-Disposition")?.unwrap_or_default();
-        let mut seen = Vec::new();
-        for found in PARAMETER.captures_iter(&disposition) {
+        let (mut seen, is_plainly_a_file) = (Vec::new(), BROWSERS_FILE.is_match(&disposition));
+        // A browser's file name may hold anything but a quote.
+        for found in PARAMETER.captures_iter(&disposition).filter(|_| !is_plainly_a_file) {
             let key = found[1].to_ascii_lowercase();
             if seen.contains(&key) || !matches!(&key[..], b"name" | b"filename" | b"filename*") {
                 return Err(ambiguous("a part has more than one name"));

@@ -17,7 +17,7 @@ use super::{Inspection, Refusal};
 use crate::http::multipart::head::parameter;
 
 /// Fields whose long base64 is part of signing in or of a page's state.
-const NOT_FILES: [&str; 8] = [
+const TOKEN_FIELDS: [&str; 8] = [
     "SAMLRequest",
     "SAMLResponse",
     "attestationObject",
@@ -32,9 +32,17 @@ const MAX_NESTING: usize = 8;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 static JSON_STRING: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*""#));
-/// A name and its value, and no byte that only a binary file has.
+/// In broken JSON, whatever stands between any two quotes may be a string to some parser.
+static BETWEEN_QUOTES: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:[^"'\\]|\\.)+"#));
+/// One line of names and values. Beside what browsers send, it allows the spaces, quotes and accents
+/// that people give to curl, but no markup and no backslash.
 static FORM: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^[\w.~*%+:$/@,\[\]\x80-\xFF-]*(?:[=&][^\x00-\x08\x0E-\x1F]*|\s*)$"));
+    LazyLock::new(|| pattern(r"^[\w.~*%+:$/@,\[\]\x80-\xFF-]*(?:[=&][^\x00-\x1F<\\]*)?\s*$"));
+static ALL_BASE64: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:data:[\w/+.;=-]*;base64,)?[\w+/\r\n-]{60,}=*\s*$"));
+/// How JSON, a form or base64 begins.
+static FIELDS_START: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:\s*[{\[]|[\w.%\[\]-]+=|data:|[\w+/-]{60})"));
 /// A `data:` URL whose sender did not escape it, so that each `+` has become a space.
 static UNESCAPED_URL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^data:[^,]*;base64,[\w/]* [\w/ ]*=*$"));
@@ -48,29 +56,33 @@ struct Edits<'a> {
 }
 
 impl Inspection<'_> {
-    pub(super) async fn check_json_body(
+    /// Applications often read a body whatever its type says, so this goes by what the body is. One
+    /// that is not JSON, a form or base64 is also scanned as a file.
+    pub(super) async fn check_fields(
         &mut self,
-        content_type: &[u8],
         body: Payload,
+        is_called_form: bool,
     ) -> Result<(), Refusal> {
-        require_plain_charset(content_type)?;
-        let json = self.read_text(body.err_into()).await?;
-        parse_json(&json)
-            .map_err(|error| Refusal::malformed(format!("Malformed JSON body: {error}.")))?;
-        let edited = self.check_json(&json, 0).await?;
-        self.checked.add_text(edited.unwrap_or(json));
+        let mut text = self.read_text(body.err_into()).await?;
+        if ALL_BASE64.is_match(&text) {
+            return self.add_field(b"", text).await;
+        }
+        let (is_json, is_form) = (is_json(&text), FORM.is_match(&text));
+        if !is_json && !is_form {
+            text = self.scan_bytes(&text).await?.map_or(text, |(copy, _)| copy);
+        }
+        if is_json || !is_form {
+            text = self.check_json(&text, 0).await?.unwrap_or(text);
+        }
+        if is_form || is_called_form {
+            text = self.check_form(&text).await?.unwrap_or(text);
+        }
+        self.checked.add_text(text);
         Ok(())
     }
 
-    pub(super) async fn check_form(&mut self, body: Payload) -> Result<(), Refusal> {
-        let mut form = self.read_text(body.err_into()).await?;
-        // curl gives this type to whatever it sends, and an application may read it all the same.
-        if is_json(&form) {
-            form = self.check_json(&form, 0).await?.unwrap_or(form);
-        } else if !FORM.is_match(&form) {
-            form = self.scan_bytes(&form).await?.map_or(form, |(copy, _)| copy);
-        }
-        let (mut edits, mut start) = (Edits::of(&form), 0);
+    async fn check_form(&mut self, form: &[u8]) -> Result<Option<Vec<u8>>, Refusal> {
+        let (mut edits, mut start) = (Edits::of(form), 0);
         for pair in form.split(|byte| *byte == b'&') {
             let range = start..start + pair.len();
             start = range.end + 1;
@@ -87,9 +99,7 @@ impl Inspection<'_> {
                 edits.replace(range.start + equals + 1..range.end, escaped.as_bytes());
             }
         }
-        let edited = edits.finish();
-        self.checked.add_text(edited.unwrap_or(form));
-        Ok(())
+        Ok(edits.finish())
     }
 
     /// Checks a value that needs no escaping, and adds it to the body.
@@ -108,7 +118,7 @@ impl Inspection<'_> {
     ) -> Result<Option<Vec<u8>>, Refusal> {
         // A body may have millions of values, and other requests share the thread.
         consume_budget().await;
-        if NOT_FILES.iter().any(|known| known.as_bytes() == name) {
+        if TOKEN_FIELDS.iter().any(|known| known.as_bytes() == name) {
             return Ok(None);
         }
         if may_start_json(value) && is_json(value) {
@@ -125,23 +135,34 @@ impl Inspection<'_> {
         Ok(edits.finish())
     }
 
-    /// The JSON must be valid. Each string is read, so a repeated key hides nothing.
-    async fn check_json(&mut self, json: &[u8], depth: usize) -> Result<Option<Vec<u8>>, Refusal> {
+    /// Each string is read, so a repeated key hides nothing.
+    pub(super) async fn check_json(
+        &mut self,
+        json: &[u8],
+        depth: usize,
+    ) -> Result<Option<Vec<u8>>, Refusal> {
         if depth > MAX_NESTING {
             return Err(Refusal::malformed("JSON stands in the strings of other JSON too often."));
         }
-        let (mut edits, mut previous) = (Edits::of(json), 0..0);
-        for string in JSON_STRING.find_iter(json) {
-            let is_after_key = json[previous.end..string.start()].trim_ascii() == b":";
-            let name = if is_after_key { &json[previous.start + 1..previous.end - 1] } else { &[] };
-            previous = string.range();
-            // Unlike a `String`, this takes half of a surrogate pair, as JavaScript does.
-            let value: ByteBuf = serde_json::from_slice(string.as_bytes())
-                .map_err(|error| Refusal::malformed(format!("Malformed JSON string: {error}.")))?;
-            if let Some(new) = self.check_value(name, &value, depth).await? {
-                let escaped = serde_json::Value::from(String::from_utf8_lossy(&new)).to_string();
-                edits.replace(string.range(), escaped.as_bytes());
+        let (strings, quote_bytes) =
+            if is_json(json) { (&JSON_STRING, 1) } else { (&BETWEEN_QUOTES, 0) };
+        let (mut edits, mut previous, mut name) = (Edits::of(json), 0, &b""[..]);
+        for string in strings.find_iter(json) {
+            if json[previous..string.start()].trim_ascii() != b":" {
+                name = b"";
             }
+            let range = string.start() + quote_bytes..string.end() - quote_bytes;
+            let escaped = &json[range.clone()];
+            // Unlike a `String`, this takes half of a surrogate pair, as JavaScript does.
+            let value = serde_json::from_slice::<ByteBuf>(&[b"\"", escaped, b"\""].concat());
+            if let Some(new) = self
+                .check_value(name, value.as_deref().map_or(escaped, Vec::as_slice), depth)
+                .await?
+            {
+                let quoted = serde_json::Value::from(String::from_utf8_lossy(&new)).to_string();
+                edits.replace(range, &quoted.as_bytes()[1..quoted.len() - 1]);
+            }
+            (previous, name) = (string.end(), escaped);
         }
         Ok(edits.finish())
     }
@@ -178,15 +199,19 @@ pub(super) fn is_json_type(media_type: &str) -> bool {
 
 /// Whether these first bytes may be those of a JSON object or list.
 pub(super) fn may_start_json(start: &[u8]) -> bool {
-    matches!(start.trim_ascii_start(), [] | [b'{' | b'[' | 0xEF, ..])
+    matches!(without_mark(start).trim_ascii_start(), [] | [b'{' | b'[', ..])
+}
+
+pub(super) fn may_start_fields(start: &[u8]) -> bool {
+    FIELDS_START.is_match(without_mark(start))
 }
 
 pub(super) fn is_json(text: &[u8]) -> bool {
-    parse_json(text).is_ok()
+    serde_json::from_slice::<IgnoredAny>(without_mark(text)).is_ok()
 }
 
-fn parse_json(text: &[u8]) -> serde_json::Result<IgnoredAny> {
-    serde_json::from_slice(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text))
+fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
 }
 
 /// In UTF-7 or UTF-16, the application would read other characters than Cordon does.

@@ -8,6 +8,7 @@ use actix_web::error::PayloadError;
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder, ZstdDecoder};
 use async_compression::zstd::DParameter;
 use bytes::Bytes;
+use encoding_rs::Encoding;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, StatusCode};
@@ -42,17 +43,21 @@ pub(super) fn declared_length(headers: &HeaderMap) -> Option<u64> {
     headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
-/// Refuses a piece of a file, and headers that leave in doubt what the body is.
-pub(super) fn require(headers: &HeaderMap) -> Result<(), Refusal> {
+pub(super) fn refuse_piece(headers: &HeaderMap, is_request: bool) -> Result<(), Refusal> {
     let whole_range = declared_length(headers)
         .and_then(|length| Some(format!("bytes 0-{}/{length}", length.checked_sub(1)?)));
     let mut ranges = headers.get_all(CONTENT_RANGE).iter();
-    if headers.keys().any(|name| PIECE_HEADERS.contains(&as_in_cgi(name).as_str()))
+    if (is_request && headers.keys().any(|name| PIECE_HEADERS.contains(&as_in_cgi(name).as_str())))
         || ranges.any(|range| whole_range.as_ref().is_none_or(|whole| range != whole))
     {
-        let message = "This is one piece of a file, which cannot be checked alone. Please send the whole file at once.";
+        let message = "This is one piece of a file, which cannot be checked alone. Only a whole file can pass.";
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "partial", message));
     }
+    Ok(())
+}
+
+/// Refuses headers that leave in doubt how an application will read the body.
+pub(super) fn require_one_type(headers: &HeaderMap) -> Result<(), Refusal> {
     let is_disguised = |name: &&HeaderName| {
         Some(as_in_cgi(name))
             .is_some_and(|read| read.starts_with("content-") && read != name.as_str())
@@ -76,6 +81,7 @@ pub(super) fn decompressed(
     headers: &mut HeaderMap,
     body: Payload,
     max_bytes: u64,
+    is_request: bool,
 ) -> Result<(Payload, bool), Refusal> {
     let names = headers
         .get_all(CONTENT_ENCODING)
@@ -83,7 +89,10 @@ pub(super) fn decompressed(
         .map(|name| String::from_utf8_lossy(name.as_bytes()));
     let (encoding, body) =
         (Vec::from_iter(names).join(",").to_ascii_lowercase(), limited(body, max_bytes));
-    if matches!(encoding.as_str(), "" | "identity") {
+    // Some servers put a charset or "none" there, which browsers pass over.
+    let is_mistake =
+        !is_request && (encoding == "none" || Encoding::for_label(encoding.as_bytes()).is_some());
+    if is_mistake || matches!(encoding.as_str(), "" | "identity") {
         return Ok((body, false));
     }
     let source = StreamReader::new(body.map_err(io::Error::other));

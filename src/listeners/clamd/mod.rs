@@ -49,9 +49,12 @@ pub(super) fn start(
     let bind = move || Listener::bind(&endpoint, &allowed);
     let listener = bind()?;
     tracing::info!(address = settings.listen, "taking clamd clients");
+    for root in settings.roots.iter().filter(|root| !root.is_dir()) {
+        tracing::warn!(root = %root.display(), "clamd_listener.roots names a folder that is not there");
+    }
     let service =
         Service { submitter, roots: settings.roots.clone().into(), submitted: Notify::new() };
-    stop.run_until(move || serve_while_ready(listener, bind, Rc::new(service)));
+    stop.spawn_listener(move || serve_while_ready(listener, bind, Rc::new(service)));
     Ok(())
 }
 

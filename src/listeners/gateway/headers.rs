@@ -43,18 +43,21 @@ pub(super) fn remove_hop_by_hop(headers: &mut HeaderMap, is_websocket: bool) {
 }
 
 /// What the proxy in front has said of the scheme and the host stays. No client may name scans.
-pub(super) fn add_forwarding(headers: &mut HeaderMap, client: IpAddr) {
+/// Gives the number of addresses that the request has come through.
+pub(super) fn add_forwarding(headers: &mut HeaderMap, client: IpAddr) -> usize {
     let forged = headers.keys().filter(|name| as_in_cgi(name) == SCAN_IDS.as_str());
     for name in forged.cloned().collect::<Vec<HeaderName>>() {
         headers.remove(name);
     }
     let (client, earlier) = (client.to_string(), headers.get_all(FORWARDED_FOR));
     let chain = earlier.iter().filter_map(|value| value.to_str().ok()).chain([client.as_str()]);
-    if let Ok(chain) = HeaderValue::try_from(Vec::from_iter(chain).join(", ")) {
+    let chain = Vec::from_iter(chain).join(", ");
+    if let Ok(chain) = HeaderValue::try_from(&chain) {
         headers.insert(FORWARDED_FOR, chain);
     }
     headers.entry("x-forwarded-proto").or_insert(HeaderValue::from_static("http"));
     if let Some(host) = headers.get(HOST).cloned() {
         headers.entry("x-forwarded-host").or_insert(host);
     }
+    chain.split(',').count()
 }

@@ -1,9 +1,10 @@
 //! A reverse proxy for one application, which gets a request only when all its files are publishable.
 //!
-//! It is built on hyper, whose client passes on what actix's would change: interim replies, the case
-//! of headers, and upgraded connections.
+//! It is built on hyper, since actix's client takes an interim reply for the final one, and cannot
+//! hand over an upgraded connection.
 
 mod headers;
+mod upstream;
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -12,46 +13,38 @@ use std::net::IpAddr;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix_web::error::PayloadError;
-use bytes::Bytes;
 use futures_util::TryStreamExt;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Empty, StreamBody};
 use hyper::body::{Body, Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::{self, OnUpgrade};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
+use self::upstream::{Outgoing, Upstream};
 use super::bodies::{self, Message, Refusal, SCAN_IDS};
 use super::sockets::{self, Port};
 use super::{Stop, Submitter};
 use crate::config::{Config, GatewayConfig};
 use crate::http::body::SharedBody;
-use crate::server::trusted_roots;
 
 pub(super) const MAX_CLIENTS: usize = 4096;
 const MAX_HEAD_BYTES: usize = 128 << 10;
-const CONNECT_TIME: Duration = Duration::from_secs(10);
-/// Shorter than any common server's, so that no request meets a connection that is being closed.
-const IDLE_TIME: Duration = Duration::from_millis(1500);
+/// A request that has passed more proxies than this is going round in a loop.
+const MAX_PROXIES: usize = 32;
 
-type Outgoing = UnsyncBoxBody<Bytes, io::Error>;
 /// The client's and the application's connections, once both have agreed on a WebSocket.
 type Tunnel = Cell<Option<(OnUpgrade, OnUpgrade)>>;
 
 struct Gateway {
     submitter: Submitter,
     origin: String,
-    application: Client<HttpsConnector<HttpConnector>, Outgoing>,
+    application: Upstream,
     stop: Stop,
 }
 
@@ -61,36 +54,16 @@ pub(super) fn start(
     config: &Config,
     stop: Stop,
 ) -> anyhow::Result<()> {
-    let (origin, application) = (settings.origin()?, client(config)?);
+    let (origin, application) = (settings.origin()?, upstream::client(config)?);
     let port = Port::bind(settings.address()?, &settings.allow_networks)?;
     tracing::info!(address = settings.listen, upstream = origin, "a gateway is open");
     let gateway = Gateway { submitter, origin, application, stop: stop.clone() };
-    stop.run_until(async move || {
+    stop.spawn_listener(async move || {
         let (gateway, room) = (Rc::new(gateway), Arc::new(Semaphore::new(MAX_CLIENTS)));
         let converse = |(stream, client)| gateway.clone().converse(stream, client);
         sockets::serve(room, async || port.accept().await, converse).await;
     });
     Ok(())
-}
-
-fn client(config: &Config) -> anyhow::Result<Client<HttpsConnector<HttpConnector>, Outgoing>> {
-    let roots = trusted_roots("transfer.extra_ca_file", config.transfer.extra_ca_file.as_deref())?;
-    let tls = rustls::ClientConfig::builder_with_provider(cordon_actors::crypto_provider())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIME));
-    let connector =
-        HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
-    Ok(Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIME)
-        .http1_preserve_header_case(true)
-        .http1_title_case_headers(true)
-        .build(connector.wrap_connector(tcp)))
 }
 
 impl Gateway {
@@ -109,7 +82,9 @@ impl Gateway {
                 .with_upgrades()
         );
         tokio::select! {
-            _ = &mut connection => {}
+            ended = &mut connection => if let Some(error) = ended.err().filter(hyper::Error::is_parse) {
+                tracing::info!(listener = self.submitter.section, %error, "refused a request that is not valid HTTP");
+            },
             () = self.stop.signalled() => {
                 connection.as_mut().graceful_shutdown();
                 return drop(connection.await);
@@ -163,7 +138,11 @@ impl Gateway {
             .map_err(|_| Refusal::malformed("The request's address is not valid."))?;
         head.version = Version::HTTP_11;
         headers::remove_hop_by_hop(&mut head.headers, is_websocket);
-        headers::add_forwarding(&mut head.headers, client);
+        if headers::add_forwarding(&mut head.headers, client) > MAX_PROXIES {
+            return Err(unreachable_application(anyhow::anyhow!(
+                "upstream leads back to the gateway"
+            )));
+        }
         let message = Message::Request { method: head.method.as_str(), target: &target };
         let body = self.check(message, &mut head.headers, body).await?;
 

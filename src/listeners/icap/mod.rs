@@ -61,7 +61,7 @@ pub(super) fn start(
     let port = Port::bind(address, allowed)?;
     tracing::info!(address, "taking ICAP clients");
     let service = Service { submitter, stop: stop.clone() };
-    stop.run_until(async move || {
+    stop.spawn_listener(async move || {
         let (service, room) = (Rc::new(service), Arc::new(Semaphore::new(MAX_CLIENTS)));
         let converse = |(stream, _)| service.clone().converse(stream);
         sockets::serve(room, async || port.accept().await, converse).await;
