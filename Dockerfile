@@ -36,4 +36,4 @@ EXPOSE 8443
 HEALTHCHECK --interval=30s --timeout=15s --start-period=10m CMD ["cordon", "health"]
 # tini reaps the helper programs that a killed decoder leaves behind.
 ENTRYPOINT ["tini", "--", "cordon"]
-CMD ["serve"]
+CMD ["serve", "--no-secrets"]

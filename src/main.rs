@@ -6,6 +6,7 @@ mod config;
 mod dashboard;
 mod http;
 mod listeners;
+mod plain_words;
 mod server;
 mod telemetry;
 

@@ -113,6 +113,23 @@ fn run_printed_curl_line(server: &Server, banners: usize) -> Value {
 }
 
 #[test]
+fn the_image_and_the_unit_print_no_secret_into_their_logs() {
+    for file in ["Dockerfile", "deploy/cordon.service"] {
+        assert!(
+            std::fs::read_to_string(fixture_path("../..").join(file))
+                .unwrap()
+                .contains("--no-secrets")
+        );
+    }
+    let mut server = Server::prepare(&[]);
+    server.launch_command(server.command(&["serve", "--no-secrets"]));
+    wait_until("the banner", || server.printed().contains("cordon account regenerate-key default"));
+    assert!(
+        !["cordon_live_", "whsec_", "token="].iter().any(|start| server.printed().contains(start))
+    );
+}
+
+#[test]
 fn the_first_start_shows_a_working_key_once_and_stores_only_its_hash() {
     let mut server = Server::with(&[("data_dir", "it's a folder")]);
     assert_eq!(run_printed_curl_line(&server, 1)["verdict"], "clean");
@@ -127,6 +144,26 @@ fn the_first_start_shows_a_working_key_once_and_stores_only_its_hash() {
         let bytes = std::fs::read(entry.path()).unwrap_or_default();
         assert!(memchr::memmem::find(&bytes, key.as_bytes()).is_none(), "{entry:?}");
     }
+}
+
+#[test]
+fn a_trial_prints_only_its_own_account_and_keeps_its_login_link() {
+    let mut server = Server::start();
+    let customer = server.account("pro");
+    let first = text(&server.admin().get("/admin/accounts").ok()["accounts"][0]["account_id"]);
+    server.admin().send("DELETE", &format!("/admin/accounts/{first}"), b"").ok();
+    let before = server.printed().len();
+    for banners in 1..=2 {
+        server.kill();
+        server.launch_command(server.command(&["serve", "--trial"]));
+        wait_until("the banner", || {
+            server.printed()[before..].matches("Scan a file").count() == banners
+        });
+    }
+    let printed = &server.printed()[before..];
+    let links = Vec::from_iter(printed.split_whitespace().filter(|word| word.contains("token=")));
+    assert!(!printed.contains(&customer.webhook_secret) && links[0] == links[1], "{printed}");
+    assert_eq!(server.anonymous().get(links[0]).status, 200);
 }
 
 #[test]

@@ -10,6 +10,8 @@ pub enum Error {
     AccountNotFound,
     #[error("Key not found")]
     KeyNotFound,
+    #[error("That key has been replaced or revoked meanwhile, so nothing was changed")]
+    KeyChanged,
     #[error("This account is disabled")]
     AccountDisabled,
     #[error("Actor not found")]

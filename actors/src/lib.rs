@@ -37,7 +37,8 @@ pub use cordon_engines::crypto_provider;
 pub use engine::{BlockingSanitizer, BlockingScanner};
 pub use error::Error;
 pub use facade::{
-    ActorFilter, ActorPage, AuditedCordon, Cordon, KeptFile, NewAccount, SubmitOptions, Submitted,
+    ActorFilter, ActorPage, AuditedCordon, Cordon, DecidedFile, KeptFile, NewAccount,
+    SubmitOptions, Submitted,
 };
 pub use feed::{FeedSettings, FeedState, Feeds};
 pub use https::{AwsNetwork, Credentials, GuardedConnector, HttpsTransferClient, HttpsTransport};

@@ -83,6 +83,23 @@ def documents() -> Files:
         yield f"{number}.{make.__name__}", make(int(RANDOM.integers(3, 30)), pictures)
 
 
+def letters() -> Files:
+    logo = photo(400, 200)
+    for number in range(120):
+        make = (docx, pdf)[number % 2]
+        yield f"{number}.{make.__name__}", make(1, [logo])
+
+
+def gifs() -> Files:
+    # Six seconds of a camera that sways over a photo.
+    for number in range(6):
+        still, saved = Image.open(io.BytesIO(photo(640, 480))), io.BytesIO()
+        corners = [(int(160 + 160 * numpy.sin(at / 40)), int(120 + 120 * numpy.cos(at / 60))) for at in range(150)]
+        first, *rest = (still.crop((left, top, left + 320, top + 240)) for left, top in corners)
+        first.save(saved, "GIF", save_all=True, append_images=rest, duration=40)
+        yield f"{number}.gif", saved.getvalue()
+
+
 def video() -> Files:
     # A slow pan with grain, at a web video's bit rate.
     still = Path(sys.argv[2], "still.jpg")
@@ -108,6 +125,9 @@ KINDS: dict[str, Callable[[], Files]] = {
     "documents": documents,
     "photos": lambda: ((f"{number}.jpg", photo(4000, 3000)) for number in range(24)),
     "avatars": lambda: ((f"{number}.jpg", photo(448, 448)) for number in range(120)),
+    "snapshots": lambda: ((f"{number}.jpg", photo(640, 480)) for number in range(120)),
+    "letters": letters,
+    "gifs": gifs,
     "video": video,
     "bombs": bombs,
 }

@@ -85,6 +85,17 @@ impl AdminClient {
     }
 }
 
+/// For a command that works on this host's files, and must not seem to have reached another server's.
+pub(super) fn local_settings(settings: &ConfigArgs) -> anyhow::Result<Config> {
+    let config = settings.load()?;
+    if let Some(url) = remote_url()?.filter(|url| !is_local_server(url, &config)) {
+        anyhow::bail!(
+            "this command works only on this host's data_dir, not on {url}. Run it there, or unset CORDON_URL"
+        );
+    }
+    Ok(config)
+}
+
 fn is_local_server(url: &Url, config: &Config) -> bool {
     let public = Url::parse(&config.base_url(config.server.listen)).ok();
     public.is_some_and(|public| public.origin() == url.origin())

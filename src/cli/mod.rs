@@ -22,9 +22,10 @@ use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueHint};
 
-use self::admin_client::AdminClient;
+use self::admin_client::{AdminClient, local_settings};
 use self::output::{OutputClosed, note, printable, say};
 use crate::config::Config;
+use crate::server::Greeting;
 
 /// The exit code of any failure. 1 is kept for a finding.
 const FAILURE: u8 = 2;
@@ -82,6 +83,9 @@ enum Command {
         /// Print a working curl line at every start, by keeping the first API key in data_dir
         #[arg(long)]
         trial: bool,
+        /// Print no key or link at the first start, for when standard output is a log
+        #[arg(long, conflicts_with = "trial")]
+        no_secrets: bool,
     },
     /// Send files and folders to a server, and show the verdicts
     #[command(after_help = SCAN_HELP)]
@@ -255,7 +259,14 @@ pub fn run() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     let done = |()| ExitCode::SUCCESS;
     match command {
-        Command::Serve { config, trial } => crate::server::serve(config.load()?, trial),
+        Command::Serve { config, trial, no_secrets } => {
+            let greeting = match (trial, no_secrets) {
+                (true, _) => Greeting::Trial,
+                (_, true) => Greeting::WithoutSecrets,
+                _ => Greeting::FirstStart,
+            };
+            crate::server::serve(config.load()?, greeting)
+        }
         Command::Calibrate(args) => calibrate::run(&args).map(done),
         Command::Signatures { command: SignaturesCommand::Check(args), config } => {
             signatures::check(&config.load()?, &args)
@@ -277,15 +288,15 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             records::usage(&AdminClient::connect(&config)?, month, json).map(done)
         }
         Command::Erase { subject } => scan::erase(&subject).map(done),
-        Command::Compact { config } => data::compact(&config.load()?),
+        Command::Compact { config } => data::compact(&local_settings(&config)?),
         Command::Doctor { config } => doctor::run(config.config.as_deref()),
         Command::Health { config } => health::run(&config),
         Command::Config { example: true, .. } => say(settings::EXAMPLE.trim_end()).map(done),
         Command::Config { config, json, .. } => settings::show(&config.load()?, json).map(done),
-        Command::Backup { file, config } => data::backup(&config.load()?, &file),
-        Command::Restore { file, config } => data::restore(&config.load()?, &file),
-        Command::Check { config } => data::check(&config.load()?),
-        Command::Repair { config, .. } => data::repair(&config.load()?),
+        Command::Backup { file, config } => data::backup(&local_settings(&config)?, &file),
+        Command::Restore { file, config } => data::restore(&local_settings(&config)?, &file),
+        Command::Check { config } => data::check(&local_settings(&config)?),
+        Command::Repair { config, .. } => data::repair(&local_settings(&config)?),
         Command::Completions { shell } => {
             // The library panics if it cannot write.
             let mut script = Vec::new();

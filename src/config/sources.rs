@@ -91,7 +91,7 @@ impl Config {
                 anyhow!("{key}: must be a table of names and values")
             }
             key if is_secret(key) => anyhow!("{key}: must be a string"),
-            key => anyhow!("{key}: {}", error.inner()),
+            key => anyhow!("{key}: {}", crate::plain_words::in_plain_words(error.inner())),
         });
         config.and_then(|config: Self| config.validate().map(|()| config)).map_err(|error| {
             let message = error.to_string();

@@ -53,6 +53,10 @@ pub fn day_and_month(day: Day) -> String {
     calendar(day.start(), "%-d %b")
 }
 
+pub fn minute(at: Timestamp) -> String {
+    calendar(at, "%-d %b %Y, %H:%M UTC")
+}
+
 pub fn moment(at: Timestamp) -> Markup {
     html! { time datetime=(at) { (calendar(at, "%-d %b %Y, %H:%M:%S UTC")) } }
 }
@@ -93,10 +97,11 @@ pub fn untrusted(text: &str) -> String {
     text.replace(hides, "\u{fffd}")
 }
 
-/// A presigned upload has no name, so its id stands in.
+/// A presigned upload may have no name, and then its id stands in.
 pub fn scan_name(scan: &Scan) -> String {
-    let name = scan.file.as_ref().and_then(|file| file.name.as_deref());
-    name.filter(|name| !name.trim().is_empty()).map_or_else(|| scan.key.scan.to_string(), untrusted)
+    scan.name()
+        .filter(|name| !name.trim().is_empty())
+        .map_or_else(|| scan.key.scan.to_string(), untrusted)
 }
 
 /// Lays out compact JSON as text, since parsing it would round large numbers.

@@ -6,7 +6,7 @@ use cordon_domain::Secret;
 use cordon_engines::SignatureWarning;
 use maud::{DOCTYPE, Markup, html};
 
-use super::access::{Notice, SignedIn};
+use super::access::{Fields, Notice, SignedIn};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
@@ -115,22 +115,36 @@ pub fn page(user: &SignedIn, section: Section, title: &str, content: Markup) -> 
                 }
             }
         }
-        main #main .stack { (content) }
+        main #main .stack { (notice(user)) (content) }
     };
     let warning = user.state.cordon.warning();
     respond(HttpResponse::Ok(), document(title, "dashboard.js", warning, body))
 }
 
-/// Goes to a page that will say, with [`done`], what was done.
+/// Goes to a page that will say what was done.
 pub fn redirect_saying(user: &SignedIn, target: &str, sentence: String) -> HttpResponse {
-    user.dashboard.sessions.leave_notice(&user.session_token, Notice::Done(sentence));
+    redirect_with(user, target, Notice { sentence, secret: None })
+}
+
+pub fn redirect_with(user: &SignedIn, target: &str, notice: Notice) -> HttpResponse {
+    user.dashboard.sessions.leave_notice(&user.session_token, target, notice);
     redirect(target).finish()
 }
 
-pub fn done(user: &SignedIn) -> Markup {
+/// The address at which only the tab that sent this form finds its notice.
+pub fn for_this_tab(path: &str, form: &Fields) -> String {
+    address(path, Some(("tab", form.field("tab"))).filter(|(_, tab)| !tab.is_empty()))
+}
+
+fn notice(user: &SignedIn) -> Markup {
     html! {
-        @if let Some(Notice::Done(sentence)) = user.dashboard.sessions.take_notice(&user.session_token) {
-            p #done .notice.good role="status" { (sentence) }
+        @match &user.notice {
+            Some(Notice { sentence, secret: Some((id, secret)) }) => div #done .notice.good.stack role="status" data-shown-once {
+                strong { (sentence) }
+                (copyable(id, secret.expose()))
+            },
+            Some(Notice { sentence, .. }) => p #done .notice.good role="status" { (sentence) },
+            None => {}
         }
     }
 }

@@ -21,6 +21,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, Sleep, timeout};
 
 use super::error::ApiError;
+use crate::plain_words::in_plain_words;
 
 const FILE_CHUNK_BYTES: usize = 256 << 10;
 const MAX_JSON_BYTES: usize = 256 << 10;
@@ -211,15 +212,22 @@ pub(super) fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T, ApiError>
         return Err(ApiError::invalid("Malformed JSON body: it must be an object"));
     }
     let mut json = serde_json::Deserializer::from_str(text);
-    let malformed =
-        |error: &serde_json::Error| ApiError::invalid(format!("Malformed JSON body: {error}"));
+    let malformed = |error: &serde_json::Error| {
+        ApiError::invalid(format!("Malformed JSON body: {}", in_plain_words(error)))
+    };
     let value = serde_path_to_error::deserialize(&mut json).map_err(|error| {
         match error.path().iter().next() {
             // Where a name is expected, serde_json calls any other value a fault of syntax.
             Some(_)
                 if error.inner().is_data() || serde_json::from_str::<IgnoredAny>(text).is_ok() =>
             {
-                ApiError::invalid(format!("{}: {}", error.path(), error.inner()))
+                let is_data = !error.inner().to_string().starts_with("expected value");
+                let fault = if is_data {
+                    in_plain_words(error.inner())
+                } else {
+                    "expected a name, as a string".into()
+                };
+                ApiError::invalid(format!("{}: {fault}", error.path()))
             }
             _ => malformed(error.inner()),
         }

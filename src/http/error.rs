@@ -78,6 +78,7 @@ impl From<Error> for ApiError {
             | Error::InvitationInvalid
             | Error::AccountDisabled => StatusCode::FORBIDDEN,
             Error::IdempotencyConflict
+            | Error::KeyChanged
             | Error::AlreadyUploaded
             | Error::NoWebhook
             | Error::NotReviewable

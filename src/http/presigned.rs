@@ -55,7 +55,7 @@ pub(super) struct FileBytes(Vec<u8>);
     ),
     request_body(content((FileBytes = "application/octet-stream")), description = "The file's bytes"),
     responses(
-        (status = 200, description = "Accepted, or answered from the cache", body = ScanBody),
+        (status = 200, description = "Accepted. The status is always `pending`.", body = ScanBody),
         (status = 403, description = "The URL was changed or has expired", body = ApiError),
         (status = 409, description = "A file was already uploaded", body = ApiError),
         (status = 413, description = "The file is too large; the URL stays usable", body = ApiError),
@@ -72,11 +72,8 @@ pub(super) async fn put(
         read_file(sink, &request, payload).await
     };
     let scan = state.cordon.attach(key, expires_at, signature, receive).await?;
-    Ok(Json(if scan.deduplicated && scan.is_finished() {
-        ScanBody::deduplicated(&scan)
-    } else {
-        ScanBody::pending(&scan, None)
-    }))
+    // The uploader has no key, and must not learn whether someone else has sent the same file.
+    Ok(Json(ScanBody::pending(&scan, None)))
 }
 
 async fn read_file(

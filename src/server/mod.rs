@@ -33,6 +33,7 @@ pub use self::admin_token::read_admin_token;
 pub use self::buckets::bucket_network;
 pub use self::listener::bind;
 pub use self::tls::{CertificateFiles, trusted_roots};
+pub use self::welcome::Greeting;
 use crate::config::{Config, cores};
 use crate::dashboard::Dashboard;
 use crate::http::AppState;
@@ -44,7 +45,7 @@ const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 type StartedEngine = (EngineKind, Arc<dyn Engine>, EnginePort);
 
-pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
+pub fn serve(mut config: Config, greeting: Greeting) -> anyhow::Result<ExitCode> {
     crate::telemetry::init(&config.log)?;
     config.data_dir = std::path::absolute(&config.data_dir)?;
     let max_webhooks = descriptors::share_out(&mut config);
@@ -60,7 +61,7 @@ pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
 
     let system = actix_web::rt::System::new();
     let outcome =
-        system.block_on(run(&config, trial, socket, store, &engines, context, max_webhooks));
+        system.block_on(run(&config, greeting, socket, store, &engines, context, max_webhooks));
     engines.iter().for_each(|(_, engine, _)| engine.shut_down());
     // Dropping the runtime would wait for any thread that is stuck in an engine or on the disk.
     // Nothing is lost by not waiting: whatever was reported is on disk.
@@ -70,7 +71,7 @@ pub fn serve(mut config: Config, trial: bool) -> anyhow::Result<ExitCode> {
 
 async fn run(
     config: &Config,
-    trial: bool,
+    greeting: Greeting,
     socket: TcpListener,
     store: Arc<Store>,
     engines: &[StartedEngine],
@@ -120,7 +121,7 @@ async fn run(
     let sessions = dashboard.clone();
     let on_disabled = Box::new(move |account| sessions.end_sessions(account));
     let state = Arc::new(AppState::new(cordon.clone(), config, bound, admin_token, on_disabled));
-    welcome::greet(&state, config, trial).await?;
+    welcome::greet(&state, config, greeting).await?;
     let listeners = Listeners::start(&cordon, config)?;
     let background = cordon.start_background(
         buckets::settings(&cordon, config)?,

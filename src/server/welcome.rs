@@ -2,15 +2,13 @@
 
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_actors::{Cordon, NewAccount};
-use cordon_domain::EngineKind;
-use cordon_domain::{Account, Plan, Secret};
-use cordon_engines::Availability;
-use cordon_engines::SignatureWarning;
+use cordon_domain::{Account, ApiKey, EngineKind, Hash, Plan, Secret};
+use cordon_engines::{Availability, SignatureWarning};
 use cordon_store::{ADMIN_TOKEN_FILE, write_private};
 
 use super::CertificateFiles;
@@ -18,35 +16,61 @@ use crate::config::Config;
 use crate::http::AppState;
 
 const TRIAL_KEY_FILE: &str = "trial-api-key";
+const TRIAL_LINK_FILE: &str = "trial-login-token";
+/// The idempotency key that marks the trial's own account. No request can send it.
+const TRIAL_MARK: &[u8] = b"\0trial";
 const RULE: &str = "------------------------------------------------------------------------";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Greeting {
+    FirstStart,
+    /// For a server whose standard output is a log.
+    WithoutSecrets,
+    Trial,
+}
 
 /// On the first start, creates an account and shows its key. A trial shows the banner at every
 /// start, and holds it back until the engines have loaded, so that the curl line works at once.
 pub(super) async fn greet(
     state: &Arc<AppState>,
     config: &Config,
-    trial: bool,
+    greeting: Greeting,
 ) -> anyhow::Result<()> {
-    let cordon = &state.cordon;
+    let (cordon, trial) = (&state.cordon, greeting == Greeting::Trial);
+    let accounts = cordon.accounts()?;
+    let is_first_start = accounts.is_empty();
+    if !trial && !is_first_start {
+        return Ok(());
+    }
+    // Any other account may be a customer's, whose secrets a trial must not print.
     let key_file = config.data_dir.join(TRIAL_KEY_FILE);
-    let (account, key) = match cordon.accounts()?.into_iter().next() {
-        None => {
+    let kept = std::fs::read_to_string(&key_file).ok().map(Secret::new);
+    let is_kept = |key: &ApiKey| kept.iter().any(|kept| key.record.hash.matches(&kept.hash()));
+    let owner = accounts.iter().find(|account| account.keys.iter().any(is_kept));
+    let marked = accounts.iter().find(|account| account.created_by == Some(Hash::of(TRIAL_MARK)));
+    let (account, key) = match (owner.cloned(), marked.cloned()) {
+        (Some(account), _) => (account, kept),
+        (None, Some(account)) => (account, None),
+        (None, None) => {
+            let name = if is_first_start { "default" } else { "trial" }.into();
+            let (editor, mark) = (cordon.by_system(), trial.then_some(TRIAL_MARK));
             let NewAccount { account, api_key } =
-                cordon.by_system().create_account("default".into(), Plan::Pro, None, None).await?;
+                editor.create_account(name, Plan::Pro, None, mark).await?;
             if trial {
                 write_private(&key_file, api_key.expose().as_bytes())?;
             }
             (account, Some(api_key))
         }
-        Some(account) if trial => {
-            let kept = std::fs::read_to_string(key_file).ok().map(Secret::new);
-            let still_valid = kept.filter(|key| {
-                account.keys.iter().any(|valid| valid.record.hash.matches(&key.hash()))
-            });
-            (account, still_valid)
-        }
-        Some(_) => return Ok(()),
     };
+    if greeting == Greeting::WithoutSecrets {
+        show(&format!(
+            "Cordon is at {}, with one account, named default. Secrets stay out of logs, so run:\n\n  \
+             cordon account regenerate-key default   # prints an API key\n  \
+             cordon account invite default           # prints a link to the dashboard\n",
+            state.base_url
+        ));
+        return Ok(());
+    }
     let banner = banner(state, config, &account, key.as_ref(), trial).await?;
     if !trial {
         show(&banner);
@@ -95,7 +119,12 @@ async fn banner(
     if account.first_owner().is_some() {
         writeln!(text, "  Dashboard       {base_url}/dashboard")?;
     } else {
-        let (token, _) = state.cordon.by_system().invite(account.id, None).await?;
+        let token = login_token(
+            &state.cordon,
+            account,
+            trial.then(|| config.data_dir.join(TRIAL_LINK_FILE)),
+        )
+        .await?;
         writeln!(text, "  Dashboard       {}", state.invitation_url(&token))?;
     }
     writeln!(text, "  Console         {base_url}/console")?;
@@ -109,6 +138,24 @@ async fn banner(
     writeln!(text, "\nScan a file:\n")?;
     writeln!(text, "curl{trust} -H {header} -F file=@/etc/hosts '{base_url}/v1/scan?wait=30'")?;
     Ok(text)
+}
+
+/// A trial keeps the token in a file, since a new one would end the link that it printed before.
+async fn login_token(
+    cordon: &Cordon,
+    account: &Account,
+    file: Option<PathBuf>,
+) -> anyhow::Result<Secret> {
+    let kept = file.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
+    let is_valid = |token: &String| {
+        cordon.invited_seat(token).is_ok_and(|(invited, _)| invited.id == account.id)
+    };
+    if let Some(token) = kept.filter(is_valid) {
+        return Ok(Secret::new(token));
+    }
+    let (token, _) = cordon.by_system().invite(account.id, None, None).await?;
+    file.map(|file| write_private(&file, token.expose().as_bytes())).transpose()?;
+    Ok(token)
 }
 
 fn warnings(cordon: &Cordon) -> String {

@@ -15,8 +15,14 @@ fn a_month_is_counted_by_verdict_and_names_stay_text() {
     account.scan(b"a note");
     let csv = server.admin().get("/admin/usage?month=2030-01&format=csv").body;
     let lines = Vec::from_iter(csv.lines());
-    assert_eq!(lines[0], "\u{feff}account_id,name,scans,clean,infected,nsfw,mixed,failed,blocked");
-    assert_eq!(lines[2], format!("{},\"'=HYPERLINK(\"\"x\"\"), é\",3,1,2,0,0,0,0", account.id));
+    assert_eq!(
+        lines[0],
+        "\u{feff}account_id,name,scans,clean,infected,nsfw,mixed,failed,blocked,overage_scans,overage_usd"
+    );
+    assert_eq!(
+        lines[2],
+        format!("{},\"'=HYPERLINK(\"\"x\"\"), é\",3,1,2,0,0,0,0,0,0.00", account.id)
+    );
     assert_eq!(command(&server, &["usage", "2030-01", "--csv"]), csv);
     let current = server.admin().get("/admin/usage").ok();
     assert_eq!(
@@ -32,6 +38,33 @@ fn a_month_is_counted_by_verdict_and_names_stay_text() {
                 .starts_with("month")
         );
     }
+}
+
+#[test]
+fn overage_is_billed_in_the_month_in_which_its_period_ended() {
+    let mut server = Server::prepare(&[]);
+    server.use_lasting_certificate();
+    server.launch_at("2030-01-20T12:00:00");
+    let account = server.account("pro");
+    crate::dashboard::visitor::change_account(&server, &account, json!({"quota": 1}));
+    (0..4).for_each(|_| _ = account.scan(b"a note"));
+    let overage = |server: &Server, month: &str| {
+        let csv = server.admin().get(&format!("/admin/usage?month={month}&format=csv")).body;
+        Vec::from_iter(csv.lines().nth(2).unwrap().split(',').skip(9)).join(",")
+    };
+    assert_eq!(overage(&server, "2030-02"), "0,0.00");
+    server.kill();
+    server.launch_at("2030-03-25T12:00:00");
+    assert_eq!(
+        ["2030-01", "2030-02", "2030-03"].map(|month| overage(&server, month)),
+        ["0,0.00", "3,0.03", "0,0.00"]
+    );
+
+    let browser = crate::dashboard::traps::console(&server);
+    browser.run("const month = document.querySelector('#monthly input'); month.value = '2030-02'; month.dispatchEvent(new Event('change'))", json!([]));
+    browser.sees("#monthly tbody tr", "$0.03");
+    browser.click(&format!("#accounts [data-id={}] [data-action=edit]", account.id));
+    assert!(browser.sees("#periods tbody tr", "2030-01-20 to 2030-02-20").contains("$0.03"));
 }
 
 #[test]

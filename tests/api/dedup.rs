@@ -39,10 +39,12 @@ fn a_known_file_is_answered_at_once_on_both_paths(server: &Server) {
         let direct = account.submit("", &eicar(), &fields).ok();
         assert_eq!(receiver.wait_for(1)[0].json()["metadata"], json!({"copy": 2}));
         let presigned = put(server, &presign(&account, &receiver).1, &eicar()).ok();
+        let expected = json!({"scan_id": direct["scan_id"], "status": "complete", "verdict": "infected", "deduplicated": true});
+        assert_eq!(direct, expected);
+        // Whoever has only an upload URL must not learn that the file was known.
+        assert_eq!(presigned, json!({"scan_id": presigned["scan_id"], "status": "pending"}));
         for (reply, delivery) in [direct, presigned].iter().zip(receiver.wait_for(2)) {
             let id = text(&reply["scan_id"]);
-            let expected = json!({"scan_id": id, "status": "complete", "verdict": "infected", "deduplicated": true});
-            assert_eq!(*reply, expected);
             assert_ne!(first["scan_id"], id);
             assert_eq!(delivery.json()["scan_id"], id);
             let polled = account.finished(&id);

@@ -93,6 +93,12 @@ impl Browser {
         self.command("/goog/cdp/execute", command).unwrap();
     }
 
+    pub fn on_every_page(&self, source: &str) {
+        let command =
+            json!({"cmd": "Page.addScriptToEvaluateOnNewDocument", "params": {"source": source}});
+        self.command("/goog/cdp/execute", command).unwrap();
+    }
+
     /// Runs a function's body in the page, and awaits its result.
     #[track_caller]
     pub fn run(&self, script: &str, args: Value) -> Value {

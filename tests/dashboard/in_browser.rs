@@ -200,7 +200,8 @@ impl Scene {
         browser.click("[data-opens=rotate]");
         browser.click("#rotate .danger");
         browser.sees("main", "The previous secret also signs until");
-        assert_ne!(browser.sees("#webhook-secret", "whsec_"), self.account.webhook_secret);
+        browser.sees("#done", "was rotated");
+        assert_ne!(browser.sees("#new-secret", "whsec_"), self.account.webhook_secret);
         browser.assert_sound(&[]);
     }
 

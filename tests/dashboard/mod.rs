@@ -3,9 +3,12 @@
 mod access;
 pub mod browser;
 mod console;
+mod daily_work;
 mod in_browser;
 mod limits;
 mod pages;
 pub mod review;
-mod traps;
+mod slips;
+pub mod traps;
+
 pub mod visitor;

@@ -95,6 +95,7 @@ fn a_moderator_works_through_the_queue_by_keyboard() {
     // Someone else is quicker.
     let path = format!("/v1/scan/{}/review", text(&unheld["scan_id"]));
     account.send_json("POST", &path, &json!({"decision": "block"})).ok();
+    browser.sees("#allow:enabled", "Allow");
     press("a");
     browser.sees("#done", "api had already chosen to block");
     browser.sees("#waiting", "1 waiting");

@@ -4,7 +4,7 @@ use super::browser::{Browser, ENTER};
 use super::visitor::{MARKUP, PASSWORD, Visitor, change_account, email, setup_link};
 use crate::support::*;
 
-fn console(server: &Server) -> Browser {
+pub fn console(server: &Server) -> Browser {
     let browser = Browser::start();
     browser.open(&format!("{}/console", server.url()));
     browser.type_into("#token", &format!("{}{ENTER}", server.admin_token()));
@@ -12,7 +12,7 @@ fn console(server: &Server) -> Browser {
     browser
 }
 
-fn dashboard(server: &Server, account: &TestAccount) -> Browser {
+pub fn dashboard(server: &Server, account: &TestAccount) -> Browser {
     let browser = Browser::start();
     browser.open(&setup_link(server, account));
     browser
@@ -21,12 +21,13 @@ fn dashboard(server: &Server, account: &TestAccount) -> Browser {
     browser
 }
 
-/// The next request with this method reaches the server, and its reply waits for `reply()` or `lose()`.
-fn hold_reply(browser: &Browser, method: &str) {
+/// The next request with this method, and any ending given after it, reaches the server, and its reply waits for `reply()` or `lose()`.
+pub fn hold_reply(browser: &Browser, method: &str) {
     let script = "const real = fetch;
         window.reply = null;
         window.fetch = async (url, options) => {
-            if (options.method !== arguments[0]) return real(url, options);
+            const [method, end = ''] = arguments[0].split(' ');
+            if (options.method !== method || !url.endsWith(end)) return real(url, options);
             window.fetch = real;
             const answer = await real(url, options);
             return new Promise((resolve, reject) => Object.assign(window, { reply: () => resolve(answer), lose: reject }));
@@ -34,7 +35,7 @@ fn hold_reply(browser: &Browser, method: &str) {
     browser.run(script, json!([method]));
 }
 
-fn settle_reply(browser: &Browser, how: &str) {
+pub fn settle_reply(browser: &Browser, how: &str) {
     wait_until("the reply", || {
         browser.run(&format!("return window.reply ? ({how}(), true) : false"), json!([])) == true
     });
@@ -247,16 +248,32 @@ fn a_form_sent_after_a_restart_says_that_nothing_changed_and_leads_back() {
     wait_until("the revocation", || added.get("/v1/usage").status == 401);
 
     browser.set_width(375);
-    for page in ["api", "policies", "webhooks", "transfers", "formats"] {
+    for page in ["api", "policies", "sanitizing", "webhooks", "transfers", "formats"] {
         browser.open(&format!("{}/dashboard/docs/{page}", server.url()));
         let shown = browser.sees("article", &server.url());
         assert!(
-            ![":8443", "tests/", "scripts/", "examples/", ".md", "<!--"]
-                .iter()
-                .any(|it| shown.contains(it)),
+            ![
+                ":8443",
+                "tests/",
+                "scripts/",
+                "examples/",
+                ".md",
+                "<!--",
+                "operator",
+                "cordon ",
+                "data_dir",
+                "`",
+                "upload.max",
+                "allow_networks",
+                "scan.unreadable"
+            ]
+            .iter()
+            .any(|it| shown.contains(it)),
             "{shown}"
         );
         assert!(browser.texts("a.section").len() > 2);
+        let is_cut = "return [...document.querySelectorAll('.prose .scroll')].some((table) => table.scrollWidth > table.clientWidth)";
+        assert_eq!(browser.run(is_cut, json!([])), false, "{page}");
     }
     browser.assert_sound(&[]);
 }

@@ -316,8 +316,12 @@ fn a_file_under_the_type_of_a_form_or_of_json_is_still_a_file() {
     }
     let named = site.visitor.with_header("content-disposition", "attachment; filename=a.json");
     named.with_header("content-type", JSON).send("PUT", "/echo", b"[1]").ok();
+    for (path, scans) in [("/echo/a.json", 0), ("/echo/a.php", 1)] {
+        let seen = site.visitor.with_header("content-type", JSON).send("PUT", path, b"[2]").ok();
+        assert_eq!(seen["headers"].get("x-cordon-scan-ids").iter().count(), scans, "{path}");
+    }
     let seen = site
         .post("/upload", MULTIPART, multipart(&[part("; filename=\"a; name=b\"", "a note")]))
         .ok();
-    assert_eq!((&seen["files"][0]["name"], site.account.scans_used()), (&json!("a; name=b"), 5));
+    assert_eq!((&seen["files"][0]["name"], site.account.scans_used()), (&json!("a; name=b"), 6));
 }

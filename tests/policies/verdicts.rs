@@ -90,17 +90,38 @@ fn thresholds_move_and_null_turns_a_category_off() {
 }
 
 #[test]
-fn tiles_catch_a_collage_and_a_screenshot_whatever_the_cache_holds() {
+fn a_pasted_picture_is_found_by_default_and_the_report_gives_its_region() {
     let server = Server::start();
     let account = server.account("pro");
     for file in [fixture("collage.jpg"), fixture("screenshot.png")] {
-        for (nsfw, expected) in [
-            (json!({}), "clean"),
-            (json!({"tiles": true}), "nsfw"),
-            (json!({"tiles": true, "tile_threshold": 0.99}), "clean"),
-            (json!({"tiles": false}), "clean"),
-        ] {
-            assert_eq!(outcome(&under(&account, json!({"nsfw": nsfw}), &file)), expected, "{nsfw}");
-        }
+        let report = account.report(&text(&account.scan(&file)["scan_id"]));
+        assert_eq!(
+            [&report["verdict"], &report["nsfw"]["pictures_classified"]],
+            [&json!("nsfw"), &json!(1)]
+        );
+        let region = &report["nsfw"]["findings"][0]["location"]["region"];
+        let crop = format!(
+            "-vf crop={}:{}:{}:{}",
+            region["width"], region["height"], region["left"], region["top"]
+        );
+        let alone = account.report(&text(
+            &account.scan(&crate::formats::forms::ffmpeg(&file, &crop, "png"))["scan_id"],
+        ));
+        assert_eq!(alone["nsfw"]["findings"][0]["location"], json!({}));
+    }
+}
+
+#[test]
+fn tiles_catch_a_picture_without_straight_edges_whatever_the_cache_holds() {
+    let server = Server::start();
+    let account = server.account("pro");
+    let file = crate::formats::forms::ffmpeg(&fixture("collage.jpg"), "-vf gblur=sigma=4", "png");
+    for (nsfw, expected) in [
+        (json!({}), "clean"),
+        (json!({"tiles": true}), "nsfw"),
+        (json!({"tiles": true, "tile_threshold": 0.99}), "clean"),
+        (json!({"tiles": false}), "clean"),
+    ] {
+        assert_eq!(outcome(&under(&account, json!({"nsfw": nsfw}), &file)), expected, "{nsfw}");
     }
 }

@@ -22,7 +22,7 @@ pub struct NewAccount {
 
 impl AuditedCordon {
     /// A repeat, with the same idempotency key and name, gives the same account and a new API key,
-    /// for as long as the first has not been used.
+    /// for as long as the first has not been used. It gets the plan and quota of the repeat.
     pub async fn create_account(
         &self,
         name: String,
@@ -31,6 +31,7 @@ impl AuditedCordon {
         idempotency_key: Option<&[u8]>,
     ) -> Result<NewAccount, Error> {
         let (now, created_by) = (self.now(), idempotency_key.map(Hash::of));
+        let subscription = Subscription::new(plan, quota, now.day());
         if let Some(account) =
             created_by.map(|hash| self.0.store.account_by_creation(&hash)).transpose()?.flatten()
         {
@@ -38,7 +39,17 @@ impl AuditedCordon {
             if account.name != name || !is_unused {
                 return Err(Error::IdempotencyConflict);
             }
-            return Ok(NewAccount { api_key: self.regenerate_key(account.id).await?, account });
+            let today = (
+                account.subscription.plan(now.day()),
+                account.subscription.quota_override(now.day()),
+            );
+            let changes =
+                (today != (plan, quota)).then_some(AccountChange::Subscription(subscription));
+            let account = self.change_account(account.id, Vec::from_iter(changes)).await?;
+            return Ok(NewAccount {
+                api_key: self.regenerate_key(account.id, None).await?,
+                account,
+            });
         }
         let (id, api_key) = (AccountId(self.0.ids.next(now)), Secret::api_key(random_bytes()));
         let account = Account {
@@ -46,7 +57,7 @@ impl AuditedCordon {
             name,
             created_at: now,
             disabled: false,
-            subscription: Subscription::new(plan, quota, now.day()),
+            subscription,
             keys: vec![ApiKey::default_key(KeyRecord::new(&api_key, now))],
             webhook_key: SigningKey::new(random_bytes()),
             retiring_webhook_key: None,
@@ -84,6 +95,7 @@ impl AuditedCordon {
         let describe = |change: &AccountChange| match change {
             AccountChange::Name(_) => Some("name".to_owned()),
             AccountChange::Plan(plan) => Some(format!("plan={plan}")),
+            AccountChange::Subscription(new) => Some(format!("plan={}", new.first.plan)),
             AccountChange::Quota(quota) => Some(format!("quota={}", serde_json::json!(quota))),
             AccountChange::Disabled(disabled) => Some(format!("disabled={disabled}")),
             _ => None,
@@ -118,10 +130,11 @@ impl AuditedCordon {
         &self,
         id: AccountId,
         role: Option<Role>,
+        invitee: Option<String>,
     ) -> Result<(Secret, Timestamp), Error> {
         let (token, now) = (Secret::token(random_bytes()), self.now());
-        let invitation =
-            Invitation { token_hash: token.hash(), expires_at: now + INVITATION_LIFETIME };
+        let (expires_at, by) = (now + INVITATION_LIFETIME, Some(self.actor.clone()));
+        let invitation = Invitation { token_hash: token.hash(), expires_at, by, invitee };
         let seat = Seat {
             id: role.map_or(LoginId::FIRST_OWNER, |_| LoginId(self.0.ids.next(now))),
             role: role.unwrap_or(Role::Owner),
@@ -133,7 +146,7 @@ impl AuditedCordon {
             ..AuditEntry::new("login.invite", id, seat.id)
         };
         self.change(entry, id, vec![AccountChange::Invite(seat)]).await?;
-        Ok((token, now + INVITATION_LIFETIME))
+        Ok((token, expires_at))
     }
 
     pub async fn accept_invitation(&self, token: &str, login: Login) -> Result<Account, Error> {

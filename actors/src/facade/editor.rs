@@ -11,7 +11,7 @@ use crate::Error;
 pub struct AuditedCordon {
     #[deref]
     cordon: Cordon,
-    actor: String,
+    pub(super) actor: String,
 }
 
 /// What the audit log says of a change.

@@ -111,17 +111,16 @@ impl Cordon {
         Ok((file.clone(), self.0.storage.offload(open).await.ok_or(Error::NotHeld)??))
     }
 
-    /// One of a held file's flagged pictures, as a PNG.
+    /// One of a held file's [pictures](Scan::picture), as a PNG.
     pub async fn preview(&self, key: ScanKey, finding: usize) -> Result<Vec<u8>, Error> {
         let scan = self.until_handed_over(key).await?;
         let file = scan.file.as_ref().filter(|_| scan.is_held(self.now()));
         let content =
             file.and_then(|file| self.0.live.held.get(key, file)).ok_or(Error::NotHeld)?;
-        let flagged = scan.track(EngineKind::NSFW).flagged_pictures().nth(finding);
-        let (flagged, pool) =
-            flagged.zip(self.0.pools.get(EngineKind::NSFW)).ok_or(Error::NoPreview)?;
+        let picture = scan.picture(finding).zip(self.0.pools.get(EngineKind::NSFW));
+        let (at, pool) = picture.ok_or(Error::NoPreview)?;
         let _turn = self.0.capacity.take(key.account, Resource::Previews, 1)?;
-        let (at, memory) = (flagged.location.clone(), self.0.memory.reservation());
+        let memory = self.0.memory.reservation();
         match pool.scanner().preview(key.account, content, at, memory).await {
             Ok(Some(png)) => Ok(png),
             Err(EngineError::NeedsMemory(_)) => {

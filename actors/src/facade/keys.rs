@@ -103,27 +103,34 @@ impl AuditedCordon {
         self.change(entry, id, vec![AccountChange::AddKey(key)]).await.map(|()| (key_id, secret))
     }
 
-    pub async fn revoke_key(&self, id: AccountId, key: KeyId) -> Result<(), Error> {
-        self.change(
-            AuditEntry::new("key.revoke", id, key),
-            id,
-            vec![AccountChange::RevokeKey(key)],
-        )
-        .await?;
-        self.0.key_uses.lock().remove(&key);
-        Ok(())
+    /// Gives the key as it was.
+    pub async fn revoke_key(&self, id: AccountId, key_id: KeyId) -> Result<ApiKey, Error> {
+        let key = self.account(id)?.keys.into_iter().find(|key| key.record.id() == key_id);
+        let key = key.ok_or(Error::KeyNotFound)?;
+        let detail = Some(key.name.clone());
+        let entry = AuditEntry { detail, ..AuditEntry::new("key.revoke", id, key_id) };
+        self.change(entry, id, vec![AccountChange::RevokeKey(key_id)]).await?;
+        self.0.key_uses.lock().remove(&key_id);
+        Ok(key)
     }
 
-    /// Replaces the default key. The old one stops working in the same commit.
-    pub async fn regenerate_key(&self, id: AccountId) -> Result<Secret, Error> {
+    /// Replaces the default key, but only the one that `replaces` names, if it names any. The old
+    /// one stops working in the same commit.
+    pub async fn regenerate_key(
+        &self,
+        id: AccountId,
+        replaces: Option<KeyId>,
+    ) -> Result<Secret, Error> {
+        let default = self.account(id)?.keys.into_iter().find(|key| key.is_default);
+        if replaces.is_some() && replaces != default.map(|key| key.record.id()) {
+            return Err(Error::KeyChanged);
+        }
         let key = Secret::api_key(random_bytes());
         let record = KeyRecord::new(&key, self.now());
-        self.change(
-            AuditEntry::new("key.regenerate", id, record.id()),
-            id,
-            vec![AccountChange::AddKey(ApiKey::default_key(record))],
-        )
-        .await?;
+        let entry = AuditEntry::new("key.regenerate", id, record.id());
+        let add = AccountChange::AddKey(ApiKey::default_key(record));
+        let changes = replaces.map(AccountChange::RevokeKey).into_iter().chain([add]);
+        self.change(entry, id, changes.collect()).await?;
         tracing::info!(account_id = %id, "API key regenerated");
         Ok(key)
     }

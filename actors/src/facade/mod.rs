@@ -32,6 +32,7 @@ pub use self::editor::AuditedCordon;
 pub use self::held::KeptFile;
 use self::keys::KeyUse;
 pub use self::operations::{ActorFilter, ActorPage};
+pub use self::reviews::DecidedFile;
 pub use self::submit::{SubmitOptions, Submitted};
 use crate::Transport;
 use crate::bucket::Bucket;

@@ -1,6 +1,6 @@
 //! An account's named policies.
 
-use cordon_domain::{AccountId, DEFAULT_POLICY, Policy, ScanRequest, check_hold};
+use cordon_domain::{AccountId, DEFAULT_POLICY, Policy, Rules, ScanRequest, check_hold};
 use cordon_store::Commit;
 
 use super::editor::AuditEntry;
@@ -10,6 +10,11 @@ use crate::Error;
 impl Cordon {
     pub fn max_hold_secs(&self) -> u64 {
         self.0.settings.max_hold_secs
+    }
+
+    /// What applies where a policy is silent.
+    pub fn rules(&self) -> Rules {
+        self.0.scans.rules
     }
 
     pub fn policy(&self, account: AccountId, name: &str) -> Result<Policy, Error> {

@@ -1,11 +1,22 @@
 //! Reviews, and the allow and block lists.
 
 use cordon_domain::{AccountId, Decision, DecisionId, Hash, Pdq, Review, Ruling, Scan, ScanKey};
-use cordon_store::Commit;
+use cordon_store::{Commit, ScanFilter, Store};
 
 use super::editor::AuditEntry;
 use super::{AuditedCordon, Cordon};
 use crate::Error;
+
+/// A search that almost nothing matches returns a short page and a cursor after this many.
+const MAX_EXAMINED: usize = 5000;
+/// Among a file's newest scans, the one that was reviewed is sought this far.
+const SCANS_PER_FILE: usize = 8;
+
+/// A decision, and a scan of its file if one is still stored.
+pub struct DecidedFile {
+    pub decision: Decision,
+    pub scan: Option<Scan>,
+}
 
 impl AuditedCordon {
     /// Records the review, and a decision on the scan's file.
@@ -108,5 +119,39 @@ impl Cordon {
         page.truncate(limit);
         let next = page.last().filter(|_| has_more).map(|last| last.id);
         Ok((page, next))
+    }
+
+    /// Like [`Self::decisions`], for those that `is_wanted` picks.
+    pub async fn decided_files(
+        &self,
+        account: AccountId,
+        before: Option<DecisionId>,
+        limit: usize,
+        is_wanted: impl Fn(&DecidedFile) -> bool + Send + 'static,
+    ) -> Result<(Vec<DecidedFile>, Option<DecisionId>), Error> {
+        let (examined, mut next) = self.decisions(account, before, MAX_EXAMINED)?;
+        let find = move |store: &Store| {
+            let mut page: Vec<DecidedFile> = Vec::new();
+            for decision in examined {
+                if page.len() == limit {
+                    next = page.last().map(|last| last.decision.id);
+                    break;
+                }
+                let filter = ScanFilter { hash: decision.sha256, ..ScanFilter::default() };
+                let scans = match decision.sha256 {
+                    Some(_) => {
+                        store.list_scans(account, &filter, None, SCANS_PER_FILE, |_| ())?.scans
+                    }
+                    None => Vec::new(),
+                };
+                let scan = scans
+                    .into_iter()
+                    .map(|listed| listed.scan)
+                    .min_by_key(|scan| scan.review.is_none());
+                page.extend(Some(DecidedFile { decision, scan }).filter(&is_wanted));
+            }
+            Ok((page, next))
+        };
+        self.0.storage.offload(find).await
     }
 }

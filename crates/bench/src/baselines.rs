@@ -1,4 +1,4 @@
-//! The engines with nothing around them.
+//! What Cordon is compared with: the engines with nothing around them, and a plain script.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -33,10 +33,16 @@ pub async fn require_clean(socket: &Path, instream: &[u8]) -> anyhow::Result<()>
     Ok(())
 }
 
-pub fn pillow_seconds(setup: &Setup, photos: &[PathBuf]) -> anyhow::Result<f64> {
+/// Without clamd's socket, the script only classifies.
+pub fn script_seconds(
+    setup: &Setup,
+    clamd: Option<&Path>,
+    files: &[PathBuf],
+) -> anyhow::Result<f64> {
     let mut python = Command::new(&setup.python);
     python.arg(in_repository("crates/bench/baseline.py"));
-    python.arg(setup.models.join("image-safety-classifier-s.onnx")).args(photos);
+    python.arg(setup.models.join("image-safety-classifier-s.onnx"));
+    python.arg(clamd.unwrap_or(Path::new("-"))).args(files);
     Ok(String::from_utf8(output_of(&mut python)?)?.trim().parse()?)
 }
 

@@ -38,14 +38,14 @@ struct Setup {
     /// Where files that are made from the seed are kept
     #[arg(long)]
     files: PathBuf,
-    /// A Python that has Pillow and onnxruntime
+    /// A Python that has Pillow, PyMuPDF and onnxruntime
     #[arg(long, default_value = "python3")]
     python: PathBuf,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Compare the server with the bare engines
+    /// Compare the server with a plain script, with the bare engines, or with another binary
     Speed(speed::Options),
     /// Kill the server and its clamd under load, then account for every scan. Then load it with
     /// heavy files and updates, on signatures of production size

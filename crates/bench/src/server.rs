@@ -15,6 +15,8 @@ use crate::Setup;
 use crate::http::Endpoint;
 
 const ADMIN_TOKEN: &str = "bench-admin-token";
+/// The unit of times in `/proc`.
+const TICKS_PER_SECOND: f64 = 100.0;
 const START_LIMIT: Duration = Duration::from_secs(300);
 
 pub struct Server {
@@ -144,6 +146,15 @@ impl Server {
         let is_decoder =
             |pid: &u32| arguments(*pid).iter().any(|argument| argument == "decode-worker");
         std::iter::once(self.pid()).chain(self.descendants().into_iter().filter(is_decoder))
+    }
+
+    /// The processor time that the server's own process has taken, without decoders and clamd.
+    pub fn processor_seconds(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap_or_default();
+        let after_name = status.rsplit(')').next().unwrap_or_default().split_whitespace();
+        let ticks: f64 =
+            after_name.skip(11).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum();
+        ticks / TICKS_PER_SECOND
     }
 
     pub fn reset_peak_memory(&self) {

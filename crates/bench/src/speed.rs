@@ -1,8 +1,8 @@
-//! Cordon against the bare engines, on full-size signatures. Each round takes the same files
+//! Cordon against its baselines, on full-size signatures. Each round takes the same files
 //! through a baseline and then through Cordon, and checks every verdict.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -11,9 +11,9 @@ use anyhow::ensure;
 use clap::Args;
 use serde_json::{Value, json};
 
-use crate::baselines::{self, ffmpeg_seconds, instream, is_clean_to_clamd, pillow_seconds};
+use crate::baselines::{self, ffmpeg_seconds, instream, is_clean_to_clamd, script_seconds};
 use crate::files::{eicar, in_repository, listed, seeded};
-use crate::http::{Connection, Endpoint};
+use crate::http::Connection;
 use crate::load::{Samples, seconds_for};
 use crate::server::Server;
 use crate::{Setup, signatures};
@@ -24,84 +24,122 @@ pub const BOTH: (&str, &str) = ("scan_types", r#"["virus","nsfw"]"#);
 pub const CLEAN: &str = r#""verdict":"clean""#;
 pub const IN_FLIGHT: usize = 16;
 
-/// The kind of file, the row's title, the scans, and the target.
-const ROWS: [(&str, &str, (&str, &str), f64); 8] = [
-    ("notes", "4 KB files", BOTH, 0.85),
-    ("documents", "Office files and PDFs", BOTH, 0.75),
-    ("photos", "12-megapixel photos", BOTH, 0.9),
-    ("documents", "Office files and PDFs, virus only", VIRUS, 0.95),
-    ("photos", "12-megapixel photos, virus only", VIRUS, 0.95),
-    ("avatars", "448-pixel photos, NSFW only", NSFW, 1.1),
-    ("photos", "12-megapixel photos, NSFW only", NSFW, 2.5),
-    ("video", "A six-minute 1080p video, NSFW only", NSFW, 1.5),
+/// The kind of file, the row's title, and the scans.
+const ROWS: [(&str, &str, (&str, &str)); 11] = [
+    ("documents", "Office files and PDFs", BOTH),
+    ("snapshots", "Photos of about 640 pixels", BOTH),
+    ("photos", "12-megapixel photos", BOTH),
+    ("letters", "Letters that share one logo", BOTH),
+    ("gifs", "Six-second GIFs of 150 frames", BOTH),
+    ("notes", "4 KB files, against clamd alone", BOTH),
+    ("documents", "Office files and PDFs, virus only", VIRUS),
+    ("photos", "12-megapixel photos, virus only", VIRUS),
+    ("avatars", "448-pixel photos, NSFW only", NSFW),
+    ("photos", "12-megapixel photos, NSFW only", NSFW),
+    ("video", "A six-minute 1080p video, NSFW only", NSFW),
 ];
 
 #[derive(Args)]
 pub struct Options {
     #[arg(long, default_value_t = 3)]
     rounds: usize,
-    /// Some of: notes, documents, photos, avatars, video, copies, bombs
+    /// Some of: documents, snapshots, photos, letters, gifs, notes, avatars, video, copies, bombs
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// A folder of real documents, in place of those from the seed
     #[arg(long)]
     documents: Option<PathBuf>,
-    /// A folder of real photos, in place of those from the seed
+    /// A folder of real photos of about 640 pixels, in place of those from the seed
+    #[arg(long)]
+    snapshots: Option<PathBuf>,
+    /// A folder of real 12-megapixel photos, in place of those from the seed
     #[arg(long)]
     photos: Option<PathBuf>,
     /// A folder of YARA rules, which Cordon then matches and the baselines do not
     #[arg(long)]
     rules: Option<PathBuf>,
+    /// Another binary of Cordon, which takes the same files in each round
+    #[arg(long)]
+    against: Option<PathBuf>,
+    /// How many uploads are under way at once
+    #[arg(long, default_value_t = IN_FLIGHT)]
+    in_flight: usize,
 }
 
 pub async fn run(setup: &Setup, options: &Options) -> anyhow::Result<()> {
-    let mut server = Server::prepare(setup)?;
-    signatures::write(&server.data_dir().join("signatures"))?;
-    if let Some(rules) = &options.rules {
-        std::os::unix::fs::symlink(
-            fs::canonicalize(rules)?,
-            server.data_dir().join("signatures/rules"),
-        )?;
+    let mut servers = vec![start(setup, options).await?];
+    if let Some(cordon) = options.against.clone() {
+        servers.push(start(&Setup { cordon, ..setup.clone() }, options).await?);
     }
-    server.start().await?;
-    require_working_engines(&server).await?;
+    let server = &servers[0];
     let wanted =
         |kind: &str| options.only.is_empty() || options.only.iter().any(|name| name == kind);
-    let real = async |folder: &Option<PathBuf>, kind: &str| match folder {
-        Some(folder) if wanted(kind) => clean_files(&server, folder).await.map(Some),
-        _ => Ok(None),
-    };
-    let documents = real(&options.documents, "documents").await?;
-    let photos = real(&options.photos, "photos").await?;
+    let mut real = HashMap::new();
+    for (kind, folder) in [
+        ("documents", &options.documents),
+        ("snapshots", &options.snapshots),
+        ("photos", &options.photos),
+    ] {
+        if let Some(folder) = folder.as_ref().filter(|_| wanted(kind)) {
+            let mut paths = listed(folder)?;
+            for server in &servers {
+                paths = clean_files(server, &paths).await?;
+            }
+            real.insert(kind, paths);
+        }
+    }
 
-    println!("| Work | Cordon, files/s | Baseline | Ratio | Target |\n|---|---|---|---|---|");
-    for (kind, title, scans, target) in ROWS.into_iter().filter(|row| wanted(row.0)) {
-        let paths = match (kind, &documents, &photos) {
-            ("documents", Some(paths), _) | ("photos", _, Some(paths)) => paths.clone(),
-            _ => seeded(setup, kind)?,
-        };
+    println!(
+        "| Work | Files a second | Baseline | Ratio | Server's ms a file |\n|---|---|---|---|---|"
+    );
+    for (kind, title, scans) in ROWS.into_iter().filter(|row| wanted(row.0)) {
+        let paths = real.get(kind).cloned().map_or_else(|| seeded(setup, kind), Ok)?;
         let files: Vec<Vec<u8>> = paths.iter().map(fs::read).collect::<Result<_, _>>()?;
-        let (mut theirs, mut ours) = (Samples::default(), Samples::default());
+        let (count, clamd) = (files.len() as f64, server.clamd_socket()?);
+        let (mut theirs, mut ours) = <(Samples, [(Samples, Samples); 2])>::default();
         for _ in 0..options.rounds {
             let baseline = match (kind, scans) {
                 ("video", _) => ffmpeg_seconds(&paths)?,
-                (_, NSFW) => pillow_seconds(setup, &paths)?,
-                _ => clamd_seconds(&server.clamd_socket()?, &files).await?,
+                ("notes", _) | (_, VIRUS) => {
+                    clamd_seconds(&clamd, &files, options.in_flight).await?
+                }
+                _ => script_seconds(setup, (scans == BOTH).then_some(&clamd), &paths)?,
             };
-            theirs.0.push(files.len() as f64 / baseline);
-            // A new account has nothing in Cordon's caches.
-            let account = server.new_account().await?;
-            ours.0.push(files.len() as f64 / upload_seconds(&account, scans, &files).await?);
+            theirs.0.push(count / baseline);
+            for (server, (rates, processor_ms)) in servers.iter().zip(&mut ours) {
+                // A new account has nothing in Cordon's caches.
+                let connections =
+                    server.new_account().await?.connect_many(options.in_flight).await?;
+                let before = server.processor_seconds();
+                rates.0.push(count / upload_seconds(connections, scans, &files).await?);
+                processor_ms.0.push(1e3 * (server.processor_seconds() - before) / count);
+            }
         }
-        println!("| {title} | {ours} | {theirs} | {} | {target:.2} |", ours.over(&theirs));
+        for (title, (rates, processor_ms)) in
+            [title, "The other binary"].iter().zip(&ours[..servers.len()])
+        {
+            println!("| {title} | {rates} | {theirs} | {} | {processor_ms} |", rates.over(&theirs));
+        }
     }
     if wanted("copies") {
-        copies(&server, &seeded(setup, "photos")?, options.rounds).await?;
+        copies(server, &seeded(setup, "photos")?, options.rounds).await?;
     }
     if wanted("bombs") {
-        bombs(&server, &seeded(setup, "bombs")?).await?;
+        bombs(server, &seeded(setup, "bombs")?).await?;
     }
     Ok(())
+}
+
+async fn start(setup: &Setup, options: &Options) -> anyhow::Result<Server> {
+    let mut server = Server::prepare(setup)?;
+    let folder = server.data_dir().join("signatures");
+    signatures::write(&folder)?;
+    if let Some(rules) = &options.rules {
+        std::os::unix::fs::symlink(fs::canonicalize(rules)?, folder.join("rules"))?;
+    }
+    server.start().await?;
+    require_working_engines(&server).await?;
+    Ok(server)
 }
 
 /// The load is all clean files, which would not show up a server that says so of everything.
@@ -112,10 +150,10 @@ async fn require_working_engines(server: &Server) -> anyhow::Result<()> {
 }
 
 /// Both sides must read each file to its end, and Cordon must not answer from its cache.
-async fn clean_files(server: &Server, folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    let (all, clean, socket) = (listed(folder)?, RefCell::new(Vec::new()), server.clamd_socket()?);
+async fn clean_files(server: &Server, all: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let (clean, socket) = (RefCell::new(Vec::new()), server.clamd_socket()?);
     let mut seen = HashSet::from([Vec::new()]);
-    let mut distinct = all.clone();
+    let mut distinct = all.to_vec();
     distinct.retain(|path| fs::read(path).is_ok_and(|file| seen.insert(file)));
     let check = async |connection: &mut Connection, path: &PathBuf| {
         let file = fs::read(path)?;
@@ -130,12 +168,7 @@ async fn clean_files(server: &Server, folder: &Path) -> anyhow::Result<Vec<PathB
         .await?;
     let mut clean = clean.into_inner();
     clean.sort();
-    println!(
-        "{}: {} of {} files are distinct and clean\n",
-        folder.display(),
-        clean.len(),
-        all.len()
-    );
+    println!("{} of {} files are distinct and clean\n", clean.len(), all.len());
     Ok(clean)
 }
 
@@ -143,15 +176,19 @@ fn is_newly_clean(scan: &Value) -> bool {
     scan["verdict"] == "clean" && scan["deduplicated"] != true
 }
 
-pub async fn clamd_seconds(socket: &Path, files: &[Vec<u8>]) -> anyhow::Result<f64> {
+pub async fn clamd_seconds(
+    socket: &Path,
+    files: &[Vec<u8>],
+    in_flight: usize,
+) -> anyhow::Result<f64> {
     let commands: Vec<Vec<u8>> = files.iter().map(|file| instream(file)).collect();
     let scan =
         async |(): &mut (), command: &Vec<u8>| baselines::require_clean(socket, command).await;
-    seconds_for(vec![(); IN_FLIGHT], &commands, scan).await
+    seconds_for(vec![(); in_flight], &commands, scan).await
 }
 
 pub async fn upload_seconds(
-    account: &Endpoint,
+    connections: Vec<Connection>,
     scans: (&str, &str),
     files: &[Vec<u8>],
 ) -> anyhow::Result<f64> {
@@ -161,7 +198,7 @@ pub async fn upload_seconds(
         ensure!(is_newly_clean(&scan) && is_judged, "a harmless new file got {scan}");
         Ok(())
     };
-    seconds_for(account.connect_many(IN_FLIGHT).await?, files, scan).await
+    seconds_for(connections, files, scan).await
 }
 
 /// Each photo gets a comment, so that `metadata` has a copy to make and to scan.

@@ -15,7 +15,7 @@ use crate::http::Endpoint;
 use crate::listeners::Listeners;
 use crate::load::Samples;
 use crate::server::Server;
-use crate::speed::{BOTH, clamd_seconds, upload_seconds};
+use crate::speed::{BOTH, IN_FLIGHT, clamd_seconds, upload_seconds};
 use crate::stores::{self, Minio};
 use crate::{Setup, signatures};
 
@@ -63,8 +63,12 @@ async fn compare(setup: &Setup, options: &Options) -> anyhow::Result<()> {
             Default::default();
         let count = paths.len() as f64;
         for _ in 0..options.rounds {
-            direct.0.push(count / upload_seconds(&account, BOTH, &new_files()?).await?);
-            listened.0.push(count / clamd_seconds(&socket, &new_files()?).await?);
+            direct.0.push(
+                count
+                    / upload_seconds(account.connect_many(IN_FLIGHT).await?, BOTH, &new_files()?)
+                        .await?,
+            );
+            listened.0.push(count / clamd_seconds(&socket, &new_files()?, IN_FLIGHT).await?);
             relayed.0.push(count / listeners.gateway_seconds(&new_files()?).await?);
             adapted.0.push(count / listeners.icap_seconds(&new_files()?).await?);
             let mut store = minio.endpoint.connect().await?;

@@ -80,12 +80,18 @@ pub struct Login {
 pub struct Invitation {
     pub token_hash: Hash,
     pub expires_at: Timestamp,
+    /// Who made it, as the audit log names them. Formats 1 to 4 did not record that.
+    pub by: Option<String>,
+    /// Whom it is for, in the words of the one who made it.
+    pub invitee: Option<String>,
 }
 
 #[derive(Clone, Debug)]
 pub enum AccountChange {
     Name(String),
     Plan(Plan),
+    /// Replaces the whole history of plans, which only an unused account may lose.
+    Subscription(Subscription),
     /// `None` returns to the plan's own quota.
     Quota(Option<u64>),
     Disabled(bool),
@@ -118,6 +124,7 @@ impl Account {
         match change {
             AccountChange::Name(name) => self.name = name,
             AccountChange::Plan(plan) => self.subscription.change_plan(plan, now.day()),
+            AccountChange::Subscription(subscription) => self.subscription = subscription,
             AccountChange::Quota(quota) => self.subscription.change_quota(quota, now.day()),
             AccountChange::Disabled(disabled) => self.disabled = disabled,
             AccountChange::AddKey(key) => {
@@ -156,16 +163,36 @@ impl Account {
                 }
             }
             AccountChange::RemoveSeat(id) => {
-                self.seats.retain(|seat| seat.id != id || id == LoginId::FIRST_OWNER)
+                let is_meant = |seat: &mut Seat| seat.id == id && id != LoginId::FIRST_OWNER;
+                for seat in Vec::from_iter(self.seats.extract_if(.., is_meant)) {
+                    self.end_invitations_from(&seat);
+                }
             }
             AccountChange::AcceptInvitation { token_hash, login } => {
                 let seat = self.seats.iter_mut().find(|seat| seat.is_invited(&token_hash, now));
                 let seat =
                     seat.filter(|_| !self.disabled).ok_or(ChangeRefused::InvitationInvalid)?;
+                let before = seat.clone();
+                let is_another_person = before.login.iter().any(|old| old.email != login.email);
                 (seat.invitation, seat.login) = (None, Some(login));
+                if is_another_person {
+                    self.end_invitations_from(&before);
+                }
             }
         }
         Ok(())
+    }
+
+    /// An invitation whose maker is unknown may be this owner's, so it ends too.
+    fn end_invitations_from(&mut self, gone: &Seat) {
+        let Some(Login { email, .. }) = gone.login.as_ref().filter(|_| gone.role == Role::Owner)
+        else {
+            return;
+        };
+        let is_theirs = |link: &Invitation| link.by.as_ref().is_none_or(|by| by == email);
+        self.seats.retain(|seat| {
+            seat.id == LoginId::FIRST_OWNER || !seat.invitation.iter().any(is_theirs)
+        });
     }
 
     pub fn first_owner(&self) -> Option<&Login> {

@@ -92,6 +92,12 @@ pub fn is_page_name(name: &str) -> bool {
     ends_in(name, PAGES)
 }
 
+/// The name's extension in lower case, if it is that of some type.
+pub fn known_extension(name: &str) -> Option<String> {
+    extension(name)
+        .filter(|end| TABLE.iter().any(|(known, _)| known.split(' ').any(|entry| entry == end)))
+}
+
 /// Whether a spreadsheet would open a file of this name as a table.
 pub fn is_table_name(name: &str) -> bool {
     ends_in(name, TABLES)

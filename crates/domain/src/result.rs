@@ -54,9 +54,27 @@ pub struct Location {
     /// Counted from 1.
     pub frame: Option<u32>,
     pub second: Option<f64>,
+    /// Set if the place is a picture that was pasted into a screenshot or a collage.
+    pub region: Option<Region>,
     /// How many pictures come before this one in the same place, such as a page.
     #[serde(skip)]
     pub ordinal: u32,
+}
+
+/// A rectangle in a picture, in pixels from its top left corner once it is turned upright.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Region {
+    pub left: u32,
+    pub top: u32,
+    pub width: u32,
+    pub height: u32,
+}
+
+impl fmt::Display for Region {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { left, top, width, height } = self;
+        write!(out, "{width} × {height} pixels, {left} from the left and {top} from the top")
+    }
 }
 
 /// As a gap's message begins.
@@ -158,7 +176,7 @@ pub struct Pictures {
     pub discounted: u32,
     /// Blank, tiny or repeated pictures, which the classifier did not need to see.
     pub skipped: u32,
-    /// Whether a video was sampled rather than read frame by frame.
+    /// Whether a video or a long animation was sampled rather than read frame by frame.
     pub sampled: bool,
     /// Whether the file is of a type in which pictures are sought.
     pub searched: bool,
@@ -170,11 +188,11 @@ impl Pictures {
     /// Counts one picture, given its score for each of the model's unsafe labels.
     pub fn add(&mut self, location: Location, labels: Vec<LabelScore>) {
         self.classified += 1;
-        self.add_copy(location, labels);
+        self.list(location, labels);
     }
 
-    /// Lists a picture that has been counted in one more place.
-    pub fn add_copy(&mut self, location: Location, labels: Vec<LabelScore>) {
+    /// Lists scores without counting a picture, as for a copy or a region.
+    pub fn list(&mut self, location: Location, labels: Vec<LabelScore>) {
         let scores: Vec<f32> = labels.iter().map(|label| label.score).collect();
         if self.labels.is_empty() {
             self.labels = labels;

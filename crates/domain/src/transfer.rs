@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{FileInfo, Obstacle, Scan, Timestamp, UploadId};
+use crate::{EngineKind, FileInfo, Location, Obstacle, Scan, Timestamp, UploadId};
 
 pub type Headers = Vec<(String, String)>;
 
@@ -46,6 +46,23 @@ pub enum ForwardRefused {
 }
 
 impl Scan {
+    /// The file's name, also while the file has yet to arrive.
+    pub fn name(&self) -> Option<&str> {
+        self.file.as_ref().and_then(|file| file.name.as_deref()).or(self.file_name.as_deref())
+    }
+
+    /// The place of a flagged picture. If there is none, number 0 is the first picture in the file.
+    pub fn picture(&self, number: usize) -> Option<Location> {
+        let track = self.track(EngineKind::NSFW);
+        let first = || {
+            let listed = track.result().and_then(|result| result.pictures()?.highest.first());
+            let is_picture = self.file.iter().any(|file| file.media_type.starts_with("image/"));
+            listed.map(|picture| picture.location.clone()).or(is_picture.then(Location::default))
+        };
+        let flagged = track.flagged_pictures().nth(number).map(|picture| picture.location.clone());
+        flagged.or_else(|| first().filter(|_| number == 0))
+    }
+
     pub fn is_held(&self, now: Timestamp) -> bool {
         self.held_until.is_some_and(|until| now < until)
     }

@@ -1,6 +1,6 @@
 //! A delivered picture, the shape it is asked for in, and where it was found.
 
-use cordon_domain::Location;
+use cordon_domain::{Location, Region};
 use serde::{Deserialize, Serialize};
 
 /// The size in which pictures are delivered, and how they are brought to it.
@@ -107,12 +107,13 @@ pub struct PictureInfo {
     pub part: usize,
     pub location: Location,
     pub reliability: Reliability,
-    /// Whether it is cropped from the picture before it, to leave out a border or to cut up a strip.
+    /// Whether it is cropped from the picture before it: to leave out a border, to cut up a strip, or
+    /// because it was pasted in. Only a pasted one has a region in its location.
     pub is_detail: bool,
     /// Whether it is a detail that [`PictureOptions::tiles`] asked for.
     pub is_tile: bool,
-    /// Width over height, if it was stretched.
-    pub aspect: Option<f32>,
+    /// What it shows of the picture in the file, if that was stretched.
+    pub shown: Option<Region>,
     /// Its PDQ hash, most significant word first: as it is stored, and then turned and mirrored.
     pub hashes: Option<[[u64; 4]; 8]>,
 }

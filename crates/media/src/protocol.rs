@@ -81,7 +81,7 @@ pub(crate) enum Event {
     /// The sanitized copy lacks this.
     Removed(String),
     Matched(usize, YaraRule),
-    /// A video is being sampled.
+    /// A video or a long animation is being sampled.
     Sampled,
     Feature(usize, Feature),
     /// A search for features broke off.

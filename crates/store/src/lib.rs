@@ -34,7 +34,7 @@ pub use erasure::compact;
 pub use error::StoreError;
 pub use files::{ADMIN_TOKEN_FILE, CERT_FILE, KEY_FILE, create_private_dir, write_private};
 pub use format::FORMAT_VERSION;
-pub use list::{ListedScan, ScanFilter, ScanPage};
+pub use list::{ListedScan, ScanFilter, ScanPage, searchable};
 pub use notifications::OutboxEntry;
 pub use rescans::{Rescan, RescanProgress};
 pub use salvage::{Salvage, salvage};

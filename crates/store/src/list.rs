@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use cordon_domain::{
-    AccountId, Hash, NotificationKey, Scan, ScanId, ScanKey, Status, Timestamp, Verdict,
-    WebhookState,
+    AccountId, EngineKind, Hash, NotificationKey, Scan, ScanId, ScanKey, Status, Timestamp,
+    Verdict, WebhookState,
 };
+use unicode_normalization::UnicodeNormalization;
 
 use crate::keys::{self, Key};
 use crate::records::decode;
@@ -15,6 +16,13 @@ use crate::{Store, StoreError, cache, index, notifications};
 pub(crate) const RECORDS_PER_READ: usize = 128;
 /// A filter that almost nothing matches returns a short page and a cursor after this many.
 const MAX_EXAMINED: usize = 100_000;
+/// A shorter text is part of many ids and hashes by chance.
+const LEAST_CODE_CHARS: usize = 6;
+
+/// The form in which texts are compared, so that neither case nor the spelling of accents matters.
+pub fn searchable(text: &str) -> String {
+    text.trim().nfkc().collect::<String>().to_lowercase()
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct ScanFilter {
@@ -29,9 +37,10 @@ pub struct ScanFilter {
     pub subject: Option<String>,
     pub created_after: Option<Timestamp>,
     pub created_before: Option<Timestamp>,
-    /// Part of the file's name, in lower case.
+    /// Part of the file's name, of its hash or of the scan's id, as [`searchable`] gives it.
     pub name: Option<String>,
-    /// As people read the words: `mixed` is also `infected` and `nsfw`, and both kinds of `failed` are one.
+    /// As people read the words: `mixed` is also `infected` and `nsfw`, a flagged scan that failed
+    /// is also `nsfw`, and both kinds of `failed` are one.
     pub is_broad: bool,
 }
 
@@ -56,16 +65,19 @@ struct Outcome {
 
 impl ScanFilter {
     fn matches(&self, ListedScan { scan, webhook }: &ListedScan) -> bool {
-        let has_name = |part: &String| {
-            scan.file
-                .iter()
-                .flat_map(|file| &file.name)
-                .any(|name| name.to_lowercase().contains(part))
+        let has_part = |part: &String| {
+            let hash = scan.file.iter().map(|file| file.hash.to_string());
+            let mut codes =
+                hash.chain([scan.key.scan.to_string()]).filter(|_| part.len() >= LEAST_CODE_CHARS);
+            scan.name().is_some_and(|name| searchable(name).contains(part))
+                || codes.any(|code| code.to_lowercase().contains(part))
         };
         self.wanted_outcomes().iter().any(|wanted| {
             wanted.verdict.is_none_or(|verdict| scan.verdict() == Some(verdict))
                 && wanted.status.is_none_or(|status| scan.status() == status)
-        }) && (!self.needs_review || scan.needs_review())
+        }) && (self.verdict != Some(Verdict::Nsfw)
+            || scan.track(EngineKind::NSFW).flagged_pictures().next().is_some())
+            && (!self.needs_review || scan.needs_review())
             && self.forwarded.is_none_or(|wanted| match wanted {
                 true => scan.forwarded == Some(true),
                 false => scan.awaits_forward(),
@@ -76,14 +88,18 @@ impl ScanFilter {
             && (self.subject.is_none() || self.subject == scan.subject)
             && self.created_after.is_none_or(|time| scan.created_at > time)
             && self.created_before.is_none_or(|time| scan.created_at < time)
-            && self.name.iter().all(has_name)
+            && self.name.iter().all(has_part)
     }
 
     /// A scan must match one of these.
     fn wanted_outcomes(&self) -> Vec<Outcome> {
         let outcome = |verdict, status| Outcome { verdict, status };
         match (self.verdict, self.status) {
-            (verdict @ Some(Verdict::Infected | Verdict::Nsfw), status) if self.is_broad => {
+            (Some(Verdict::Nsfw), status) if self.is_broad => {
+                let verdicts = [Verdict::Nsfw, Verdict::Mixed, Verdict::Failed];
+                verdicts.map(|verdict| outcome(Some(verdict), status)).into()
+            }
+            (verdict @ Some(Verdict::Infected), status) if self.is_broad => {
                 vec![outcome(verdict, status), outcome(Some(Verdict::Mixed), status)]
             }
             (Some(Verdict::Failed), None)

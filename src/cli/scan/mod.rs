@@ -97,6 +97,9 @@ fn policy_name(text: &str) -> Result<String, &'static str> {
 pub fn erase(subject: &str) -> anyhow::Result<()> {
     let session = Session::open(&[], None, None, Duration::ZERO, ProgressBar::hidden())?;
     let erased = session.erase(subject)?["deleted"].as_u64().unwrap_or_default();
+    if erased == 0 {
+        return say(format!("Nothing was erased, because no scan has the subject {subject:?}."));
+    }
     say(format!("Erased {}.", counted(erased as usize, "scan")))
 }
 

@@ -6,7 +6,9 @@ use std::process::ExitCode;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use console::Style;
+use cordon_domain::Region;
 use cordon_domain::Verdict;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Outcome;
@@ -120,7 +122,7 @@ fn details(report: &Value) -> Vec<String> {
             .map(|error| format!("no safe copy: {}", shown(error))),
     );
     if nsfw["sampled"] == true {
-        lines.push("video was sampled".into());
+        lines.push("frames were sampled".into());
     }
     lines
 }
@@ -128,7 +130,8 @@ fn details(report: &Value) -> Vec<String> {
 fn place(location: &Value) -> String {
     let parts = [("member", "in"), ("page", "page"), ("frame", "frame"), ("second", "second")];
     let known = parts.into_iter().filter(|(key, _)| !location[key].is_null());
-    known.map(|(key, word)| format!(", {word} {}", shown(&location[key]))).collect()
+    let region = Region::deserialize(&location["region"]).map(|region| format!(", {region}"));
+    known.map(|(key, word)| format!(", {word} {}", shown(&location[key]))).chain(region).collect()
 }
 
 #[derive(Default)]

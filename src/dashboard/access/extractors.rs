@@ -11,6 +11,7 @@ use cordon_actors::{AuditedCordon, Error};
 use cordon_domain::{Account, Hash, Login, Role, ScanId, ScanKey, Secret};
 use futures_util::future::LocalBoxFuture;
 
+use super::Notice;
 use super::{SESSION_COOKIE, SIGN_IN_COOKIE, cookie};
 use crate::dashboard::Dashboard;
 use crate::dashboard::problem::Problem;
@@ -48,6 +49,9 @@ pub struct SignedIn {
     pub csrf_token: Secret,
     /// Where a report leads back to.
     pub scan_list: Option<String>,
+    pub last_reviewed: Option<ScanId>,
+    /// What a form has left for this page to say.
+    pub notice: Option<Notice>,
 }
 
 /// A session whose request also carries its CSRF token, in a header or a form.
@@ -97,7 +101,14 @@ impl SignedIn {
         }
         mark_authenticated(request);
         request.extensions_mut().insert(Identity { account: account.id, key: None });
+        // A page that refreshes itself shows only its live parts, and would lose a notice.
+        let is_shown = request.method() == Method::GET
+            && request.headers().get("sec-fetch-dest").is_none_or(|place| place != "empty");
+        let address = request.uri().path_and_query().filter(|_| is_shown);
         Ok(Self {
+            notice: address
+                .and_then(|address| sessions.take_notice(&session_token, address.as_str())),
+            last_reviewed: session.last_reviewed,
             state: state.clone(),
             dashboard: dashboard.clone(),
             account,

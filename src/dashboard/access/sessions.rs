@@ -4,23 +4,23 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use cordon_actors::random_bytes;
-use cordon_domain::{AccountId, Hash, Secret, Timestamp};
+use cordon_domain::{AccountId, Hash, ScanId, Secret, Timestamp};
 use parking_lot::Mutex;
 
 const IDLE_LIMIT: Duration = Duration::from_secs(2 * 3600);
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 /// The bound is for each login, so that nobody can sign another out.
 const MAX_PER_LOGIN: usize = 16;
+const MAX_NOTICES: usize = 8;
 
 /// Passes from a form's handler to the page that it redirects to, so that reloading that page
 /// neither repeats the change nor shows a key twice.
 #[derive(Clone)]
-pub enum Notice {
-    NewKey(Secret),
-    SecretRotated,
-    Invited(Secret),
-    /// A sentence that says what was done.
-    Done(String),
+pub struct Notice {
+    /// What was done.
+    pub sentence: String,
+    /// What is shown only once, with the id of its element.
+    pub secret: Option<(&'static str, Secret)>,
 }
 
 #[derive(Clone)]
@@ -31,9 +31,11 @@ pub struct Session {
     pub csrf_token: Secret,
     started_at: Timestamp,
     used_at: Timestamp,
-    notice: Option<Notice>,
+    /// Each with the address of its page, so that another tab cannot take it.
+    notices: Vec<(String, Notice)>,
     /// The list of scans as it was last seen, with its filters and page.
     pub scan_list: Option<String>,
+    pub last_reviewed: Option<ScanId>,
 }
 
 impl Session {
@@ -67,7 +69,8 @@ impl Sessions {
             csrf_token,
             started_at: now,
             used_at: now,
-            notice: None,
+            notices: Vec::new(),
+            last_reviewed: None,
             scan_list: None,
         };
         sessions.insert(token.hash(), session);
@@ -89,19 +92,22 @@ impl Sessions {
         self.0.lock().retain(|_, session| session.account != account);
     }
 
-    pub fn leave_notice(&self, token: &Secret, notice: Notice) {
-        if let Some(session) = self.0.lock().get_mut(&token.hash()) {
-            session.notice = Some(notice);
-        }
+    pub fn change(&self, token: &Secret, change: impl FnOnce(&mut Session)) {
+        self.0.lock().get_mut(&token.hash()).map(change);
     }
 
-    pub fn note_scan_list(&self, token: &Secret, address: String) {
-        if let Some(session) = self.0.lock().get_mut(&token.hash()) {
-            session.scan_list = Some(address);
-        }
+    pub fn leave_notice(&self, token: &Secret, address: &str, notice: Notice) {
+        self.change(token, |session| {
+            session.notices.retain(|(page, _)| page != address);
+            session.notices.insert(0, (address.to_owned(), notice));
+            session.notices.truncate(MAX_NOTICES);
+        });
     }
 
-    pub fn take_notice(&self, token: &Secret) -> Option<Notice> {
-        self.0.lock().get_mut(&token.hash())?.notice.take()
+    pub fn take_notice(&self, token: &Secret, address: &str) -> Option<Notice> {
+        let mut sessions = self.0.lock();
+        let notices = &mut sessions.get_mut(&token.hash())?.notices;
+        let at = notices.iter().position(|(page, _)| page == address)?;
+        Some(notices.remove(at).1)
     }
 }

@@ -30,6 +30,14 @@ async function copy(button) {
   button.textContent = "Copy";
 }
 
+// The second half of a double click would press a button again, or one that has only just come under the pointer.
+const dropSecondClick = (event) => {
+  if (event.detail < 2 || !event.target.closest("button:not(.pager *, .picture)")) return;
+  event.preventDefault();
+  event.stopPropagation();
+};
+document.addEventListener("click", dropSecondClick, { capture: true });
+
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (!button) return;

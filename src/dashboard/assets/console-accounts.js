@@ -1,7 +1,7 @@
 // The accounts: their plans and usage, creating, changing and deleting them, and their one-time links.
 
 import { badge, element, find, label } from "./common.js";
-import { Pager, call, cell, confirmed, count, onRowAction, rowButton, showFault, showRows, showSecrets, toast, toastError } from "./console-api.js";
+import { Pager, call, cell, confirmed, count, dollars, onRowAction, openWhenLoaded, rowButton, showFault, showRows, showSecrets, toast, toastError } from "./console-api.js";
 import { openKeys } from "./console-keys.js";
 
 const ACCOUNTS_PER_PAGE = 25;
@@ -11,6 +11,7 @@ const editor = find("#account");
 const form = find("form", editor);
 const pager = new Pager(section, ACCOUNTS_PER_PAGE, showAccounts);
 let accounts = [];
+let requests = 0;
 /** One for each opening of the editor. Its `account` is null for a new one. */
 let editing = null;
 
@@ -19,7 +20,7 @@ function row({ account_id: id, name, plan, pending_plan, disabled, email, unbill
   const billing = [
     cell("Plan", label(plan) + (pending_plan ? `, then ${label(pending_plan)}` : "")),
     cell("Used", `${count(period.scans_used)} of ${count(period.scans_quota)}`),
-    cell("Overage", period.overage_cents && `$${period.overage_cost_usd.toFixed(2)}`),
+    cell("Overage", period.overage_cents && dollars(period.overage_cents)),
   ];
   const buttons = Object.entries({ edit: "Edit", keys: "Keys", invite: "Login link" });
   return element(
@@ -42,19 +43,28 @@ function showAccounts() {
 }
 
 export async function refreshAccounts() {
-  ({ accounts } = await call("GET", "/admin/accounts"));
+  const turn = ++requests;
+  const list = await call("GET", "/admin/accounts");
+  if (turn !== requests) return;
+  ({ accounts } = list);
   showAccounts();
 }
 
 const listed = (id) => accounts.find(({ account_id }) => account_id === id);
 
+/** Each link ends the one before, so an account has one request at a time. */
+const inviting = new Set();
+
 async function invite(id) {
-  const link = await call("POST", `/admin/accounts/${id}/invite`);
+  if (inviting.has(id)) return;
+  inviting.add(id);
+  const { name } = listed(id);
+  const link = await call("POST", `/admin/accounts/${id}/invite`).finally(() => inviting.delete(id));
   const until = link.expires_at.slice(0, 10);
   const note = link.account_disabled
     ? `This account is disabled. The link will not work until you enable it, and lapses on ${until}.`
     : `It works once, until ${until}, and replaces any earlier link. Send it privately.`;
-  showSecrets(`Login link for ${listed(id).name}`, note, link);
+  showSecrets(`Login link for ${name}`, note, link);
 }
 
 /** What the form shows for an account. A pending plan is the one that the operator last chose. */
@@ -76,6 +86,11 @@ function hintAtQuota() {
   });
 }
 
+function periodRow({ period_starts, period_ends, plan, scans_used, scans_quota, overage_cents }) {
+  const texts = [`${period_starts} to ${period_ends}`, label(plan), `${count(scans_used)} of ${count(scans_quota)}`, dollars(overage_cents)];
+  return element("tr", { "data-id": period_starts }, ...texts.map((text) => cell(null, text)));
+}
+
 function openEditor(account) {
   // The same key with each try, so that a lost reply cannot lead to a second account.
   editing = { account, key: crypto.randomUUID() };
@@ -87,18 +102,35 @@ function openEditor(account) {
   for (const [name, value] of Object.entries(account ? asFields(account) : {})) {
     if (form.elements[name]) form.elements[name][name === "disabled" ? "checked" : "value"] = value ?? "";
   }
+  if (find("#periods")) showRows(find("#periods"), account?.periods.map(periodRow) ?? []);
   hintAtQuota();
   editor.showModal();
 }
 
+/** A repeat is known by its key and its name, so a name that was changed after a lost reply is set afterwards. */
+async function create(attempt, fields) {
+  const before = attempt.sentName;
+  const name = (attempt.sentName ??= fields.name);
+  const options = { moreHeaders: { "idempotency-key": attempt.key } };
+  const created = await call("POST", "/admin/accounts", { ...fields, name }, options).catch((error) => {
+    if (error.status === 400) attempt.sentName = before;
+    throw error;
+  });
+  if (name !== fields.name) await call("PATCH", `/admin/accounts/${created.account_id}`, { name: fields.name });
+  return { name: fields.name, ...created };
+}
+
 /** Gives the new account's secrets, if there is one. */
-async function save({ account, key }) {
+async function save(attempt) {
+  const { account } = attempt;
   const { name, plan, quota, disabled } = form.elements;
   const fields = { name: name.value, ...(plan && { plan: plan.value, quota: quota.value === "" ? null : Number(quota.value) }) };
-  if (!account) return { name: fields.name, ...(await call("POST", "/admin/accounts", fields, { moreHeaders: { "idempotency-key": key } })) };
-  // Only what was changed is sent, so that it cannot undo another operator's change.
+  if (!account) return create(attempt, fields);
+  // Only what was changed is sent, so that it cannot undo another operator's change. A try whose reply was lost
+  // may have taken effect, so its fields are sent again.
   const before = asFields(account);
-  const changes = Object.entries({ ...fields, disabled: disabled.checked }).filter(([key, value]) => value !== before[key]);
+  const changes = Object.entries({ ...fields, disabled: disabled.checked }).filter(([key, value]) => value !== before[key] || attempt.sent?.includes(key));
+  attempt.sent = changes.map(([key]) => key);
   await call("PATCH", `/admin/accounts/${account.account_id}`, Object.fromEntries(changes));
 }
 
@@ -113,7 +145,7 @@ async function deleteAccount({ account_id, name }) {
 onRowAction(section, {
   invite,
   keys: (id) => openKeys(listed(id)),
-  edit: async (id) => openEditor(await call("GET", `/admin/accounts/${id}`)),
+  edit: (id) => openWhenLoaded(call("GET", `/admin/accounts/${id}`), openEditor),
 });
 find("#delete-account").addEventListener("click", () => deleteAccount(editing.account).catch(toastError));
 form.addEventListener("input", hintAtQuota);
@@ -132,7 +164,8 @@ form.addEventListener("submit", async (event) => {
   try {
     const created = await save(saved);
     if (isStillOpen()) editor.close();
-    if (created) showSecrets(`Created ${created.name}`, "Copy the API key now. It is shown only this once.", created);
+    if (!created) toast(`Saved ${saved.account.name}`);
+    else showSecrets(`Created ${created.name}`, "Copy the API key now. It is shown only this once.", created);
     refreshAccounts().catch(toastError);
   } catch (error) {
     if (!isStillOpen()) return toastError(error);

@@ -1,7 +1,7 @@
 // The supervision tree. Scan actors come a page at a time, so the page's work does not grow with them.
 
 import { badge, element, find, label } from "./common.js";
-import { Pager, call, cell, count, duration, onRowAction, rowButton, showRows, toast, toastError, withAge } from "./console-api.js";
+import { Pager, asId, call, cell, count, duration, onRowAction, openWhenLoaded, rowButton, showRows, toast, toastError, withAge } from "./console-api.js";
 
 const SCANS_PER_PAGE = 10;
 /** Work older than this is highlighted, unless it is a wait for the client. */
@@ -100,13 +100,13 @@ function showDetail(id, actor, scan) {
   if (actor || id !== inspected) find("#actor-transitions").replaceChildren(...(actor?.transitions ?? []).toReversed().map(transition));
 }
 
-async function inspect(id) {
-  const [actor, scan] = await load(id);
-  if (!actor && !scan) throw new Error("No actor or scan has this id");
-  showDetail(id, actor, scan);
-  inspected = id;
-  dialog.showModal();
-}
+const inspect = (id) =>
+  openWhenLoaded(load(id), ([actor, scan]) => {
+    if (!actor && !scan) throw new Error("No actor or scan has this id");
+    showDetail(id, actor, scan);
+    inspected = id;
+    dialog.showModal();
+  });
 
 async function refreshDetail() {
   const id = inspected;
@@ -136,5 +136,5 @@ find("#scan-state").addEventListener("change", () => {
 find("#find-actor").addEventListener("submit", (event) => {
   event.preventDefault();
   const id = find("input", event.target).value.trim();
-  if (id) inspect(id).catch(toastError);
+  if (id) inspect(asId(id)).catch(toastError);
 });

@@ -43,20 +43,37 @@ export function confirmed(verb, consequence) {
   for (const [part, text] of Object.entries({ h2: `${verb}?`, p: consequence, ".danger": verb })) find(part, dialog).textContent = text;
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+  return closed(dialog).then(() => dialog.returnValue === "yes");
 }
 
+const closed = (dialog) => new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+let secretsShown = Promise.resolve();
+
+/** A late reply waits its turn, since what it would replace cannot be shown again. */
 export function showSecrets(title, note, { api_key = "", webhook_secret = "", url = "" }) {
-  const texts = { title, note, key: api_key, secret: webhook_secret, link: url };
-  for (const [part, text] of Object.entries(texts)) find(`#issued-${part}`).textContent = text;
-  find("#issued").showModal();
+  const [dialog, texts] = [find("#issued"), { title, note, key: api_key, secret: webhook_secret, link: url }];
+  secretsShown = secretsShown.then(async () => {
+    for (const [part, text] of Object.entries(texts)) find(`#issued-${part}`).textContent = text;
+    dialog.showModal();
+    await closed(dialog);
+    dialog.querySelectorAll("code").forEach((secret) => secret.replaceChildren());
+  });
 }
 
-find("#issued").addEventListener("close", ({ target }) => {
-  if (!target.open) target.querySelectorAll("code").forEach((secret) => secret.replaceChildren());
-});
+let openings = 0;
+
+/** Opens a dialog with what is being loaded, unless the operator has asked for another or opened one meanwhile. */
+export async function openWhenLoaded(loading, open) {
+  const turn = ++openings;
+  const loaded = await loading;
+  if (turn === openings && !find("dialog[open]")) open(loaded);
+}
 
 export const count = (number) => number.toLocaleString("en");
+
+/** An id is in capitals after its prefix, however it was typed. */
+export const asId = (text) => text.replace(/^([a-z]{3}_)(\w{26})$/i, (_, prefix, code) => prefix.toLowerCase() + code.toUpperCase());
+export const dollars = (cents) => `$${(cents / 100).toFixed(2)}`;
 
 export function duration(ms) {
   const units = [[86_400_000, "d"], [3_600_000, "h"], [60_000, "min"], [1000, "s"]];

@@ -3,7 +3,7 @@
 import { find, label, pause } from "./common.js";
 import { refreshAccounts } from "./console-accounts.js";
 import { refreshActors } from "./console-actors.js";
-import { refreshAudit } from "./console-records.js";
+import { refreshRecords } from "./console-records.js";
 import { call, count, duration, token, withAge } from "./console-api.js";
 
 const REFRESH_MS = 1000;
@@ -53,7 +53,7 @@ function showLocked(isLocked, fault = "") {
 }
 
 async function refresh(round) {
-  const accounts = round % ROUNDS_PER_ACCOUNT_LIST === 0 && Promise.all([refreshAccounts(), refreshAudit()]);
+  const accounts = round % ROUNDS_PER_ACCOUNT_LIST === 0 && Promise.all([refreshAccounts(), refreshRecords(round)]);
   const [{ unfinished, webhook }, health] = await Promise.all([refreshActors(), readiness(), accounts]);
   showEngines(health);
   showTile("unfinished", count(unfinished), "Each has an actor of its own");

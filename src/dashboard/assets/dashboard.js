@@ -28,15 +28,30 @@ function send(method, url, responseType, { body, csrf, onProgress } = {}) {
 const asSent = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.outerHTML]));
 let refreshes = 0;
 
+/** Says why the page may be out of date. Without words, it takes that back. */
+function warn(...words) {
+  find("#stale")?.remove();
+  if (words.length > 0) find("main").prepend(element("p", { id: "stale", class: "notice warn", role: "alert" }, ...words));
+}
+
 /** False once the page is gone for good: the session has ended, or the scan was deleted. */
 async function refresh() {
   const turn = ++refreshes;
   const { status, response } = await send("GET", location.href, "document");
-  if (status !== 200 || turn !== refreshes) return status !== 404;
+  if (turn !== refreshes) return true;
+  if (status === 404) warn("This has been deleted.");
+  else if (status !== 200) warn("The server is not answering, so this page may be out of date. It keeps trying.");
+  if (status !== 200) return status !== 404;
+  if (!find(".who", response)) {
+    // The sign-in page leads back here. Going there at once would lose a note or a list of dropped files.
+    if (!find("textarea")?.value && !find("#outcomes li")) location.reload();
+    warn("You have been signed out, so this page no longer updates. ", element("a", { href: location.pathname }, "Sign in again"), ".");
+    return false;
+  }
+  warn();
   for (const [id, markup] of asSent) {
     const fresh = response.getElementById(id);
-    if (!fresh) return false;
-    if (fresh.outerHTML === markup) continue;
+    if (!fresh || fresh.outerHTML === markup) continue;
     // A note that is being written must not vanish.
     if (find("textarea", document.getElementById(id))?.value) continue;
     asSent.set(id, fresh.outerHTML);
@@ -68,8 +83,8 @@ function arrangeOutcomes() {
 }
 
 /** A file's line under the drop zone, until the server's own takes its place. */
-function outcomeLine(file) {
-  const name = element("bdi", { class: "name" }, file.name);
+function outcomeLine(fileName) {
+  const name = element("bdi", { class: "name" }, fileName);
   let item = element("li", {}, name, badge("waiting"));
   find("#outcomes").prepend(item);
   return {
@@ -123,23 +138,33 @@ async function followScan(id, line) {
 function enableDropZone(zone) {
   const waiting = [];
   let running = 0;
+  // The page's entry in the history keeps what was dropped, so that Back and a reload show it again.
+  const dropped = history.state?.dropped ?? [];
+  const remember = (outcome) => {
+    dropped.push(outcome);
+    history.replaceState({ dropped }, "");
+    return outcome;
+  };
+  const show = ({ id, error }, line) => (id ? followScan(id, line) : line.show("not_scanned", note(error)));
   async function work() {
-    for (running += 1; waiting.length > 0; ) {
-      const [file, policy, line] = waiting.shift();
-      try {
-        await followScan(await upload(file, policy, line, zone.dataset), line);
-        refresh();
-      } catch (error) {
-        line.show("not_scanned", note(error.message));
-      }
-    }
+    for (running += 1; waiting.length > 0; ) await waiting.shift()();
     running -= 1;
   }
-  function scan(files) {
-    for (const file of files) waiting.push([file, find("#drop-policy")?.value ?? "", outcomeLine(file)]);
+  function start(jobs) {
+    waiting.push(...jobs);
     arrangeOutcomes();
     while (running < PARALLEL_SCANS && waiting.length > 0) work();
   }
+  function uploadJob(file) {
+    const [policy, line] = [find("#drop-policy")?.value ?? "", outcomeLine(file.name)];
+    return async () => {
+      const outcome = await upload(file, policy, line, zone.dataset).then((id) => ({ id }), ({ message }) => ({ error: message }));
+      await show(remember({ name: file.name, ...outcome }), line);
+      refresh();
+    };
+  }
+  const scan = (files) => start(files.map(uploadJob));
+  start(dropped.map((outcome) => show.bind(null, outcome, outcomeLine(outcome.name))));
 
   // Leaving the page would end the uploads.
   addEventListener("beforeunload", (event) => running > 0 && event.preventDefault());
@@ -165,9 +190,18 @@ function enableDropZone(zone) {
 // A double click must not post twice: a second visit to a one-time link would find it used.
 document.addEventListener("submit", ({ target, submitter }) => {
   // Not at once: a disabled button's value is left out of the form.
-  if (target.method === "post" && submitter) setTimeout(() => target.querySelectorAll("button").forEach((it) => (it.disabled = true)));
+  if (target.method === "post" && submitter) setTimeout(() => target.querySelectorAll("button").forEach((button) => (button.disabled = true)));
 });
-addEventListener("pageshow", () => document.querySelectorAll("button").forEach((button) => (button.disabled = false)));
+addEventListener("pageshow", ({ persisted }) => persisted && document.querySelectorAll("button").forEach((button) => (button.disabled = false)));
+// What is shown only once goes to the tab that asked for it.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.method === "post") formData.set("tab", (sessionStorage.tab ??= crypto.randomUUID()));
+});
+// On a phone, each cell of the manual's tables names its column.
+for (const cell of document.querySelectorAll(".prose td:not(:empty)")) {
+  const heading = cell.closest("table").tHead.rows[0].cells[cell.cellIndex].textContent;
+  if (heading) cell.dataset.label = heading;
+}
 // The Back button must not bring a new key back.
 addEventListener("pagehide", () => find("[data-shown-once]")?.remove());
 

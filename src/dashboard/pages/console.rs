@@ -34,7 +34,7 @@ pub async fn show(state: Data<AppState>) -> HttpResponse {
             (unlock_form())
             div #console .stack hidden {
                 h1 { "Operator console" }
-                (health()) (actors()) (accounts(has_billing)) (usage()) (audit())
+                (health()) (actors()) (accounts(has_billing)) (usage(has_billing)) (audit())
             }
         }
         (actor_dialog()) (account_dialog(has_billing)) (keys_dialog()) (confirm_dialog()) (secrets_dialog())
@@ -127,7 +127,7 @@ fn accounts(has_billing: bool) -> Markup {
     }
 }
 
-fn usage() -> Markup {
+fn usage(has_billing: bool) -> Markup {
     html! {
         section #monthly .card.flush {
             header {
@@ -136,6 +136,11 @@ fn usage() -> Markup {
                     input type="month" name="month" aria-label="Month" placeholder="YYYY-MM" required;
                     button { "Download CSV" }
                 }
+            }
+            @if has_billing {
+                p.muted.fine { "Overage is listed once its billing period is over, under the month of the period's last day." }
+                (table("Overage", &["Account", "Scans over the quota", "To bill"], html! {}))
+                p.empty hidden { "No overage to bill for this month." }
             }
         }
     }
@@ -148,7 +153,8 @@ fn audit() -> Markup {
                 h2 { "Audit log" }
                 input #find-event type="search" aria-label="Only the events about this id" placeholder="An account's or scan's id" spellcheck="false";
             }
-            (table("Audit log", &["When (UTC)", "Who", "Did", "To"], html! {}))
+            p.notice.bad role="alert" hidden {}
+            (table("Audit log", &["When (UTC)", "Who", "Did", "To", "Account"], html! {}))
             p.empty hidden { "No events." }
             footer.pager { span {} button #newest-events .small { "Newest" } button #older-events .small { "Older" } }
         }
@@ -202,6 +208,7 @@ fn account_dialog(has_billing: bool) -> Markup {
                     }
                     label { "Quota" input name="quota" type="number" min="0" placeholder="The plan's own"; }
                     p #quota-hint .notice role="status" hidden {}
+                    div #periods data-when-editing { (table("Billing periods", &["Period", "Plan", "Used", "Overage"], html! {})) }
                 }
                 label.check data-when-editing {
                     input name="disabled" type="checkbox";
@@ -224,6 +231,7 @@ fn keys_dialog() -> Markup {
                 h2 #keys-title {}
                 (table("API keys", &["Key", "Scopes", "Last used", "Action"], html! {}))
                 p.notice.bad role="alert" hidden {}
+                p.notice.good role="status" hidden {}
                 label { "Name of a new key" input name="name" maxlength="100" required; }
                 div.row {
                     @for scope in Scope::VARIANTS {
@@ -231,7 +239,6 @@ fn keys_dialog() -> Markup {
                     }
                 }
                 div.row.end {
-                    button #regenerate-key type="button" { "Regenerate the first key…" }
                     button type="button" data-closes { "Close" }
                     button.primary { "Add key" }
                 }

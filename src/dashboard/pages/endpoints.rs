@@ -88,7 +88,6 @@ pub async fn delete(
 fn page(user: &SignedIn, draft: &Endpoint, fault: Option<&str>) -> Result<HttpResponse, Problem> {
     let tick = |name: &str, title: &str, is_ticked: bool| html! { label.check { input type="checkbox" name=(name) checked[is_ticked]; (title) } };
     let content = html! {
-        (layout::done(user))
         @if let Some(fault) = fault { p.notice.bad role="alert" { "Nothing was saved. " (fault) "." } }
         @for endpoint in user.state.cordon.endpoints(user.account.id)? { (card(user, &endpoint)) }
         form #new-endpoint .card.stack method="post" action=(PATH) {

@@ -38,7 +38,7 @@ pub fn in_a_sentence(scan: &Scan) -> String {
         if !categories.is_empty() {
             sentences.push(format!("Pictures flagged: {}.", categories.join(", ")));
         }
-        sentences.extend(nsfw.sampled.then(|| "Video was sampled.".into()));
+        sentences.extend(nsfw.sampled.then(|| "Frames were sampled.".into()));
     }
     sentences.extend(scan.violations.first().map(|broken| format!("{}.", broken.message)));
     if let Some(gap) = gaps.first() {
@@ -204,12 +204,13 @@ pub fn score(score: f64) -> Markup {
     html! { span.score { progress value=(score) aria-hidden="true" {} (format!("{score:.2}")) } }
 }
 
-pub fn place(Location { member, page, frame, second, .. }: &Location) -> String {
+pub fn place(Location { member, page, frame, second, region, .. }: &Location) -> String {
     let parts = [
         member.as_deref().map(untrusted),
         page.map(|page| format!("page {page}")),
         frame.map(|frame| format!("frame {frame}")),
         second.map(|second| format!("at {second:.1} s")),
+        region.map(|region| region.to_string()),
     ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     if parts.is_empty() { "The file itself".into() } else { parts.join(", ") }

@@ -2,19 +2,19 @@
 
 use actix_web::HttpResponse;
 use actix_web::web::Path;
-use cordon_domain::{LoginId, Seat};
+use cordon_domain::{Invitation, LoginId, Seat, Secret};
 use maud::{Markup, html};
 
 use super::settings;
 use crate::dashboard::access::{CsrfChecked, Notice, SignedIn};
-use crate::dashboard::format::{date, label, untrusted};
-use crate::dashboard::layout::{self, confirmed, copyable, csrf_field, redirect};
+use crate::dashboard::format::{label, minute, untrusted};
+use crate::dashboard::layout::{self, confirmed, csrf_field};
 use crate::dashboard::problem::Problem;
 
 const PATH: &str = "/dashboard/settings/people";
+const MAX_INVITEE_CHARS: usize = 100;
 
 pub async fn show(user: SignedIn) -> HttpResponse {
-    let notice = user.dashboard.sessions.take_notice(&user.session_token);
     let rows = html! { @for seat in &user.account.seats { (row(&user, seat)) } };
     let content = html! {
         section #people .card.flush {
@@ -27,14 +27,9 @@ pub async fn show(user: SignedIn) -> HttpResponse {
                 "A moderator sees scans and decides on them, and sees no keys, secrets or settings. "
                 "An owner can do all that you can."
             }
-            @if let Some(Notice::Invited(token)) = notice {
-                div.notice.good.stack role="status" data-shown-once {
-                    strong { "Send them this link. It works once, for 7 days, and is shown only now." }
-                    (copyable("invitation", &user.state.invitation_url(&token)))
-                }
-            }
             form.filters method="post" action=(PATH) {
                 (csrf_field(&user.csrf_token))
+                label.grow { "For whom" input name="invitee" maxlength=(MAX_INVITEE_CHARS) placeholder="A name or address, to tell invitations apart"; }
                 label {
                     "Role"
                     select name="role" {
@@ -49,15 +44,25 @@ pub async fn show(user: SignedIn) -> HttpResponse {
     settings::page(&user, "People", content)
 }
 
-fn row(user: &SignedIn, Seat { id, role, login, invitation }: &Seat) -> Markup {
-    let who = match (login, invitation) {
-        (Some(login), _) => untrusted(&login.email),
-        (None, Some(link)) if link.expires_at <= user.state.cordon.now() => {
-            "Invitation expired".into()
-        }
-        (None, Some(link)) => format!("Invited, until {}", date(link.expires_at.day())),
-        (None, None) => return html! {},
+fn who(user: &SignedIn, Seat { login, invitation, .. }: &Seat) -> Option<String> {
+    if let Some(login) = login {
+        return Some(untrusted(&login.email));
+    }
+    let Invitation { expires_at, by, invitee, .. } = invitation.as_ref()?;
+    let part = |word: &str, name: &Option<String>| {
+        name.as_ref().map_or(String::new(), |name| format!(" {word} {name}"))
     };
+    let state = if *expires_at <= user.state.cordon.now() { "expired" } else { "open until" };
+    let end = minute(*expires_at);
+    Some(untrusted(&format!(
+        "Invitation{}{}, {state} {end}",
+        part("for", invitee),
+        part("from", by)
+    )))
+}
+
+fn row(user: &SignedIn, seat @ Seat { id, role, login, .. }: &Seat) -> Markup {
+    let Some(who) = who(user, seat) else { return html! {} };
     let is_self: bool = login.as_ref().is_some_and(|login| login.email == user.email);
     html! {
         tr {
@@ -66,7 +71,7 @@ fn row(user: &SignedIn, Seat { id, role, login, invitation }: &Seat) -> Markup {
             td {
                 @if *id != LoginId::FIRST_OWNER && !is_self {
                     (confirmed(user, &id.to_string(), "Remove", &format!("settings/people/{id}/remove"), html! {
-                        bdi { (who) } ": the login, or its link, stops working at once. Decisions stay."
+                        bdi { (who) } ": the login, or its link, stops working at once, and so do the invitations that they made. Decisions stay."
                     }))
                 }
             }
@@ -76,9 +81,25 @@ fn row(user: &SignedIn, Seat { id, role, login, invitation }: &Seat) -> Markup {
 
 pub async fn invite(CsrfChecked(user, form): CsrfChecked) -> Result<HttpResponse, Problem> {
     let role = form.field("role").parse().map_err(|_| Problem::Invalid("Choose a role.".into()))?;
-    let (token, _) = user.editor().invite(user.account.id, Some(role)).await?;
-    user.dashboard.sessions.leave_notice(&user.session_token, Notice::Invited(token));
-    Ok(redirect(PATH).finish())
+    let invitee = String::from_iter(form.field("invitee").trim().chars().take(MAX_INVITEE_CHARS));
+    let invitee = Some(invitee).filter(|name| !name.is_empty());
+    let (token, _) = user.editor().invite(user.account.id, Some(role), invitee).await?;
+    // If this tab never got to show its last link, the form has been sent again, and nobody has that link.
+    let target = layout::for_this_tab(PATH, &form);
+    let unseen = user
+        .dashboard
+        .sessions
+        .take_notice(&user.session_token, &target)
+        .and_then(|notice| notice.secret);
+    if let Some((_, link)) = unseen
+        && let Some((_, old_token)) = link.expose().rsplit_once('=')
+        && let Ok((_, seat)) = user.state.cordon.invited_seat(old_token)
+    {
+        user.editor().remove_seat(user.account.id, seat.id).await?;
+    }
+    let sentence = "Send them this link. It works once, for 7 days, and is shown only now.".into();
+    let secret = Some(("invitation", Secret::new(user.state.invitation_url(&token))));
+    Ok(layout::redirect_with(&user, &target, Notice { sentence, secret }))
 }
 
 pub async fn remove(
@@ -87,5 +108,7 @@ pub async fn remove(
 ) -> Result<HttpResponse, Problem> {
     let id = LoginId::parse(&id).ok_or_else(Problem::no_such_page)?;
     user.editor().remove_seat(user.account.id, id).await?;
-    Ok(redirect(PATH).finish())
+    let seat = user.account.seats.iter().find(|seat| seat.id == id);
+    let who = seat.and_then(|seat| who(&user, seat)).ok_or_else(Problem::no_such_page)?;
+    Ok(layout::redirect_saying(&user, PATH, format!("Removed: {who}.")))
 }

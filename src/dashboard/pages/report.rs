@@ -12,7 +12,7 @@ use crate::dashboard::access::{CsrfChecked, SignedIn};
 use crate::dashboard::format::{
     badge, duration, indented, label, moment, outcome, scan_name, size, untrusted,
 };
-use crate::dashboard::layout::{self, Section, csrf_field, fact, redirect};
+use crate::dashboard::layout::{self, Section, csrf_field, fact};
 use crate::dashboard::problem::Problem;
 use crate::http::wire::{Report, without_password};
 
@@ -22,7 +22,6 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
     let (report, name) = (Report::of(&scan, delivery.as_ref()), scan_name(&scan));
     let will_change = !scan.is_finished() || delivery.as_ref().and_then(Delivery::due_at).is_some();
     let content = html! {
-        (layout::done(&user))
         div #report .stack data-live data-changing[will_change] {
             div.heading {
                 a.back href=(user.scan_list.as_deref().unwrap_or("/dashboard/scans")) { "Scans" }
@@ -43,6 +42,9 @@ pub async fn show(user: SignedIn, id: Path<String>) -> Result<HttpResponse, Prob
             div.columns {
                 div.stack {
                     (findings::late_threat(&scan))
+                    @if scan.is_held(user.state.cordon.now()) && scan.picture(0).is_some() {
+                        section.card.stack { h2 { "Picture" } (review::blurred_picture(&scan, 0, None)) }
+                    }
                     (rules::violations(&scan))
                     (findings::gaps(&report))
                     (findings::engines(&scan, &report))
@@ -64,7 +66,8 @@ pub async fn redeliver(
 ) -> Result<HttpResponse, Problem> {
     let key = user.scan_key(&id)?;
     user.editor().redeliver(key).await?;
-    Ok(redirect(&format!("/dashboard/scans/{}", key.scan)).finish())
+    let sentence = "The webhook is being sent again. Its attempts are listed below.".into();
+    Ok(layout::redirect_saying(&user, &format!("/dashboard/scans/{}", key.scan), sentence))
 }
 
 fn file(scan: &Scan) -> Markup {

@@ -3,7 +3,9 @@
 use actix_web::http::header::ContentType;
 use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_domain::{EngineKind, FlaggedPicture, Obstacle, Review, Rule, Ruling, Scan, ScanId};
+use cordon_domain::{
+    EngineKind, FlaggedPicture, Obstacle, Review, Rule, Ruling, Scan, ScanId, ScanKey,
+};
 use cordon_store::ScanFilter;
 use maud::{Markup, html};
 
@@ -28,7 +30,7 @@ pub async fn queue(user: SignedIn, request: HttpRequest) -> Result<HttpResponse,
     let waiting =
         format!("{}{} waiting", all.scans.len(), if all.next.is_some() { "+" } else { "" });
     let content = html! {
-        (layout::done(&user))
+        (undo_last(&user).unwrap_or_default())
         @if let Some(listed) = next.scans.first() {
             (item(&user, &listed.scan, after, shown))
         } @else if all.scans.is_empty() {
@@ -61,8 +63,6 @@ fn item(user: &SignedIn, scan: &Scan, after: Option<ScanId>, shown: usize) -> Ma
     let flagged: Vec<&FlaggedPicture> = scan.track(EngineKind::NSFW).flagged_pictures().collect();
     let shown = shown.min(flagged.len().saturating_sub(1));
     let is_held = scan.is_held(now);
-    // Naming the scan just above keeps this one in view, even if a newer one has come.
-    let pinned = ScanId(id.0.saturating_add(1));
     let rows = html! {
         @for (number, finding) in flagged.iter().enumerate() {
             tr aria-current=[(is_held && number == shown).then_some("true")] {
@@ -70,7 +70,7 @@ fn item(user: &SignedIn, scan: &Scan, after: Option<ScanId>, shown: usize) -> Ma
                 td { (findings::score(finding.score.into())) }
                 td.wrap {
                     @if is_held && number != shown {
-                        a href={ (PATH) "?after=" (pinned) "&finding=" (number) } { (findings::place(&finding.location)) }
+                        a href={ (pinned(id)) "&finding=" (number) } { (findings::place(&finding.location)) }
                     } @else { (findings::place(&finding.location)) }
                 }
             }
@@ -84,10 +84,7 @@ fn item(user: &SignedIn, scan: &Scan, after: Option<ScanId>, shown: usize) -> Ma
                     span.muted { (ago(scan.created_at, now)) }
                 }
                 @if is_held {
-                    button #picture type="button" aria-pressed="false" aria-keyshortcuts="v" {
-                        img src={ "/dashboard/scans/" (id) "/pictures/" (shown) } alt="The flagged picture";
-                        span { "Click to show " kbd { "V" } }
-                    }
+                    (blurred_picture(scan, shown, Some("v")))
                 } @else {
                     p #no-picture .empty {
                         "Cordon does not have this file. To see flagged pictures here, a policy must hold files."
@@ -115,6 +112,40 @@ fn item(user: &SignedIn, scan: &Scan, after: Option<ScanId>, shown: usize) -> Ma
             }
         }
     }
+}
+
+/// `key` shows it, as a click does.
+pub(super) fn blurred_picture(scan: &Scan, number: usize, key: Option<&str>) -> Markup {
+    html! {
+        button.picture id=[key.map(|_| "picture")] type="button" aria-pressed="false" aria-keyshortcuts=[key] {
+            img src={ "/dashboard/scans/" (scan.key.scan) "/pictures/" (number) } loading="lazy" alt="A picture from the file";
+            span { "Click to show " @if let Some(key) = key { kbd { (key.to_uppercase()) } } }
+        }
+    }
+}
+
+/// It is offered only while the decision is still this person's own.
+fn undo_last(user: &SignedIn) -> Option<Markup> {
+    let scan = user
+        .state
+        .cordon
+        .scan(ScanKey { account: user.account.id, scan: user.last_reviewed? })
+        .ok()?;
+    let review = scan.review.as_ref().filter(|review| review.by == user.email)?;
+    Some(html! {
+        form.row method="post" action={ "/dashboard/scans/" (scan.key.scan) "/review/undo" } {
+            (csrf_field(&user.csrf_token))
+            input type="hidden" name="from" value="queue";
+            input type="hidden" name="seen" value=(review.at);
+            span.muted.wrap { "Your last decision: " (review.ruling.into_str()) " " bdi { (scan_name(&scan)) } }
+            button #undo .small aria-keyshortcuts="u" { "Undo " kbd { "U" } }
+        }
+    })
+}
+
+/// Naming the scan just above keeps this one in view, even if a newer one has come.
+fn pinned(scan: ScanId) -> String {
+    format!("{PATH}?after={}", ScanId(scan.0.saturating_add(1)))
 }
 
 /// `in_queue` holds the queue's cursor. Only there do keys decide.
@@ -176,6 +207,7 @@ pub(super) fn card(user: &SignedIn, scan: &Scan) -> Markup {
                     }
                     form.row method="post" action={ "/dashboard/scans/" (scan.key.scan) "/review/undo" } {
                         (csrf_field(&user.csrf_token))
+                        input type="hidden" name="seen" value=(review.at);
                         button #undo { "Undo" }
                     }
                     details { summary { "Decide again" } (form(user, scan, None)) }
@@ -232,17 +264,36 @@ pub async fn decide(
         return Ok(layout::redirect_saying(&user, &target, sentence));
     }
     user.editor().review(key, review).await?;
+    user.dashboard
+        .sessions
+        .change(&user.session_token, |session| session.last_reviewed = Some(key.scan));
     let verb = if ruling == Ruling::Allow { "Allowed" } else { "Blocked" };
     Ok(layout::redirect_saying(&user, &target, format!("{verb} {}.", scan_name(&seen))))
 }
 
 pub async fn undo(
-    CsrfChecked(user, _): CsrfChecked,
+    CsrfChecked(user, form): CsrfChecked,
     id: Path<String>,
 ) -> Result<HttpResponse, Problem> {
-    let scan = user.editor().undo_review(user.scan_key(&id)?).await?;
+    let scan = user.state.cordon.scan(user.scan_key(&id)?)?;
+    if let Some(review) =
+        scan.review.iter().find(|review| form.field("seen") != review.at.to_string())
+    {
+        let sentence =
+            format!("Nothing was changed: {} has decided on it since.", untrusted(&review.by));
+        return Ok(layout::redirect_saying(
+            &user,
+            &format!("/dashboard/scans/{}", scan.key.scan),
+            sentence,
+        ));
+    }
+    let scan = user.editor().undo_review(scan.key).await?;
     let sentence = format!("The review of {} was undone.", scan_name(&scan));
-    Ok(layout::redirect_saying(&user, &format!("/dashboard/scans/{}", scan.key.scan), sentence))
+    let target = match form.field("from") == "queue" && scan.needs_review() {
+        true => pinned(scan.key.scan),
+        false => format!("/dashboard/scans/{}", scan.key.scan),
+    };
+    Ok(layout::redirect_saying(&user, &target, sentence))
 }
 
 pub async fn picture(user: SignedIn, path: Path<(String, usize)>) -> Result<HttpResponse, Problem> {

@@ -1,8 +1,8 @@
 //! The list of scans, with its filters and pages.
 
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_domain::{Hash, ScanId, Status, Timestamp, Verdict, WebhookState};
-use cordon_store::{ListedScan, ScanFilter};
+use cordon_domain::{Hash, ScanId, ScanKey, Status, Timestamp, Verdict, WebhookState};
+use cordon_store::{ListedScan, ScanFilter, searchable};
 use maud::{Markup, html};
 use strum::VariantArray;
 
@@ -14,13 +14,15 @@ use crate::http::query::Query;
 
 const PATH: &str = "/dashboard/scans";
 const PAGE_SCANS: usize = 25;
+const MAX_COUNTED: usize = 1000;
 
 pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, Problem> {
     let (cordon, query) = (&user.state.cordon, Query::of(&request));
     let search = query.text("q")?.unwrap_or_default().trim().to_owned();
-    let subject = query.text("subject")?.unwrap_or_default();
-    if let Some(id) = ScanId::parse(&search)
-        .filter(|_| user.scan_key(&search).and_then(|key| cordon.scan(key)).is_ok())
+    let (subject, subject_scans) =
+        find_subject(&user, query.text("subject")?.unwrap_or_default()).await?;
+    if let Some(id) = ScanId::parse(&search.to_uppercase().replacen("SCN_", "scn_", 1))
+        && cordon.scan(ScanKey { account: user.account.id, scan: id }).is_ok()
     {
         return Ok(redirect(&format!("{PATH}/{id}")).finish());
     }
@@ -32,8 +34,8 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
         webhook: choice(&query, "webhook", |name| name.parse().ok())?,
         forwarded: choice(&query, "forwarded", yes_or_no)?,
         has_late_threat: choice(&query, "threat_found", yes_or_no)?,
-        hash: Hash::parse(&search),
-        name: Some(search.to_lowercase())
+        hash: Hash::parse(&search.to_lowercase()),
+        name: Some(searchable(&search))
             .filter(|name| !name.is_empty() && Hash::parse(name).is_none()),
         subject: Some(subject.clone()).filter(|subject| !subject.is_empty()),
         is_broad: true,
@@ -60,13 +62,16 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
     };
     let is_filtered = link("") != PATH;
     let here = link(&cursor.map(|id| id.to_string()).unwrap_or_default());
-    user.dashboard.sessions.note_scan_list(&user.session_token, here);
+    user.dashboard.sessions.change(&user.session_token, |session| session.scan_list = Some(here));
+    let to_erase = match subject_scans {
+        ..=MAX_COUNTED => plural(subject_scans as u64, "scan"),
+        _ => format!("over {}", plural(MAX_COUNTED as u64, "scan")),
+    };
     let content = html! {
-        (layout::done(&user))
         h1 { "Scans" }
         form.filters action=(PATH) role="search" {
             label.grow {
-                "File name, scan id or SHA-256"
+                "File name, scan id or SHA-256, or part of one"
                 input type="search" name="q" value=(search) spellcheck="false" autocomplete="off";
             }
             label { "Subject" input type="search" name="subject" value=(subject) spellcheck="false" autocomplete="off"; }
@@ -85,8 +90,8 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
                 p.empty { "No scans yet. " a href="/dashboard" { "Scan a file" } " to see one here." }
             }
         }
-        @if user.is_owner() && !subject.is_empty() {
-            (layout::confirmed(&user, "erase", "Erase this subject", &address("erase", [("subject", subject.as_str())]), html! {
+        @if user.is_owner() && subject_scans > 0 {
+            (layout::confirmed(&user, "erase", &format!("Erase {to_erase}"), &address("erase", [("subject", subject.as_str())]), html! {
                 "Every scan of " bdi { strong { (untrusted(&subject)) } } " and its held file is deleted for good, whatever the other filters say."
             }))
         }
@@ -100,12 +105,30 @@ pub async fn list(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, 
     Ok(layout::page(&user, Section::Scans, "Scans", content))
 }
 
+/// The subject that was meant, and how many scans it has. Spaces round it count only if a scan has them too.
+async fn find_subject(user: &SignedIn, typed: String) -> Result<(String, usize), Problem> {
+    for subject in [&typed, typed.trim()].into_iter().filter(|subject| !subject.is_empty()) {
+        let filter = ScanFilter { subject: Some(subject.to_owned()), ..ScanFilter::default() };
+        let page =
+            user.state.cordon.list_scans(user.account.id, filter, None, MAX_COUNTED + 1).await?;
+        if !page.scans.is_empty() {
+            return Ok((subject.to_owned(), page.scans.len()));
+        }
+    }
+    Ok((typed.trim().to_owned(), 0))
+}
+
 pub async fn erase(
     CsrfChecked(user, _): CsrfChecked,
     request: HttpRequest,
 ) -> Result<HttpResponse, Problem> {
     let subject = Query::of(&request).text("subject")?.unwrap_or_default();
     let erased = user.editor().erase_subject(user.account.id, subject).await?;
+    if erased == 0 {
+        return Err(Problem::Invalid(
+            "Nothing was erased, because no scan has this subject.".into(),
+        ));
+    }
     Ok(layout::redirect_saying(&user, PATH, format!("Erased {}.", plural(erased, "scan"))))
 }
 

@@ -3,7 +3,7 @@
 use actix_web::web::{self, Data, Json, Path};
 use actix_web::{HttpRequest, HttpResponse};
 use cordon_actors::{Cordon, Error, NewAccount};
-use cordon_domain::{Account, AccountChange, AccountId, Plan, Role, Secret, Usage, present};
+use cordon_domain::{Account, AccountChange, AccountId, KeyId, Plan, Role, Secret, Usage, present};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use utoipa::ToSchema;
@@ -12,6 +12,7 @@ use crate::http::AppState;
 use crate::http::auth::Operator;
 use crate::http::body::{json_body, parse_json, read_json_text};
 use crate::http::error::ApiError;
+use crate::http::query::Query;
 use crate::http::submit::idempotency_key;
 use crate::http::wire::UsageBody;
 
@@ -212,7 +213,7 @@ fn checked_quota(quota: Option<f64>) -> Result<Option<u64>, ApiError> {
 #[utoipa::path(
     post, path = "/admin/accounts", tag = "Admin", operation_id = "createAccount", security(("admin_token" = [])),
     params(("Idempotency-Key" = Option<String>, Header, min_length = 1, max_length = 255, nullable = false,
-        description = "A repeat gives the same account, with a new API key if the first is unused")),
+        description = "While its key is unused, a repeat with the same name gives the same account, with a new key and the plan and quota now sent")),
     request_body = CreateAccount,
     responses(
         (status = 201, description = "The account and its secrets", body = CreatedAccount),
@@ -321,14 +322,26 @@ pub async fn delete(
 /// The old key stops working at once. Other keys go on.
 #[utoipa::path(
     post, path = "/admin/accounts/{id}/regenerate-key", tag = "Admin", operation_id = "regenerateKey",
-    security(("admin_token" = [])), params(("id" = String, Path, description = "The account's id")),
-    responses((status = 200, description = "The new key, shown only here", body = NewKey)),
+    security(("admin_token" = [])),
+    params(
+        ("id" = String, Path, description = "The account's id"),
+        ("replaces" = Option<String>, Query, nullable = false, pattern = "^key_[0-7][0-9A-HJKMNP-TV-Z]{25}$",
+            description = "The id that the default key must still have"),
+    ),
+    responses(
+        (status = 200, description = "The new key, shown only here", body = NewKey),
+        (status = 409, description = "The default key is another by now", body = ApiError),
+    ),
 )]
 pub async fn regenerate_key(
     operator: Operator,
     id: Path<String>,
+    request: HttpRequest,
 ) -> Result<Json<NewKey>, ApiError> {
-    Ok(Json(NewKey { api_key: operator.editor().regenerate_key(account_id(&id)?).await? }))
+    let replaces = Query::of(&request).parsed("replaces", || "a key's id".into(), KeyId::parse)?;
+    Ok(Json(NewKey {
+        api_key: operator.editor().regenerate_key(account_id(&id)?, replaces).await?,
+    }))
 }
 
 /// Replace an account's webhook secret
@@ -369,7 +382,7 @@ pub async fn invite(
     let body = read_json_text(payload).await?;
     let Invite { role } =
         if matches!(body.trim(), "" | "null") { Invite::default() } else { parse_json(&body)? };
-    let (token, expires_at) = operator.editor().invite(account_id(&id)?, role).await?;
+    let (token, expires_at) = operator.editor().invite(account_id(&id)?, role, None).await?;
     Ok(Json(InvitationLink {
         url: state.invitation_url(&token),
         expires_at: expires_at.to_string(),

@@ -1,8 +1,10 @@
 //! The audit log.
 
+use std::collections::BTreeMap;
+
 use actix_web::HttpRequest;
 use actix_web::web::{Data, Json};
-use cordon_domain::{AccountId, AuditEvent, AuditId};
+use cordon_domain::{Account, AccountId, AuditEvent, AuditId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -24,6 +26,9 @@ struct EventBody {
     target: String,
     account_id: Option<String>,
     detail: Option<String>,
+    /// By id, the names that this event's account, keys and logins have now.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    names: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -62,6 +67,10 @@ pub async fn list(
     let (events, next) = state.cordon.audit_events(cursor, query.limit()?, is_wanted).await?;
     let body =
         |AuditEvent { at, actor, action, target, account, detail, .. }: AuditEvent| EventBody {
+            names: account
+                .and_then(|id| state.cordon.account(id).ok())
+                .map(|account| names(account, [&actor, &target]))
+                .unwrap_or_default(),
             at: at.to_string(),
             actor,
             action,
@@ -73,4 +82,12 @@ pub async fn list(
         events: events.into_iter().map(body).collect(),
         next_cursor: next.map(|id| id.to_string()),
     }))
+}
+
+fn names(account: Account, ids: [&String; 2]) -> BTreeMap<String, String> {
+    let keys = account.keys.into_iter().map(|key| (key.record.id().to_string(), key.name));
+    let logins =
+        account.seats.into_iter().filter_map(|seat| Some((seat.id.to_string(), seat.login?.email)));
+    let named = keys.chain(logins).filter(|(id, _)| ids.contains(&id));
+    named.chain([(account.id.to_string(), account.name)]).collect()
 }

@@ -37,6 +37,9 @@ struct KeyBody {
     name: String,
     scopes: Vec<Scope>,
     prefix: String,
+    /// Present, and true, on the key that regenerating replaces.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_default: bool,
     #[schema(format = DateTime)]
     created_at: String,
     #[schema(format = DateTime, required)]
@@ -86,7 +89,8 @@ pub async fn list(
     state: Data<AppState>,
     id: Path<String>,
 ) -> Result<Json<KeyList>, ApiError> {
-    let body = |ApiKey { name, scopes, record, .. }: ApiKey| KeyBody {
+    let body = |ApiKey { name, scopes, record, is_default }: ApiKey| KeyBody {
+        is_default,
         key_id: record.id().to_string(),
         name,
         scopes,

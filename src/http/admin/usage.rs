@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use actix_web::http::header::CONTENT_DISPOSITION;
 use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse};
-use cordon_domain::{Account, Day, Verdict};
+use cordon_domain::{Account, Day, Usage, Verdict};
 use serde::Serialize;
 use strum::VariantArray;
 use utoipa::ToSchema;
@@ -28,6 +28,17 @@ struct AccountUsage {
     /// Those that were charged, deleted ones included.
     scans: u64,
     verdicts: BTreeMap<Verdict, u64>,
+    /// Absent if `billing.enabled` is false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overage: Option<Overage>,
+}
+
+/// Of the billing periods that were over by today, and whose last day is in the month. So each
+/// period is in exactly one month, and its figure never changes.
+#[derive(Serialize, ToSchema)]
+struct Overage {
+    scans: u64,
+    cents: u64,
 }
 
 /// Count scans by account and verdict, in a calendar month of UTC
@@ -48,7 +59,14 @@ pub async fn month(
     let month =
         query.text("month")?.unwrap_or_else(|| format!("{:.7}", cordon.now().day().to_string()));
     let first = first_day(&month).ok_or(ApiError::invalid("month must be written like 2026-12"))?;
-    let count = |Account { id, name, .. }: Account| {
+    let count = |account: Account| {
+        let mut periods = cordon.usage_history(&account)?;
+        let last_end = first.in_next_month().min(cordon.now().day());
+        periods.retain(|usage| first < usage.period.end && usage.period.end <= last_end);
+        let sum = |amount: fn(&Usage) -> u64| periods.iter().map(amount).sum();
+        let overage =
+            Overage { scans: sum(Usage::overage_scans), cents: sum(Usage::overage_cents) };
+        let Account { id, name, .. } = account;
         let days = cordon.daily_tallies(id, first, first.in_next_month())?;
         let of = |verdict: &Verdict| {
             (*verdict, days.iter().filter_map(|(_, day)| day.verdicts.get(verdict)).sum())
@@ -58,6 +76,7 @@ pub async fn month(
             account_id: id.to_string(),
             name,
             scans,
+            overage: cordon.has_billing().then_some(overage),
             verdicts: Verdict::VARIANTS.iter().map(of).collect(),
         })
     };
@@ -70,7 +89,7 @@ pub async fn month(
                 CONTENT_DISPOSITION,
                 format!("attachment; filename=\"cordon-usage-{month}.csv\""),
             ))
-            .body(csv(&accounts)),
+            .body(csv(&accounts, cordon.has_billing())),
         _ => HttpResponse::Ok().json(MonthlyUsage { month, accounts }),
     })
 }
@@ -81,10 +100,11 @@ fn first_day(month: &str) -> Option<Day> {
         .filter(|day| day.to_string() == format!("{month}-01"))
 }
 
-fn csv(accounts: &[AccountUsage]) -> String {
+fn csv(accounts: &[AccountUsage], has_billing: bool) -> String {
     let verdicts: String = Verdict::VARIANTS.iter().map(|verdict| format!(",{verdict}")).collect();
-    let mut text = format!("account_id,name,scans{verdicts}\r\n");
-    for AccountUsage { account_id, name, scans, verdicts } in accounts {
+    let overage = if has_billing { ",overage_scans,overage_usd" } else { "" };
+    let mut text = format!("account_id,name,scans{verdicts}{overage}\r\n");
+    for AccountUsage { account_id, name, scans, verdicts, overage } in accounts {
         // A spreadsheet would run these as formulas.
         let guard = if name.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
         {
@@ -92,7 +112,11 @@ fn csv(accounts: &[AccountUsage]) -> String {
         } else {
             ""
         };
-        let counts: String = verdicts.values().map(|count| format!(",{count}")).collect();
+        let overage = overage
+            .iter()
+            .map(|Overage { scans, cents }| format!(",{scans},{}.{:02}", cents / 100, cents % 100));
+        let counts: String =
+            verdicts.values().map(|count| format!(",{count}")).chain(overage).collect();
         text +=
             &format!("{account_id},\"{guard}{}\",{scans}{counts}\r\n", name.replace('"', "\"\""));
     }

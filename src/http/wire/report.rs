@@ -190,7 +190,7 @@ pub struct NsfwReport {
     pub pictures_skipped: u32,
     /// Whether pictures are sought in files of this type.
     pub searched: bool,
-    /// Whether video was sampled, rather than read frame by frame.
+    /// Whether a video or a long animation was sampled, rather than read frame by frame.
     pub sampled: bool,
 }
 
@@ -403,7 +403,7 @@ fn notes(scan: &Scan) -> Vec<&'static str> {
     let notes = [
         (
             pictures.is_some_and(|pictures| pictures.sampled),
-            "Video was sampled: not every frame was looked at.",
+            "A video or a long animation was sampled: not every frame was looked at.",
         ),
         (
             pictures.is_some_and(|pictures| !pictures.searched),

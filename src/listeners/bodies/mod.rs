@@ -13,7 +13,7 @@ mod whole;
 use actix_web::dev::Payload;
 use bytes::Bytes;
 use cordon_actors::KeptFile;
-use cordon_domain::published_type;
+use cordon_domain::{known_extension, published_type};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
@@ -71,7 +71,11 @@ pub(super) async fn check(
     inspection.checked.is_changed |= was_compressed;
     let (start, body) = peek(body).await?.unwrap_or((Bytes::new(), Payload::None));
     let content_type = header(headers, CONTENT_TYPE).to_vec();
-    let is_named = head::file_name(header(headers, CONTENT_DISPOSITION)).is_some();
+    // A POST's address names a handler, such as upload.php, and not the file.
+    let name = last_segment(target).filter(|_| method == "PUT");
+    // A WebDAV server stores a PUT to page.html, whatever type it claims.
+    let is_stored = name.as_deref().and_then(known_extension).is_some_and(|end| end != "json");
+    let is_named = is_stored || head::file_name(header(headers, CONTENT_DISPOSITION)).is_some();
     let is_short =
         whole::declared_length(headers).is_some_and(|length| length <= MAX_TEXT_BYTES as u64);
     match essence(&content_type).as_str() {
@@ -84,7 +88,9 @@ pub(super) async fn check(
                 "Of multipart bodies, only form-data can be checked.",
             ));
         }
-        "application/x-www-form-urlencoded" => inspection.check_fields(body, true).await?,
+        "application/x-www-form-urlencoded" if !is_stored => {
+            inspection.check_fields(body, true).await?
+        }
         other if text::is_json_type(other) && !is_named => {
             text::require_plain_charset(&content_type)?;
             inspection.check_fields(body, false).await?;
@@ -100,8 +106,6 @@ pub(super) async fn check(
             inspection.add_field(b"", xml).await?;
         }
         _ => {
-            // A POST's address names a handler, such as upload.php, and not the file.
-            let name = last_segment(target).filter(|_| method == "PUT");
             let file = inspection.scan_raw(headers, name, body).await?;
             // Many applications read JSON under any type.
             if text::may_start_json(&start) && file.info.size_bytes <= MAX_TEXT_BYTES as u64 {

@@ -1,9 +1,10 @@
 //! From the classifier's scores to one file's evidence. A picture has the highest scores of its
-//! crops, its copies have the same, and an unreliable score counts for less.
+//! crops, its copies have the same, and an unreliable score counts for less. What was pasted into
+//! it is listed apart, with its region.
 
 use std::collections::HashMap;
 
-use cordon_domain::{LabelScore, Location, Pdq, Pictures};
+use cordon_domain::{LabelScore, Location, Pdq, Pictures, Region};
 use cordon_media::{Ordinals, PictureInfo, Reliability};
 
 /// An unreliable picture keeps a score from here up. A lower one is halved, which puts it below
@@ -11,6 +12,12 @@ use cordon_media::{Ordinals, PictureInfo, Reliability};
 const SURE: f32 = 0.85;
 /// Two frames of a video that reach this confirm each other.
 const NOTABLE: f32 = 0.5;
+
+/// One picture's scores, and those of the pictures pasted into it.
+struct Scored {
+    labels: Vec<LabelScore>,
+    pasted: Vec<(Region, Vec<LabelScore>)>,
+}
 
 #[derive(Default)]
 pub(super) struct FileScores {
@@ -61,7 +68,7 @@ impl FileScores {
         }
 
         let mut summary = Pictures::default();
-        let mut merged: Vec<Vec<LabelScore>> = Vec::new();
+        let mut merged: Vec<Scored> = Vec::new();
         for (info, mut labels) in self.classified().zip(self.scores.iter().cloned()) {
             let is_unreliable = match info.reliability {
                 Reliability::Reliable => false,
@@ -80,22 +87,28 @@ impl FileScores {
                 }
             }
             summary.discounted += u32::from(is_discounted);
-            match merged.last_mut().filter(|_| info.is_detail) {
-                Some(whole) => (whole.iter_mut().zip(labels))
+            match (merged.last_mut().filter(|_| info.is_detail), info.location.region) {
+                (Some(whole), Some(region)) => whole.pasted.push((region, labels)),
+                (Some(whole), None) => (whole.labels.iter_mut().zip(labels))
                     .for_each(|(whole, detail)| whole.score = whole.score.max(detail.score)),
-                None => merged.push(labels),
+                (None, _) => merged.push(Scored { labels, pasted: Vec::new() }),
             }
         }
 
         let (mut originals, mut ordinals) = (merged.iter(), Ordinals::default());
         for (info, copy_of) in self.pictures.iter().filter(|(info, _)| !info.is_detail) {
             let location = ordinals.number(&info.location);
-            match copy_of.map(|number| merged.get(number as usize)) {
-                Some(Some(labels)) => summary.add_copy(location, labels.clone()),
-                None if let Some(labels) = originals.next() => {
-                    summary.add(location, labels.clone())
+            let scored = match copy_of {
+                Some(number) => merged.get(*number as usize),
+                None => originals.next().inspect(|_| summary.classified += 1),
+            };
+            let Some(Scored { labels, pasted }) = scored else { continue };
+            summary.list(location.clone(), labels.clone());
+            for (region, own) in pasted {
+                if own.iter().zip(labels).any(|(own, whole)| own.score > whole.score) {
+                    summary
+                        .list(Location { region: Some(*region), ..location.clone() }, own.clone());
                 }
-                _ => {}
             }
         }
         summary

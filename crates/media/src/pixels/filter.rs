@@ -63,8 +63,14 @@ impl PictureFilter {
         let is_black_but_for = |outliers: usize| histogram.ranges(outliers).iter().all(is_black);
         let is_nearly_black = is_black_but_for(pixels / 8)
             || (is_black_but_for(pixels * 2 / 5) && histogram.is_of_flat_colours(pixels));
-        let reliability =
-            if is_nearly_black { Reliability::Unreliable } else { Reliability::Reliable };
+        // In a frame this dark, most of what has been brightened is the camera's or the codec's noise.
+        let is_noise =
+            is_frame && highlight.is_some_and(|level| level * BANDING_GAIN < BRIGHT_LEVEL);
+        let reliability = if is_nearly_black || is_noise {
+            Reliability::Unreliable
+        } else {
+            Reliability::Reliable
+        };
         Some(Prepared { hash: self.hasher.hash_one(&*rgb), reliability })
     }
 

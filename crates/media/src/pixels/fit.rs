@@ -1,5 +1,6 @@
 //! Scaling, turning and cropping a picture to the shape asked for.
 
+use cordon_domain::Region;
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
@@ -47,7 +48,24 @@ impl Scaler {
     }
 }
 
-pub(crate) fn swaps_sides(turn: Orientation) -> bool {
+/// Where a view lies in the picture as people see it: upright, and at its full size.
+pub(crate) fn upright_region(raster: &Raster, mut view: View, turn: Orientation) -> Region {
+    use Orientation::*;
+    if matches!(turn, FlipHorizontal | Rotate180 | Rotate270 | Rotate270FlipH) {
+        view.left = raster.width - view.left - view.width;
+    }
+    if matches!(turn, FlipVertical | Rotate180 | Rotate90 | Rotate270FlipH) {
+        view.top = raster.height - view.top - view.height;
+    }
+    let View { left, top, width, height } =
+        if swaps_sides(turn) { view.transposed() } else { view };
+    let scale = f64::from(raster.full_size.0) / f64::from(raster.width);
+    let [left, top, width, height] =
+        [left, top, width, height].map(|length| (f64::from(length) * scale).round() as u32);
+    Region { left, top, width, height }
+}
+
+fn swaps_sides(turn: Orientation) -> bool {
     use Orientation::*;
     matches!(turn, Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH)
 }

@@ -2,6 +2,7 @@
 
 use image::DynamicImage;
 
+use super::View;
 use crate::bytes::Fields;
 use crate::read_error::{ReadError, ReadResult};
 
@@ -48,6 +49,10 @@ pub(crate) struct Raster {
 }
 
 impl Raster {
+    pub fn whole(&self) -> View {
+        View { left: 0, top: 0, width: self.width, height: self.height }
+    }
+
     pub fn pixel(&self, x: u32, y: u32) -> [u8; 3] {
         self.rgb.array(3 * (y as usize * self.width as usize + x as usize)).unwrap_or_default()
     }

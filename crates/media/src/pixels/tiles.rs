@@ -1,4 +1,4 @@
-//! The parts of a large picture in which a collage or a screenshot may show another.
+//! The parts of a large picture that a policy's `tiles` asks for, whatever its layout.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,13 +15,13 @@ const MAX_INSETS: usize = 8;
 const PROBES: u32 = 200;
 
 pub(crate) fn tiles(raster: &Raster) -> Vec<View> {
-    let whole = View { left: 0, top: 0, width: raster.width, height: raster.height };
+    let whole = raster.whole();
     let (short, long) = (whole.width.min(whole.height), whole.width.max(whole.height));
     if short < LEAST_SIDE {
         return Vec::new();
     }
     let mut tiles = insets(raster, short / 5);
-    tiles.retain(|inset| 5 * inset.area() <= 4 * whole.area());
+    tiles.retain(|inset| inset.is_well_inside(whole));
     tiles.truncate(MAX_INSETS);
     // A strip is cut into squares with or without tiles.
     if !is_strip(whole) {

@@ -27,21 +27,49 @@ impl View {
         u64::from(self.width) * u64::from(self.height)
     }
 
-    fn transposed(self) -> Self {
+    pub(super) fn overlap(self, other: Self) -> u64 {
+        let shared = |start: fn(Self) -> u32, length: fn(Self) -> u32| {
+            let end = (start(self) + length(self)).min(start(other) + length(other));
+            u64::from(end.saturating_sub(start(self).max(start(other))))
+        };
+        shared(|view| view.left, |view| view.width) * shared(|view| view.top, |view| view.height)
+    }
+
+    /// Whether it leaves out enough of `outer` to look different to the classifier.
+    pub(super) fn is_well_inside(self, outer: Self) -> bool {
+        5 * self.area() <= 4 * outer.area()
+    }
+
+    /// A rim of the background, even of one pixel, can halve a score. So can the ringing of a JPEG.
+    pub fn without_rim(self) -> Self {
+        let rim = self.width.min(self.height).div_ceil(64);
+        Self {
+            left: self.left + rim,
+            top: self.top + rim,
+            width: self.width - 2 * rim,
+            height: self.height - 2 * rim,
+        }
+    }
+
+    pub fn is_much_like(self, other: Self) -> bool {
+        10 * self.overlap(other) >= 9 * self.area().max(other.area())
+    }
+
+    pub(super) fn transposed(self) -> Self {
         Self { left: self.top, top: self.left, width: self.height, height: self.width }
     }
 }
 
 /// The whole picture first.
 pub(crate) fn views(raster: &Raster) -> Vec<View> {
-    let mut inner = View { left: 0, top: 0, width: raster.width, height: raster.height };
+    let mut inner = raster.whole();
     let (mut views, mut last) = (vec![inner], inner);
     for _ in 0..MAX_BORDERS {
         let Some(trimmed) = without_border(raster, inner) else { break };
         inner = trimmed;
-        if 5 * inner.area() <= 4 * last.area() {
+        if inner.is_well_inside(last) {
             last = inner;
-            views.push(inner);
+            views.push(inner.without_rim());
         }
     }
     if is_strip(last) {

@@ -100,7 +100,7 @@ pub(super) fn reencode(
         png_encoder(&mut copy, &DynamicImage::from(image.into_rgba8()), profile.as_deref())?;
     encoder.set_animated(frames, plays(file.bytes)).map_err(&broken)?;
     let mut writer = encoder.write_header().map_err(&broken)?;
-    decode(&mut |Captured { pixels, orientation, position, duration }| {
+    decode(&mut |Captured { pixels, orientation, position, duration, .. }| {
         let Some(_) = position.frame else { return Ok(()) };
         writer
             .set_frame_delay(duration.as_millis().min(u16::MAX.into()) as u16, 1000)

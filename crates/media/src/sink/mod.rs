@@ -214,7 +214,13 @@ impl<'a> Sink<'a> {
             let excess = path.len() - MAX_PATH_BYTES + '…'.len_utf8();
             path.replace_range(..path.ceil_char_boundary(excess), "…");
         }
-        Location { member: (!path.is_empty()).then_some(path), page, frame, second, ordinal: 0 }
+        Location {
+            member: (!path.is_empty()).then_some(path),
+            page,
+            frame,
+            second,
+            ..Location::default()
+        }
     }
 }
 

@@ -1,13 +1,15 @@
 //! Passing decoded pictures on to the server.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use cordon_memory::MIB;
 use image::metadata::Orientation;
 
 use super::{LevelKind, Position, ReadError, ReadResult, Sink};
-use crate::pixels::{self, Channels, PictureFilter, Pixels, Prepared, Raster, Scaler};
+use crate::pixels::{
+    self, AnimationSampler, Channels, PictureFilter, Pixels, Prepared, Raster, Scaler, View,
+};
 use crate::protocol::Event;
 use crate::{PictureInfo, PictureOptions, PictureShape, Reliability, Resize};
 
@@ -24,6 +26,7 @@ const THUMBNAIL_SIDE: u32 = 64;
 pub(super) struct SentPictures {
     scaler: Scaler,
     filter: PictureFilter,
+    animation: Animation,
     /// By the hash of its pixels: each picture's number, and the member that last showed it.
     seen: HashMap<u64, (u32, u32)>,
     /// The member of the last picture, by its number among the members.
@@ -35,6 +38,15 @@ pub(super) struct SentPictures {
     pub skipped: u32,
 }
 
+/// What has been seen of the animation that is being read.
+#[derive(Default)]
+struct Animation {
+    sampler: AnimationSampler,
+    is_sampled: bool,
+    /// The hashes of the pictures pasted into its frames, most of which stay from frame to frame.
+    pasted: HashSet<u64>,
+}
+
 /// A whole picture, for a sink that [captures](Sink::capturing) them.
 pub(crate) struct Captured {
     pub pixels: Pixels,
@@ -42,6 +54,7 @@ pub(crate) struct Captured {
     pub position: Position,
     /// How long it shows, if it is a frame.
     pub duration: Duration,
+    pub is_last: bool,
 }
 
 pub(super) type Capture<'a> = &'a mut dyn FnMut(Captured) -> ReadResult;
@@ -63,16 +76,29 @@ impl<'a> Sink<'a> {
         orientation: Orientation,
         position: Position,
     ) -> ReadResult {
-        self.add_frame(Captured { pixels, orientation, position, duration: Duration::ZERO })
+        self.add_frame(Captured {
+            pixels,
+            orientation,
+            position,
+            duration: Duration::ZERO,
+            is_last: true,
+        })
     }
 
     pub fn add_frame(&mut self, frame: Captured) -> ReadResult {
-        match &mut self.capture {
-            Some(capture) => capture(frame),
-            None => {
-                self.add_picture(&frame.pixels.into_raster()?, frame.orientation, frame.position)
-            }
+        if let Some(capture) = &mut self.capture {
+            return capture(frame);
         }
+        if frame.position.frame == Some(1) {
+            self.sent.animation = Animation::default();
+        }
+        // Viewers may keep showing the last frame.
+        self.sent.animation.sampler.pass_time(if frame.is_last {
+            Duration::MAX
+        } else {
+            frame.duration
+        });
+        self.add_picture(&frame.pixels.into_raster()?, frame.orientation, frame.position)
     }
 
     pub fn wants_pictures(&self) -> bool {
@@ -152,38 +178,48 @@ impl<'a> Sink<'a> {
             return Err(ReadError::undecodable("its pixels cannot be had at their full size"));
         }
         let PictureOptions { shape, tiles, is_preview, .. } = self.picture_options()?;
-        let mut is_sent = false;
-        self.sent.last = None;
-        let tiles =
-            if tiles && position.frame.is_none() { pixels::tiles(raster) } else { Vec::new() };
-        let views = pixels::views(raster).into_iter().map(|view| (view, false));
-        for (view, is_tile) in views.chain(tiles.into_iter().map(|view| (view, true))) {
-            if (is_sent && is_preview) || (!is_sent && is_tile) {
-                break;
+        let (views, is_frame) = (pixels::views(raster), position.frame.is_some());
+        let region = |view: View| Some(pixels::upright_region(raster, view, orientation));
+        // A small picture in a wide border leaves the whole blank, so the first view that is not stands for it.
+        let mut rest = views.iter().copied();
+        loop {
+            self.sent.last = None;
+            let Some(view) = rest.next() else { return Ok(()) };
+            let rgb = self.sent.scaler.fit(raster, view, orientation, &shape)?;
+            let info = PictureInfo {
+                reliability: reliability_of(view),
+                shown: region(view),
+                hashes: self.wants_hashes()?.then(|| pixels::pdq(raster)),
+                ..PictureInfo::default()
+            };
+            match self.deliver(rgb, position, info, is_frame && !is_preview)? {
+                true if !is_preview => break,
+                false if self.sent.last.is_none() && !is_frame => {}
+                _ => return Ok(()),
             }
+        }
+
+        let mut pasted = pixels::pasted_pictures(raster);
+        let judged = &views[..views.len() - rest.len()];
+        pasted.retain(|view| !judged.iter().any(|known| known.is_much_like(*view)));
+        let rest = rest.filter(|view| !pasted.iter().any(|inset| inset.is_much_like(*view)));
+        let tiles = if tiles && !is_frame { pixels::tiles(raster) } else { Vec::new() };
+        let details = (rest.map(|view| (view, None, false)))
+            .chain(pasted.iter().map(|view| (view.without_rim(), region(*view), false)))
+            .chain(tiles.into_iter().map(|view| (view, None, true)));
+        for (view, region, is_tile) in details {
             let mut rgb = self.sent.scaler.fit(raster, view, orientation, &shape)?;
-            let is_thumbnail = view.width.max(view.height) <= THUMBNAIL_SIDE;
-            let reliability =
-                if is_thumbnail { Reliability::Unreliable } else { Reliability::Reliable };
-            if !is_sent {
-                let aspect = view.width as f32 / view.height as f32;
-                let aspect = if pixels::swaps_sides(orientation) { 1.0 / aspect } else { aspect };
-                let hashes = self.wants_hashes()?.then(|| pixels::pdq(raster));
-                let info = PictureInfo {
-                    reliability,
-                    aspect: Some(aspect),
-                    hashes,
-                    ..PictureInfo::default()
-                };
-                is_sent = self.deliver(rgb, position, info)?;
-                if !is_sent && (self.sent.last.is_some() || position.frame.is_some()) {
-                    break;
-                }
-            } else if let Some(prepared) = self.sent.filter.prepare(&mut rgb, shape.width, false) {
-                let reliability = reliability.max(prepared.reliability);
+            if let Some(prepared) = self.sent.filter.prepare(&mut rgb, shape.width, false)
+                && (region.is_none()
+                    || !is_frame
+                    || self.sent.animation.pasted.insert(prepared.hash))
+            {
+                let reliability = reliability_of(view).max(prepared.reliability);
                 let info =
                     PictureInfo { reliability, is_detail: true, is_tile, ..PictureInfo::default() };
-                self.send_pixels(&rgb, position, info)?;
+                let mut info = self.locate(info, position);
+                info.location.region = region;
+                self.send_pixels(&rgb, info)?;
             }
         }
         Ok(())
@@ -203,6 +239,7 @@ impl<'a> Sink<'a> {
             raster.rgb,
             position,
             PictureInfo { reliability, hashes, ..PictureInfo::default() },
+            false,
         )
         .map(drop)
     }
@@ -218,6 +255,7 @@ impl<'a> Sink<'a> {
         mut rgb: Vec<u8>,
         position: Position,
         info: PictureInfo,
+        may_sample: bool,
     ) -> ReadResult<bool> {
         let is_frame = position.frame.is_some() || position.second.is_some();
         let (width, member) = (self.shape()?.width, self.members);
@@ -231,16 +269,21 @@ impl<'a> Sink<'a> {
             self.skip_picture();
             return Ok(false);
         };
+        if may_sample && !sent.animation.sampler.wants(&rgb) {
+            // If it stays on the screen, it must come up again.
+            sent.filter.forget_frames();
+            if !std::mem::replace(&mut sent.animation.is_sampled, true) {
+                self.note_sampling()?;
+            }
+            return Ok(false);
+        }
         let new = sent.seen.len() as u32;
         let (number, shown_by) = sent.seen.entry(hash).or_insert((new, member));
         let (number, shown_by) = (*number, std::mem::replace(shown_by, member));
         sent.last = Some(number);
         if number == new {
-            self.send_pixels(
-                &rgb,
-                position,
-                PictureInfo { reliability: info.reliability.max(own), ..info },
-            )?;
+            let info = PictureInfo { reliability: info.reliability.max(own), ..info };
+            self.send_pixels(&rgb, self.locate(info, position))?;
         } else if is_frame && shown_by == member {
             self.skip_picture();
         } else {
@@ -265,7 +308,7 @@ impl<'a> Sink<'a> {
         self.send(&Event::Copy(self.locate(PictureInfo::default(), position), number))
     }
 
-    fn send_pixels(&mut self, rgb: &[u8], position: Position, info: PictureInfo) -> ReadResult {
+    fn send_pixels(&mut self, rgb: &[u8], info: PictureInfo) -> ReadResult {
         let limit = self.limits.max_pictures;
         if self.sent.judged == limit {
             return Err(ReadError::Exhausted(format!(
@@ -273,7 +316,7 @@ impl<'a> Sink<'a> {
             )));
         }
         self.sent.judged += 1;
-        self.send(&Event::Picture(self.locate(info, position)))?;
+        self.send(&Event::Picture(info))?;
         self.socket.write_all(rgb).map_err(|_| ReadError::Disconnected)
     }
 
@@ -284,4 +327,9 @@ impl<'a> Sink<'a> {
     pub fn note_sampling(&mut self) -> ReadResult {
         self.send(&Event::Sampled)
     }
+}
+
+fn reliability_of(view: View) -> Reliability {
+    let is_thumbnail = view.width.max(view.height) <= THUMBNAIL_SIDE;
+    if is_thumbnail { Reliability::Unreliable } else { Reliability::Reliable }
 }

@@ -181,6 +181,31 @@ fn repeated_frames_are_dropped_and_small_changes_kept() {
 }
 
 #[test]
+fn a_long_animation_is_sampled_but_for_frames_that_differ() {
+    let frame = |number: u32| {
+        RgbaImage::from_fn(80, 80, |x, y| {
+            let is_ball = x.abs_diff(number % 70) < 4 && y.abs_diff(10 + number / 70 * 8) < 4;
+            let is_flash = number == 200 || (number == 300 && x < 24 && y < 24);
+            let level = if is_ball {
+                0
+            } else if is_flash {
+                250 - x
+            } else {
+                60 + y
+            };
+            image::Rgba([level as u8, 128, 128, 255])
+        })
+    };
+    let seen = see(&gif_of((1..=400).map(frame)));
+    let judged =
+        Vec::from_iter(seen.pictures.iter().filter_map(|picture| picture.info.location.frame));
+    assert!(seen.walk.is_sampled && (28..50).contains(&judged.len()), "{judged:?}");
+    assert!([200, 300, 400].iter().all(|number| judged.contains(number)), "{judged:?}");
+    let short = see(&gif_of((1..=20).map(frame)));
+    assert_eq!((short.walk.is_sampled, short.pictures.len()), (false, 20));
+}
+
+#[test]
 fn frames_are_composed_as_a_viewer_shows_them() {
     // This encoder makes each pixel that does not change transparent.
     let halves = "loop=1:1,setpts=N/TB,drawbox=w=iw/2:t=fill:c=blue:enable='eq(n,0)'";

@@ -41,6 +41,8 @@ mirror! {
         frame: Option<u32>,
         second: Option<f64>,
         #[serde(skip)]
+        region: Option<super::v3::Region>,
+        #[serde(skip)]
         ordinal: u32,
     }
 

@@ -52,7 +52,14 @@ mirror! {
         used_at: Option<Timestamp>,
     }
     struct Login = domain::Login { email: String, password_hash: String }
-    struct Invitation = domain::Invitation { token_hash: Hash, expires_at: Timestamp }
+    struct Invitation = domain::Invitation {
+        token_hash: Hash,
+        expires_at: Timestamp,
+        #[serde(default)]
+        by: Option<String>,
+        #[serde(default)]
+        invitee: Option<String>,
+    }
     struct IdempotentScan = super::IdempotentScan { scan: ScanId, request: Hash, at: Timestamp }
     struct DayTally = domain::DayTally {
         charged: u64,
@@ -201,9 +208,11 @@ mirror! {
         page: Option<u32>,
         frame: Option<u32>,
         second: Option<f64>,
+        region: Option<Region>,
         #[serde(default, skip_serializing_if = "is_default")]
         ordinal: u32,
     }
+    struct Region = domain::Region { left: u32, top: u32, width: u32, height: u32 }
     enum Track = domain::Track {
         Skipped,
         Open { failures: u32, interruptions: u32, running: bool },

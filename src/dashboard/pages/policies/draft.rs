@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use cordon_domain::{Denial, NsfwPolicy, Policy, SanitizeStep, UnreadablePolicy};
+use cordon_domain::{Denial, Hash, NsfwPolicy, Policy, SanitizeStep, UnreadablePolicy};
 use maud::{Markup, html};
 use strum::VariantArray;
 
@@ -68,6 +68,11 @@ impl Draft {
         let steps = SanitizeStep::VARIANTS.iter().map(|step| step.into_str());
         let names = TEXTS.into_iter().chain(denials).chain(steps);
         Self(names.map(|name| (name, form.field(name).trim().to_owned())).collect())
+    }
+
+    /// Stands for the stored policy, so that a page can tell whether it is out of date.
+    pub(super) fn version(stored: Option<&Policy>) -> String {
+        Hash::of(serde_json::json!(stored).to_string().as_bytes()).to_string()
     }
 
     pub(super) fn name(&self) -> &str {
@@ -200,8 +205,8 @@ impl Draft {
                         (line("suggestive_threshold", "Suggestive", "Server's"))
                         (line("violence_threshold", "Violence", "Server's"))
                     }
-                    (tick("tiles", "Judge parts of large pictures too, for collages and screenshots"))
-                    (line("tile_threshold", "The score from which a part counts", &cordon_domain::DEFAULT_TILE_THRESHOLD.to_string()))
+                    (tick("tiles", "Judge overlapping tiles of large pictures too, which takes ten times the work"))
+                    (line("tile_threshold", "The score from which a tile counts", &cordon_domain::DEFAULT_TILE_THRESHOLD.to_string()))
                 }
                 section.card.stack {
                     h2 { "Holding" }

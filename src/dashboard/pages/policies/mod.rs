@@ -1,13 +1,14 @@
 //! The list of policies, and their editor.
 
 mod draft;
+mod thresholds;
 
 use actix_web::http::StatusCode;
 use actix_web::web::Path;
 use actix_web::{HttpRequest, HttpResponse};
 use cordon_actors::Error;
 use cordon_domain::{DEFAULT_POLICY, Policy};
-use maud::html;
+use maud::{Markup, html};
 use serde::Deserialize;
 
 use self::draft::{Draft, MEGABYTE};
@@ -18,6 +19,8 @@ use crate::dashboard::problem::Problem;
 use crate::http::query::Query;
 
 const PATH: &str = "/dashboard/policies";
+const CHANGED_MEANWHILE: &str = "Someone has changed or deleted this policy since you opened it. \
+    Open it again to see how it stands, or save again to replace it with what is below.";
 
 #[derive(Deserialize)]
 struct StartingPoint {
@@ -42,7 +45,6 @@ pub async fn list(user: SignedIn) -> Result<HttpResponse, Problem> {
     };
     let content = html! {
         h1 { "Policies" }
-        (layout::done(&user))
         p.muted {
             "A scan that breaks a rule of its policy is blocked. A submission names one in the field "
             code { "policy" } "; otherwise the one named " code { (DEFAULT_POLICY) } " applies, if there is one. "
@@ -86,20 +88,34 @@ pub async fn new(user: SignedIn, request: HttpRequest) -> Result<HttpResponse, P
     let mut policy =
         policies.find(|policy| Some(&policy.name) == from.as_ref()).unwrap_or_default();
     policy.hold_secs = policy.hold_secs.map(|secs| secs.min(user.state.cordon.max_hold_secs()));
-    Ok(editor(&user, &Draft::of(&policy), true, None))
+    Ok(editor(&user, &Draft::of(&policy), true, None, "", thresholds::card(&user, &policy).await?))
 }
 
 pub async fn edit(user: SignedIn, name: Path<String>) -> Result<HttpResponse, Problem> {
-    Ok(editor(&user, &Draft::of(&user.state.cordon.policy(user.account.id, &name)?), false, None))
+    let policy = user.state.cordon.policy(user.account.id, &name)?;
+    let seen = Draft::version(Some(&policy));
+    Ok(editor(
+        &user,
+        &Draft::of(&policy),
+        false,
+        None,
+        &seen,
+        thresholds::card(&user, &policy).await?,
+    ))
 }
 
 pub async fn save(CsrfChecked(user, form): CsrfChecked) -> Result<HttpResponse, Problem> {
     let (cordon, account) = (&user.state.cordon, user.account.id);
     let (draft, is_new) = (Draft::posted(&form), !form.field("new").is_empty());
     let saved: Result<String, Error> = async {
-        let policy: Policy = draft.parse().map_err(Error::Invalid)?;
+        let policy = draft.parse().map_err(Error::Invalid)?;
+        let policy = thresholds::apply(policy, cordon.rules(), form.field("threshold"));
         let name = policy.name.clone();
-        if is_new && cordon.policy(account, &name).is_ok() {
+        let (stored, seen) = (cordon.policy(account, &name).ok(), form.field("seen"));
+        if !is_new && !seen.is_empty() && seen != Draft::version(stored.as_ref()) {
+            return Err(Error::Invalid(CHANGED_MEANWHILE.into()));
+        }
+        if is_new && stored.is_some() {
             return Err(Error::Invalid(format!("name: there is already a policy named {name}")));
         }
         user.editor().set_policy(account, policy).await.map(|()| name)
@@ -113,7 +129,12 @@ pub async fn save(CsrfChecked(user, form): CsrfChecked) -> Result<HttpResponse, 
         )),
         // What was typed comes back, whatever went wrong.
         Err(error) => {
-            let mut page = editor(&user, &draft, is_new, Some(&error.to_string()));
+            let (fault, now) = (
+                error.to_string(),
+                Draft::version(cordon.policy(account, draft.name()).ok().as_ref()),
+            );
+            let seen = if fault == CHANGED_MEANWHILE { &now } else { form.field("seen") };
+            let mut page = editor(&user, &draft, is_new, Some(&fault), seen, html! {});
             *page.status_mut() = StatusCode::BAD_REQUEST;
             Ok(page)
         }
@@ -128,7 +149,14 @@ pub async fn delete(
     Ok(layout::redirect_saying(&user, PATH, format!("Deleted {name}.")))
 }
 
-fn editor(user: &SignedIn, draft: &Draft, is_new: bool, fault: Option<&str>) -> HttpResponse {
+fn editor(
+    user: &SignedIn,
+    draft: &Draft,
+    is_new: bool,
+    fault: Option<&str>,
+    seen: &str,
+    reviews: Markup,
+) -> HttpResponse {
     let title = if is_new { "New policy" } else { draft.name() };
     let content = html! {
         div.heading { a.back href=(PATH) { "Policies" } h1 { (title) } }
@@ -136,8 +164,10 @@ fn editor(user: &SignedIn, draft: &Draft, is_new: bool, fault: Option<&str>) -> 
         form #editor .stack method="post" action=(PATH) {
             (csrf_field(&user.csrf_token))
             @if is_new { input type="hidden" name="new" value="yes"; }
+            input type="hidden" name="seen" value=(seen);
             (draft.fields(is_new))
             div.row { button #save .primary { "Save" } a.button.quiet href=(PATH) { "Cancel" } }
+            (reviews)
         }
         @if !is_new {
             (confirmed(user, "delete", "Delete policy", &format!("policies/{title}/delete"), html! {

@@ -51,8 +51,12 @@ pub(crate) fn decode(sink: &mut Sink, bytes: &[u8]) -> ReadResult<Option<Jpeg>> 
         least_width.max(least_height) * if sink.picture_options()?.tiles { 4 } else { 3 } / 2;
     let Some(jpeg) = decode_scaled(sink, bytes, wanted_side)? else { return Ok(None) };
     let side = jpeg.raster.width.min(jpeg.raster.height);
-    let inner = pixels::views(&jpeg.raster).iter().map(|view| view.width.min(view.height)).min();
-    match inner.filter(|inner| *inner < least_width.min(side) && side >= wanted_side) {
+    if jpeg.raster.width == jpeg.raster.full_size.0 {
+        return Ok(Some(jpeg));
+    }
+    let views = [pixels::views(&jpeg.raster), pixels::pasted_pictures(&jpeg.raster)].concat();
+    let inner = views.iter().map(|view| view.width.min(view.height)).min();
+    match inner.filter(|inner| *inner < least_width.min(side)) {
         Some(inner) => decode_scaled(sink, bytes, side * least_width / inner),
         None => Ok(Some(jpeg)),
     }

@@ -45,6 +45,7 @@ pub(crate) fn read(sink: &mut Sink, bytes: &[u8]) -> ReadResult {
             orientation,
             position,
             duration: tick.saturating_mul(frame.duration()),
+            is_last: index + 1 == frames,
         })?;
     }
     if image.is_loading_done() {

@@ -101,7 +101,8 @@ fn read_frames(sink: &mut Sink, bytes: &[u8], orientation: Orientation) -> ReadR
     if reader.info().frame_control.is_none() {
         reader.next_frame(&mut samples).map_err(&broken)?;
     }
-    for number in 1..=reader.info().animation_control.map_or(0, |control| control.num_frames) {
+    let frames = reader.info().animation_control.map_or(0, |control| control.num_frames);
+    for number in 1..=frames {
         check_animation(sink, width, height, number)?;
         let output = reader.next_frame(&mut samples).map_err(&broken)?;
         let control = reader.info().frame_control.unwrap_or_default();
@@ -128,7 +129,13 @@ fn read_frames(sink: &mut Sink, bytes: &[u8], orientation: Orientation) -> ReadR
         let duration = Duration::from_secs(control.delay_num.into()) / per_second;
         let (pixels, position) =
             (DynamicImage::from(canvas.clone()).into(), Position::frame(number));
-        sink.add_frame(Captured { pixels, orientation, position, duration })?;
+        sink.add_frame(Captured {
+            pixels,
+            orientation,
+            position,
+            duration,
+            is_last: number == frames,
+        })?;
         if let Some(after) = after {
             imageops::replace(&mut canvas, &after, x.into(), y.into());
         }

@@ -136,7 +136,8 @@ fn animation(
     if !sink.should_decode(width, height)? {
         return Ok(());
     }
-    for (number, frame) in (1..).zip(frames) {
+    let mut frames = (1..).zip(frames).peekable();
+    while let Some((number, frame)) = frames.next() {
         check_animation(sink, width, height, number)?;
         let canvas = frame.map_err(|error| match error {
             ImageError::Limits(_) => ReadError::over_limit(format!("frame {number} is too large")),
@@ -144,7 +145,8 @@ fn animation(
         })?;
         let (duration, position) = (canvas.delay().into(), Position::frame(number));
         let pixels = DynamicImage::from(canvas.into_buffer()).into();
-        sink.add_frame(Captured { pixels, orientation, position, duration })?;
+        let is_last = !matches!(frames.peek(), Some((_, Ok(_))));
+        sink.add_frame(Captured { pixels, orientation, position, duration, is_last })?;
     }
     Ok(())
 }

@@ -2,12 +2,11 @@
 //! that begins and ends between two of them.
 
 use crate::Reliability;
+use crate::pixels::{CUT, difference};
 use crate::sink::{Position, ReadResult, Sink};
 
-/// Frames whose samples differ by this much on average, of 255, are of different scenes.
-const CUT: usize = 16;
-/// Frames that differ by less show the same still picture.
-const STILL: usize = 2;
+/// Frames whose samples differ by less than this on average show the same still picture.
+const STILL: f32 = 2.0;
 
 pub(super) struct Frame {
     pub rgb: Vec<u8>,
@@ -75,8 +74,4 @@ impl Scenes {
         };
         sink.add_video_frame(frame.rgb, frame.position, reliability)
     }
-}
-
-fn difference(a: &[u8], b: &[u8]) -> usize {
-    a.iter().zip(b).map(|(a, b)| usize::from(a.abs_diff(*b))).sum::<usize>() / a.len().max(1)
 }
