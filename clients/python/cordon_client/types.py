@@ -8,6 +8,9 @@ ScanType = Literal["virus", "nsfw"]
 Status = Literal["awaiting_upload", "pending", "scanning", "complete", "failed"]
 Verdict = Literal["clean", "infected", "nsfw", "mixed", "blocked", "failed"]
 Category = Literal["explicit_nudity", "suggestive", "graphic_violence"]
+Ruling = Literal["allow", "block"]
+WebhookState = Literal["pending", "delivered", "failed"]
+EventName = Literal["scan.complete", "scan.reviewed", "scan.review_undone", "scan.threat_found"]
 
 
 class Options(TypedDict, total=False):
@@ -36,11 +39,19 @@ class Nsfw(TypedDict):
     skipped: NotRequired[bool]
 
 
+class Region(TypedDict):
+    left: int
+    top: int
+    width: int
+    height: int
+
+
 class Location(TypedDict, total=False):
     member: str
     page: int
     frame: int
     second: float
+    region: Region
 
 
 class Violation(TypedDict):
@@ -58,7 +69,7 @@ class Policy(TypedDict):
 class Review(TypedDict):
     """A key with only the scope `scan` gets no `note` or `by`."""
 
-    decision: Literal["allow", "block"]
+    decision: Ruling
     waive: NotRequired[list[str]]
     note: NotRequired[str | None]
     by: NotRequired[str]
@@ -150,6 +161,7 @@ class ScanThreatFound(TypedDict):
 
 class EndpointTest(TypedDict):
     event: Literal["endpoint.test"]
+    endpoint: str
 
 
 WebhookEvent = ScanComplete | ScanReviewed | ScanReviewUndone | ScanThreatFound | EndpointTest
@@ -197,6 +209,7 @@ class Report(TypedDict):
     parts_total: int
     notes: list[str]
     verdict: NotRequired[Verdict | None]
+    subject: NotRequired[str]
     file: NotRequired[File | None]
     failure: NotRequired[Failure | None]
     policy: NotRequired[Policy | None]
@@ -212,3 +225,84 @@ class Report(TypedDict):
     nsfw: NotRequired[dict[str, Any] | None]
     contents: NotRequired[dict[str, Any] | None]
     webhook: NotRequired[dict[str, Any] | None]
+
+
+class Filters(TypedDict, total=False):
+    verdict: Verdict
+    status: Status
+    webhook_state: WebhookState
+    file_hash: str
+    subject: str
+    review: Literal["needed"]
+    forwarded: bool
+    threat_found: bool
+    created_after: str
+    created_before: str
+
+
+class ListedScan(Scan):
+    created_at: str
+    file_name: str | None
+    subject: NotRequired[str]
+    webhook_state: WebhookState | None
+
+
+class Decision(Review):
+    decision_id: str
+    sha256: str | None
+    pdq: str | None
+
+
+class NsfwRules(TypedDict, total=False):
+    """A threshold of None turns its category off."""
+
+    explicit_threshold: float | None
+    suggestive_threshold: float | None
+    violence_threshold: float | None
+    tiles: bool
+    tile_threshold: float
+
+
+class PolicyRules(TypedDict, total=False):
+    allow_types: list[str]
+    max_bytes: int
+    deny: list[str]
+    sanitize: list[Literal["metadata", "reencode", "active_content"]]
+    nsfw: NsfwRules
+    unreadable: Literal["fail", "allow"]
+    hold_secs: int
+
+
+class NamedPolicy(PolicyRules):
+    name: str
+
+
+class KnownType(TypedDict):
+    type: str
+    extensions: list[str]
+
+
+class Endpoint(TypedDict):
+    name: NotRequired[str]
+    url: str
+    events: list[EventName]
+    verdicts: NotRequired[list[Verdict]]
+
+
+class Rescan(TypedDict):
+    rescan_id: str
+    status: Literal["running", "complete"]
+    scanned: int
+    found: int
+    skipped: int
+    failed: int
+    created_at: str
+    completed_at: str | None
+
+
+class Usage(TypedDict):
+    plan: Literal["free", "starter", "growth", "pro"]
+    scans_used: int
+    scans_quota: int
+    overage_scans: int
+    period_ends: str

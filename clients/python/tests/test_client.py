@@ -5,6 +5,7 @@ import io
 import json
 import os
 import queue
+import re
 import select
 import socket
 import socketserver
@@ -216,6 +217,52 @@ class ClientTest(unittest.TestCase):
         refused = self.cordon.scan(EICAR, policy="safe")
         self.assertEqual(refused["reasons"][0]["code"], "virus")
         self.assertEqual(self.refusal(self.cordon.sanitized, refused["scan_id"]).status, 409)
+
+    def test_every_route_of_the_api_has_a_method_that_works(self):
+        url, sent = self.relay()
+        cordon, (receiver, received), content = self.client(url), self.receiver(), new_text()
+        policy = cordon.set_policy("python-all", {"sanitize": ["metadata"], "hold_secs": 600})
+        self.assertEqual(cordon.get_policy("python-all"), policy)
+        self.assertIn(policy, cordon.policies())
+        self.assertIn("image/png", [known["type"] for known in cordon.types()])
+        upload = cordon.create_upload(policy="python-all", subject="a & b", webhook_url=receiver)
+        scan_id = cordon.upload(url + httpx.URL(upload["upload_url"]).raw_path.decode(), content)["scan_id"]
+        self.assertEqual(cordon.wait(scan_id), cordon.get_scan(scan_id))
+        self.assertEqual((cordon.held_file(scan_id), cordon.sanitized(scan_id)), (content, content))
+        self.assertEqual(cordon.report(scan_id)["subject"], "a & b")
+        first = received.get(timeout=120)[1]
+        cordon.redeliver(scan_id)
+        self.assertEqual(received.get(timeout=120)[1], first)
+        storage, puts = self.receiver()
+        self.assertTrue(cordon.forward(scan_id, forward_url=storage)["forwarded"])
+        self.assertEqual(puts.get_nowait()[1], content)
+
+        endpoint = cordon.set_endpoint("python-all", {"url": receiver, "events": ["scan.threat_found"]})
+        self.assertEqual((cordon.get_endpoint("python-all"), cordon.endpoints()), (endpoint, [endpoint]))
+        cordon.delete_endpoint("python-all")
+        self.assertFalse(cordon.review(scan_id, "block", note="Spam")["publishable"])
+        decision = cordon.decide("block", sha256=file_hash(new_text()))
+        self.assertEqual([each["note"] for each in cordon.decisions(limit=1)], [None, "Spam"])
+        cordon.delete_decision(decision["decision_id"])
+        self.assertTrue(cordon.undo_review(scan_id)["publishable"])
+        rescan = cordon.start_rescan(subject="a & b", threat_found=False)
+        while rescan["status"] == "running":
+            rescan = cordon.get_rescan(rescan["rescan_id"])
+        self.assertEqual(cordon.get_rescan(rescan["rescan_id"])["scanned"], 1)
+
+        newer = [cordon.scan(new_text(), subject="a & b")["scan_id"] for _ in range(2)]
+        listed = cordon.scans(subject="a & b", threat_found=False, limit=2)
+        self.assertEqual([each["scan_id"] for each in listed], [*reversed(newer), scan_id])
+        cordon.delete_scan(scan_id)
+        self.assertEqual(cordon.erase("a & b"), 2)
+        cordon.delete_policy("python-all")
+        self.assertEqual(cordon.usage()["plan"], "pro")
+
+        self.assertNotIn(b"x-api-key", sent.split(b"PUT /v1/upload/")[1].split(b"\r\n\r\n")[0])
+        for path, methods in api("GET", "/openapi.json")["paths"].items():
+            for method in methods.keys() - {"options"} if path.startswith("/v1/") else ():
+                line = "{} {}[? ]".format(method.upper(), re.sub(r"{\w+}", "[^/? ]+", path))
+                self.assertTrue(re.search(line.encode(), sent), f"The client lacks {method} {path}")
 
     def test_a_redirect_is_not_followed(self):
         elsewhere, requests = self.receiver(tls=False)

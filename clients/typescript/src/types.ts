@@ -4,6 +4,9 @@ export type ScanType = "virus" | "nsfw";
 export type Status = "awaiting_upload" | "pending" | "scanning" | "complete" | "failed";
 export type Verdict = "clean" | "infected" | "nsfw" | "mixed" | "blocked" | "failed";
 export type Category = "explicit_nudity" | "suggestive" | "graphic_violence";
+export type Ruling = "allow" | "block";
+export type WebhookState = "pending" | "delivered" | "failed";
+export type EventName = "scan.complete" | "scan.reviewed" | "scan.review_undone" | "scan.threat_found";
 export type GapReason = "encrypted" | "limit_exceeded" | "undecodable" | "engine_unavailable" | "timeout";
 
 /** A string is a path. */
@@ -26,11 +29,12 @@ export interface Options extends Timeout {
   forward_headers?: Record<string, string>;
 }
 
-export interface Location { member?: string; page?: number; frame?: number; second?: number }
+export interface Region { left: number; top: number; width: number; height: number }
+export interface Location { member?: string; page?: number; frame?: number; second?: number; region?: Region }
 export interface Violation { rule: string; message: string; location: Location }
 export interface Policy { name: string | null; detected_type: string; violations: Violation[] }
 /** A key with only the scope `scan` gets no `note` or `by`. */
-export interface Review { decision: "allow" | "block"; waive?: string[]; note?: string | null; by?: string; at: string }
+export interface Review { decision: Ruling; waive?: string[]; note?: string | null; by?: string; at: string }
 /** `message` may be shown to the uploader. */
 export interface Reason { code: string; message: string }
 export interface Sanitized {
@@ -103,7 +107,7 @@ export interface ScanThreatFound {
   metadata: Record<string, unknown>;
 }
 
-export interface EndpointTest { event: "endpoint.test" }
+export interface EndpointTest { event: "endpoint.test"; endpoint: string }
 
 export type WebhookEvent = ScanComplete | ScanReviewed | ScanReviewUndone | ScanThreatFound | EndpointTest;
 
@@ -130,6 +134,7 @@ export interface Report {
   parts_total: number;
   notes: string[];
   verdict?: Verdict | null;
+  subject?: string;
   file?: { name?: string | null; size_bytes: number; hash: string; detected_type: string } | null;
   failure?: { reason: "upload_expired" | "fetch_failed" | "file_lost" | "kept_crashing"; message: string } | null;
   policy?: Policy | null;
@@ -145,4 +150,70 @@ export interface Report {
   nsfw?: Record<string, unknown> | null;
   contents?: Record<string, unknown> | null;
   webhook?: Record<string, unknown> | null;
+}
+
+export interface Filters {
+  verdict?: Verdict;
+  status?: Status;
+  webhook_state?: WebhookState;
+  file_hash?: string;
+  subject?: string;
+  review?: "needed";
+  forwarded?: boolean;
+  threat_found?: boolean;
+  created_after?: string;
+  created_before?: string;
+}
+
+/** The timeout is for each page. */
+export interface Paging extends Timeout { limit?: number }
+
+export interface ListedScan extends Scan {
+  created_at: string;
+  file_name: string | null;
+  subject?: string;
+  webhook_state: WebhookState | null;
+}
+
+export interface ReviewOptions extends Timeout { waive?: string[]; note?: string }
+export interface Decision extends Review { decision_id: string; sha256: string | null; pdq: string | null }
+
+export interface PolicyRules {
+  allow_types?: string[];
+  max_bytes?: number;
+  deny?: string[];
+  sanitize?: ("metadata" | "reencode" | "active_content")[];
+  /** A threshold of null turns its category off. */
+  nsfw?: {
+    explicit_threshold?: number | null;
+    suggestive_threshold?: number | null;
+    violence_threshold?: number | null;
+    tiles?: boolean;
+    tile_threshold?: number;
+  };
+  unreadable?: "fail" | "allow";
+  hold_secs?: number;
+}
+
+export interface NamedPolicy extends PolicyRules { name: string }
+export interface KnownType { type: string; extensions: string[] }
+export interface Endpoint { name?: string; url: string; events: EventName[]; verdicts?: Verdict[] }
+
+export interface Rescan {
+  rescan_id: string;
+  status: "running" | "complete";
+  scanned: number;
+  found: number;
+  skipped: number;
+  failed: number;
+  created_at: string;
+  completed_at: string | null;
+}
+
+export interface Usage {
+  plan: "free" | "starter" | "growth" | "pro";
+  scans_used: number;
+  scans_quota: number;
+  overage_scans: number;
+  period_ends: string;
 }

@@ -83,7 +83,8 @@ async function relay(t, { cutFirstReply = false } = {}) {
       cutFirstReply = false;
     });
   });
-  return { client: new Cordon({ url: (await serve(t, server, "http")).url }), sent };
+  const { url } = await serve(t, server, "http");
+  return { client: new Cordon({ url }), url, sent };
 }
 
 test("a clean path gives the whole scan, even from the cache", async (t) => {
@@ -270,4 +271,55 @@ test("a sanitized copy is fetched, unless there are reasons", async () => {
   const refused = await cordon.scan(EICAR, { policy: "safe" });
   assert.equal(refused.reasons[0].code, "virus");
   await assert.rejects(cordon.sanitized(refused.scan_id), { status: 409 });
+});
+
+test("every route of the API has a method that works", { timeout: 240_000 }, async (t) => {
+  const [{ client, url, sent }, hook, storage, content] = [await relay(t), await receiver(t), await receiver(t), newText()];
+  const all = async (pages, field) => {
+    const values = [];
+    for await (const item of pages) values.push(item[field]);
+    return values;
+  };
+  const policy = await client.setPolicy("node-all", { sanitize: ["metadata"], hold_secs: 600 });
+  assert.deepEqual([await client.getPolicy("node-all"), (await client.policies()).find(({ name }) => name === "node-all")], [policy, policy]);
+  assert.ok((await client.types()).some(({ type }) => type === "image/png"));
+  const { pathname, search } = new URL((await client.createUpload({ policy: "node-all", subject: "c & d", webhook_url: hook.url })).upload_url);
+  const { scan_id } = await client.upload(url + pathname + search, content);
+  assert.deepEqual(await client.wait(scan_id), await client.getScan(scan_id));
+  for (const bytes of [await client.heldFile(scan_id), await client.sanitized(scan_id)]) assert.deepEqual(Buffer.from(bytes), content);
+  assert.equal((await client.report(scan_id)).subject, "c & d");
+  await hook.first;
+  await client.redeliver(scan_id);
+  assert.equal((await client.forward(scan_id, { forward_url: storage.url })).forwarded, true);
+  assert.deepEqual(storage.requests[0].body, content);
+
+  const endpoint = await client.setEndpoint("node-all", { url: hook.url, events: ["scan.threat_found"] });
+  assert.deepEqual([await client.getEndpoint("node-all"), await client.endpoints()], [endpoint, [endpoint]]);
+  await client.deleteEndpoint("node-all");
+  assert.equal((await client.review(scan_id, "block", { note: "Spam" })).publishable, false);
+  const { decision_id } = await client.decide("block", { sha256: fileHash(newText()) });
+  assert.deepEqual(await all(client.decisions({ limit: 1 }), "note"), [null, "Spam"]);
+  await client.deleteDecision(decision_id);
+  assert.equal((await client.undoReview(scan_id)).publishable, true);
+  let rescan = await client.startRescan({ subject: "c & d", threat_found: false });
+  do rescan = await client.getRescan(rescan.rescan_id);
+  while (rescan.status === "running");
+  assert.equal(rescan.scanned, 1);
+
+  const ids = [scan_id];
+  while (ids.length < 3) ids.unshift((await client.scan(newText(), { subject: "c & d" })).scan_id);
+  assert.deepEqual(await all(client.scans({ subject: "c & d", threat_found: false, limit: 2 }), "scan_id"), ids);
+  await client.deleteScan(scan_id);
+  assert.equal(await client.erase("c & d"), 2);
+  await client.deletePolicy("node-all");
+  assert.equal((await client.usage()).plan, "pro");
+
+  const requests = Buffer.concat(sent).toString();
+  assert.doesNotMatch(requests.split("PUT /v1/upload/")[1].split("\r\n\r\n")[0], /x-api-key/);
+  for (const [path, methods] of Object.entries((await api("/openapi.json")).paths).filter(([path]) => path.startsWith("/v1/"))) {
+    for (const method of Object.keys(methods).filter((method) => method !== "options")) {
+      const line = new RegExp(`${method.toUpperCase()} ${path.replace(/{\w+}/g, "[^/? ]+")}[? ]`);
+      assert.ok(line.test(requests), `The client lacks ${method} ${path}`);
+    }
+  }
 });
