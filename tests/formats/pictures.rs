@@ -79,10 +79,12 @@ fn the_report_says_where_a_finding_was_and_what_was_not_looked_at() {
     let second = location(&sample("fifth-second.mp4"))["second"].as_f64().unwrap();
     assert!((4.0..=5.0).contains(&second), "{second}");
 
+    let pan = "-vf loop=79:1,setpts=N/25/TB,crop=200:200:n:0";
     for (file, searched, sampled, note) in [
         (sample("benign.jpg"), true, false, None),
         (sample("black-lead-in.mp4"), true, true, Some("sampled")),
         (zip_of([sample("black-lead-in.mp4")]), true, true, Some("sampled")),
+        (forms::ffmpeg(&sample("benign.jpg"), pan, "gif"), true, true, Some("long animation")),
         (unique_file(), false, false, Some("holds no pictures")),
     ] {
         let report = report_on(&account, &file);

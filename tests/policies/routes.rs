@@ -29,7 +29,7 @@ fn bad_input_gets_a_400_that_names_the_field() {
     let account = server.account("pro");
     for (policy, named) in [
         (json!({"denny": []}), "denny"),
-        (json!({"deny": ["virus"]}), "deny[0]: unknown variant `virus`"),
+        (json!({"deny": ["virus"]}), "deny[0]: unknown value `virus`"),
         (json!({"deny": [1]}), "deny[0]"),
         (json!({"deny": "macro"}), "deny"),
         (json!({"allow_types": ["jpeg"]}), "allow_types: jpeg"),

@@ -26,7 +26,7 @@ function row({ at, actor, action, target, account_id, detail, names = {} }, inde
 async function refreshAudit() {
   const [turn, id] = [++requests, asId(find("#find-event").value.trim())];
   const query = new URLSearchParams({ limit: EVENTS_PER_PAGE, ...(cursor && { cursor }) });
-  if (id) query.set(id.startsWith("acc_") ? "account_id" : "target", id);
+  if (id) query.set(/^acc_\w{26}$/.test(id) ? "account_id" : "target", id);
   // A mistake in the filter is this section's own, and no sign that the server is down.
   const page = await call("GET", `/admin/audit?${query}`).catch((error) => {
     if (error.status !== 400) throw error;

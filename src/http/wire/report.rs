@@ -400,10 +400,18 @@ fn notes(scan: &Scan) -> Vec<&'static str> {
         Some(Verdict::Nsfw) => !scan.track(EngineKind::VIRUS).gaps().is_empty(),
         _ => false,
     };
+    let results = scan.tracks.values().filter_map(Track::result);
+    let members = results.flat_map(|result| result.contents.member_types.keys());
+    let types = Vec::from_iter(scan.file.iter().map(|file| &file.media_type).chain(members));
+    let has = |kind: &str| types.iter().any(|name| name.starts_with(kind));
     let notes = [
         (
             pictures.is_some_and(|pictures| pictures.sampled),
-            "A video or a long animation was sampled: not every frame was looked at.",
+            if has("image/") && !has("video/") {
+                "A long animation was sampled: not every frame was looked at."
+            } else {
+                "Video was sampled: not every frame was looked at."
+            },
         ),
         (
             pictures.is_some_and(|pictures| !pictures.searched),

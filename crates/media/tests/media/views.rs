@@ -127,7 +127,9 @@ fn long_strips_are_cut_into_overlapping_squares() {
     let seen = see(&encode(strip));
     seen.shows(&FLAGGED);
     let squares = seen.details.iter().filter(|detail| detail.info.location.region.is_none());
-    assert_eq!((seen.pictures.len(), squares.count()), (1, 29));
+    // One of the 29 is the pasted picture, and so has its region.
+    assert_eq!((seen.pictures.len(), squares.count()), (1, 28));
+    assert!(has_region(&seen, [0, 576, 256, 256]));
 }
 
 #[test]
