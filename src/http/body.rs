@@ -221,8 +221,8 @@ pub(super) fn parse_json<T: DeserializeOwned>(text: &str) -> Result<T, ApiError>
             Some(_)
                 if error.inner().is_data() || serde_json::from_str::<IgnoredAny>(text).is_ok() =>
             {
-                let is_data = !error.inner().to_string().starts_with("expected value");
-                let fault = if is_data {
+                let names_its_cause = !error.inner().to_string().starts_with("expected value");
+                let fault = if names_its_cause {
                     in_plain_words(error.inner())
                 } else {
                     "expected a name, as a string".into()

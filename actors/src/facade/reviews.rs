@@ -129,8 +129,9 @@ impl Cordon {
         limit: usize,
         is_wanted: impl Fn(&DecidedFile) -> bool + Send + 'static,
     ) -> Result<(Vec<DecidedFile>, Option<DecisionId>), Error> {
-        let (examined, mut next) = self.decisions(account, before, MAX_EXAMINED)?;
+        let cordon = self.clone();
         let find = move |store: &Store| {
+            let (examined, mut next) = cordon.decisions(account, before, MAX_EXAMINED)?;
             let mut page: Vec<DecidedFile> = Vec::new();
             for decision in examined {
                 if page.len() == limit {

@@ -92,10 +92,15 @@ pub fn is_page_name(name: &str) -> bool {
     ends_in(name, PAGES)
 }
 
+/// The patterns of the types that a file with this extension may have.
+fn types_with(extension: &str) -> Option<&'static [&'static str]> {
+    let row = TABLE.iter().find(|(known, _)| known.split(' ').any(|entry| entry == extension));
+    row.map(|(_, types)| *types)
+}
+
 /// The name's extension in lower case, if it is that of some type.
 pub fn known_extension(name: &str) -> Option<String> {
-    extension(name)
-        .filter(|end| TABLE.iter().any(|(known, _)| known.split(' ').any(|entry| entry == end)))
+    extension(name).filter(|end| types_with(end).is_some())
 }
 
 /// Whether a spreadsheet would open a file of this name as a table.
@@ -123,8 +128,7 @@ pub(crate) fn with_extension_of(name: &str, media_type: &str) -> String {
 /// The name's extension, if it is a known one of another type.
 pub fn mismatched_extension(name: &str, media_type: &str) -> Option<String> {
     let extension = extension(name)?;
-    let (_, types) =
-        TABLE.iter().find(|(known, _)| known.split(' ').any(|entry| entry == extension))?;
+    let types = types_with(&extension)?;
     let fits = |pattern: &str, media_type: &str| match pattern.strip_suffix('*') {
         Some(prefix) => media_type.starts_with(prefix),
         None if pattern == "ZIP" => {

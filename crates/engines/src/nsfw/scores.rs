@@ -100,10 +100,13 @@ impl FileScores {
             let location = ordinals.number(&info.location);
             let scored = match copy_of {
                 Some(number) => merged.get(*number as usize),
-                None => originals.next().inspect(|_| summary.classified += 1),
+                None => originals.next(),
             };
             let Some(Scored { labels, pasted }) = scored else { continue };
-            summary.list(location.clone(), labels.clone());
+            match copy_of {
+                Some(_) => summary.list(location.clone(), labels.clone()),
+                None => summary.add(location.clone(), labels.clone()),
+            }
             for (region, own) in pasted {
                 if own.iter().zip(labels).any(|(own, whole)| own.score > whole.score) {
                     summary
